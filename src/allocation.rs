@@ -1,0 +1,1 @@
+//! Allocating a game server in one cluster.

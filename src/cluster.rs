@@ -1,0 +1,1 @@
+//! The Kubernetes client, watches, events and the Lease.

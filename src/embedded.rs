@@ -1,0 +1,1 @@
+//! What `usher dev` runs on in place of Kubernetes.

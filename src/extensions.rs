@@ -1,0 +1,1 @@
+//! Admission webhooks and the aggregated allocation API.

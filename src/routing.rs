@@ -1,0 +1,1 @@
+//! Allocating across clusters.

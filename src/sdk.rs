@@ -1,0 +1,1 @@
+//! The sidecar beside each game server.

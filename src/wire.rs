@@ -1,0 +1,1 @@
+//! Protobuf messages, their JSON form and error codes.
