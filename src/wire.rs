@@ -1,1 +1,27 @@
 //! Protobuf messages, their JSON form and error codes.
+
+/// The encoded `FileDescriptorSet` of everything under `proto/`, with its imports and comments.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
+/// Messages, clients and servers generated from `proto/`.
+pub mod pb {
+    pub mod allocation {
+        tonic::include_proto!("allocation");
+    }
+
+    pub mod sdk {
+        tonic::include_proto!("agones.dev.sdk");
+
+        pub mod alpha {
+            tonic::include_proto!("agones.dev.sdk.alpha");
+        }
+
+        pub mod beta {
+            tonic::include_proto!("agones.dev.sdk.beta");
+        }
+    }
+
+    pub mod usher {
+        tonic::include_proto!("usher.v1");
+    }
+}
