@@ -1,5 +1,8 @@
 //! Protobuf messages, their JSON form and error codes.
 
+pub mod json;
+pub mod rest;
+
 /// The encoded `FileDescriptorSet` of everything under `proto/`, with its imports and comments.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 

@@ -1,0 +1,77 @@
+//! Proto3 JSON, as grpc-gateway reads and writes it, for every message under `proto/`.
+//!
+//! Both directions translate between JSON text and protobuf bytes in one pass, guided by a table made from
+//! the descriptors, so no tree is built in between.
+//!
+//! Input is more forgiving than grpc-gateway's where that would silently drop what the caller meant: a name
+//! that differs from a known one only in letter case or underscores is that name.
+
+mod read;
+mod schema;
+#[cfg(test)]
+mod tests;
+mod write;
+
+use std::fmt;
+
+use prost::Name;
+
+use self::schema::Message;
+
+/// Why a body is not the message that was expected.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub struct JsonError {
+    /// Such as `gameServerSelectors[0].gameServerState`. Empty when the fault is in no one field.
+    path: String,
+    cause: String,
+}
+
+impl fmt::Display for JsonError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let place = if self.path.is_empty() { "invalid JSON body" } else { &self.path };
+        write!(f, "{place}: {}", self.cause)
+    }
+}
+
+impl JsonError {
+    fn of_body(cause: impl Into<String>) -> Self {
+        Self { path: String::new(), cause: cause.into() }
+    }
+}
+
+impl From<JsonError> for tonic::Status {
+    fn from(error: JsonError) -> Self {
+        Self::invalid_argument(error.to_string())
+    }
+}
+
+/// Reads the first JSON value of `body`. A blank body is the empty message.
+pub fn decode<M: Name + Default>(body: &[u8]) -> Result<M, JsonError> {
+    let text = without_bom(body);
+    if text.starts_with(b"\xFF\xFE") || text.starts_with(b"\xFE\xFF") {
+        return Err(JsonError::of_body("it is UTF-16; send UTF-8"));
+    }
+    if text.trim_ascii().is_empty() {
+        return Ok(M::default());
+    }
+    let bytes = read::to_protobuf(Message::of::<M>(), text)?;
+    M::decode(bytes.as_slice()).map_err(|error| JsonError::of_body(error.to_string()))
+}
+
+/// Writes every field, zero or not, under its name in the `.proto` file.
+pub fn encode<M: Name>(message: &M) -> Vec<u8> {
+    write::to_json(Message::of::<M>(), &message.encode_to_vec())
+}
+
+/// The text after a UTF-8 byte order mark, if there is one.
+pub fn without_bom(body: &[u8]) -> &[u8] {
+    body.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(body)
+}
+
+/// Whether two names differ at most in letter case and underscores.
+pub fn same_name(left: &str, right: &str) -> bool {
+    fn letters(name: &str) -> impl Iterator<Item = u8> {
+        name.bytes().filter(|&byte| byte != b'_').map(|byte| byte.to_ascii_lowercase())
+    }
+    letters(left).eq(letters(right))
+}

@@ -1,0 +1,165 @@
+//! The shape of each message, read once from the descriptors into a table that needs no locks or lookups.
+//!
+//! It covers the field types that `proto/` uses. A test builds the whole table, so a new type fails there.
+
+use std::{collections::HashMap, sync::LazyLock};
+
+use prost::{Message as _, Name};
+use prost_types::{
+    DescriptorProto, EnumDescriptorProto, FieldDescriptorProto, FileDescriptorSet,
+    field_descriptor_proto::{Label, Type},
+};
+
+use super::same_name;
+use crate::wire::DESCRIPTORS;
+
+/// Message, field, and other names for it. Most are the spellings of the Kubernetes resource, which people
+/// mix up with this API's. Ignored as unknown, they would leave a request that matches any server.
+const ALIASES: &[(&str, &str, &[&str])] = &[
+    ("AllocationRequest", "gameServerSelectors", &["selectors", "selector", "gameServerSelector"]),
+    ("AllocationRequest", "requiredGameServerSelector", &["required"]),
+    ("AllocationRequest", "preferredGameServerSelectors", &["preferred"]),
+];
+
+/// Message, name, and advice, for spellings that would also widen a request but have no field to go to.
+const REFUSALS: &[(&str, &str, &str)] = &[
+    ("AllocationRequest", "spec", "this is not a Kubernetes resource: put spec's fields at the top level"),
+    ("LabelSelector", "matchExpressions", "only matchLabels is supported here"),
+];
+
+static MESSAGES: LazyLock<HashMap<String, Message>> = LazyLock::new(|| {
+    let files = FileDescriptorSet::decode(DESCRIPTORS).expect("build.rs wrote the descriptors").file;
+    let mut types = Types::default();
+    for file in &files {
+        types.add(&format!(".{}", file.package()), &file.message_type, &file.enum_type);
+    }
+    let ours = files.iter().filter(|file| file.package() != "google.protobuf");
+    ours.flat_map(|file| file.message_type.iter().map(move |message| (file.package(), message)))
+        .map(|(package, message)| (format!("{package}.{}", message.name()), types.message(message)))
+        .collect()
+});
+
+pub struct Message {
+    /// In the order declared, which is the order written.
+    pub fields: Vec<Field>,
+    refusals: Vec<(&'static str, &'static str)>,
+}
+
+pub struct Field {
+    pub name: String,
+    pub number: u32,
+    pub shape: Shape,
+    pub kind: Kind,
+    aliases: &'static [&'static str],
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Shape {
+    Single,
+    /// Declared `optional`: left out of the JSON when unset.
+    Optional,
+    List,
+    /// From strings to the field's kind.
+    Map,
+}
+
+pub enum Kind {
+    Bool,
+    Int32,
+    Int64,
+    Uint64,
+    String,
+    Enum(Vec<(String, i32)>),
+    Message(Message),
+    /// A `google.protobuf` wrapper: a message in protobuf, a bare value in JSON.
+    Wrapper(Box<Kind>),
+}
+
+impl Message {
+    pub fn of<M: Name>() -> &'static Self {
+        MESSAGES.get(&M::full_name()).expect("only the top-level messages of proto/ have a JSON form")
+    }
+
+    /// The field that `key` spells, with its position.
+    pub fn field(&self, key: &str) -> Option<(usize, &Field)> {
+        let fields = || self.fields.iter().enumerate();
+        let spells = |field: &Field| {
+            same_name(&field.name, key) || field.aliases.iter().any(|alias| same_name(alias, key))
+        };
+        fields().find(|(_, field)| field.name == key).or_else(|| fields().find(|(_, field)| spells(field)))
+    }
+
+    /// Why `key`, which is not a field, cannot just be ignored.
+    pub fn refusal(&self, key: &str) -> Option<&'static str> {
+        self.refusals.iter().find(|(name, _)| same_name(name, key)).map(|&(_, advice)| advice)
+    }
+}
+
+/// Every declared type, by the full name that fields refer to it by.
+#[derive(Default)]
+struct Types<'a> {
+    messages: HashMap<String, &'a DescriptorProto>,
+    enums: HashMap<String, &'a EnumDescriptorProto>,
+}
+
+impl<'a> Types<'a> {
+    fn add(&mut self, scope: &str, messages: &'a [DescriptorProto], enums: &'a [EnumDescriptorProto]) {
+        self.enums.extend(enums.iter().map(|declared| (format!("{scope}.{}", declared.name()), declared)));
+        for message in messages {
+            let name = format!("{scope}.{}", message.name());
+            self.add(&name, &message.nested_type, &message.enum_type);
+            self.messages.insert(name, message);
+        }
+    }
+
+    /// Nested messages are copied in, which ends because none of ours contains itself.
+    fn message(&self, message: &DescriptorProto) -> Message {
+        assert!(message.field.len() <= 64, "the reader notes the fields that it has seen in a u64");
+        let refusals = REFUSALS.iter().filter(|(owner, ..)| *owner == message.name());
+        Message {
+            fields: message.field.iter().map(|field| self.field(message.name(), field)).collect(),
+            refusals: refusals.map(|&(_, name, advice)| (name, advice)).collect(),
+        }
+    }
+
+    fn field(&self, message: &str, field: &FieldDescriptorProto) -> Field {
+        let is_entry = |entry: &&&DescriptorProto| entry.options.as_ref().is_some_and(|o| o.map_entry());
+        let (shape, kind) = match self.messages.get(field.type_name()).filter(is_entry) {
+            Some(entry) => (Shape::Map, self.kind(&entry.field[1])),
+            None if field.label() == Label::Repeated => {
+                assert!(
+                    matches!(field.r#type(), Type::String | Type::Message),
+                    "packed lists are not supported"
+                );
+                (Shape::List, self.kind(field))
+            }
+            None if field.proto3_optional() => (Shape::Optional, self.kind(field)),
+            None => (Shape::Single, self.kind(field)),
+        };
+        let aliases = ALIASES.iter().find(|&&(owner, name, _)| owner == message && name == field.name());
+        Field {
+            name: field.name().to_owned(),
+            number: field.number().cast_unsigned(),
+            shape,
+            kind,
+            aliases: aliases.map_or(&[], |(.., aliases)| aliases),
+        }
+    }
+
+    fn kind(&self, field: &FieldDescriptorProto) -> Kind {
+        match (field.r#type(), field.type_name()) {
+            (Type::Bool, _) => Kind::Bool,
+            (Type::Int32, _) => Kind::Int32,
+            (Type::Int64, _) => Kind::Int64,
+            (Type::Uint64, _) => Kind::Uint64,
+            (Type::String, _) => Kind::String,
+            (Type::Enum, name) => {
+                Kind::Enum(self.enums[name].value.iter().map(|v| (v.name().to_owned(), v.number())).collect())
+            }
+            (Type::Message, ".google.protobuf.Int64Value") => Kind::Wrapper(Box::new(Kind::Int64)),
+            (Type::Message, ".google.protobuf.StringValue") => Kind::Wrapper(Box::new(Kind::String)),
+            (Type::Message, name) => Kind::Message(self.message(self.messages[name])),
+            (other, _) => panic!("{}: {other:?} fields have no JSON form yet", field.name()),
+        }
+    }
+}
