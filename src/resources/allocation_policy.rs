@@ -1,0 +1,47 @@
+//! The GameServerAllocationPolicy: one place that an allocation may be sent.
+
+use kube::core::ObjectMeta;
+use serde::{Deserialize, Serialize};
+
+use super::json::{is_empty, or_empty};
+use super::kind::kind;
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct GameServerAllocationPolicy {
+    pub metadata: ObjectMeta,
+    #[serde(deserialize_with = "or_empty")]
+    pub spec: GameServerAllocationPolicySpec,
+}
+
+kind!(GameServerAllocationPolicy, "multicluster.agones.dev", "gameserverallocationpolicies", [spec]);
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct GameServerAllocationPolicySpec {
+    /// Lower is tried first.
+    #[serde(deserialize_with = "or_empty")]
+    pub priority: i32,
+    /// The share within one priority.
+    #[serde(deserialize_with = "or_empty")]
+    pub weight: i64,
+    #[serde(skip_serializing_if = "is_empty")]
+    pub connection_info: Option<ConnectionInfo>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ConnectionInfo {
+    #[serde(deserialize_with = "or_empty")]
+    pub namespace: String,
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
+    pub cluster_name: String,
+    /// None means this cluster.
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
+    pub allocation_endpoints: Vec<String>,
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
+    pub secret_name: String,
+    /// A PEM bundle, still in base64.
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
+    pub server_ca: String,
+}
