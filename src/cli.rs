@@ -1,1 +1,25 @@
 //! The commands, and the one place that wires roles together.
+//!
+//! Each command is a module with `Args` and a synchronous `run`, which picks its own runtime.
+
+mod invocation;
+mod output;
+mod runtime;
+
+use std::process::{ExitCode, Termination};
+
+/// A multi-cluster allocation gateway and controllers for dedicated game servers on Kubernetes.
+#[derive(clap::Parser)]
+#[command(name = "usher", version, max_term_width = 110, args_override_self = true)]
+enum Command {}
+
+/// Runs the command that the process's arguments and environment ask for.
+pub fn main() -> ExitCode {
+    // Fails only when a provider is installed already.
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    invocation::parse().and_then(run).unwrap_or_else(|error| output::fail(&error))
+}
+
+fn run(command: Command) -> anyhow::Result<ExitCode> {
+    match command {}
+}

@@ -1,1 +1,5 @@
 //! Metrics, traces and logs.
+
+mod logs;
+
+pub use logs::{LogArgs, LogFormat, causes};

@@ -1,0 +1,126 @@
+//! Text and YAML as people's editors save them.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::{Path, PathBuf},
+};
+
+use serde_json::Value;
+
+const MAX_MIB: usize = 16;
+const MAX_BYTES: usize = MAX_MIB << 20;
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot read {}: {cause}", path.display())]
+pub struct ReadError {
+    path: PathBuf,
+    cause: TextError,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum TextError {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("it is larger than {MAX_MIB} MiB")]
+    TooLarge,
+    #[error("it is not UTF-8 or UTF-16 text")]
+    NotText,
+    #[error("{0}")]
+    Syntax(String),
+}
+
+/// Reads a text file of bounded size, as [`decode_text`] does.
+pub fn read_text(path: &Path) -> Result<String, ReadError> {
+    let read = || {
+        let mut bytes = Vec::new();
+        File::open(path)?.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+        decode_text(&bytes)
+    };
+    read().map_err(|cause| ReadError { path: path.to_owned(), cause })
+}
+
+/// Decodes UTF-8, or the UTF-16 that PowerShell's `>` writes, to text with plain line feeds and no BOM.
+pub fn decode_text(bytes: &[u8]) -> Result<String, TextError> {
+    if bytes.len() > MAX_BYTES {
+        return Err(TextError::TooLarge);
+    }
+    let text = match bytes {
+        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(bytes, u16::from_le_bytes),
+        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(bytes, u16::from_be_bytes),
+        _ => str::from_utf8(bytes).ok().map(str::to_owned),
+    };
+    let text = text.ok_or(TextError::NotText)?;
+    // Files joined with `cat` carry a BOM at the start of each part.
+    Ok(text
+        .trim_start_matches('\u{feff}')
+        .replace("\r\n", "\n")
+        .replace('\r', "\n")
+        .replace("\n\u{feff}", "\n"))
+}
+
+fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Option<String> {
+    let (pairs, []) = bytes.as_chunks::<2>() else { return None };
+    char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>().ok()
+}
+
+/// The documents of a YAML stream, or one JSON value. Empty documents are left out.
+///
+/// Nesting and alias expansion are bounded, and a key given twice is refused. Only `true` and `false` are
+/// booleans, so that a label such as `country: no` stays text.
+pub fn yaml_documents(text: &str) -> Result<Vec<Value>, TextError> {
+    if text.len() > MAX_BYTES {
+        return Err(TextError::TooLarge);
+    }
+    let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
+    let mut documents: Vec<Value> =
+        serde_saphyr::from_multiple_with_options(text.trim_start_matches('\u{feff}'), options)
+            .map_err(|error| TextError::Syntax(error.to_string()))?;
+    documents.retain(|document| !document.is_null());
+    Ok(documents)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn every_common_encoding_gives_the_same_text() {
+        let units = || "\u{feff}a: é\r\nb: 1\r\n".encode_utf16();
+        for bytes in [
+            "a: é\nb: 1\n".as_bytes().to_vec(),
+            "\u{feff}a: é\r\n\u{feff}b: 1\r".as_bytes().to_vec(),
+            units().flat_map(u16::to_le_bytes).collect(),
+            units().flat_map(u16::to_be_bytes).collect(),
+            units().skip(1).flat_map(u16::to_le_bytes).collect(),
+        ] {
+            assert_eq!(decode_text(&bytes).unwrap(), "a: é\nb: 1\n");
+        }
+        assert!(matches!(decode_text(b"a: \xe9"), Err(TextError::NotText)));
+    }
+
+    #[test]
+    fn an_endless_file_is_refused_by_name() {
+        let error = read_text(Path::new("/dev/zero")).unwrap_err();
+        assert_eq!(error.to_string(), "cannot read /dev/zero: it is larger than 16 MiB");
+    }
+
+    #[test]
+    fn yaml_streams_and_json_are_both_read() {
+        let stream = "---\n# nothing\n---\ncountry: no\n---\n{\n\t\"n\": 1\n}\n";
+        assert_eq!(yaml_documents(stream).unwrap(), [json!({"country": "no"}), json!({"n": 1})]);
+    }
+
+    #[test]
+    fn ambiguous_deep_or_explosive_yaml_is_refused() {
+        let mut bomb = "a0: &a0 [x, x]\n".to_owned();
+        for level in 1..40 {
+            bomb += &format!("a{level}: &a{level} [*a{0}, *a{0}]\n", level - 1);
+        }
+        for text in ["a: 1\na: 2\n", &"[".repeat(100_000), &bomb] {
+            assert!(matches!(yaml_documents(text), Err(TextError::Syntax(_))));
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! Logs on standard error: one JSON object a line, or text for a person.
+
+use std::{
+    convert::Infallible,
+    error::Error,
+    fmt,
+    io::{self, IsTerminal},
+};
+
+use serde_json::Value;
+use tracing::{
+    Event, Level, Subscriber,
+    field::{Field, Visit},
+};
+use tracing_subscriber::{
+    Layer, Registry,
+    filter::{FilterExt, Targets, filter_fn},
+    fmt::{FmtContext, FormatEvent, FormatFields, format::Writer},
+    layer::SubscriberExt,
+    registry::LookupSpan,
+    util::SubscriberInitExt,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum LogFormat {
+    Json,
+    Text,
+}
+
+/// What to log, and how.
+#[derive(Clone, Debug, clap::Args)]
+pub struct LogArgs {
+    /// The least severe messages to log: error, warn, info, debug or trace
+    #[arg(long, env = "LOG_LEVEL", value_name = "LEVEL", default_value = "info", value_parser = parse_level)]
+    pub log_level: Level,
+
+    /// One JSON object a line, or text for a person to read
+    #[arg(long, env = "USHER_LOG_FORMAT", value_name = "FORMAT", default_value = "json", ignore_case = true)]
+    pub log_format: LogFormat,
+}
+
+/// Takes Agones' names. As there, an unknown level means info: a typo here should not take a service down.
+fn parse_level(name: &str) -> Result<Level, Infallible> {
+    Ok(match name.trim().to_ascii_lowercase().as_str() {
+        "panic" | "fatal" | "error" => Level::ERROR,
+        "warn" | "warning" => Level::WARN,
+        "debug" => Level::DEBUG,
+        "trace" => Level::TRACE,
+        _ => Level::INFO,
+    })
+}
+
+impl LogArgs {
+    /// Starts logging for the whole process. Later calls change nothing.
+    pub fn install(&self) {
+        self.install_with(None);
+    }
+
+    pub(super) fn install_with(&self, traces: Option<Box<dyn Layer<Registry> + Send + Sync>>) {
+        // Libraries are chatty, so below a warning they are heard only at `trace`.
+        let libraries =
+            if self.log_level == Level::TRACE { Level::DEBUG } else { self.log_level.min(Level::WARN) };
+        // Lines do not show spans, so unless traces are exported a span costs nothing.
+        let filter = Targets::new()
+            .with_default(libraries)
+            .with_target("usher", self.log_level)
+            .and(filter_fn(|metadata| metadata.is_event()));
+        // Reporting a failed write would panic when it is standard error that has closed.
+        let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).log_internal_errors(false);
+        let lines = match self.log_format {
+            LogFormat::Json => lines.event_format(JsonLines).boxed(),
+            LogFormat::Text => lines.with_ansi(io::stderr().is_terminal()).with_target(false).boxed(),
+        };
+        let layers: Vec<_> = traces.into_iter().chain([lines.with_filter(filter).boxed()]).collect();
+        let _ = Registry::default().with(layers).try_init();
+    }
+}
+
+/// An error and its causes on one line, leaving out each cause that its parent has already quoted.
+pub fn causes(error: &(dyn Error + 'static)) -> String {
+    let mut line = error.to_string();
+    for cause in std::iter::successors(error.source(), |&cause| cause.source()) {
+        let cause = cause.to_string();
+        if !line.contains(&cause) {
+            line = format!("{line}: {cause}");
+        }
+    }
+    line.replace('\n', " ")
+}
+
+/// `time`, `severity` and `message` are the keys that Agones writes and that Cloud Logging reads.
+struct JsonLines;
+
+impl<S, N> FormatEvent<S, N> for JsonLines
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+    N: for<'a> FormatFields<'a> + 'static,
+{
+    fn format_event(&self, _: &FmtContext<'_, S, N>, mut line: Writer<'_>, event: &Event<'_>) -> fmt::Result {
+        let severity = match *event.metadata().level() {
+            Level::ERROR => "error",
+            Level::WARN => "warning",
+            Level::INFO => "info",
+            _ => "debug",
+        };
+        write!(line, r#"{{"time":"{:.6}","severity":"{severity}""#, jiff::Timestamp::now())?;
+        let mut fields = JsonFields { line, written: Ok(()) };
+        event.record(&mut fields);
+        fields.written?;
+        writeln!(fields.line, r#","logger":{}}}"#, Value::from(event.metadata().target()))
+    }
+}
+
+struct JsonFields<'a> {
+    line: Writer<'a>,
+    written: fmt::Result,
+}
+
+impl JsonFields<'_> {
+    fn write(&mut self, field: &Field, value: impl Into<Value>) {
+        let (name, value) = (Value::from(field.name()), value.into());
+        self.written = self.written.and_then(|()| write!(self.line, ",{name}:{value}"));
+    }
+}
+
+impl Visit for JsonFields<'_> {
+    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
+        self.write(field, format!("{value:?}"));
+    }
+
+    fn record_str(&mut self, field: &Field, value: &str) {
+        self.write(field, value);
+    }
+
+    fn record_i64(&mut self, field: &Field, value: i64) {
+        self.write(field, value);
+    }
+
+    fn record_u64(&mut self, field: &Field, value: u64) {
+        self.write(field, value);
+    }
+
+    fn record_f64(&mut self, field: &Field, value: f64) {
+        self.write(field, value);
+    }
+
+    fn record_bool(&mut self, field: &Field, value: bool) {
+        self.write(field, value);
+    }
+
+    fn record_error(&mut self, field: &Field, error: &(dyn Error + 'static)) {
+        self.write(field, causes(error));
+    }
+}
