@@ -1,1 +1,123 @@
-//! The Kubernetes client, watches, events and the Lease.
+//! One Kubernetes cluster, as every role sees it: calls with deadlines, shared watches, events and the Lease.
+
+mod collection;
+mod error;
+mod events;
+mod feed;
+mod pace;
+mod request;
+mod transport;
+mod watch;
+
+use std::{path::Path, sync::Arc};
+
+use serde::{Serialize, de::DeserializeOwned};
+
+pub use self::{
+    collection::{Collection, ObjectKey, ObjectPath},
+    error::ApiError,
+    events::{Events, Subject},
+    pace::RateLimit,
+    request::{Preconditions, Turn},
+    transport::ConnectError,
+    watch::{Change, Condition, Watch},
+};
+use self::{feed::Feeds, pace::Pace};
+
+/// A handle on a cluster's API server. Clones share connections, limits and watches.
+///
+/// Each call gives up after ten seconds and none is retried: only its caller knows whether that is safe.
+/// A reply can be read as any type; [`serde::de::IgnoredAny`] skips it.
+#[derive(Clone)]
+pub struct Cluster(Arc<Shared>);
+
+struct Shared {
+    calls: kube::Client,
+    streams: kube::Client,
+    pace: Pace,
+    feeds: Feeds,
+}
+
+impl Cluster {
+    /// Prepares to use the cluster that `kubeconfig` names, or else `KUBECONFIG`, `~/.kube/config` or the
+    /// Pod's service account. Nothing is sent yet.
+    pub async fn connect(kubeconfig: Option<&Path>, rate: Option<RateLimit>) -> Result<Self, ConnectError> {
+        let (calls, streams) = transport::clients(kubeconfig).await?;
+        Ok(Self::assemble(calls, streams, rate))
+    }
+
+    /// Uses a client that the caller has set up.
+    pub fn new(client: kube::Client) -> Self {
+        Self::assemble(client.clone(), client, None)
+    }
+
+    fn assemble(calls: kube::Client, streams: kube::Client, rate: Option<RateLimit>) -> Self {
+        Self(Arc::new(Shared { calls, streams, pace: Pace::new(rate), feeds: Feeds::default() }))
+    }
+
+    /// Waits until the limits on rate and concurrency allow one call.
+    ///
+    /// The methods below do this themselves. Take a turn first to decide what to send as late as possible.
+    pub async fn turn(&self) -> Turn<'_> {
+        Turn::new(&self.0.calls, self.0.pace.admit().await)
+    }
+
+    /// Reads an object from storage, not from any cache.
+    pub async fn get<T: DeserializeOwned>(&self, object: &ObjectPath) -> Result<T, ApiError> {
+        self.turn().await.get(object).await
+    }
+
+    /// Reads a whole collection from storage.
+    pub async fn list<T: DeserializeOwned>(&self, collection: &Collection) -> Result<Vec<T>, ApiError> {
+        self.turn().await.list(collection).await
+    }
+
+    /// Creates an object in `collection`, which names its namespace.
+    pub async fn create<T: DeserializeOwned>(
+        &self,
+        collection: &Collection,
+        object: &impl Serialize,
+    ) -> Result<T, ApiError> {
+        self.turn().await.create(collection, object).await
+    }
+
+    /// Applies a JSON merge patch. One that carries `metadata.resourceVersion` is conditional on it.
+    pub async fn merge_patch<T: DeserializeOwned>(
+        &self,
+        object: &ObjectPath,
+        patch: &impl Serialize,
+    ) -> Result<T, ApiError> {
+        self.turn().await.merge_patch(object, patch).await
+    }
+
+    /// Replaces an object whole, which erases any field that `replacement` leaves out.
+    pub async fn replace<T: DeserializeOwned>(
+        &self,
+        object: &ObjectPath,
+        replacement: &impl Serialize,
+    ) -> Result<T, ApiError> {
+        self.turn().await.replace(object, replacement).await
+    }
+
+    /// Deletes an object, and in the background whatever it owns.
+    pub async fn delete(&self, object: &ObjectPath, only_if: Preconditions<'_>) -> Result<(), ApiError> {
+        self.turn().await.delete(object, only_if).await
+    }
+
+    /// Calls `observer` with each change to `collection`, in order, until the [`Watch`] is dropped.
+    ///
+    /// Equal collections share one stream, so `observer` must be quick, and must not start or drop a watch
+    /// of the same collection. An object that cannot be read as `T` is logged and reported as deleted.
+    pub fn watch<T: DeserializeOwned + Send + 'static>(
+        &self,
+        collection: Collection,
+        observer: impl FnMut(Change<T>) + Send + 'static,
+    ) -> Watch {
+        Watch::new(self.0.feeds.open(&self.0.streams, collection), observer)
+    }
+
+    /// Starts a recorder of events that come from `component`.
+    pub fn events(&self, component: &'static str) -> Events {
+        Events::start(self.clone(), component)
+    }
+}

@@ -10,6 +10,7 @@ pub mod allocation;
 pub mod cli;
 
 mod admin;
+mod ambient;
 mod cluster;
 mod config;
 mod controllers;

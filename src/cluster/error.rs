@@ -1,0 +1,71 @@
+//! How a call to the API server can fail, sorted by what the caller may do next.
+
+use std::{error::Error, iter, time::Duration};
+
+use http::{HeaderMap, StatusCode, header::RETRY_AFTER};
+use serde::Deserialize;
+
+/// No server is allowed to put us off for longer.
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ApiError {
+    /// The object changed since it was read, or its name is taken.
+    #[error("{0}")]
+    Conflict(String),
+    #[error("{0}")]
+    NotFound(String),
+    /// The request was understood and turned down, and would be again.
+    #[error("the API server refused the request ({code}): {message}")]
+    Refused { code: u16, message: String },
+    #[error("the API server is overloaded and asks for a pause of {retry_after:?}")]
+    Throttled { retry_after: Duration },
+    /// Nothing left this process.
+    #[error("could not reach the API server: {0}")]
+    NotSent(String),
+    /// A write may have been stored, or may yet be.
+    #[error("the API server did not answer in time")]
+    TimedOut,
+    /// A write may have been stored, or may yet be.
+    #[error("the call to the API server failed: {0}")]
+    Unknown(String),
+}
+
+impl ApiError {
+    /// Whether a write that failed this way may have been stored all the same.
+    pub fn is_ambiguous(&self) -> bool {
+        matches!(self, Self::TimedOut | Self::Unknown(_))
+    }
+
+    pub(super) fn from_reply(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Self {
+        #[derive(Deserialize)]
+        struct Status {
+            message: String,
+        }
+        let message = serde_json::from_slice(body).map_or_else(|_| status.to_string(), |s: Status| s.message);
+        match status.as_u16() {
+            404 => Self::NotFound(message),
+            409 => Self::Conflict(message),
+            429 => {
+                let seconds = headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+                let retry_after = Duration::from_secs(seconds.unwrap_or(1).max(1)).min(LONGEST_RETRY_AFTER);
+                Self::Throttled { retry_after }
+            }
+            code if status.is_client_error() && code != 408 => Self::Refused { code, message },
+            _ => Self::Unknown(message),
+        }
+    }
+
+    pub(super) fn from_transport(error: &kube::Error) -> Self {
+        let causes = || iter::successors(Some::<&dyn Error>(error), |&error| error.source());
+        let message = causes().last().unwrap_or(error).to_string();
+        let is_connect = |cause: &(dyn Error + 'static)| {
+            cause.downcast_ref().is_some_and(hyper_util::client::legacy::Error::is_connect)
+        };
+        if matches!(error, kube::Error::Auth(_)) || causes().any(is_connect) {
+            Self::NotSent(message)
+        } else {
+            Self::Unknown(message)
+        }
+    }
+}

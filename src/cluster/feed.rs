@@ -1,0 +1,350 @@
+//! The list-then-watch loop behind each collection, shared by all of its observers.
+//!
+//! kube's watcher is not used because it decodes into one type, fails a whole page for one bad object, and
+//! can neither be restarted nor say when it last heard from the API server.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use http::{Request, Response};
+use http_body_util::BodyExt as _;
+use kube::client::Body;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::{
+    sync::{Notify, futures::Notified},
+    time::{Instant, sleep, timeout},
+};
+use tokio_util::task::AbortOnDropHandle;
+use tracing::{info, warn};
+
+use super::{ApiError, Collection, Condition, ObjectKey, request};
+use crate::ambient;
+
+/// Small pages keep a list's peak memory near that of the slim records made from it.
+const PAGE_SIZE: &str = "250";
+const PAGE_TIMEOUT: Duration = Duration::from_secs(20);
+const OPEN_TIMEOUT: Duration = Duration::from_secs(3);
+/// kube-apiserver sends a bookmark each minute, so a longer silence means that the stream is stuck.
+const LONGEST_SILENCE: Duration = Duration::from_secs(90);
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(3);
+/// A missing CRD or role needs a person to act, so there is less hurry.
+const LONGEST_PAUSE_WHEN_REFUSED: Duration = Duration::from_secs(10);
+
+/// An observer, with its type of object erased.
+pub trait Subscriber: Send {
+    fn begin_list(&mut self);
+    fn stage(&mut self, object: &str) -> serde_json::Result<()>;
+    fn end_list(&mut self);
+    fn apply(&mut self, object: &str) -> serde_json::Result<()>;
+    fn delete(&mut self, key: ObjectKey);
+}
+
+#[derive(Default)]
+pub struct Feeds(Mutex<HashMap<Collection, Weak<Feed>>>);
+
+impl Feeds {
+    pub fn open(&self, client: &kube::Client, collection: Collection) -> Arc<Feed> {
+        let mut feeds = self.0.lock();
+        if let Some(feed) = feeds.get(&collection).and_then(Weak::upgrade) {
+            return feed;
+        }
+        let source = Arc::new(Source {
+            client: client.clone(),
+            collection: collection.clone(),
+            subscribers: Mutex::default(),
+            next_subscription: AtomicU64::new(0),
+            listed_below: AtomicU64::new(0),
+            condition: Mutex::default(),
+            progress: Notify::new(),
+            restart: Notify::new(),
+        });
+        let feed =
+            Arc::new(Feed { _task: AbortOnDropHandle::new(tokio::spawn(source.clone().run())), source });
+        feeds.retain(|_, feed| feed.strong_count() > 0);
+        feeds.insert(collection, Arc::downgrade(&feed));
+        feed
+    }
+}
+
+/// Keeps the loop running for as long as any watch needs it.
+pub struct Feed {
+    source: Arc<Source>,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl Feed {
+    pub fn subscribe(&self, subscriber: Box<dyn Subscriber>) -> u64 {
+        let mut subscribers = self.source.subscribers.lock();
+        let subscription = self.source.next_subscription.fetch_add(1, Relaxed);
+        subscribers.insert(subscription, subscriber);
+        // No objects are kept here, so a newcomer needs a list of its own.
+        self.restart();
+        subscription
+    }
+
+    pub fn unsubscribe(&self, subscription: u64) {
+        let subscriber = self.source.subscribers.lock().remove(&subscription);
+        drop(subscriber);
+    }
+
+    pub fn has_listed_for(&self, subscription: u64) -> bool {
+        subscription < self.source.listed_below.load(Relaxed)
+    }
+
+    pub fn condition(&self) -> Condition {
+        self.source.condition.lock().clone()
+    }
+
+    pub fn progress(&self) -> Notified<'_> {
+        self.source.progress.notified()
+    }
+
+    pub fn restart(&self) {
+        self.source.restart.notify_waiters();
+    }
+}
+
+struct Source {
+    client: kube::Client,
+    collection: Collection,
+    subscribers: Mutex<BTreeMap<u64, Box<dyn Subscriber>>>,
+    next_subscription: AtomicU64,
+    /// Subscriptions below this number have had a list, and are told of changes.
+    listed_below: AtomicU64,
+    condition: Mutex<Condition>,
+    progress: Notify,
+    restart: Notify,
+}
+
+impl Source {
+    async fn run(self: Arc<Self>) {
+        let mut version = None;
+        let mut pause = FIRST_PAUSE;
+        loop {
+            let began = Instant::now();
+            let outcome = self.follow(&mut version).await;
+            let lasted =
+                self.condition.lock().opened.is_some_and(|at| at >= began && at.elapsed() > LONGEST_PAUSE);
+            if lasted {
+                pause = FIRST_PAUSE;
+            }
+            let (at_least, at_most) = match outcome {
+                Ok(Ended::Restarted) => continue,
+                Ok(Ended::Closed) if lasted => continue,
+                Ok(Ended::Closed) => (Duration::ZERO, FIRST_PAUSE * 5),
+                Err(ApiError::Refused { code: 410, .. }) => {
+                    // The API server no longer has the changes since our version: no failure, but a new list.
+                    version = None;
+                    (Duration::ZERO, LONGEST_PAUSE)
+                }
+                Err(error) => {
+                    let bounds = match error {
+                        ApiError::Throttled { retry_after } => (retry_after, LONGEST_PAUSE),
+                        ApiError::Refused { .. } | ApiError::NotFound(_) => {
+                            (Duration::ZERO, LONGEST_PAUSE_WHEN_REFUSED)
+                        }
+                        _ => (Duration::ZERO, LONGEST_PAUSE),
+                    };
+                    self.failed(error);
+                    bounds
+                }
+            };
+            pause = pause.min(at_most);
+            sleep(ambient::jitter(pause, 0.5..1.0).max(at_least)).await;
+            pause *= 2;
+        }
+    }
+
+    /// Lists if need be, then passes on changes until the stream ends. `version` is how far it got.
+    async fn follow(&self, version: &mut Option<String>) -> Result<Ended, ApiError> {
+        let version = match version {
+            Some(version) if !self.has_newcomers() => version,
+            version => version.insert(self.list().await?),
+        };
+        let lifetime = ambient::jitter(Duration::from_secs(300), 1.0..2.0).as_secs().to_string();
+        let parameters = [
+            ("watch", "true"),
+            ("allowWatchBookmarks", "true"),
+            ("timeoutSeconds", &lifetime),
+            ("resourceVersion", version),
+        ];
+        let open = self.get(&parameters);
+        let body = timeout(OPEN_TIMEOUT, open).await.map_err(|_| ApiError::TimedOut)??.into_body();
+        let restart = self.restart.notified();
+        self.opened();
+        if self.has_newcomers() {
+            return Ok(Ended::Restarted);
+        }
+        tokio::select! {
+            biased;
+            () = restart => Ok(Ended::Restarted),
+            outcome = self.stream(body, version) => outcome.map(|()| Ended::Closed),
+        }
+    }
+
+    fn has_newcomers(&self) -> bool {
+        self.listed_below.load(Relaxed) < self.next_subscription.load(Relaxed)
+    }
+
+    async fn list(&self) -> Result<String, ApiError> {
+        let audience = ..self.next_subscription.load(Relaxed);
+        self.subscribers.lock().range_mut(audience).for_each(|(_, subscriber)| subscriber.begin_list());
+        let mut next = String::new();
+        loop {
+            let fetch =
+                async { request::read(self.get(&[("limit", PAGE_SIZE), ("continue", &next)]).await?).await };
+            let body = timeout(PAGE_TIMEOUT, fetch).await.map_err(|_| ApiError::TimedOut)??;
+            let page: Page<'_> = request::decode(&body)?;
+            let mut subscribers = self.subscribers.lock();
+            for object in page.items.iter().flatten() {
+                for (_, subscriber) in subscribers.range_mut(audience) {
+                    if let Err(error) = subscriber.stage(object.get()) {
+                        self.unreadable(&request::decode::<Head>(object.get().as_bytes())?.key(), &error);
+                    }
+                }
+            }
+            next = page.metadata.r#continue.unwrap_or_default();
+            if next.is_empty() {
+                subscribers.range_mut(audience).for_each(|(_, subscriber)| subscriber.end_list());
+                self.listed_below.store(audience.end, Relaxed);
+                self.progress.notify_waiters();
+                return Ok(page.metadata.resource_version);
+            }
+        }
+    }
+
+    /// Returns when the stream ends, however it does: only a failure to open the next one counts as failing.
+    async fn stream(&self, mut body: Body, version: &mut String) -> Result<(), ApiError> {
+        let mut partial = Vec::new();
+        while let Ok(Some(Ok(frame))) = timeout(LONGEST_SILENCE, body.frame()).await {
+            let Some(mut data) = frame.data_ref().map(|data| &data[..]) else { continue };
+            while let Some(end) = memchr::memchr(b'\n', data) {
+                let (line, rest) = data.split_at(end + 1);
+                if partial.is_empty() {
+                    self.deliver(line, version)?;
+                } else {
+                    partial.extend_from_slice(line);
+                    self.deliver(&partial, version)?;
+                    partial.clear();
+                }
+                data = rest;
+            }
+            partial.extend_from_slice(data);
+            self.condition.lock().heard = Some(Instant::now());
+        }
+        Ok(())
+    }
+
+    fn deliver(&self, line: &[u8], version: &mut String) -> Result<(), ApiError> {
+        let Event { r#type, object } = request::decode(line)?;
+        if r#type == "ERROR" {
+            let Failure { code, message } = request::decode(object.get().as_bytes())?;
+            // A version from the future means that storage was restored, and needs a new list like an old one.
+            let code = if message.contains("Too large resource version") { 410 } else { code };
+            return Err(if code == 410 {
+                ApiError::Refused { code, message }
+            } else {
+                ApiError::Unknown(message)
+            });
+        }
+        let head: Head = request::decode(object.get().as_bytes())?;
+        for (_, subscriber) in self.subscribers.lock().range_mut(..self.listed_below.load(Relaxed)) {
+            match r#type {
+                "ADDED" | "MODIFIED" => {
+                    if let Err(error) = subscriber.apply(object.get()) {
+                        self.unreadable(&head.key(), &error);
+                        subscriber.delete(head.key());
+                    }
+                }
+                "DELETED" => subscriber.delete(head.key()),
+                _ => {}
+            }
+        }
+        *version = head.metadata.resource_version;
+        Ok(())
+    }
+
+    async fn get(&self, parameters: &[(&str, &str)]) -> Result<Response<Body>, ApiError> {
+        request::send(&self.client, Request::get(self.collection.url(parameters)), Body::empty()).await
+    }
+
+    fn opened(&self) {
+        let now = Some(Instant::now());
+        let before = std::mem::replace(
+            &mut *self.condition.lock(),
+            Condition { failure: None, opened: now, heard: now },
+        );
+        if before.failure.is_some() {
+            info!(collection = %self.collection, "the watch has recovered");
+        }
+        self.progress.notify_waiters();
+    }
+
+    fn failed(&self, error: ApiError) {
+        let mut condition = self.condition.lock();
+        if condition.failure.as_ref() != Some(&error) {
+            warn!(collection = %self.collection, %error, "the watch is failing and will be retried");
+        }
+        condition.failure = Some(error);
+        self.progress.notify_waiters();
+    }
+
+    fn unreadable(&self, object: &ObjectKey, error: &serde_json::Error) {
+        warn!(collection = %self.collection, %object, %error, "skipping an object that cannot be read");
+    }
+}
+
+enum Ended {
+    Restarted,
+    Closed,
+}
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    metadata: Metadata,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Deserialize)]
+struct Event<'a> {
+    r#type: &'a str,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Failure {
+    code: u16,
+    message: String,
+}
+
+#[derive(Deserialize)]
+struct Head {
+    metadata: Metadata,
+}
+
+impl Head {
+    fn key(&self) -> ObjectKey {
+        ObjectKey::new(&self.metadata.namespace, &self.metadata.name)
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    namespace: String,
+    name: String,
+    resource_version: String,
+    r#continue: Option<String>,
+}

@@ -1,0 +1,93 @@
+//! Limits on how hard one process leans on the API server.
+
+use std::{num::NonZeroU32, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::{
+    sync::{Semaphore, SemaphorePermit},
+    time::{Instant, sleep_until},
+};
+
+/// Calls share one HTTP/2 connection, on which kube-apiserver allows 100 streams by default.
+const MAX_CALLS: usize = 64;
+
+/// A steady rate of calls, and how many may be made at once after a lull.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RateLimit {
+    pub per_second: NonZeroU32,
+    pub burst: NonZeroU32,
+}
+
+/// A token bucket, kept as the time at which it will be full again.
+pub(super) struct Bucket {
+    interval: Duration,
+    depth: Duration,
+    full_at: Instant,
+}
+
+impl Bucket {
+    pub fn new(limit: RateLimit) -> Self {
+        let interval = Duration::from_secs(1) / limit.per_second.get();
+        Self { interval, depth: interval * (limit.burst.get() - 1), full_at: Instant::now() }
+    }
+
+    /// Takes a token, and says when it may be used.
+    pub fn reserve(&mut self, now: Instant) -> Instant {
+        let wait = self.wait(now);
+        self.full_at = self.full_at.max(now) + self.interval;
+        now + wait
+    }
+
+    /// Takes a token only if one is there now.
+    pub fn try_take(&mut self, now: Instant) -> bool {
+        self.wait(now).is_zero() && self.reserve(now) == now
+    }
+
+    fn wait(&self, now: Instant) -> Duration {
+        self.full_at.saturating_duration_since(now).saturating_sub(self.depth)
+    }
+}
+
+pub(super) struct Pace {
+    calls: Semaphore,
+    rate: Option<Mutex<Bucket>>,
+}
+
+impl Pace {
+    pub fn new(rate: Option<RateLimit>) -> Self {
+        Self { calls: Semaphore::new(MAX_CALLS), rate: rate.map(|limit| Mutex::new(Bucket::new(limit))) }
+    }
+
+    pub async fn admit(&self) -> SemaphorePermit<'_> {
+        let permit = self.calls.acquire().await.expect("the semaphore is never closed");
+        if let Some(rate) = &self.rate {
+            let now = Instant::now();
+            let due = rate.lock().reserve(now);
+            if due > now {
+                sleep_until(due).await;
+            }
+        }
+        permit
+    }
+
+    pub fn calls_in_flight(&self) -> usize {
+        MAX_CALLS - self.calls.available_permits()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_burst_passes_at_once_and_the_rest_at_the_rate() {
+        let limit = RateLimit { per_second: 10.try_into().unwrap(), burst: 3.try_into().unwrap() };
+        let (pace, began) = (Pace::new(Some(limit)), Instant::now());
+        let mut admitted = Vec::new();
+        for _ in 0..5 {
+            drop(pace.admit().await);
+            admitted.push(began.elapsed().as_millis());
+        }
+        assert_eq!(admitted, [0, 0, 0, 100, 200]);
+    }
+}

@@ -1,0 +1,95 @@
+//! The connections to the API server.
+//!
+//! kube's stock client opens a TLS connection for each concurrent call, leaves Nagle's algorithm on, and
+//! retries writes by itself, so usher builds its own from kube's layers.
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
+use hyper_util::{
+    client::legacy::{Client, connect::HttpConnector},
+    rt::{TokioExecutor, TokioTimer},
+};
+use kube::{
+    client::{Body, ConfigExt as _},
+    config::{Config, KubeConfigOptions, Kubeconfig},
+};
+use rustls::pki_types::ServerName;
+use tower::{BoxError, ServiceBuilder};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+/// How long a connection may be quiet before it is pinged, and then how long the answer may take.
+const KEEP_ALIVE: Duration = Duration::from_secs(5);
+const TCP_KEEP_ALIVE: Duration = Duration::from_secs(15);
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConnectError {
+    #[error("cannot use kubeconfig {}", .0.display())]
+    Kubeconfig(PathBuf, #[source] BoxError),
+    #[error("found no cluster to use: pass --kubeconfig, or run in a Pod")]
+    NoCluster(#[source] BoxError),
+}
+
+#[derive(Clone, Copy)]
+enum Purpose {
+    /// Many short calls, multiplexed over HTTP/2.
+    Calls,
+    /// Watches, each on its own HTTP/1.1 connection: restarting one then also replaces a dead connection,
+    /// and a long list holds up no write.
+    Streams,
+}
+
+/// A client for calls and a client for watches.
+pub async fn clients(kubeconfig: Option<&Path>) -> Result<(kube::Client, kube::Client), ConnectError> {
+    let build = async {
+        let config = match kubeconfig {
+            Some(path) => {
+                let file = Kubeconfig::read_from(path)?;
+                Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?
+            }
+            None => Config::infer().await?,
+        };
+        Ok((client(&config, Purpose::Calls)?, client(&config, Purpose::Streams)?))
+    };
+    build.await.map_err(|cause| match kubeconfig {
+        Some(path) => ConnectError::Kubeconfig(path.to_owned(), cause),
+        None => ConnectError::NoCluster(cause),
+    })
+}
+
+fn client(config: &Config, purpose: Purpose) -> Result<kube::Client, BoxError> {
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
+    tcp.set_keepalive(Some(TCP_KEEP_ALIVE));
+    tcp.set_keepalive_interval(Some(KEEP_ALIVE));
+    tcp.set_keepalive_retries(Some(3));
+
+    let mut tls =
+        HttpsConnectorBuilder::new().with_tls_config(config.rustls_client_config()?).https_or_http();
+    if let Some(name) = &config.tls_server_name {
+        tls =
+            tls.with_server_name_resolver(FixedServerNameResolver::new(ServerName::try_from(name.clone())?));
+    }
+    let mut http = Client::builder(TokioExecutor::new());
+    http.timer(TokioTimer::new()).pool_timer(TokioTimer::new());
+    let connector = match purpose {
+        Purpose::Calls => {
+            http.http2_keep_alive_interval(KEEP_ALIVE).http2_keep_alive_timeout(KEEP_ALIVE);
+            tls.enable_all_versions().wrap_connector(tcp)
+        }
+        Purpose::Streams => tls.enable_http1().wrap_connector(tcp),
+    };
+
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
+        .map_err(BoxError::from)
+        .service(http.build::<_, Body>(connector));
+    Ok(kube::Client::new(service, config.default_namespace.clone()))
+}
