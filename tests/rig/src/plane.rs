@@ -1,0 +1,225 @@
+//! A control plane on loopback: etcd and kube-apiserver, or usher's embedded store.
+
+mod extensions;
+mod real;
+
+use std::{
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
+};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use http::Method;
+
+use self::real::Real;
+pub use self::real::Tuning;
+use crate::{
+    Api, Context, Identity, Kind, Namespace, Output, Process, Result, Value, api::read_kubeconfig, bail,
+    eventually, json, run, scratch_dir, scratch_file, shared,
+};
+
+/// What holds the objects.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Store {
+    Embedded,
+    /// etcd and kube-apiserver from `PATH`.
+    Real,
+}
+
+/// A running control plane. Cheap to clone; it stops with the last clone.
+#[derive(Clone)]
+pub struct ControlPlane(Arc<Inner>);
+
+struct Inner {
+    usher: PathBuf,
+    kubeconfig: PathBuf,
+    api: Api,
+    backend: Backend,
+}
+
+enum Backend {
+    Embedded { _process: Process },
+    Real(Box<Real>),
+}
+
+impl ControlPlane {
+    /// The control plane numbered `index` that this whole process shares.
+    pub async fn shared(store: Store, usher: impl AsRef<Path>, index: usize) -> Result<Self> {
+        let name = format!("{store:?} control plane {index}");
+        Ok(Self::clone(&*shared(&name, Self::start(store, usher.as_ref().to_owned())).await?))
+    }
+
+    /// A control plane of one's own, with usher's CRDs. A real one takes several seconds of CPU to start.
+    pub async fn start(store: Store, usher: impl AsRef<Path>) -> Result<Self> {
+        match store {
+            Store::Embedded => Self::embedded(usher.as_ref()).await,
+            Store::Real => Self::real(usher.as_ref(), Tuning::Cheap).await,
+        }
+    }
+
+    /// A real control plane with usher's CRDs.
+    pub async fn real(usher: &Path, tuning: Tuning) -> Result<Self> {
+        let crds = run(Command::new(usher).arg("crds"), "").await?.success().context("usher crds")?;
+        let plane = Self::bare(usher, tuning).await?;
+        plane.install_crds(&crds).await?;
+        Ok(plane)
+    }
+
+    /// A real control plane with no CRDs.
+    pub async fn bare(usher: impl AsRef<Path>, tuning: Tuning) -> Result<Self> {
+        let real = Real::start(tuning).await?;
+        Self::assemble(usher.as_ref(), real.kubeconfig.clone(), Backend::Real(Box::new(real))).await
+    }
+
+    async fn embedded(usher: &Path) -> Result<Self> {
+        let kubeconfig = scratch_dir("store")?.join("kubeconfig");
+        let mut command = Command::new(usher);
+        let process = Process::spawn(
+            "the embedded store",
+            command.args(["dev", "store", "--kubeconfig"]).arg(&kubeconfig),
+        )?;
+        process.until("it writes a kubeconfig", || read_kubeconfig(&kubeconfig)).await?;
+        Self::assemble(usher, kubeconfig, Backend::Embedded { _process: process }).await
+    }
+
+    async fn assemble(usher: &Path, kubeconfig: PathBuf, backend: Backend) -> Result<Self> {
+        let api = Api::connect(&kubeconfig).await?;
+        Ok(Self(Arc::new(Inner { usher: usher.to_owned(), kubeconfig, api, backend })))
+    }
+
+    /// Creates the CRDs in a YAML stream, and waits until each is served.
+    pub async fn install_crds(&self, yaml: &str) -> Result {
+        let definitions = Kind("apiextensions.k8s.io/v1", "customresourcedefinitions").collection(None);
+        let mut collections = Vec::new();
+        for document in yaml.split("\n---").filter(|document| document.contains("CustomResourceDefinition")) {
+            let stored =
+                self.api().send(Method::POST, &definitions, "application/yaml", document.into()).await?;
+            let spec = serde_json::from_slice::<Value>(&stored)?["spec"].take();
+            let text = |pointer| spec.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
+            collections.push(format!(
+                "/apis/{}/{}/{}",
+                text("/group"),
+                text("/versions/0/name"),
+                text("/names/plural")
+            ));
+        }
+        for path in collections {
+            eventually(&format!("{path} is served"), || self.api().get(&path)).await?;
+        }
+        Ok(())
+    }
+
+    pub fn store(&self) -> Store {
+        match self.0.backend {
+            Backend::Embedded { .. } => Store::Embedded,
+            Backend::Real(_) => Store::Real,
+        }
+    }
+
+    /// The binary under test.
+    pub fn usher(&self) -> &Path {
+        &self.0.usher
+    }
+
+    /// A kubeconfig with every permission.
+    pub fn kubeconfig(&self) -> &Path {
+        &self.0.kubeconfig
+    }
+
+    pub fn api(&self) -> &Api {
+        &self.0.api
+    }
+
+    /// Where the API server listens.
+    pub async fn address(&self) -> Result<SocketAddr> {
+        let url = read_kubeconfig(self.kubeconfig()).await?.cluster_url;
+        Ok(url.authority().context("the kubeconfig names no server")?.as_str().parse()?)
+    }
+
+    /// A kubeconfig that reaches the API server through a [`TcpProxy`](crate::TcpProxy) at `proxy`.
+    pub async fn kubeconfig_via(&self, proxy: SocketAddr) -> Result<PathBuf> {
+        let direct = std::fs::read_to_string(self.kubeconfig())?;
+        scratch_file("kubeconfig", direct.replace(&self.address().await?.to_string(), &proxy.to_string()))
+    }
+
+    /// A kubeconfig for an existing service account, which RBAC applies to.
+    pub async fn kubeconfig_for(&self, namespace: &str, account: &str) -> Result<PathBuf> {
+        let path = Kind("v1", "serviceaccounts").object(namespace, &format!("{account}/token"));
+        let request = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {}});
+        let granted = self.api().post(&path, &request).await?;
+        let token = granted["status"]["token"].as_str().context("no token was granted")?;
+        write_kubeconfig(self.address().await?, &self.only_real()?.pki.ca.pem, token)
+    }
+
+    /// A new namespace with a name of its own.
+    pub async fn namespace(&self) -> Result<Namespace> {
+        static NEXT: AtomicU32 = AtomicU32::new(1);
+        self.namespace_named(&format!("test-{}", NEXT.fetch_add(1, Relaxed))).await
+    }
+
+    pub async fn namespace_named(&self, name: &str) -> Result<Namespace> {
+        Namespace::new(self, name).await
+    }
+
+    /// Runs kubectl, with `input` for `-f -`.
+    pub async fn kubectl(&self, args: &[&str], input: &str) -> Result<Output> {
+        let cache = self.kubeconfig().with_file_name("kubectl-cache");
+        let mut command = Command::new("kubectl");
+        run(command.env("KUBECONFIG", self.kubeconfig()).env("KUBECACHEDIR", cache).args(args), input).await
+    }
+
+    /// Kills kube-apiserver. etcd keeps the objects.
+    pub fn stop_api_server(&self) -> Result {
+        self.only_real().map(Real::stop_api_server)
+    }
+
+    /// Starts kube-apiserver again on the same port, killing it first if it runs, and waits until it is ready.
+    pub async fn restart_api_server(&self) -> Result {
+        self.only_real()?.start_api_server().await
+    }
+
+    /// Adds garbage collection, namespace deletion and quotas, unless they already run.
+    pub async fn start_controller_manager(&self) -> Result {
+        self.only_real()?.start_controller_manager().await
+    }
+
+    /// Adds kube-scheduler, unless it already runs.
+    pub async fn start_scheduler(&self) -> Result {
+        self.only_real()?.start_scheduler().await
+    }
+
+    /// The client certificate that the API server shows to aggregated APIs.
+    pub fn front_proxy(&self) -> Result<&Identity> {
+        Ok(&self.only_real()?.front_proxy)
+    }
+
+    /// The bearer token and CA bundle that a Pod would find mounted, here with every permission.
+    pub fn credentials(&self) -> Result<(&str, &str)> {
+        self.only_real().map(|real| (real.token.as_str(), real.pki.ca.pem.as_str()))
+    }
+
+    fn only_real(&self) -> Result<&Real> {
+        match &self.0.backend {
+            Backend::Real(real) => Ok(real),
+            Backend::Embedded { .. } => bail!("this needs a real API server, not the embedded store"),
+        }
+    }
+}
+
+pub(crate) fn write_kubeconfig(server: SocketAddr, ca: &str, token: &str) -> Result<PathBuf> {
+    let cluster = json!({"server": format!("https://{server}"), "certificate-authority-data": BASE64_STANDARD.encode(ca)});
+    let config = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": "rig",
+        "contexts": [{"name": "rig", "context": {"cluster": "rig", "user": "rig"}}],
+        "clusters": [{"name": "rig", "cluster": cluster}],
+        "users": [{"name": "rig", "user": {"token": token}}],
+    });
+    scratch_file("kubeconfig", serde_json::to_string_pretty(&config)?)
+}
