@@ -2,6 +2,7 @@
 //!
 //! Each command is a module with `Args` and a synchronous `run`, which picks its own runtime.
 
+mod crds;
 mod invocation;
 mod output;
 mod runtime;
@@ -11,7 +12,10 @@ use std::process::{ExitCode, Termination};
 /// A multi-cluster allocation gateway and controllers for dedicated game servers on Kubernetes.
 #[derive(clap::Parser)]
 #[command(name = "usher", version, max_term_width = 110, args_override_self = true)]
-enum Command {}
+enum Command {
+    /// Print the CustomResourceDefinitions as YAML, for `kubectl apply -f -`.
+    Crds(crds::Args),
+}
 
 /// Runs the command that the process's arguments and environment ask for.
 pub fn main() -> ExitCode {
@@ -21,5 +25,7 @@ pub fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
-    match command {}
+    match command {
+        Command::Crds(args) => crds::run(&args).map(Termination::report),
+    }
 }
