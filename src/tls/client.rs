@@ -1,0 +1,77 @@
+//! The client side: calls to remote gateways, autoscaler webhooks and collectors.
+
+use std::sync::{Arc, LazyLock};
+
+use rustls::{
+    ClientConfig, DigitallySignedStruct, SignatureScheme,
+    client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
+    pki_types::{CertificateDer, ServerName, UnixTime},
+};
+
+use super::{Error, PROVIDER, Trust, identity::Identity, trust};
+
+static SYSTEM_ROOTS: LazyLock<Arc<Trust>> = LazyLock::new(|| {
+    let mut trust = Trust::default();
+    for root in rustls_native_certs::load_native_certs().certs {
+        // One odd root in the system's store must not disable the rest.
+        let _ = trust.add(root);
+    }
+    Arc::new(trust)
+});
+
+/// Trusts the certificates in `roots_pem`, or the system's if there are none, and presents `identity`: a PEM
+/// chain and its key. ALPN is left for the caller to set.
+pub fn client_config(roots_pem: &[&[u8]], identity: Option<(&[u8], &[u8])>) -> Result<ClientConfig, Error> {
+    let mut given = Trust::default();
+    roots_pem.iter().filter(|pem| !pem.trim_ascii().is_empty()).try_for_each(|pem| given.add_pem(pem))?;
+    let trust = if given.is_empty() { SYSTEM_ROOTS.clone() } else { Arc::new(given) };
+    if trust.is_empty() {
+        return Err(Error::NoSystemRoots);
+    }
+    let builder = ClientConfig::builder_with_provider(PROVIDER.clone())
+        .with_safe_default_protocol_versions()?
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(Verifier(trust)));
+    Ok(match identity {
+        Some((chain, key)) => builder.with_client_cert_resolver(Identity::from_pem(chain, key)?.resolver()),
+        None => builder.with_no_client_auth(),
+    })
+}
+
+#[derive(Debug)]
+struct Verifier(Arc<Trust>);
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        leaf: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        _ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        self.0.verify_server(leaf, intermediates, name, now).map(|()| ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        trust::verify_tls12_signature(message, certificate, signed)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        trust::verify_tls13_signature(message, certificate, signed)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        PROVIDER.signature_verification_algorithms.supported_schemes()
+    }
+}

@@ -1,0 +1,223 @@
+//! The server side: handshakes with the current certificates, and withdrawing trust from open connections.
+
+use std::{convert::Infallible, io, path::Path, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use rustls::{
+    DigitallySignedStruct, DistinguishedName, HandshakeKind, ServerConfig, SignatureScheme,
+    client::danger::HandshakeSignatureValid,
+    pki_types::{CertificateDer, UnixTime},
+    server::danger::{ClientCertVerified, ClientCertVerifier},
+};
+use tokio::{net::TcpStream, sync::watch};
+use tokio_rustls::{TlsAcceptor, server::TlsStream};
+
+use super::{
+    Error, PROVIDER, Trust,
+    identity::Identity,
+    sources::{KeyPairFiles, TrustFiles, Watched},
+    trust,
+};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
+/// How long a connection can outlive its client's certificate.
+const EXPIRY_INTERVAL: Duration = Duration::from_secs(60);
+
+/// Who may connect.
+#[derive(Clone, Copy, Debug)]
+pub enum Clients<'a> {
+    /// Anyone. No certificate is asked for.
+    Anyone,
+    /// Anyone, but a certificate is asked for, which a handler may check for itself.
+    Identified,
+    /// Those that a `*.crt` or `*.pem` file in this directory pins or vouches for.
+    TrustedBy(&'a Path),
+}
+
+/// A listener's certificates, which follow their files for as long as it serves.
+#[derive(Clone)]
+pub struct ServerTls {
+    current: watch::Sender<Material>,
+    files: Arc<Mutex<Files>>,
+}
+
+struct Files {
+    pair: Watched<KeyPairFiles>,
+    trust: Option<Watched<TrustFiles>>,
+}
+
+#[derive(Clone)]
+struct Material {
+    identity: Identity,
+    verifier: Option<Arc<Verifier>>,
+    config: Arc<ServerConfig>,
+}
+
+impl Material {
+    fn new(identity: Identity, verifier: Option<Arc<Verifier>>) -> Result<Self, Error> {
+        let builder =
+            ServerConfig::builder_with_provider(PROVIDER.clone()).with_safe_default_protocol_versions()?;
+        let builder = match &verifier {
+            Some(verifier) => builder.with_client_cert_verifier(verifier.clone()),
+            None => builder.with_no_client_auth(),
+        };
+        let mut config = builder.with_cert_resolver(identity.resolver());
+        config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+        Ok(Self { identity, verifier, config: Arc::new(config) })
+    }
+
+    fn trust(&self) -> Option<&Trust> {
+        self.verifier.as_ref()?.trust.as_ref()
+    }
+}
+
+impl ServerTls {
+    /// Reads `tls.crt` and `tls.key` from `directory`.
+    pub fn load(directory: &Path, clients: Clients<'_>) -> Result<Self, Error> {
+        let (pair, identity) = Watched::open(directory)?;
+        let (trust_files, verifier) = match clients {
+            Clients::Anyone => (None, None),
+            Clients::Identified => (None, Some(Verifier { trust: None })),
+            Clients::TrustedBy(directory) => {
+                let (files, trust) = Watched::open(directory)?;
+                (Some(files), Some(Verifier { trust: Some(trust) }))
+            }
+        };
+        Ok(Self {
+            current: watch::Sender::new(Material::new(identity, verifier.map(Arc::new))?),
+            files: Arc::new(Mutex::new(Files { pair, trust: trust_files })),
+        })
+    }
+
+    /// When the server certificate expires, in Unix seconds.
+    pub fn expires(&self) -> i64 {
+        self.current.borrow().identity.expires
+    }
+
+    /// Follows the files until dropped.
+    pub async fn keep_fresh(&self) -> Infallible {
+        loop {
+            tokio::time::sleep(POLL_INTERVAL).await;
+            let this = self.clone();
+            let _ = tokio::task::spawn_blocking(move || this.poll()).await;
+        }
+    }
+
+    /// The pair and the pool reload apart, so that a broken pair cannot hold up a client's removal.
+    fn poll(&self) {
+        let mut files = self.files.lock();
+        let (identity, trust) = (files.pair.poll(), files.trust.as_mut().and_then(Watched::poll));
+        if identity.is_none() && trust.is_none() {
+            return;
+        }
+        let old = self.current.borrow().clone();
+        let verifier = trust.map(|trust| Arc::new(Verifier { trust: Some(trust) })).or(old.verifier);
+        match Material::new(identity.unwrap_or(old.identity), verifier) {
+            Ok(material) => drop(self.current.send_replace(material)),
+            Err(error) => tracing::error!(%error, "keeping the previous certificates"),
+        }
+    }
+
+    pub async fn accept(&self, tcp: TcpStream) -> io::Result<(TlsStream<TcpStream>, Admission)> {
+        let mut material = self.current.subscribe();
+        let acceptor = TlsAcceptor::from(material.borrow_and_update().config.clone());
+        let stream = acceptor.accept(tcp).await?;
+        let (_, session) = stream.get_ref();
+        let admission =
+            Admission { chain: session.peer_certificates().unwrap_or_default().to_vec(), material };
+        // A resumed session skips the verifier, and its certificate may have expired since.
+        if session.handshake_kind() == Some(HandshakeKind::Resumed) {
+            admission.verify().map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
+        }
+        Ok((stream, admission))
+    }
+}
+
+/// The grounds on which one connection was let in.
+pub struct Admission {
+    chain: Vec<CertificateDer<'static>>,
+    material: watch::Receiver<Material>,
+}
+
+impl Admission {
+    /// What the client presented, leaf first. It holds the leaf's key; nothing else has been checked.
+    pub fn chain(&self) -> &[CertificateDer<'static>] {
+        &self.chain
+    }
+
+    /// The client's certificate, if this listener verifies them.
+    pub fn verified(&self) -> Option<&CertificateDer<'static>> {
+        self.material.borrow().trust().and(self.chain.first())
+    }
+
+    fn verify(&self) -> Result<(), rustls::Error> {
+        let material = self.material.borrow().clone();
+        let Some(trust) = material.trust() else { return Ok(()) };
+        let (leaf, intermediates) = self.chain.split_first().ok_or(rustls::Error::NoCertificatesPresented)?;
+        trust.verify_client(leaf, intermediates, UnixTime::now())
+    }
+
+    /// Resolves when the client would no longer pass a handshake.
+    pub async fn withdrawn(&mut self) -> rustls::Error {
+        loop {
+            tokio::select! {
+                Ok(()) = self.material.changed() => {}
+                () = tokio::time::sleep(EXPIRY_INTERVAL) => {}
+            }
+            if let Err(error) = self.verify() {
+                return error;
+            }
+        }
+    }
+}
+
+/// Without `trust`, a certificate is optional and any is taken.
+#[derive(Debug)]
+struct Verifier {
+    trust: Option<Trust>,
+}
+
+impl ClientCertVerifier for Verifier {
+    fn client_auth_mandatory(&self) -> bool {
+        self.trust.is_some()
+    }
+
+    /// None: a Go client withholds a certificate whose issuer is not listed, and a pin's issuer is unknown.
+    fn root_hint_subjects(&self) -> &[DistinguishedName] {
+        &[]
+    }
+
+    fn verify_client_cert(
+        &self,
+        leaf: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        now: UnixTime,
+    ) -> Result<ClientCertVerified, rustls::Error> {
+        if let Some(trust) = &self.trust {
+            trust.verify_client(leaf, intermediates, now)?;
+        }
+        Ok(ClientCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        trust::verify_tls12_signature(message, certificate, signed)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        trust::verify_tls13_signature(message, certificate, signed)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        PROVIDER.signature_verification_algorithms.supported_schemes()
+    }
+}

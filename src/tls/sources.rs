@@ -1,0 +1,148 @@
+//! The files that a listener's certificates come from, and noticing when they change.
+//!
+//! Files are polled: that follows Kubernetes' symlink swaps on any file system, and they are few and small.
+
+use std::{
+    fs::{self, File},
+    io::{self, Read},
+    path::{Path, PathBuf},
+};
+
+use super::{Error, Trust, identity::Identity};
+
+const MAX_FILE_BYTES: u64 = 4 << 20;
+
+fn read(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        return Err(io::Error::other("it is larger than 4 MiB"));
+    }
+    Ok(bytes)
+}
+
+/// The contents of a directory at one moment, cheap to compare with the last.
+pub trait Snapshot: PartialEq + Sized {
+    type Loaded;
+
+    fn read(directory: &Path) -> Result<Self, Error>;
+    fn load(&self) -> Result<Self::Loaded, Error>;
+}
+
+#[derive(PartialEq)]
+pub struct KeyPairFiles {
+    chain: (PathBuf, Vec<u8>),
+    key: (PathBuf, Vec<u8>),
+}
+
+impl Snapshot for KeyPairFiles {
+    type Loaded = Identity;
+
+    fn read(directory: &Path) -> Result<Self, Error> {
+        // Agones' chart names its webhook pair `server.*`.
+        let is_agones = !directory.join("tls.crt").exists() && directory.join("server.crt").exists();
+        let file = |extension| {
+            let path = directory.join(if is_agones { "server" } else { "tls" }).with_extension(extension);
+            match read(&path) {
+                Ok(bytes) => Ok((path, bytes)),
+                Err(cause) => Err(Error::Unreadable { path, cause }),
+            }
+        };
+        Ok(Self { chain: file("crt")?, key: file("key")? })
+    }
+
+    fn load(&self) -> Result<Identity, Error> {
+        let identity = Identity::from_pem(&self.chain.1, &self.key.1).map_err(|error| {
+            let (path, _) = if error.is_about_key() { &self.key } else { &self.chain };
+            error.in_file(path)
+        })?;
+        if identity.expires < jiff::Timestamp::now().as_second() {
+            tracing::warn!(file = %self.chain.0.display(), "the server certificate has expired");
+        }
+        Ok(identity)
+    }
+}
+
+/// Every `*.crt` and `*.pem` at the top of a directory.
+#[derive(PartialEq)]
+pub struct TrustFiles {
+    directory: PathBuf,
+    files: Vec<(PathBuf, Result<Vec<u8>, String>)>,
+}
+
+impl Snapshot for TrustFiles {
+    type Loaded = Trust;
+
+    fn read(directory: &Path) -> Result<Self, Error> {
+        let unreadable = |cause| Error::Unreadable { path: directory.to_owned(), cause };
+        let mut files = Vec::new();
+        for entry in fs::read_dir(directory).map_err(unreadable)? {
+            let path = entry.map_err(unreadable)?.path();
+            if !path
+                .extension()
+                .is_some_and(|end| end.eq_ignore_ascii_case("crt") || end.eq_ignore_ascii_case("pem"))
+            {
+                continue;
+            }
+            let contents = match read(&path) {
+                // Running out of file descriptors says nothing about the file, and must not lock its clients out.
+                Err(cause) if matches!(cause.raw_os_error(), Some(nix::libc::EMFILE | nix::libc::ENFILE)) => {
+                    return Err(Error::Unreadable { path, cause });
+                }
+                contents => contents.map_err(|error| error.to_string()),
+            };
+            files.push((path, contents));
+        }
+        files.sort();
+        Ok(Self { directory: directory.to_owned(), files })
+    }
+
+    fn load(&self) -> Result<Trust, Error> {
+        let mut trust = Trust::default();
+        for (path, contents) in &self.files {
+            let added =
+                contents.clone().and_then(|pem| trust.add_pem(&pem).map_err(|error| error.to_string()));
+            if let Err(error) = added {
+                tracing::warn!(file = %path.display(), error, "skipping an unusable client CA file");
+            }
+        }
+        if trust.is_empty() {
+            let directory = self.directory.display();
+            tracing::warn!(%directory, "no *.crt or *.pem file holds a certificate, so every client is refused");
+        }
+        Ok(trust)
+    }
+}
+
+/// A directory, and what was last seen in it.
+pub struct Watched<S> {
+    directory: PathBuf,
+    seen: Result<S, String>,
+    settled: bool,
+}
+
+impl<S: Snapshot> Watched<S> {
+    pub fn open(directory: &Path) -> Result<(Self, S::Loaded), Error> {
+        let snapshot = S::read(directory)?;
+        let loaded = snapshot.load()?;
+        Ok((Self { directory: directory.to_owned(), seen: Ok(snapshot), settled: true }, loaded))
+    }
+
+    /// New material, once a change has read the same twice: a copy in progress is not acted on.
+    pub fn poll(&mut self) -> Option<S::Loaded> {
+        let snapshot = S::read(&self.directory).map_err(|error| error.to_string());
+        if snapshot != self.seen {
+            (self.seen, self.settled) = (snapshot, false);
+            return None;
+        }
+        if std::mem::replace(&mut self.settled, true) {
+            return None;
+        }
+        let directory = self.directory.display();
+        let seen = self.seen.as_ref().map_err(String::clone);
+        seen.and_then(|snapshot| snapshot.load().map_err(|error| error.to_string()))
+            .inspect(|_| tracing::info!(%directory, "reloaded certificates"))
+            .inspect_err(|error| tracing::error!(%directory, error, "keeping the previous certificates"))
+            .ok()
+    }
+}

@@ -1,0 +1,245 @@
+//! The pin-or-chain rule, for clients and servers alike.
+
+use std::sync::Arc;
+
+use rustls::{
+    CertificateError, DigitallySignedStruct, RootCertStore,
+    client::{
+        danger::HandshakeSignatureValid, verify_server_cert_signed_by_trust_anchor, verify_server_name,
+    },
+    crypto::verify_tls13_signature_with_raw_key,
+    pki_types::{
+        CertificateDer, ServerName, SignatureVerificationAlgorithm, SubjectPublicKeyInfoDer, TrustAnchor,
+        UnixTime,
+    },
+    server::{ParsedCertificate, WebPkiClientVerifier},
+};
+use x509_parser::{
+    prelude::{ParsedExtension, X509Certificate, X509Version},
+    public_key::PublicKey,
+};
+
+use super::{Error, PROVIDER, identity};
+
+/// A pool of trusted certificates.
+///
+/// A peer is trusted if its certificate is itself in the pool (a pin), or chains to a CA there. A pin is taken
+/// whatever its issuer, signature or CA flag, but its dates, purpose and, for a server, name still count. Only
+/// a CA within its dates vouches for others, so the holder of a pinned leaf cannot mint more clients.
+#[derive(Debug, Default)]
+pub struct Trust {
+    pins: Vec<CertificateDer<'static>>,
+    authorities: Vec<Authority>,
+}
+
+#[derive(Debug)]
+struct Authority {
+    certificate: CertificateDer<'static>,
+    anchor: TrustAnchor<'static>,
+    valid: std::ops::RangeInclusive<i64>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Side {
+    Client,
+    Server,
+}
+
+impl Trust {
+    /// Adds every certificate in `pem`, or none of them.
+    pub fn add_pem(&mut self, pem: &[u8]) -> Result<(), Error> {
+        identity::certificates(pem)?.into_iter().try_for_each(|certificate| self.add(certificate))
+    }
+
+    pub(super) fn add(&mut self, certificate: CertificateDer<'static>) -> Result<(), Error> {
+        let parsed = identity::parse(&certificate)?;
+        if matches!(parsed.public_key().parsed(), Ok(PublicKey::RSA(key)) if key.modulus.len() < 2048 / 8) {
+            tracing::warn!(subject = %parsed.subject(), "this trusted certificate will not work: its RSA key is below 2048 bits");
+        }
+        if can_issue(&parsed)
+            && let Ok(anchor) = webpki::anchor_from_trusted_cert(&certificate)
+        {
+            let valid = parsed.validity().not_before.timestamp()..=parsed.validity().not_after.timestamp();
+            self.authorities.push(Authority {
+                anchor: anchor.to_owned(),
+                certificate: certificate.clone(),
+                valid,
+            });
+        }
+        self.pins.push(certificate);
+        Ok(())
+    }
+
+    pub fn len(&self) -> usize {
+        self.pins.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.pins.is_empty()
+    }
+
+    pub fn verify_client(
+        &self,
+        leaf: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        now: UnixTime,
+    ) -> Result<(), rustls::Error> {
+        if self.vouches_directly(leaf, Side::Client, now)? {
+            return Ok(());
+        }
+        WebPkiClientVerifier::builder_with_provider(Arc::new(self.roots(now)), PROVIDER.clone())
+            .build()
+            // Only an empty set of roots fails to build.
+            .map_err(|_| CertificateError::UnknownIssuer)?
+            .verify_client_cert(leaf, intermediates, now)
+            .map(drop)
+    }
+
+    pub(super) fn verify_server(
+        &self,
+        leaf: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        now: UnixTime,
+    ) -> Result<(), rustls::Error> {
+        let parsed = ParsedCertificate::try_from(leaf)?;
+        if !self.vouches_directly(leaf, Side::Server, now)? {
+            let algorithms = PROVIDER.signature_verification_algorithms.all;
+            verify_server_cert_signed_by_trust_anchor(
+                &parsed,
+                &self.roots(now),
+                intermediates,
+                now,
+                algorithms,
+            )?;
+        }
+        verify_server_name(&parsed, name)
+    }
+
+    /// Settles the cases that webpki refuses and Go accepts: pins, and X.509 v1 or CA:TRUE leaves that a CA in
+    /// the pool has signed. `false` leaves the decision to webpki.
+    fn vouches_directly(
+        &self,
+        leaf: &CertificateDer<'_>,
+        side: Side,
+        now: UnixTime,
+    ) -> Result<bool, CertificateError> {
+        let parsed = identity::parse(leaf).map_err(|_| CertificateError::BadEncoding)?;
+        if !self.pins.iter().any(|pin| pin == leaf) {
+            if parsed.version() == X509Version::V3 && !parsed.is_ca() {
+                return Ok(false);
+            }
+            if !self.current(now).any(|authority| authority.has_signed(&parsed)) {
+                return Err(CertificateError::UnknownIssuer);
+            }
+        }
+        check_leaf(&parsed, side, now).map(|()| true)
+    }
+
+    fn current(&self, now: UnixTime) -> impl Iterator<Item = &Authority> {
+        self.authorities.iter().filter(move |authority| authority.valid.contains(&seconds(now)))
+    }
+
+    fn roots(&self, now: UnixTime) -> RootCertStore {
+        self.current(now).map(|authority| authority.anchor.clone()).collect()
+    }
+}
+
+impl Authority {
+    fn has_signed(&self, leaf: &X509Certificate<'_>) -> bool {
+        // Name constraints are webpki's to enforce, so a CA that has them gets no shortcut.
+        self.anchor.name_constraints.is_none()
+            && identity::parse(&self.certificate).is_ok_and(|issuer| {
+                let algorithms = PROVIDER.signature_verification_algorithms.all;
+                issuer.subject().as_raw() == leaf.issuer().as_raw()
+                    && is_signed_by(
+                        &issuer,
+                        algorithms,
+                        leaf.tbs_certificate.as_ref(),
+                        &leaf.signature_value.data,
+                    )
+            })
+    }
+}
+
+/// X.509 v1 has no CA flag. A self-issued one is an old root; any other is somebody's leaf.
+pub(super) fn can_issue(certificate: &X509Certificate<'_>) -> bool {
+    if certificate.version() == X509Version::V1 {
+        return certificate.subject().as_raw() == certificate.issuer().as_raw();
+    }
+    certificate.is_ca()
+        && certificate.key_usage().is_ok_and(|usage| usage.is_none_or(|u| u.value.key_cert_sign()))
+}
+
+fn check_leaf(leaf: &X509Certificate<'_>, side: Side, now: UnixTime) -> Result<(), CertificateError> {
+    if seconds(now) < leaf.validity().not_before.timestamp() {
+        return Err(CertificateError::NotValidYet);
+    }
+    if seconds(now) > leaf.validity().not_after.timestamp() {
+        return Err(CertificateError::Expired);
+    }
+    for extension in leaf.extensions() {
+        match extension.parsed_extension() {
+            ParsedExtension::ExtendedKeyUsage(usage) => {
+                if !(usage.any || if side == Side::Client { usage.client_auth } else { usage.server_auth }) {
+                    return Err(CertificateError::InvalidPurpose);
+                }
+            }
+            ParsedExtension::ParseError { .. } => return Err(CertificateError::BadEncoding),
+            ParsedExtension::UnsupportedExtension { .. } if extension.critical => {
+                return Err(CertificateError::UnhandledCriticalExtension);
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn seconds(time: UnixTime) -> i64 {
+    i64::try_from(time.as_secs()).unwrap_or(i64::MAX)
+}
+
+fn is_signed_by(
+    signer: &X509Certificate<'_>,
+    algorithms: &[&dyn SignatureVerificationAlgorithm],
+    message: &[u8],
+    signature: &[u8],
+) -> bool {
+    let key = SubjectPublicKeyInfoDer::from(signer.public_key().raw);
+    webpki::RawPublicKeyEntity::try_from(&key).is_ok_and(|key| {
+        algorithms.iter().any(|each| key.verify_signature(*each, message, signature).is_ok())
+    })
+}
+
+/// Checks that the peer holds its certificate's key. rustls' own check cannot read X.509 v1.
+pub(super) fn verify_tls12_signature(
+    message: &[u8],
+    certificate: &CertificateDer<'_>,
+    signed: &DigitallySignedStruct,
+) -> Result<HandshakeSignatureValid, rustls::Error> {
+    let signer = identity::parse(certificate).map_err(|_| CertificateError::BadEncoding)?;
+    let mut schemes = PROVIDER.signature_verification_algorithms.mapping.iter();
+    match schemes.find(|(scheme, _)| *scheme == signed.scheme) {
+        Some((_, algorithms)) if is_signed_by(&signer, algorithms, message, signed.signature()) => {
+            Ok(HandshakeSignatureValid::assertion())
+        }
+        _ => Err(CertificateError::BadSignature.into()),
+    }
+}
+
+/// As [`verify_tls12_signature`], for TLS 1.3.
+pub(super) fn verify_tls13_signature(
+    message: &[u8],
+    certificate: &CertificateDer<'_>,
+    signed: &DigitallySignedStruct,
+) -> Result<HandshakeSignatureValid, rustls::Error> {
+    let signer = identity::parse(certificate).map_err(|_| CertificateError::BadEncoding)?;
+    let key = SubjectPublicKeyInfoDer::from(signer.public_key().raw);
+    verify_tls13_signature_with_raw_key(message, &key, signed, &PROVIDER.signature_verification_algorithms)
+}
+
+/// The common name of a certificate's subject.
+pub fn common_name(certificate: &CertificateDer<'_>) -> Option<String> {
+    let parsed = identity::parse(certificate).ok()?;
+    parsed.subject().iter_common_name().last()?.as_str().ok().map(str::to_owned)
+}
