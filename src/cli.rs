@@ -2,10 +2,12 @@
 //!
 //! Each command is a module with `Args` and a synchronous `run`, which picks its own runtime.
 
+mod certs;
 mod crds;
 mod invocation;
 mod output;
 mod runtime;
+mod serve;
 
 use std::process::{ExitCode, Termination};
 
@@ -13,6 +15,10 @@ use std::process::{ExitCode, Termination};
 #[derive(clap::Parser)]
 #[command(name = "usher", version, max_term_width = 110, args_override_self = true)]
 enum Command {
+    /// Run the gateway, the controllers and the API server extensions, or some of them.
+    Serve(Box<serve::Args>),
+    /// Make a CA, and server and client certificates from it.
+    Certs(certs::Args),
     /// Print the CustomResourceDefinitions as YAML, for `kubectl apply -f -`.
     Crds(crds::Args),
 }
@@ -26,6 +32,8 @@ pub fn main() -> ExitCode {
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
+        Command::Serve(args) => serve::run(*args).map(Termination::report),
+        Command::Certs(args) => certs::run(args).map(Termination::report),
         Command::Crds(args) => crds::run(&args).map(Termination::report),
     }
 }

@@ -1,1 +1,150 @@
-//! The accept loop that every listener shares.
+//! The accept loop, limits and drain that every listener shares.
+//!
+//! One port speaks HTTP/1.1 and HTTP/2, with TLS or without; the protocol is told from the first bytes.
+
+mod body;
+mod connection;
+
+use std::{
+    io,
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs},
+    sync::Arc,
+    time::Duration,
+};
+
+pub use body::{BodyError, read_body, respond};
+use connection::{Shared, serve_connection};
+use http::{Request, Response};
+use hyper::body::Incoming;
+use rustls::pki_types::CertificateDer;
+use socket2::SockRef;
+use tokio::{
+    net::{TcpListener, TcpStream},
+    task::JoinSet,
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::tls::ServerTls;
+
+pub type Body = tonic::body::Body;
+
+const BACKLOG: i32 = 4096;
+const MAX_CONNECTIONS: usize = 10_000;
+
+/// The other end of a connection. Every request has an `Arc<Peer>` among its extensions.
+#[derive(Debug)]
+pub struct Peer {
+    pub address: SocketAddr,
+    /// The client's certificate, if the listener has verified one.
+    pub certificate: Option<CertificateDer<'static>>,
+    /// What the client presented, leaf first, verified or not.
+    pub presented: Vec<CertificateDer<'static>>,
+}
+
+/// `port` on every interface, over IPv4 and, where the host has it, IPv6.
+pub fn every_interface(port: u16) -> SocketAddr {
+    (Ipv6Addr::UNSPECIFIED, port).into()
+}
+
+/// Reads an address to listen on: `127.0.0.1:8443`, `localhost:8443`, or `:8443` or `8443` for every interface.
+pub fn parse_address(text: &str) -> Result<SocketAddr, String> {
+    let text = text.trim();
+    if let Ok(port) = text.strip_prefix(':').unwrap_or(text).parse() {
+        return Ok(every_interface(port));
+    }
+    let addresses = text.to_socket_addrs().into_iter().flatten();
+    addresses.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "expected HOST:PORT or :PORT".to_owned())
+}
+
+pub struct Listener {
+    socket: TcpListener,
+    address: SocketAddr,
+}
+
+impl Listener {
+    /// Errors name the address.
+    pub async fn bind(address: SocketAddr) -> io::Result<Self> {
+        let bound = match listen(address).await {
+            Err(error)
+                if address.ip() == Ipv6Addr::UNSPECIFIED && error.kind() != io::ErrorKind::AddrInUse =>
+            {
+                listen((Ipv4Addr::UNSPECIFIED, address.port()).into()).await
+            }
+            bound => bound,
+        };
+        let socket =
+            bound.map_err(|e| io::Error::new(e.kind(), format!("cannot listen on {address}: {e}")))?;
+        Ok(Self { address: socket.local_addr()?, socket })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Logs the line from which people and scripts learn the port.
+    #[must_use]
+    pub fn announce(self, name: &str) -> Self {
+        tracing::info!(listener = name, address = %self.address, "listening");
+        self
+    }
+
+    /// Answers requests until `stop`, then returns once every call that was begun has been answered.
+    ///
+    /// A handler that streams must end its stream on `stop`. Dropping this future cuts all connections.
+    pub async fn serve<H, F>(self, tls: Option<ServerTls>, handler: H, stop: CancellationToken)
+    where
+        H: Fn(Request<Incoming>) -> F + Clone + Send + Sync + 'static,
+        F: Future<Output = Response<Body>> + Send + 'static,
+    {
+        let shared = Arc::new(Shared::new(tls.clone(), stop.clone()));
+        let serve = |(tcp, address)| serve_connection(tcp, address, handler.clone(), shared.clone());
+        let mut connections = JoinSet::new();
+        let mut reload = std::pin::pin!(async {
+            match &tls {
+                Some(tls) => tls.keep_fresh().await,
+                None => std::future::pending().await,
+            }
+        });
+        loop {
+            tokio::select! {
+                biased;
+                () = stop.cancelled() => break,
+                never = &mut reload => match never {},
+                Some(_) = connections.join_next() => {}
+                accepted = self.socket.accept() => match accepted {
+                    Ok((_, peer)) if connections.len() >= MAX_CONNECTIONS => {
+                        shared.complain(peer, "refused a connection", &"the listener is at its limit");
+                    }
+                    Ok(accepted) => drop(connections.spawn(serve(accepted))),
+                    Err(error) => {
+                        shared.complain(self.address, "cannot accept a connection", &error);
+                        // Usually file descriptors have run out, and trying again at once would spin.
+                        tokio::time::sleep(Duration::from_millis(20)).await;
+                    }
+                },
+            }
+        }
+        for accepted in take_backlog(self.socket) {
+            connections.spawn(serve(accepted));
+        }
+        while connections.join_next().await.is_some() {}
+    }
+}
+
+async fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = TcpListener::bind(address).await?;
+    // Listening again raises the default backlog, which a burst of reconnecting clients would overflow.
+    SockRef::from(&socket).listen(BACKLOG)?;
+    Ok(socket)
+}
+
+/// Closes `socket`, keeping the connections that the kernel has completed: closing would reset them.
+fn take_backlog(socket: TcpListener) -> Vec<(TcpStream, SocketAddr)> {
+    let Ok(socket) = socket.into_std() else { return vec![] };
+    let accept = || {
+        let (tcp, address) = socket.accept().ok()?;
+        tcp.set_nonblocking(true).ok()?;
+        Some((TcpStream::from_std(tcp).ok()?, address))
+    };
+    std::iter::from_fn(accept).take(BACKLOG as usize).collect()
+}

@@ -1,0 +1,146 @@
+//! `usher serve`: any of the three roles in one process, with the settings that they share.
+
+pub mod context;
+
+use std::{net::SocketAddr, num::NonZeroU32, path::PathBuf, time::Duration};
+
+use anyhow::Context as _;
+
+use self::context::Context;
+use super::runtime::{self, Signals};
+use crate::{
+    cluster::{Cluster, RateLimit},
+    config::{Gates, parse_duration},
+    server::parse_address,
+    telemetry::{Collector, LogArgs, Telemetry},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+enum Role {
+    /// Answers matchmakers, over gRPC and REST
+    Gateway,
+    /// Keeps fleets stocked
+    Controllers,
+    /// Answers the API server: admission webhooks and GameServerAllocation
+    Extensions,
+}
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Args {
+    /// A YAML file of settings, keyed by flag name. Flags and variables override it
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    /// What this process does
+    #[arg(long, value_delimiter = ',', ignore_case = true, default_value = "gateway,controllers,extensions")]
+    roles: Vec<Role>,
+
+    /// The cluster to use [default: KUBECONFIG, then ~/.kube/config, then the Pod's service account]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+
+    /// Agones' feature gates, such as 'PlayerTracking=true&WasmAutoscaler=true'
+    #[arg(long, env = "FEATURE_GATES", value_name = "GATES", default_value = "", hide_default_value = true)]
+    feature_gates: Gates,
+
+    /// Where to serve /live, /ready, /metrics and the status page, over plain HTTP
+    #[arg(long, value_name = "ADDR", default_value = ":8080", value_parser = parse_address)]
+    admin_listen: SocketAddr,
+
+    /// Calls a second to the API server, at most [default: no limit]
+    #[arg(long, env = "API_SERVER_QPS", value_name = "N")]
+    api_server_qps: Option<NonZeroU32>,
+
+    /// Calls that may go at once under that limit [default: one second's worth]
+    #[arg(long, env = "API_SERVER_QPS_BURST", value_name = "N")]
+    api_server_qps_burst: Option<NonZeroU32>,
+
+    /// How long to keep serving after SIGTERM has failed readiness, so that load balancers can notice
+    #[arg(long, env = "READINESS_SHUTDOWN_DURATION", value_name = "DURATION", default_value = "0s")]
+    #[arg(value_parser = parse_duration)]
+    readiness_shutdown_duration: Duration,
+
+    /// How long calls in flight then have to finish
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = parse_duration)]
+    drain_timeout: Duration,
+
+    /// An OpenTelemetry collector to send metrics and traces to, over gRPC
+    #[arg(long, env = "OTEL_EXPORTER_OTLP_ENDPOINT", value_name = "URL")]
+    otlp_endpoint: Option<Collector>,
+
+    #[command(flatten)]
+    log: LogArgs,
+
+    #[command(flatten)]
+    unused: Unused,
+}
+
+/// Agones' flags that change nothing here. They are taken so that its manifests work unchanged.
+#[derive(clap::Args)]
+struct Unused {
+    #[arg(long, env = "PROMETHEUS_EXPORTER", hide = true)]
+    prometheus_exporter: bool,
+    #[arg(long, env = "STACKDRIVER_EXPORTER", hide = true)]
+    stackdriver_exporter: bool,
+    #[arg(long, hide = true)]
+    stackdriver_labels: Option<String>,
+    #[arg(long, hide = true)]
+    gcp_project_id: Option<String>,
+    #[arg(long, hide = true)]
+    allocation_batch_wait_time: Option<String>,
+    #[arg(long, hide = true)]
+    processor_grpc_address: Option<String>,
+    #[arg(long, hide = true)]
+    processor_grpc_port: Option<String>,
+    #[arg(long, hide = true)]
+    processor_max_batch_size: Option<String>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    runtime::multi_threaded(serve(args))
+}
+
+async fn serve(args: Args) -> anyhow::Result<()> {
+    let mut signals = Signals::listen()?;
+    let telemetry = Telemetry::start(&args.log, args.otlp_endpoint.as_ref())?;
+    if args.unused.stackdriver_exporter {
+        tracing::warn!("there is no Stackdriver exporter: scrape /metrics, or set --otlp-endpoint");
+    }
+    let cluster = Cluster::connect(args.kubeconfig.as_deref(), args.rate_limit()).await?;
+    let context = Context::new(cluster, telemetry.metrics.clone(), args.feature_gates);
+
+    let outcome = tokio::select! {
+        Err(error) = start(&args, &context) => Err(error),
+        error = context.failed() => Err(error),
+        () = signals.next() => Ok(()),
+    };
+    let notice = if outcome.is_ok() { args.readiness_shutdown_duration } else { Duration::ZERO };
+    let drained = tokio::select! {
+        drained = context.shut_down(notice, args.drain_timeout) => drained,
+        () = signals.next() => Err(anyhow::anyhow!("a second signal cut the drain short")),
+    };
+    telemetry.flush().await;
+    outcome.and(drained)
+}
+
+async fn start(args: &Args, context: &Context) -> anyhow::Result<()> {
+    // Every role checks its settings before any role binds a port.
+
+    context.serve_admin(args.admin_listen).await.context("--admin-listen")?;
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), roles = ?args.roles, "starting");
+
+    context.started();
+    Ok(())
+}
+
+impl Args {
+    fn has(&self, role: Role) -> bool {
+        self.roles.contains(&role)
+    }
+
+    fn rate_limit(&self) -> Option<RateLimit> {
+        let per_second = self.api_server_qps?;
+        Some(RateLimit { per_second, burst: self.api_server_qps_burst.unwrap_or(per_second) })
+    }
+}

@@ -1,0 +1,109 @@
+//! OpenTelemetry instruments, read out as Prometheus text.
+
+use opentelemetry::metrics::{Meter, MeterProvider};
+use opentelemetry_otlp::MetricExporter;
+use opentelemetry_sdk::{
+    error::OTelSdkResult,
+    metrics::{Instrument, InstrumentKind, PeriodicReader, SdkMeterProvider, Stream},
+};
+use prometheus::{Registry, TextEncoder};
+
+use super::{Error, otlp};
+
+/// Observed gauges describe objects that exist, such as each game server, so the SDK's 2,000 series is too few.
+const MAX_GAUGE_SERIES: usize = 100_000;
+
+/// One registry of metrics. Names are exported exactly as instruments spell them, as dashboards expect.
+#[derive(Clone)]
+pub struct Metrics {
+    provider: SdkMeterProvider,
+    registry: Registry,
+}
+
+impl Metrics {
+    pub fn new() -> Result<Self, Error> {
+        Self::with_reader(None)
+    }
+
+    pub(super) fn with_reader(otlp: Option<PeriodicReader<MetricExporter>>) -> Result<Self, Error> {
+        let registry = Registry::new();
+        let prometheus = opentelemetry_prometheus::exporter()
+            .with_registry(registry.clone())
+            .without_units()
+            .without_counter_suffixes()
+            .scope_info_enabled(false)
+            .build()?;
+        let mut provider = SdkMeterProvider::builder()
+            .with_resource(otlp::resource())
+            .with_reader(prometheus)
+            .with_view(|instrument: &Instrument| match instrument.kind() {
+                InstrumentKind::ObservableGauge => {
+                    Stream::builder().with_cardinality_limit(MAX_GAUGE_SERIES).build().ok()
+                }
+                _ => None,
+            });
+        if let Some(otlp) = otlp {
+            provider = provider.with_reader(otlp);
+        }
+        Ok(Self { provider: provider.build(), registry })
+    }
+
+    /// Its instruments record for as long as any clone of `self` lives.
+    pub fn meter(&self) -> Meter {
+        self.provider.meter("usher")
+    }
+
+    pub fn render(&self) -> String {
+        // Only a family without a name or samples fails to encode, and `gather` leaves those out.
+        TextEncoder::new().encode_to_string(&self.registry.gather()).unwrap_or_default()
+    }
+
+    pub(super) fn shutdown(&self) -> OTelSdkResult {
+        self.provider.shutdown()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{
+        Arc,
+        atomic::{AtomicI64, Ordering::Relaxed},
+    };
+
+    use opentelemetry::KeyValue;
+
+    use super::*;
+
+    #[test]
+    fn names_are_exported_as_written_and_registries_stay_apart() {
+        let (metrics, other) = (Metrics::new().unwrap(), Metrics::new().unwrap());
+        metrics
+            .meter()
+            .u64_counter("agones_rpcs")
+            .with_unit("s")
+            .build()
+            .add(2, &[KeyValue::new("a", "\"b\n")]);
+        metrics.meter().u64_counter("usher_calls_total").build().add(1, &[]);
+        let text = metrics.render();
+        assert!(text.contains("\nagones_rpcs{a=\"\\\"b\\n\"} 2\n"), "{text}");
+        assert!(text.contains("\nusher_calls_total 1\n"), "{text}");
+        assert!(!other.render().contains("agones_rpcs"));
+    }
+
+    #[test]
+    fn an_observed_gauge_has_a_series_for_each_object_that_exists_now() {
+        let metrics = Metrics::new().unwrap();
+        let objects = Arc::new(AtomicI64::new(2500));
+        let seen = objects.clone();
+        let gauge = metrics.meter();
+        gauge
+            .i64_observable_gauge("players")
+            .with_callback(move |gauge| {
+                (0..seen.load(Relaxed)).for_each(|n| gauge.observe(1, &[KeyValue::new("n", n)]))
+            })
+            .build();
+        assert_eq!(metrics.render().matches("players{n=").count(), 2500);
+        objects.store(3, Relaxed);
+        assert_eq!(metrics.render().matches("players{n=").count(), 3);
+    }
+}
