@@ -1,1 +1,18 @@
 //! What `usher dev` runs on in place of Kubernetes.
+//!
+//! [`Store`] answers the part of the Kubernetes API that usher calls, from memory. It keeps the rules that
+//! usher's safety rests on (versions, generations, finalizers, ordered watches), and refuses by name what it
+//! does not implement. It does not check objects against their schemas.
+
+mod api;
+mod defaults;
+mod kind;
+mod objects;
+mod refusal;
+mod rules;
+mod selector;
+mod store;
+
+pub use kind::Kind;
+pub use refusal::Refusal;
+pub use store::Store;
