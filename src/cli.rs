@@ -4,6 +4,7 @@
 
 mod certs;
 mod crds;
+mod dev;
 mod invocation;
 mod output;
 mod runtime;
@@ -17,6 +18,8 @@ use std::process::{ExitCode, Termination};
 enum Command {
     /// Run the gateway, the controllers and the API server extensions, or some of them.
     Serve(Box<serve::Args>),
+    /// Run three regions on this machine, with no cluster.
+    Dev(dev::Args),
     /// Make a CA, and server and client certificates from it.
     Certs(certs::Args),
     /// Print the CustomResourceDefinitions as YAML, for `kubectl apply -f -`.
@@ -33,6 +36,7 @@ pub fn main() -> ExitCode {
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Serve(args) => serve::run(*args).map(Termination::report),
+        Command::Dev(args) => dev::run(args).map(Termination::report),
         Command::Certs(args) => certs::run(args).map(Termination::report),
         Command::Crds(args) => crds::run(&args).map(Termination::report),
     }

@@ -8,8 +8,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 
 use super::{Kind, Refusal, defaults};
-
-const MAX_ANNOTATION_BYTES: usize = 256 * 1024;
+use crate::{
+    ambient,
+    resources::syntax::{self, MAX_ANNOTATIONS_SIZE},
+};
 
 /// The part of an object that a write may change, for kinds that have a status subresource.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,17 +70,29 @@ pub fn decode(kind: Kind, mut object: Value) -> Result<Value, Refusal> {
 pub fn check(kind: Kind, object: &Value) -> Result<(), Refusal> {
     let name = meta(object, "name");
     let mut faults = Vec::new();
-    if name.is_empty() {
-        faults.push(("metadata.name", "Required value: name or generateName is required".to_owned()));
-    }
+    let mut require = |field, text: &str, rule: fn(&str) -> Result<(), String>| {
+        faults.extend(rule(text).err().map(|rule| (field, format!("Invalid value: {text:?}: {rule}"))));
+    };
     let entries = |field| {
         let map = object["metadata"][field].as_object().into_iter().flatten();
         map.map(|(key, value)| (key, value.as_str().unwrap_or_default()))
     };
+    require(
+        "metadata.name",
+        name,
+        if kind == Kind::Namespace { syntax::dns_label } else { syntax::dns_subdomain },
+    );
+    for (key, value) in entries("labels") {
+        require("metadata.labels", key, syntax::label_key);
+        require("metadata.labels", value, syntax::label_value);
+    }
+    for (key, _) in entries("annotations") {
+        require("metadata.annotations", key, syntax::annotation_key);
+    }
     if entries("annotations").map(|(key, value)| key.len() + value.len()).sum::<usize>()
-        > MAX_ANNOTATION_BYTES
+        > MAX_ANNOTATIONS_SIZE
     {
-        let message = format!("Too long: may not be more than {MAX_ANNOTATION_BYTES} bytes");
+        let message = format!("Too long: may not be more than {MAX_ANNOTATIONS_SIZE} bytes");
         faults.push(("metadata.annotations", message));
     }
     if faults.is_empty() { Ok(()) } else { Err(Refusal::invalid(kind, name, faults)) }
@@ -197,6 +211,6 @@ pub fn deleting(kind: Kind, old: &Value, grace_seconds: Option<i64>) -> Value {
 }
 
 fn time_in(seconds: i64) -> Value {
-    let time = Timestamp::now().checked_add(SignedDuration::from_secs(seconds)).unwrap_or(Timestamp::MAX);
+    let time = ambient::now().checked_add(SignedDuration::from_secs(seconds)).unwrap_or(Timestamp::MAX);
     format!("{time:.0}").into()
 }

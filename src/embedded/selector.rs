@@ -88,8 +88,8 @@ impl Requirement {
             Self { key: key.to_owned(), values: None, negated: term.starts_with('!') }
         });
         let is_word = |text: &String| text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
-        let mut words = requirement.values.iter().flatten().chain([&requirement.key]);
-        (!requirement.key.is_empty() && words.all(is_word)).then_some(requirement)
+        let is_legible = requirement.values.iter().flatten().chain([&requirement.key]).all(is_word);
+        (!requirement.key.is_empty() && is_legible).then_some(requirement)
     }
 
     fn accepts(&self, found: Option<&str>) -> bool {
