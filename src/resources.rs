@@ -6,6 +6,7 @@
 mod allocation_policy;
 mod autoscaler;
 mod capacity;
+pub mod claim_window;
 mod defaults;
 mod equivalence;
 mod fleet;
