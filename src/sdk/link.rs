@@ -1,0 +1,198 @@
+//! A sidecar's tie to its GameServer in a cluster: the watch in, and the writes out.
+//!
+//! It needs only `list`, `watch` and `patch` on game servers, which is all that Agones grants a sidecar.
+
+use std::{convert::Infallible, time::Duration};
+
+use tokio::{
+    sync::watch,
+    time::{sleep, timeout},
+};
+use tracing::{error, info, warn};
+
+use super::{
+    Home, Session, Sidecar,
+    ledger::{self, Ledger, Write},
+    patch::Note,
+};
+use crate::{
+    ambient,
+    cluster::{ApiError, Change, Cluster, Collection, Events, ObjectKey, ObjectPath, Subject, Watch},
+    config::Gates,
+    resources::GameServer,
+};
+
+/// How long a change other than one of state waits for more to share its write.
+pub const DEFAULT_WRITE_DELAY: Duration = Duration::from_millis(500);
+const FIRST_PAUSE: Duration = Duration::from_millis(200);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// After a conflict, how long the watch has to bring the newer version before it is fetched.
+const WATCH_PATIENCE: Duration = Duration::from_millis(500);
+
+pub struct Link {
+    sidecar: Sidecar,
+    cluster: Cluster,
+    key: ObjectKey,
+    watch: Watch,
+    events: Events,
+}
+
+fn collection(key: &ObjectKey) -> Collection {
+    Collection::of::<GameServer>().in_namespace(&key.namespace).named(&key.name)
+}
+
+impl Link {
+    /// Waits, however long it takes, until the GameServer has been read.
+    pub async fn open(cluster: Cluster, key: ObjectKey, gates: Gates) -> Self {
+        let (found, mut waiting) = watch::channel(None::<Sidecar>);
+        let mut follower = Follower { key: key.clone(), gates, sidecar: found, version: None };
+        let watch = cluster.watch(collection(&key), move |change| follower.follow(change));
+        let sidecar = loop {
+            if let Some(sidecar) =
+                waiting.wait_for(Option::is_some).await.ok().and_then(|found| found.clone())
+            {
+                break sidecar;
+            }
+        };
+        Self { sidecar, events: cluster.events("gameserver-sidecar"), cluster, key, watch }
+    }
+
+    pub fn sidecar(&self) -> &Sidecar {
+        &self.sidecar
+    }
+
+    /// Stores the game's changes, for as long as it is polled.
+    pub async fn keep_writing(&self, delay: Duration) -> Infallible {
+        loop {
+            self.sidecar.until(Session::has_work).await;
+            let _ = timeout(delay, self.sidecar.until(Session::is_urgent)).await;
+            self.write_until_stored().await;
+        }
+    }
+
+    async fn write_until_stored(&self) {
+        let mut pause = None;
+        while let Some(write) = self.next_write() {
+            let Err(error) = self.send(write).await else {
+                if pause.is_some() {
+                    info!(server = %self.key, "the game's changes are being stored again");
+                }
+                return;
+            };
+            let error = match error {
+                ApiError::Conflict(_) => match self.catch_up().await {
+                    Ok(()) => continue,
+                    Err(error) => error,
+                },
+                ApiError::Refused { code: 400 | 413 | 422, .. } => {
+                    if self.give_up_if_at_fault(&error) {
+                        continue;
+                    }
+                    error
+                }
+                // Even "forbidden" and "not found" pass: an API server says both while it starts.
+                error => {
+                    self.sidecar.update(|session, _| session.ledger.write_failed(error.is_ambiguous()));
+                    error
+                }
+            };
+            let next = pause.map_or(FIRST_PAUSE, |pause: Duration| (2 * pause).min(LONGEST_PAUSE));
+            if pause.replace(next) != Some(next) {
+                warn!(server = %self.key, %error, "cannot store the game's changes yet; will keep trying");
+            }
+            let asked =
+                if let ApiError::Throttled { retry_after } = error { retry_after } else { Duration::ZERO };
+            sleep(asked + ambient::jitter(next, 0.5..1.0)).await;
+        }
+    }
+
+    fn next_write(&self) -> Option<Write> {
+        self.sidecar.update(|session, now| {
+            session.has_work().then(|| session.ledger.next_write(ambient::random(), now.wall)).flatten()
+        })
+    }
+
+    async fn send(&self, Write { patch, notes }: Write) -> Result<(), ApiError> {
+        let stored: GameServer =
+            self.cluster.merge_patch(&ObjectPath::of::<GameServer>(&self.key), &patch).await?;
+        let subject = Subject::of(&stored);
+        self.sidecar.update(|session, now| session.receive(stored, Ledger::write_succeeded, now));
+        for Note { is_warning, reason, message } in notes {
+            let record = if is_warning { Events::warning } else { Events::routine };
+            record(&self.events, subject.clone(), reason, &message);
+        }
+        Ok(())
+    }
+
+    /// Gets the version that a write conflicted with, which settles that write.
+    async fn catch_up(&self) -> Result<(), ApiError> {
+        let is_settled = |session: &Session| !session.ledger.has_write_out();
+        if timeout(WATCH_PATIENCE, self.sidecar.until(is_settled)).await.is_ok() {
+            return Ok(());
+        }
+        self.watch.restart();
+        let current = self.cluster.list(&collection(&self.key)).await?.pop();
+        let current = current.ok_or_else(|| ApiError::NotFound(format!("{} is gone", self.key)))?;
+        self.sidecar.update(|session, now| {
+            if !is_settled(session) {
+                session.receive(current, Ledger::adopt, now);
+            }
+        });
+        Ok(())
+    }
+
+    /// Returns whether the change that the API server will not have has been found and dropped.
+    fn give_up_if_at_fault(&self, error: &ApiError) -> bool {
+        let (dropped, subject) = self
+            .sidecar
+            .update(|session, _| (session.ledger.write_refused(), Subject::of(session.ledger.stored())));
+        if let Some(change) = &dropped {
+            let change = format!("{:.300}", format!("{change:?}"));
+            error!(server = %self.key, %error, change, "gave up one of the game's changes");
+            self.events.warning(
+                subject,
+                "ChangeRefused",
+                &format!("Gave up one of the game's changes: {error}"),
+            );
+        }
+        dropped.is_some()
+    }
+}
+
+/// Hands what the watch sees to the sidecar, which it makes from the first object.
+struct Follower {
+    key: ObjectKey,
+    gates: Gates,
+    sidecar: watch::Sender<Option<Sidecar>>,
+    /// The watch's own latest version.
+    version: Option<u64>,
+}
+
+impl Follower {
+    fn follow(&mut self, change: Change<GameServer>) {
+        let object = match change {
+            Change::Listed(mut objects) => objects.pop(),
+            Change::Applied(object) => Some(object),
+            Change::Deleted(_) => None,
+        };
+        let sidecar = self.sidecar.borrow().clone();
+        let Some(object) = object else {
+            match sidecar {
+                Some(sidecar) => sidecar.update(|session, _| session.is_gone = true),
+                None => warn!(server = %self.key, "there is no such GameServer; waiting for it"),
+            }
+            return;
+        };
+        // A watch goes backwards only when etcd has been restored, and then the older version is the truth.
+        let version = ledger::version(&object);
+        let take_in = if version < self.version { Ledger::adopt } else { Ledger::observe };
+        self.version = version;
+        match sidecar {
+            Some(sidecar) => sidecar.update(|session, now| {
+                session.is_gone = false;
+                session.receive(object, take_in, now);
+            }),
+            None => drop(self.sidecar.send_replace(Some(Sidecar::new(object, Home::Cluster, self.gates)))),
+        }
+    }
+}
