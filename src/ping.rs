@@ -1,1 +1,46 @@
-//! The latency endpoint.
+//! The latency service: game clients time its HTTP reply or UDP echo to choose a region.
+
+mod limit;
+
+use std::io;
+
+use bytes::Bytes;
+use http::{Response, StatusCode};
+use opentelemetry::{KeyValue, metrics::Meter};
+use tokio::{net::UdpSocket, time::Instant};
+
+pub use self::limit::Rate;
+use self::limit::{Limiter, Verdict};
+use crate::server::{Body, respond};
+
+/// The rest of a longer datagram is not echoed.
+const MAX_ECHO: usize = 1024;
+
+/// `/live` can always say yes, because the process ends if the echo does.
+pub fn answer(path: &str, text: &Bytes) -> Response<Body> {
+    let text = if path == "/live" { Bytes::from_static(b"ok") } else { text.clone() };
+    respond(StatusCode::OK, "text/plain; charset=utf-8", text)
+}
+
+/// Sends each datagram back, until the socket fails.
+pub async fn echo(socket: UdpSocket, rate: Rate, meter: &Meter) -> io::Error {
+    let datagrams = meter
+        .u64_counter("usher_ping_datagrams_total")
+        .with_description("UDP datagrams received, by what became of them")
+        .build();
+    let mut limiter = Limiter::new(rate, Instant::now().into_std());
+    let mut buffer = [0; MAX_ECHO];
+    loop {
+        let (length, sender) = match socket.recv_from(&mut buffer).await {
+            Ok(received) => received,
+            Err(error) => return error,
+        };
+        let outcome = match limiter.admit(sender.ip(), Instant::now().into_std()) {
+            Verdict::Admitted if socket.send_to(&buffer[..length], sender).await.is_ok() => "echoed",
+            Verdict::Admitted => "unsendable",
+            Verdict::TooFast => "rate_limited",
+            Verdict::TooManySenders => "too_many_senders",
+        };
+        datagrams.add(1, &[KeyValue::new("outcome", outcome)]);
+    }
+}
