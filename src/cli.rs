@@ -5,9 +5,12 @@
 mod certs;
 mod crds;
 mod dev;
+mod example_game;
 mod invocation;
 mod output;
+mod ping;
 mod runtime;
+mod sdk_server;
 mod serve;
 
 use std::process::{ExitCode, Termination};
@@ -24,6 +27,12 @@ enum Command {
     Certs(certs::Args),
     /// Print the CustomResourceDefinitions as YAML, for `kubectl apply -f -`.
     Crds(crds::Args),
+    /// Run the sidecar that a game's SDK talks to, or with --local a stand-in that needs no cluster.
+    SdkServer(Box<sdk_server::Args>),
+    /// Answer HTTP and UDP, so that game clients can measure their latency to this cluster.
+    Ping(ping::Args),
+    /// Run a small UDP game server, for trying usher.
+    ExampleGame(example_game::Args),
 }
 
 /// Runs the command that the process's arguments and environment ask for.
@@ -38,6 +47,9 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Serve(args) => serve::run(*args).map(Termination::report),
         Command::Dev(args) => dev::run(args).map(Termination::report),
         Command::Certs(args) => certs::run(args).map(Termination::report),
+        Command::SdkServer(args) => sdk_server::run(&args).map(Termination::report),
+        Command::Ping(args) => ping::run(args).map(Termination::report),
+        Command::ExampleGame(args) => example_game::run(&args).map(Termination::report),
         Command::Crds(args) => crds::run(&args).map(Termination::report),
     }
 }

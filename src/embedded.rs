@@ -8,6 +8,7 @@ mod api;
 mod defaults;
 mod kind;
 mod objects;
+pub mod processes;
 mod refusal;
 mod rules;
 mod selector;

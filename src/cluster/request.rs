@@ -98,6 +98,17 @@ impl<'a> Turn<'a> {
         decode::<IgnoredAny>(&reply).map(drop)
     }
 
+    /// Deletes with no grace period, as the kubelet does once a Pod's processes have ended.
+    pub async fn delete_at_once(self, pod: &ObjectPath, only_if: Preconditions<'_>) -> Result<(), ApiError> {
+        let options = json!({ "gracePeriodSeconds": 0, "preconditions": only_if });
+        self.call(Method::DELETE, pod.as_str(), JSON, encode(&options)?).await.map(drop)
+    }
+
+    /// Posts to a subresource, such as a Pod's `binding`.
+    pub async fn post(self, subresource: &ObjectPath, body: &impl Serialize) -> Result<(), ApiError> {
+        self.call(Method::POST, subresource.as_str(), JSON, encode(body)?).await.map(drop)
+    }
+
     async fn call(self, method: Method, url: &str, kind: &str, body: Vec<u8>) -> Result<Bytes, ApiError> {
         let request = Request::builder().method(method).uri(url);
         let request = request.header(ACCEPT, self.accept).header(CONTENT_TYPE, kind);
