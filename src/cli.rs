@@ -2,6 +2,7 @@
 //!
 //! Each command is a module with `Args` and a synchronous `run`, which picks its own runtime.
 
+mod allocate;
 mod certs;
 mod crds;
 mod dev;
@@ -23,6 +24,8 @@ enum Command {
     Serve(Box<serve::Args>),
     /// Run three regions on this machine, with no cluster.
     Dev(dev::Args),
+    /// Ask a gateway for a game server.
+    Allocate(Box<allocate::Args>),
     /// Make a CA, and server and client certificates from it.
     Certs(certs::Args),
     /// Print the CustomResourceDefinitions as YAML, for `kubectl apply -f -`.
@@ -46,6 +49,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Serve(args) => serve::run(*args).map(Termination::report),
         Command::Dev(args) => dev::run(args).map(Termination::report),
+        Command::Allocate(args) => allocate::run(&args),
         Command::Certs(args) => certs::run(args).map(Termination::report),
         Command::SdkServer(args) => sdk_server::run(&args).map(Termination::report),
         Command::Ping(args) => ping::run(args).map(Termination::report),

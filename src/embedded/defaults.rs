@@ -66,13 +66,11 @@ pub fn apply(kind: Kind, object: &mut Value) {
 /// A default applies only where its parent exists.
 fn fill(value: &mut Value, path: &[&str], default: &str) {
     match (path, value) {
-        ([field], Value::Object(fields)) => {
-            if fields.get(*field).is_none_or(Value::is_null) {
-                fields.insert((*field).to_owned(), default.parse().unwrap_or_default());
-            }
+        ([field], Value::Object(fields)) if fields.get(*field).is_none_or(Value::is_null) => {
+            fields.insert((*field).to_owned(), default.parse().unwrap_or_default());
         }
         (["*", rest @ ..], Value::Object(members)) => {
-            members.values_mut().for_each(|v| fill(v, rest, default))
+            members.values_mut().for_each(|v| fill(v, rest, default));
         }
         (["*", rest @ ..], Value::Array(members)) => members.iter_mut().for_each(|v| fill(v, rest, default)),
         ([step, rest @ ..], Value::Object(fields)) => {

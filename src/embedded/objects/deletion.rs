@@ -32,7 +32,7 @@ impl Objects {
         match options.propagation_policy.as_deref() {
             None | Some("Background") => {}
             Some("Orphan") => {
-                self.dependents_of(uid).iter().for_each(|dependent| self.disown(dependent, uid))
+                self.dependents_of(uid).iter().for_each(|dependent| self.disown(dependent, uid));
             }
             Some("Foreground") if !is_waiting(&old) && self.dependents.contains_key(uid) => {
                 let finalizers = meta_list(&old, "finalizers").iter().cloned().chain([FOREGROUND.into()]);

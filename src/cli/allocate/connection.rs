@@ -1,0 +1,125 @@
+//! Which gateway to call, and with what credentials.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, bail};
+use http::{Uri, uri::Authority};
+use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::{
+    client::legacy::{Client, connect::HttpConnector},
+    rt::TokioExecutor,
+};
+use rustls::{ClientConfig, RootCertStore, crypto::aws_lc_rs, pki_types::ServerName};
+
+use crate::{
+    config::read_text, tls, wire::pb::allocation::allocation_service_client::AllocationServiceClient,
+};
+
+type Transport = Client<HttpsConnector<HttpConnector>, tonic::body::Body>;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Args {
+    /// The gateway. With no port, 443
+    #[arg(long, env = "USHER_ENDPOINT", value_name = "HOST:PORT", default_value = "localhost:8443")]
+    #[arg(value_parser = parse_endpoint)]
+    endpoint: Authority,
+
+    /// The CA, or the gateway's own certificate, to trust [default: the system's roots]
+    #[arg(long, env = "USHER_CACERT", value_name = "FILE")]
+    cacert: Option<PathBuf>,
+
+    /// The client certificate
+    #[arg(long, env = "USHER_CERT", value_name = "FILE", requires = "key")]
+    cert: Option<PathBuf>,
+
+    /// The client certificate's private key
+    #[arg(long, env = "USHER_KEY", value_name = "FILE", requires = "cert")]
+    key: Option<PathBuf>,
+
+    /// The name to expect in the gateway's certificate, if not the endpoint's host
+    #[arg(long, value_name = "NAME", value_parser = |name: &str| ServerName::try_from(name.to_owned()))]
+    server_name: Option<ServerName<'static>>,
+
+    /// Connect without TLS
+    #[arg(long)]
+    plaintext: bool,
+}
+
+fn parse_endpoint(text: &str) -> Result<Authority, &'static str> {
+    let text = text.trim();
+    let bare = text.strip_prefix("https://").unwrap_or(text).trim_end_matches('/');
+    match bare.parse::<Authority>() {
+        Ok(authority) if authority.port_u16().is_some() => Ok(authority),
+        Ok(authority) if authority.host() == bare => {
+            format!("{bare}:443").parse().map_err(|_| "it is too long")
+        }
+        _ => Err("expected HOST:PORT; for a gateway without TLS, add --plaintext"),
+    }
+}
+
+impl Args {
+    pub fn endpoint(&self) -> &Authority {
+        &self.endpoint
+    }
+
+    /// A gateway that wants a certificate may just hang up, which explains nothing.
+    pub fn hint(&self) -> &'static str {
+        if self.cert.is_none() && !self.plaintext { " (no --cert was given)" } else { "" }
+    }
+
+    /// Connects on its first call.
+    pub fn client(&self) -> anyhow::Result<AllocationServiceClient<Transport>> {
+        let mut connector = HttpsConnectorBuilder::new().with_tls_config(self.tls()?).https_or_http();
+        if let Some(name) = &self.server_name {
+            connector = connector.with_server_name_resolver(FixedServerNameResolver::new(name.clone()));
+        }
+        let transport =
+            Client::builder(TokioExecutor::new()).http2_only(true).build(connector.enable_http2().build());
+        let scheme = if self.plaintext { "http" } else { "https" };
+        let origin =
+            Uri::builder().scheme(scheme).authority(self.endpoint.clone()).path_and_query("/").build()?;
+        Ok(AllocationServiceClient::with_origin(transport, origin))
+    }
+
+    fn tls(&self) -> anyhow::Result<ClientConfig> {
+        if self.plaintext {
+            let unused = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into())
+                .with_safe_default_protocol_versions()?;
+            return Ok(unused.with_root_certificates(RootCertStore::empty()).with_no_client_auth());
+        }
+        let read = |path: &Option<PathBuf>| path.as_deref().map(read_text).transpose();
+        let (roots, certificate, key) = (read(&self.cacert)?, read(&self.cert)?, read(&self.key)?);
+        if let (Some(path), Some(roots)) = (&self.cacert, &roots) {
+            tls::Trust::default().add_pem(roots.as_bytes()).map_err(|error| error.in_file(path))?;
+        }
+        let roots = roots.unwrap_or_default();
+        let identity = certificate.as_deref().map(str::as_bytes).zip(key.as_deref().map(str::as_bytes));
+        match (tls::client_config(&[roots.as_bytes()], identity), &self.cert, &self.key) {
+            (Err(tls::Error::NoSystemRoots), ..) => bail!("this system has no trusted roots: pass --cacert"),
+            (Err(error), _, Some(key)) if error.is_about_key() => Err(error.in_file(key).into()),
+            (Err(error), Some(certificate), _) => Err(error.in_file(certificate).into()),
+            (config, ..) => config.context("cannot set up TLS"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn endpoints_are_read_as_people_write_them() {
+        for (text, expected) in [
+            ("localhost:8443", Some("localhost:8443")),
+            (" https://eu.example.com/ ", Some("eu.example.com:443")),
+            ("[::1]", Some("[::1]:443")),
+            ("http://localhost:80", None),
+            ("localhost:99999", None),
+            ("localhost:8443/gameserverallocation", None),
+            ("", None),
+        ] {
+            assert_eq!(parse_endpoint(text).ok().as_ref().map(Authority::as_str), expected, "{text}");
+        }
+    }
+}
