@@ -2,7 +2,7 @@
 //!
 //! [`Store`] answers the part of the Kubernetes API that usher calls, from memory. It keeps the rules that
 //! usher's safety rests on (versions, generations, finalizers, ordered watches), and refuses by name what it
-//! does not implement. It does not check objects against their schemas.
+//! does not implement. Checking objects against their [`schema`] is left to whoever wants it.
 
 mod api;
 mod defaults;
@@ -11,8 +11,11 @@ mod objects;
 pub mod processes;
 mod refusal;
 mod rules;
+pub mod schema;
 mod selector;
 mod store;
+#[cfg(test)]
+mod tests;
 
 pub use kind::Kind;
 pub use refusal::Refusal;
