@@ -33,8 +33,7 @@ const POD: &[Rule] = &[
 fn rules(kind: Kind) -> &'static [(&'static str, &'static [Rule])] {
     match kind {
         Kind::GameServer => &[("spec", GAME_SERVER), ("status", GAME_SERVER)],
-        Kind::GameServerSet => &[("spec.template.spec", GAME_SERVER), ("status", TOTALS)],
-        Kind::Fleet => &[
+        Kind::GameServerSet | Kind::Fleet => &[
             ("spec.template.spec", GAME_SERVER),
             ("spec.priorities.*", &[("order", r#""Ascending""#)]),
             ("status", TOTALS),
