@@ -43,16 +43,20 @@ impl std::error::Error for ApiError {}
 #[derive(Clone)]
 pub struct Api {
     client: kube::Client,
+    on_loopback: bool,
 }
 
 impl Api {
     /// Connects as the current context of `kubeconfig`: by HTTP/2 where it can, and never retrying.
     pub async fn connect(kubeconfig: &Path) -> Result<Self> {
         let mut config = read_kubeconfig(kubeconfig).await?;
+        let host = config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']']);
+        let on_loopback =
+            host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback());
         let direct = config.proxy_url.is_none() && config.tls_server_name.is_none();
         if !direct || config.cluster_url.scheme_str() != Some("https") {
             config.default_retry = false;
-            return Ok(Self { client: config.try_into()? });
+            return Ok(Self { client: config.try_into()?, on_loopback });
         }
         let service = ServiceBuilder::new()
             .layer(config.base_uri_layer())
@@ -61,7 +65,11 @@ impl Api {
             .map_err(tower::BoxError::from)
             .map_request(|request: http::Request<Body>| request.map(tonic::body::Body::new))
             .service(http_client(config.rustls_client_config()?, Version::HTTP_2));
-        Ok(Self { client: kube::Client::new(service, config.default_namespace) })
+        Ok(Self { client: kube::Client::new(service, config.default_namespace), on_loopback })
+    }
+
+    pub fn is_on_loopback(&self) -> bool {
+        self.on_loopback
     }
 
     /// The same connection, for typed access.

@@ -95,6 +95,10 @@ impl Process {
         self.child.lock().id()
     }
 
+    pub fn log_file(&self) -> &Path {
+        &self.log
+    }
+
     /// Everything that it has printed.
     pub fn log(&self) -> String {
         read_lossy(&self.log)

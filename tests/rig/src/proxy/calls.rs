@@ -218,7 +218,12 @@ async fn handle(request: Request<Incoming>, shared: Arc<Shared>) -> Result<Respo
     if fault == Some(Fault::LoseReply) {
         return pending().await;
     }
-    Ok(if is_watch(&call) && reply.status().is_success() {
+    // Go clients may watch in protobuf, which has no lines and is passed on untouched.
+    let is_json = reply
+        .headers()
+        .get(header::CONTENT_TYPE)
+        .is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"));
+    Ok(if is_watch(&call) && is_json && reply.status().is_success() {
         reply.map(|events| {
             Watch { call, events, epoch, faults: shared.faults.subscribe(), partial: Vec::new() }.into_body()
         })
@@ -257,11 +262,8 @@ impl Watch {
     async fn next_lines(&mut self) -> Option<Bytes> {
         let end = loop {
             self.partial.extend_from_slice(&self.events.frame().await?.ok()?.into_data().ok()?);
-            // Go clients may ask for protobuf, which has no lines.
-            match self.partial.iter().rposition(|byte| *byte == b'\n') {
-                _ if self.partial.first() != Some(&b'{') => break self.partial.len(),
-                Some(last) => break last + 1,
-                None => {}
+            if let Some(last) = self.partial.iter().rposition(|byte| *byte == b'\n') {
+                break last + 1;
             }
         };
         self.faults.wait_for(|faults| faults.on(&self.call) != Some(Fault::Hang)).await.ok()?;
