@@ -1,0 +1,139 @@
+//! `loadtest compare`: how near allocation comes to the one write that it needs.
+
+mod memory;
+mod raw;
+mod speed;
+mod stock;
+
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::value_parser;
+use rig::{ControlPlane, Tuning};
+use tokio::sync::OnceCell;
+
+use self::stock::Stock;
+use super::{
+    Common, Table, chosen,
+    gateway::{Make, USHER},
+    in_turn, size,
+};
+use crate::{Verdict, duration, terminal};
+
+const RAW: &str = "raw write";
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Row {
+    /// One caller with random pauses, with and without a key
+    Latency,
+    /// 40 callers on one replica: rate and CPU
+    Burst,
+    /// 40 callers on three replicas: rate, failures and packing
+    Replicas,
+    /// 200 callers filling counters on shared servers: plain, with keys, and forwarded
+    Counters,
+    /// What a second gateway in front adds
+    Forwarding,
+    /// Resident memory with many servers
+    Memory,
+    /// Memory while servers are allocated, deleted and replaced
+    Churn,
+}
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Args {
+    #[command(flatten)]
+    common: Common,
+    /// Run only these rows
+    #[arg(long, value_name = "ROWS", value_delimiter = ',', ignore_case = true)]
+    only: Vec<Row>,
+    /// Leave out Agones at its default settings, which takes the longest
+    #[arg(long, requires = "agones")]
+    tuned_only: bool,
+    /// Rounds of each row but the churn
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = value_parser!(u8).range(1..))]
+    rounds: u8,
+    /// Calls by the one caller
+    #[arg(long, value_name = "N", default_value_t = 100, value_parser = size)]
+    calls: usize,
+    /// Allocations in a burst, from half as many servers again
+    #[arg(long, value_name = "N", default_value_t = 1000, value_parser = size)]
+    allocations: usize,
+    /// Counter increments, on twice the servers of 100 rooms that they need
+    #[arg(long, value_name = "N", default_value_t = 4000, value_parser = size)]
+    increments: usize,
+    /// Servers for the memory and churn rows
+    #[arg(long, value_name = "N", default_value_t = 10_000, value_parser = size)]
+    servers: usize,
+    /// How long the churn lasts
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = duration::parse)]
+    churn: Duration,
+    /// Servers allocated and replaced each second of the churn
+    #[arg(long, value_name = "N", default_value_t = 40, value_parser = value_parser!(u16).range(1..))]
+    churn_rate: u16,
+    /// Start no more calls once one measurement has taken this long
+    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = duration::parse)]
+    time_limit: Duration,
+}
+
+/// What the rows share.
+struct Lab<'a> {
+    args: &'a Args,
+    plane: ControlPlane,
+    /// A cluster with no servers, so that a front door adds no watcher to the one under load.
+    front: OnceCell<ControlPlane>,
+    stock: Stock,
+    makes: Vec<Make>,
+    table: Table,
+}
+
+pub async fn run(args: Args) -> Result<Verdict> {
+    let (usher, agones) = args.common.prepare(&["allocator"])?;
+    let mut makes = vec![Make::Usher];
+    for tuned in [false, true].into_iter().filter(|tuned| *tuned || !args.tuned_only) {
+        makes.extend(agones.clone().map(|programs| Make::Agones { programs, tuned }));
+    }
+    terminal::note("Starting etcd and kube-apiserver.");
+    let plane = ControlPlane::real(&usher, Tuning::Stock).await?;
+    let table = Table::new(std::iter::once(RAW).chain(makes.iter().map(Make::name)).collect(), USHER);
+    let stock = Stock::new(plane.namespace_named("games").await?);
+    let mut lab = Lab { args: &args, plane, front: OnceCell::new(), stock, makes, table };
+
+    let outcome = async {
+        for row in chosen(&args.only) {
+            for round in 0..if row == Row::Churn { 1 } else { args.rounds } {
+                lab.measure(row, round).await?;
+            }
+        }
+        Ok(())
+    };
+    let outcome = outcome.await;
+    args.common.finish(&lab.table, outcome)
+}
+
+impl Lab<'_> {
+    /// Runs one subject at a time, since an idle gateway's watch would tax the others' writes.
+    async fn measure(&mut self, row: Row, round: u8) -> Result<()> {
+        if row == Row::Churn {
+            return self.churn().await;
+        }
+        let subjects: Vec<_> = std::iter::once(None).chain(self.makes.iter().cloned().map(Some)).collect();
+        for subject in in_turn(&subjects, round) {
+            match (row, &subject) {
+                (Row::Latency, None) => self.raw_latency().await?,
+                (Row::Latency, Some(make)) => self.latency(make).await?,
+                (Row::Burst, None) => self.raw_rate(&[speed::BURST_RATE]).await?,
+                (Row::Burst, Some(make)) => self.burst(make).await?,
+                (Row::Replicas, None) => self.raw_rate(&[speed::REPLICAS_RATE]).await?,
+                (Row::Replicas, Some(make)) => self.replicas(make).await?,
+                (Row::Counters, None) => self.raw_rate(&speed::COUNTER_RATES).await?,
+                (Row::Counters, Some(make)) => self.counters(make).await?,
+                (Row::Forwarding, Some(make)) => self.forwarding(make).await?,
+                (Row::Memory, Some(make)) => self.memory(make).await?,
+                (Row::Forwarding | Row::Memory, None) | (Row::Churn, _) => {}
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,70 @@
+//! The servers that the comparison allocates. They are made once, and put back to Ready between subjects.
+
+use anyhow::Result;
+use futures::{StreamExt, TryStreamExt, stream};
+use rig::{Kind, Namespace, Value, fixtures, json};
+
+/// Servers that hold one match each.
+pub const ARENA: &str = "arena";
+/// Servers that hold [`ROOMS`] matches each, in the counter `rooms`.
+pub const LOBBY: &str = "lobby";
+pub const ROOMS: usize = 100;
+
+pub struct Stock {
+    pub ns: Namespace,
+}
+
+impl Stock {
+    pub fn new(ns: Namespace) -> Self {
+        Self { ns }
+    }
+
+    /// Server `index` of `fleet`, owned by a set as a Fleet's servers are.
+    pub fn server(fleet: &str, index: usize) -> Value {
+        let mut server = fixtures::fleet_server(fleet, index);
+        server["metadata"]["ownerReferences"] = json!([{
+            "apiVersion": "agones.dev/v1", "kind": "GameServerSet", "name": format!("{fleet}-x7k2p"),
+            "uid": "0b6f3c1e-58a4-4d2b-9f67-3e1c7a90d5b2", "controller": true, "blockOwnerDeletion": true,
+        }]);
+        if fleet == LOBBY {
+            for part in ["spec", "status"] {
+                server[part]["counters"] = json!({"rooms": {"count": 0, "capacity": ROOMS}});
+            }
+        }
+        server
+    }
+
+    pub async fn list(&self, fleet: &str) -> Result<Vec<Value>> {
+        let collection = Kind::GAME_SERVER.collection(Some(self.ns.name()));
+        self.ns.api().list(&format!("{collection}?labelSelector=agones.dev/fleet%3D{fleet}")).await
+    }
+
+    /// Leaves `fleet` with at least `count` servers, all Ready and as new, and returns them.
+    pub async fn ready(&self, fleet: &str, count: usize) -> Result<Vec<Value>> {
+        let reset = |server: Value| async move {
+            if server["status"]["state"] == "Ready" {
+                return Ok(server);
+            }
+            let name = server["metadata"]["name"].as_str().unwrap_or_default();
+            self.ns.patch(Kind::GAME_SERVER, name, &as_new(fleet, &server)).await
+        };
+        let mut servers: Vec<_> =
+            stream::iter(self.list(fleet).await?).map(reset).buffered(32).try_collect().await?;
+        let missing = (servers.len()..count).map(|index| Self::server(fleet, index)).collect();
+        servers.extend(self.ns.create_all(missing).await?);
+        Ok(servers)
+    }
+}
+
+/// The patch that removes every trace of allocation from `server`.
+fn as_new(fleet: &str, server: &Value) -> Value {
+    let new = Stock::server(fleet, 0);
+    let mut patch = json!({"status": {"state": "Ready", "counters": new["status"]["counters"]}});
+    for part in ["labels", "annotations"] {
+        let keys = server["metadata"][part].as_object().into_iter().flatten().map(|(key, _)| key);
+        for added in keys.filter(|key| new["metadata"][part].get(key).is_none()) {
+            patch["metadata"][part][added] = Value::Null;
+        }
+    }
+    patch
+}

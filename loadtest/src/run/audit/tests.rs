@@ -1,0 +1,95 @@
+use rig::{Value, fixtures::merged, json};
+
+use super::*;
+
+const EXCLUSIVE: usize = 0;
+const ONE_ROOM: usize = 1;
+
+fn requests() -> [Request; 2] {
+    let one_room = json!({
+        "gameServerSelectors": [{"gameServerState": "ALLOCATED"}, {}],
+        "counters": {"rooms": {"action": "Increment", "amount": 1}},
+    });
+    [Request::new(&json!({})), Request::new(&one_room)]
+}
+
+fn server(name: &str, state: &str, run: Option<&str>, rooms: i64) -> Value {
+    let labels = run.map(|run| json!({RUN_LABEL: run}));
+    json!({
+        "metadata": {"name": name, "uid": name, "resourceVersion": "9", "labels": labels},
+        "status": {"state": state, "counters": {"rooms": {"count": rooms, "capacity": 10}}},
+    })
+}
+
+fn parse<const N: usize>(objects: [Value; N]) -> [Server; N] {
+    objects.map(|object| Server::deserialize(object).expect("a server"))
+}
+
+fn answers<const N: usize>(given: [(&str, usize); N]) -> [Answer; N] {
+    given.map(|(server, request)| Answer { server: server.into(), request, ..Answer::default() })
+}
+
+#[test]
+fn each_kind_of_fault_is_found_and_nothing_else() {
+    let requests = requests();
+    let answers = answers([
+        ("fine", EXCLUSIVE),
+        ("twice", EXCLUSIVE),
+        ("twice", EXCLUSIVE),
+        ("shared", ONE_ROOM),
+        ("shared", ONE_ROOM),
+        ("short", ONE_ROOM),
+        ("unwritten", EXCLUSIVE),
+        ("ended", EXCLUSIVE),
+    ]);
+    let before = parse([server("shared", "Allocated", None, 3)]);
+    let after = parse([
+        server("fine", "Allocated", Some("run"), 0),
+        server("twice", "Allocated", Some("run"), 0),
+        server("shared", "Allocated", Some("run"), 5),
+        server("short", "Allocated", Some("run"), 0),
+        server("unwritten", "Ready", None, 0),
+        server("stray", "Allocated", Some("run"), 0),
+        server("revoked", "Shutdown", Some("run"), 0),
+        server("theirs", "Allocated", Some("another run"), 0),
+    ]);
+
+    let found = Claims::new("run", &requests, &answers.each_ref(), &before).compare(&after);
+
+    let one = |name: &str| vec![name.to_owned()];
+    let expected = Findings {
+        duplicates: one("twice"),
+        leaked: one("stray"),
+        unrecorded: one("unwritten"),
+        miscounted: one("short"),
+        gone: one("ended"),
+    };
+    assert_eq!(found, expected);
+}
+
+#[test]
+fn giving_back_never_ends_a_match_that_is_not_the_runs_own() {
+    let requests = requests();
+    let answers =
+        answers([("ours", ONE_ROOM), ("busy", ONE_ROOM), ("joined", ONE_ROOM), ("played", ONE_ROOM)]);
+    let before = parse([server("ours", "Ready", None, 0), server("busy", "Allocated", None, 3)]);
+    let claims = Claims::new("run", &requests, &answers.each_ref(), &before);
+    let [ours, busy, joined, played] = parse([
+        server("ours", "Allocated", Some("run"), 1),
+        server("busy", "Allocated", Some("run"), 4),
+        server("joined", "Allocated", Some("run"), 2),
+        merged(server("played", "Allocated", Some("run"), 1), &json!({"status": {"players": {"count": 1}}})),
+    ])
+    .map(|server| claims.give_back(&server, GiveBack::Shutdown));
+
+    let ours = ours.expect("only this run used it");
+    assert_eq!(
+        (&ours["status"]["state"], &ours["metadata"]["resourceVersion"]),
+        (&json!("Shutdown"), &json!("9"))
+    );
+    assert_eq!(
+        busy.expect("our room is freed")["status"],
+        json!({"counters": {"rooms": {"count": 3, "capacity": 10}}})
+    );
+    assert_eq!((joined, played), (None, None));
+}
