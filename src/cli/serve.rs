@@ -124,7 +124,8 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     outcome.and(drained)
 }
 
-async fn start(args: &Args, context: &Context) -> anyhow::Result<()> {
+/// Starts the roles that `args` names.
+pub async fn start(args: &Args, context: &Context) -> anyhow::Result<()> {
     // Every role checks its settings before any role binds a port.
 
     context.serve_admin(args.admin_listen).await.context("--admin-listen")?;

@@ -2,6 +2,7 @@
 
 use std::{
     any::Any,
+    collections::BTreeMap,
     io,
     net::SocketAddr,
     panic::AssertUnwindSafe,
@@ -56,6 +57,7 @@ struct Owner {
     /// These last until the end.
     background: Mutex<JoinSet<()>>,
     kept: Mutex<Vec<Box<dyn Any + Send>>>,
+    addresses: Mutex<BTreeMap<&'static str, SocketAddr>>,
     failure: Mutex<Option<anyhow::Error>>,
     has_failed: CancellationToken,
 }
@@ -111,7 +113,7 @@ impl Context {
         H: Fn(Request<Incoming>) -> F + Clone + Send + Sync + 'static,
         F: Future<Output = Response<Body>> + Send + 'static,
     {
-        let listener = Listener::bind(address).await?.announce(name);
+        let listener = self.bind(name, address).await?;
         let address = listener.address();
         if let Some(tls) = tls.clone() {
             self.meter
@@ -126,11 +128,22 @@ impl Context {
 
     /// Serves the probes. They outlast the drain, or a failed liveness probe would cut it short.
     pub async fn serve_admin(&self, address: SocketAddr) -> io::Result<SocketAddr> {
-        let listener = Listener::bind(address).await?.announce("admin");
+        let listener = self.bind("admin", address).await?;
         let (address, admin) = (listener.address(), self.admin.clone());
         let handler = move |request| std::future::ready(admin.answer(&request));
         self.owner.background.lock().spawn(listener.serve(None, handler, CancellationToken::new()));
         Ok(address)
+    }
+
+    async fn bind(&self, name: &'static str, address: SocketAddr) -> io::Result<Listener> {
+        let listener = Listener::bind(address).await?.announce(name);
+        self.owner.addresses.lock().insert(name, listener.address());
+        Ok(listener)
+    }
+
+    /// Where the listener of this name was bound.
+    pub fn address_of(&self, name: &str) -> Option<SocketAddr> {
+        self.owner.addresses.lock().get(name).copied()
     }
 
     /// Asks for the process to drain and exit with `error`. The first error wins.
