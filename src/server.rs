@@ -148,3 +148,6 @@ fn take_backlog(socket: TcpListener) -> Vec<(TcpStream, SocketAddr)> {
     };
     std::iter::from_fn(accept).take(BACKLOG as usize).collect()
 }
+
+#[cfg(test)]
+mod tests;

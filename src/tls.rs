@@ -17,7 +17,7 @@ use std::{
 };
 
 pub use authority::{Authority, Issued};
-pub use client::client_config;
+pub use client::{client_config, distrustful_client_config};
 use rustls::crypto::CryptoProvider;
 pub use server::{Admission, Clients, ServerTls};
 pub use trust::{Trust, common_name};
@@ -66,3 +66,6 @@ impl Error {
 /// Named explicitly, so that the library works whatever provider its host program installed.
 static PROVIDER: LazyLock<Arc<CryptoProvider>> =
     LazyLock::new(|| Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
+
+#[cfg(test)]
+mod tests;

@@ -28,6 +28,15 @@ pub fn client_config(roots_pem: &[&[u8]], identity: Option<(&[u8], &[u8])>) -> R
     if trust.is_empty() {
         return Err(Error::NoSystemRoots);
     }
+    config(trust, identity)
+}
+
+/// Trusts no server, for a client that needs TLS settings but is meant for plain HTTP.
+pub fn distrustful_client_config() -> Result<ClientConfig, Error> {
+    config(Arc::default(), None)
+}
+
+fn config(trust: Arc<Trust>, identity: Option<(&[u8], &[u8])>) -> Result<ClientConfig, Error> {
     let builder = ClientConfig::builder_with_provider(PROVIDER.clone())
         .with_safe_default_protocol_versions()?
         .dangerous()
