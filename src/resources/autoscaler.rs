@@ -1,12 +1,18 @@
 //! The FleetAutoscaler. Times, durations and certificates stay text here, so that a bad one is refused by
 //! validation, with its path.
 
+mod endpoint;
+mod settings;
+mod timetable;
+
 use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::core::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
+pub use self::settings::*;
+pub use self::timetable::Timetable;
 use super::IntOrString;
 use super::json::{is_empty, or_empty, or_unset};
 use super::kind::kind;

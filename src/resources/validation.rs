@@ -3,6 +3,7 @@
 //! Every broken rule is reported, in the order that Agones reports them. A message is complete, in the form of
 //! Kubernetes' own, and where Agones' clients match its text, the text is Agones'.
 
+mod autoscaler;
 mod spec;
 #[cfg(test)]
 mod tests;
