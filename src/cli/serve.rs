@@ -1,6 +1,7 @@
 //! `usher serve`: any of the three roles in one process, with the settings that they share.
 
 pub mod context;
+mod extensions;
 
 use std::{net::SocketAddr, num::NonZeroU32, path::PathBuf, time::Duration};
 
@@ -74,6 +75,9 @@ pub struct Args {
 
     #[command(flatten)]
     unused: Unused,
+
+    #[command(flatten, next_help_heading = "Extensions")]
+    extensions: extensions::Args,
 }
 
 /// Agones' flags that change nothing here. They are taken so that its manifests work unchanged.
@@ -127,10 +131,14 @@ async fn serve(args: Args) -> anyhow::Result<()> {
 /// Starts the roles that `args` names.
 pub async fn start(args: &Args, context: &Context) -> anyhow::Result<()> {
     // Every role checks its settings before any role binds a port.
+    let extensions = args.has(Role::Extensions).then(|| args.extensions.check()).transpose()?;
 
     context.serve_admin(args.admin_listen).await.context("--admin-listen")?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), roles = ?args.roles, "starting");
 
+    if let Some(extensions) = extensions {
+        extensions.start(context).await?;
+    }
     context.started();
     Ok(())
 }
