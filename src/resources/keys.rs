@@ -36,3 +36,6 @@ pub const AUTOSCALER_SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/saf
 pub const FINALIZER: &str = "agones.dev/controller";
 /// The same finalizer as older Agones releases spell it. It is removed, never added.
 pub const LEGACY_FINALIZER: &str = "agones.dev";
+
+/// The name of the SDK sidecar's container.
+pub const SIDECAR_CONTAINER: &str = "agones-gameserver-sidecar";

@@ -1,0 +1,264 @@
+//! What the controllers know of the cluster, and which of them each change wakes.
+//!
+//! A standby fills it too, so that it can take over at once. One lock covers it all, and is never held across a
+//! call to the API server.
+
+mod kinds;
+mod store;
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use k8s_openapi::api::core::v1 as core;
+pub use kinds::{fleet_of, uid};
+use opentelemetry::metrics::Meter;
+use parking_lot::{Mutex, MutexGuard};
+use serde::de::DeserializeOwned;
+use smol_str::SmolStr;
+use store::Delta;
+pub use store::{PATIENCE, Record, Store};
+use tokio::time::Instant;
+
+use super::{
+    Settings,
+    backoff::Backoff,
+    metrics::Transitions,
+    ports::Pool,
+    queue::Queue,
+    records::{Node, Pod, Server},
+    scale_down::{self, NodeLoad},
+};
+use crate::{
+    cluster::{Change, Cluster, Collection, ObjectKey, Watch},
+    resources::{Fleet, GameServer, GameServerSet, State, keys},
+};
+
+/// A set's pass reads every member, so a larger set gathers changes for longer. That keeps the cost of a change
+/// the same at any size.
+const GATHER: Duration = Duration::from_millis(10);
+const GATHER_PER_MEMBER: Duration = Duration::from_micros(40);
+
+pub struct Cache {
+    world: Mutex<World>,
+    pub server_queue: Queue,
+    pub set_queue: Queue,
+    pub fleet_queue: Queue,
+}
+
+pub struct World {
+    pub servers: Store<Server>,
+    pub pods: Store<Pod>,
+    pub nodes: Store<Node>,
+    pub sets: Store<GameServerSet>,
+    pub fleets: Store<Fleet>,
+    pub ports: Pool,
+    pub node_load: NodeLoad,
+    /// Whether this process is the one that writes, and so the one that counts and reports.
+    pub leading: bool,
+    pub transitions: Transitions,
+    /// By the UID of a set or Fleet, for as long as it exists.
+    notes: HashMap<SmolStr, Notes>,
+}
+
+/// What the controllers remember about a set or Fleet between passes.
+#[derive(Default)]
+pub struct Notes {
+    pub status_written: Option<Instant>,
+    /// Of a set: how its new servers have been failing.
+    pub backoff: Backoff,
+    /// Of a set: a webhook of Agones' has refused a server that came with its ports.
+    pub leave_ports_open: bool,
+    /// Of a Fleet: allocations that its status does not count yet.
+    pub allocations: i64,
+}
+
+impl Cache {
+    pub fn new(settings: &Settings, meter: &Meter) -> Arc<Self> {
+        let world = World {
+            servers: Store::default(),
+            pods: Store::default(),
+            nodes: Store::default(),
+            sets: Store::default(),
+            fleets: Store::default(),
+            ports: Pool::new(&settings.port_ranges),
+            node_load: NodeLoad::new(),
+            leading: false,
+            transitions: Transitions::new(meter),
+            notes: HashMap::new(),
+        };
+        Arc::new(Self {
+            world: Mutex::new(world),
+            server_queue: Queue::new("agones.dev.GameServerController", meter),
+            set_queue: Queue::new("agones.dev.GameServerSetController", meter),
+            fleet_queue: Queue::new("agones.dev.FleetController", meter),
+        })
+    }
+
+    /// Keeps the cache filled until the watches are dropped.
+    pub fn watch(self: &Arc<Self>, cluster: &Cluster) -> Vec<Watch> {
+        let game_pods = format!("{}={}", keys::ROLE, keys::GAME_SERVER_ROLE);
+        vec![
+            self.feed(cluster, Collection::of::<GameServer>(), |w| &mut w.servers, Self::server_changed),
+            self.feed(
+                cluster,
+                Collection::of::<core::Pod>().labelled(&game_pods),
+                |w| &mut w.pods,
+                Self::pod_changed,
+            ),
+            self.feed(cluster, Collection::of::<core::Node>(), |w| &mut w.nodes, Self::node_changed),
+            self.feed(cluster, Collection::of::<GameServerSet>(), |w| &mut w.sets, Self::set_changed),
+            self.feed(cluster, Collection::of::<Fleet>(), |w| &mut w.fleets, Self::fleet_changed),
+        ]
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, World> {
+        self.world.lock()
+    }
+
+    fn feed<T: Record + DeserializeOwned + Send + 'static>(
+        self: &Arc<Self>,
+        cluster: &Cluster,
+        collection: Collection,
+        store: fn(&mut World) -> &mut Store<T>,
+        changed: fn(&Self, &mut World, Delta<T>),
+    ) -> Watch {
+        let cache = self.clone();
+        cluster.watch(collection, move |change: Change<T>| {
+            let mut world = cache.lock();
+            for delta in store(&mut world).apply(change) {
+                changed(&cache, &mut world, delta);
+            }
+        })
+    }
+
+    fn server_changed(&self, world: &mut World, (old, new): Delta<Server>) {
+        world.count_load(old.as_deref(), -1);
+        world.count_load(new.as_deref(), 1);
+        match (&old, &new) {
+            (Some(old), Some(new)) if old.uid == new.uid && old.state != new.state => {
+                world.note_transition(old, new)
+            }
+            (Some(old), None) => {
+                world.ports.hold(&old.key, &[]);
+                world.pods.stop_expecting(&old.key);
+            }
+            _ => {}
+        }
+        if let Some(server) = &new {
+            // Until its ports are stored, it holds those that a write in flight has been given.
+            if !matches!(server.state, State::New | State::PortAllocation) {
+                world.ports.hold(&server.key, &server.host_ports);
+            }
+            self.server_queue.add(&server.key);
+        }
+        for server in old.iter().chain(&new) {
+            let Some(set) = &server.set else { continue };
+            let sibling =
+                |name: &SmolStr| ObjectKey { namespace: server.key.namespace.clone(), name: name.clone() };
+            let members = u32::try_from(world.servers.count_owned_by(&set.uid)).unwrap_or(u32::MAX);
+            self.set_queue.add_after(&sibling(&set.name), GATHER + GATHER_PER_MEMBER * members);
+            if members == 0 && !server.fleet.is_empty() {
+                self.fleet_queue.add(&sibling(&server.fleet));
+            }
+        }
+    }
+
+    fn pod_changed(&self, _: &mut World, (old, new): Delta<Pod>) {
+        if let Some(pod) = new.or(old) {
+            self.server_queue.add(&pod.key);
+        }
+    }
+
+    fn node_changed(&self, world: &mut World, (old, new): Delta<Node>) {
+        let Some(node) = new.filter(|new| old.is_none_or(|old| old.addresses != new.addresses)) else {
+            return;
+        };
+        if world.leading {
+            let on_it = world.pods.all().filter(|pod| pod.node == node.key.name);
+            on_it.for_each(|pod| self.server_queue.add(&pod.key));
+        }
+    }
+
+    fn set_changed(&self, world: &mut World, (old, new): Delta<GameServerSet>) {
+        world.keep_notes(
+            old.as_ref().map(|set| uid(&set.metadata)),
+            new.as_ref().map(|set| uid(&set.metadata)),
+        );
+        for set in old.iter().chain(&new) {
+            self.set_queue.add(&set.key());
+            if let Some((fleet, _)) = fleet_of(set) {
+                self.fleet_queue.add(&fleet);
+            }
+        }
+    }
+
+    fn fleet_changed(&self, world: &mut World, (old, new): Delta<Fleet>) {
+        world.keep_notes(old.as_ref().map(|f| uid(&f.metadata)), new.as_ref().map(|f| uid(&f.metadata)));
+        match (old, new) {
+            (_, Some(fleet)) => self.fleet_queue.add(&fleet.key()),
+            (Some(fleet), None) => world.transitions.forget(&fleet.key()),
+            (None, None) => {}
+        }
+    }
+}
+
+impl World {
+    /// `None` once the set or Fleet is gone.
+    pub fn notes(&mut self, uid: &str) -> Option<&mut Notes> {
+        self.notes.get_mut(uid)
+    }
+
+    /// The servers that `set` answers for, those that are leaving included.
+    pub fn members(&self, set: &GameServerSet) -> impl Iterator<Item = &Arc<Server>> {
+        self.servers.owned_by(uid(&set.metadata)).filter(|server| server.is_member)
+    }
+
+    /// The servers of `fleet` that count towards its status and are not in use, in the order that scaling down
+    /// would remove them.
+    pub fn removable(&self, fleet: &Fleet) -> Vec<Arc<Server>> {
+        let members = self.sets.owned_by(uid(&fleet.metadata)).flat_map(|set| self.members(set));
+        let mut servers: Vec<_> =
+            members.filter(|s| !s.is_leaving() && !s.state.is_in_use()).cloned().collect();
+        let scheduling = fleet.spec.scheduling.unwrap_or_default();
+        scale_down::sort(&mut servers, scheduling, &fleet.spec.priorities, &self.node_load);
+        servers
+    }
+
+    /// Gives back the ports that were assigned for a write that was not stored.
+    pub fn release_unstored_ports(&mut self, key: &ObjectKey) {
+        self.ports.hold(key, self.servers.get(key).map_or(&[], |server| &server.host_ports));
+    }
+
+    fn keep_notes(&mut self, old: Option<&str>, new: Option<&str>) {
+        if old != new {
+            old.and_then(|uid| self.notes.remove(uid));
+            self.notes.extend(new.map(|uid| (uid.into(), Notes::default())));
+        }
+    }
+
+    fn count_load(&mut self, server: Option<&Server>, change: i32) {
+        let Some(server) = server.filter(|s| matches!(s.state, State::Ready | State::Allocated)) else {
+            return;
+        };
+        let load = self.node_load.entry(server.node.clone()).or_default();
+        *load = load.saturating_add_signed(change);
+        if *load == 0 {
+            self.node_load.remove(&server.node);
+        }
+    }
+
+    fn note_transition(&mut self, old: &Server, new: &Server) {
+        if !self.leading {
+            return;
+        }
+        self.transitions.record(old, new);
+        if let Some(notes) = new.set.as_ref().and_then(|set| self.notes.get_mut(&set.uid)) {
+            notes.backoff.observe(old, new);
+        }
+        if new.state == State::Allocated
+            && let Some(fleet) = self.fleets.get(&ObjectKey::new(&new.key.namespace, &new.fleet))
+            && let Some(notes) = self.notes.get_mut(uid(&fleet.metadata))
+        {
+            notes.allocations += 1;
+        }
+    }
+}
