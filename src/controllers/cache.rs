@@ -9,10 +9,10 @@ mod store;
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use k8s_openapi::api::core::v1 as core;
-pub use kinds::{fleet_of, uid};
+pub use kinds::{Kind, fleet_of};
 use opentelemetry::metrics::Meter;
 use parking_lot::{Mutex, MutexGuard};
-use serde::de::DeserializeOwned;
+
 use smol_str::SmolStr;
 use store::Delta;
 pub use store::{PATIENCE, Record, Store};
@@ -36,6 +36,7 @@ use crate::{
 /// the same at any size.
 const GATHER: Duration = Duration::from_millis(10);
 const GATHER_PER_MEMBER: Duration = Duration::from_micros(40);
+const FLEET_GATHER: Duration = Duration::from_secs(1);
 
 pub struct Cache {
     world: Mutex<World>,
@@ -97,16 +98,11 @@ impl Cache {
     pub fn watch(self: &Arc<Self>, cluster: &Cluster) -> Vec<Watch> {
         let game_pods = format!("{}={}", keys::ROLE, keys::GAME_SERVER_ROLE);
         vec![
-            self.feed(cluster, Collection::of::<GameServer>(), |w| &mut w.servers, Self::server_changed),
-            self.feed(
-                cluster,
-                Collection::of::<core::Pod>().labelled(&game_pods),
-                |w| &mut w.pods,
-                Self::pod_changed,
-            ),
-            self.feed(cluster, Collection::of::<core::Node>(), |w| &mut w.nodes, Self::node_changed),
-            self.feed(cluster, Collection::of::<GameServerSet>(), |w| &mut w.sets, Self::set_changed),
-            self.feed(cluster, Collection::of::<Fleet>(), |w| &mut w.fleets, Self::fleet_changed),
+            self.feed(cluster, Collection::of::<GameServer>(), Self::server_changed),
+            self.feed(cluster, Collection::of::<core::Pod>().labelled(&game_pods), Self::pod_changed),
+            self.feed(cluster, Collection::of::<core::Node>(), Self::node_changed),
+            self.feed(cluster, Collection::of::<GameServerSet>(), Self::set_changed),
+            self.feed(cluster, Collection::of::<Fleet>(), Self::fleet_changed),
         ]
     }
 
@@ -114,17 +110,17 @@ impl Cache {
         self.world.lock()
     }
 
-    fn feed<T: Record + DeserializeOwned + Send + 'static>(
+    fn feed<T: Kind>(
         self: &Arc<Self>,
         cluster: &Cluster,
         collection: Collection,
-        store: fn(&mut World) -> &mut Store<T>,
+
         changed: fn(&Self, &mut World, Delta<T>),
     ) -> Watch {
         let cache = self.clone();
         cluster.watch(collection, move |change: Change<T>| {
             let mut world = cache.lock();
-            for delta in store(&mut world).apply(change) {
+            for delta in T::store(&mut world).apply(change) {
                 changed(&cache, &mut world, delta);
             }
         })
@@ -150,14 +146,17 @@ impl Cache {
             }
             self.server_queue.add(&server.key);
         }
+        let changed_state = old.as_ref().map(|s| s.state) != new.as_ref().map(|s| s.state);
         for server in old.iter().chain(&new) {
             let Some(set) = &server.set else { continue };
             let sibling =
                 |name: &SmolStr| ObjectKey { namespace: server.key.namespace.clone(), name: name.clone() };
             let members = u32::try_from(world.servers.count_owned_by(&set.uid)).unwrap_or(u32::MAX);
             self.set_queue.add_after(&sibling(&set.name), GATHER + GATHER_PER_MEMBER * members);
-            if members == 0 && !server.fleet.is_empty() {
-                self.fleet_queue.add(&sibling(&server.fleet));
+            // A Fleet hears of the rest through its sets' statuses, which these two need not change.
+            let was_allocated = server.state == State::Allocated && changed_state;
+            if (members == 0 || was_allocated) && !server.fleet.is_empty() {
+                self.fleet_queue.add_after(&sibling(&server.fleet), FLEET_GATHER);
             }
         }
     }
@@ -179,10 +178,7 @@ impl Cache {
     }
 
     fn set_changed(&self, world: &mut World, (old, new): Delta<GameServerSet>) {
-        world.keep_notes(
-            old.as_ref().map(|set| uid(&set.metadata)),
-            new.as_ref().map(|set| uid(&set.metadata)),
-        );
+        world.keep_notes(old.as_deref().map(Kind::uid), new.as_deref().map(Kind::uid));
         for set in old.iter().chain(&new) {
             self.set_queue.add(&set.key());
             if let Some((fleet, _)) = fleet_of(set) {
@@ -192,7 +188,7 @@ impl Cache {
     }
 
     fn fleet_changed(&self, world: &mut World, (old, new): Delta<Fleet>) {
-        world.keep_notes(old.as_ref().map(|f| uid(&f.metadata)), new.as_ref().map(|f| uid(&f.metadata)));
+        world.keep_notes(old.as_deref().map(Kind::uid), new.as_deref().map(Kind::uid));
         match (old, new) {
             (_, Some(fleet)) => self.fleet_queue.add(&fleet.key()),
             (Some(fleet), None) => world.transitions.forget(&fleet.key()),
@@ -209,18 +205,24 @@ impl World {
 
     /// The servers that `set` answers for, those that are leaving included.
     pub fn members(&self, set: &GameServerSet) -> impl Iterator<Item = &Arc<Server>> {
-        self.servers.owned_by(uid(&set.metadata)).filter(|server| server.is_member)
+        self.servers.owned_by(set.uid()).filter(|server| server.is_member)
     }
 
     /// The servers of `fleet` that count towards its status and are not in use, in the order that scaling down
     /// would remove them.
     pub fn removable(&self, fleet: &Fleet) -> Vec<Arc<Server>> {
-        let members = self.sets.owned_by(uid(&fleet.metadata)).flat_map(|set| self.members(set));
+        let members = self.sets.owned_by(fleet.uid()).flat_map(|set| self.members(set));
         let mut servers: Vec<_> =
             members.filter(|s| !s.is_leaving() && !s.state.is_in_use()).cloned().collect();
         let scheduling = fleet.spec.scheduling.unwrap_or_default();
         scale_down::sort(&mut servers, scheduling, &fleet.spec.priorities, &self.node_load);
         servers
+    }
+
+    /// Forgets a create that is known not to have been stored.
+    pub fn never_created<T: Kind>(&mut self, key: &ObjectKey) {
+        T::store(self).stop_expecting(key);
+        self.release_unstored_ports(key);
     }
 
     /// Gives back the ports that were assigned for a write that was not stored.
@@ -256,7 +258,7 @@ impl World {
         }
         if new.state == State::Allocated
             && let Some(fleet) = self.fleets.get(&ObjectKey::new(&new.key.namespace, &new.fleet))
-            && let Some(notes) = self.notes.get_mut(uid(&fleet.metadata))
+            && let Some(notes) = self.notes.get_mut(fleet.uid())
         {
             notes.allocations += 1;
         }

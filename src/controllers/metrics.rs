@@ -14,7 +14,7 @@ use opentelemetry::{
 use smol_str::SmolStr;
 
 use super::{
-    cache::{Cache, Record, World, uid},
+    cache::{Cache, Kind as _, Record as _, World},
     records::Server,
 };
 use crate::{
@@ -25,7 +25,7 @@ use crate::{
 };
 
 /// How often the servers on each node are sampled.
-pub const SAMPLE_INTERVAL: Duration = Duration::from_secs(15);
+const SAMPLE_INTERVAL: Duration = Duration::from_secs(15);
 
 const STATES: [State; 11] = [
     State::PortAllocation,
@@ -98,8 +98,15 @@ impl Instruments {
         Self { per_node: per_node.build(), creation: creation.build() }
     }
 
+    pub async fn keep_sampling(&self, cache: &Cache) {
+        loop {
+            self.sample(&mut cache.lock());
+            tokio::time::sleep(SAMPLE_INTERVAL).await;
+        }
+    }
+
     /// Also drops the counts of Fleets whose last servers outlived them.
-    pub fn sample(&self, world: &mut World) {
+    fn sample(&self, world: &mut World) {
         servers_per_node(world).into_values().for_each(|count| self.per_node.record(count, &[]));
         let World { transitions, fleets, .. } = world;
         transitions.into.retain(|(fleet, _), _| fleet.name.is_empty() || fleets.get(fleet).is_some());
@@ -166,7 +173,7 @@ impl Registry<'_> {
             "Servers of the newest template, and wanted",
             |world, gauge| {
                 for fleet in world.fleets.all() {
-                    let sets = world.sets.owned_by(uid(&fleet.metadata));
+                    let sets = world.sets.owned_by(fleet.uid());
                     let active = sets.filter(|set| set.spec.template.is_equivalent(&fleet.spec.template));
                     let current = active.map(|set| i64::from(set.status.replicas)).sum();
                     gauge.observe(current, &of_fleet(fleet, "current_replicas"));

@@ -1,16 +1,22 @@
-//! How each kind is filed in a [`Store`](super::Store).
+//! How each kind is filed in the cache.
 
-use kube::core::ObjectMeta;
+use k8s_openapi::api::core::v1 as core;
+use serde::de::DeserializeOwned;
 
-use super::Record;
+use super::{Record, Store, World};
 use crate::{
     cluster::ObjectKey,
     controllers::records::{Node, Pod, Server},
-    resources::{Fleet, GameServerSet},
+    resources::{Fleet, GameServer, GameServerSet},
 };
 
-pub fn uid(metadata: &ObjectMeta) -> &str {
-    metadata.uid.as_deref().unwrap_or_default()
+/// A record that the cache holds, and the resource that it is read from.
+pub trait Kind: Record + DeserializeOwned + Send + Sync + 'static {
+    type Resource: kube::Resource<DynamicType = ()>;
+
+    fn uid(&self) -> &str;
+
+    fn store(world: &mut World) -> &mut Store<Self>;
 }
 
 /// The name and UID of the Fleet that controls `set`.
@@ -43,6 +49,18 @@ impl Record for Server {
     }
 }
 
+impl Kind for Server {
+    type Resource = GameServer;
+
+    fn uid(&self) -> &str {
+        &self.uid
+    }
+
+    fn store(world: &mut World) -> &mut Store<Self> {
+        &mut world.servers
+    }
+}
+
 impl Record for Pod {
     fn key(&self) -> ObjectKey {
         self.key.clone()
@@ -53,6 +71,18 @@ impl Record for Pod {
     }
 }
 
+impl Kind for Pod {
+    type Resource = core::Pod;
+
+    fn uid(&self) -> &str {
+        &self.uid
+    }
+
+    fn store(world: &mut World) -> &mut Store<Self> {
+        &mut world.pods
+    }
+}
+
 impl Record for Node {
     fn key(&self) -> ObjectKey {
         self.key.clone()
@@ -60,6 +90,18 @@ impl Record for Node {
 
     fn version(&self) -> &str {
         &self.version
+    }
+}
+
+impl Kind for Node {
+    type Resource = core::Node;
+
+    fn uid(&self) -> &str {
+        &self.uid
+    }
+
+    fn store(world: &mut World) -> &mut Store<Self> {
+        &mut world.nodes
     }
 }
 
@@ -77,6 +119,18 @@ impl Record for GameServerSet {
     }
 }
 
+impl Kind for GameServerSet {
+    type Resource = Self;
+
+    fn uid(&self) -> &str {
+        self.metadata.uid.as_deref().unwrap_or_default()
+    }
+
+    fn store(world: &mut World) -> &mut Store<Self> {
+        &mut world.sets
+    }
+}
+
 impl Record for Fleet {
     fn key(&self) -> ObjectKey {
         ObjectKey::of(self)
@@ -84,5 +138,17 @@ impl Record for Fleet {
 
     fn version(&self) -> &str {
         self.metadata.resource_version.as_deref().unwrap_or_default()
+    }
+}
+
+impl Kind for Fleet {
+    type Resource = Self;
+
+    fn uid(&self) -> &str {
+        self.metadata.uid.as_deref().unwrap_or_default()
+    }
+
+    fn store(world: &mut World) -> &mut Store<Self> {
+        &mut world.fleets
     }
 }

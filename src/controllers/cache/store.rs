@@ -63,6 +63,11 @@ impl<T: Record> Store<T> {
         self.get(key).filter(|_| !self.is_outdated(key))
     }
 
+    /// Whether the name is taken, or about to be.
+    pub fn knows(&self, key: &ObjectKey) -> bool {
+        self.objects.contains_key(key) || self.expected.contains_key(key)
+    }
+
     pub fn is_outdated(&self, key: &ObjectKey) -> bool {
         self.outdated.contains(key)
     }

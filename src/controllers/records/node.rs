@@ -12,6 +12,7 @@ use crate::{cluster::ObjectKey, resources::Address};
 #[serde(from = "Stored")]
 pub struct Node {
     pub key: ObjectKey,
+    pub uid: SmolStr,
     pub version: SmolStr,
     pub deleting: bool,
     /// Tainted so that it runs the controllers and no games.
@@ -59,6 +60,7 @@ impl From<Stored> for Node {
         Self {
             key: metadata.key(),
             deleting: metadata.deletion_timestamp.is_some(),
+            uid: metadata.uid,
             version: metadata.resource_version,
             is_system: spec.taints.iter().flatten().any(|taint| taint.key.starts_with("agones.dev/")),
             addresses: status.addresses.unwrap_or_default(),

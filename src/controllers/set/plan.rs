@@ -1,0 +1,112 @@
+//! Which servers a set creates, shuts down and marks in one pass.
+
+#[cfg(test)]
+mod tests;
+
+use std::{sync::Arc, time::Duration};
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::{
+    controllers::{
+        Settings,
+        records::Server,
+        scale_down::{self, NodeLoad},
+    },
+    resources::{GameServerSet, State},
+};
+
+/// A server in Error is kept this long, so that there is something to look at and a refusal is not hammered.
+const ERROR_GRACE: SignedDuration = SignedDuration::from_secs(30);
+
+#[derive(Debug, Default)]
+pub struct Plan {
+    pub create: usize,
+    /// Never one that is in use.
+    pub retire: Vec<Arc<Server>>,
+    /// Allocated servers that are due the overflow marks.
+    pub mark: Vec<Arc<Server>>,
+    /// When the passing of time alone will change the plan.
+    pub again: Option<Duration>,
+}
+
+/// `expected` counts our own creates that the cache does not show yet.
+pub fn plan(
+    set: &GameServerSet,
+    members: &[Arc<Server>],
+    expected: usize,
+    load: &NodeLoad,
+    settings: &Settings,
+    now: Timestamp,
+) -> Plan {
+    let target = usize::try_from(set.spec.replicas).unwrap_or(0);
+    let staying = || members.iter().filter(|server| !server.is_leaving());
+    let first_to_go = |mut servers: Vec<Arc<Server>>, count: usize| {
+        if count > 0 {
+            scale_down::sort(
+                &mut servers,
+                set.spec.scheduling.unwrap_or_default(),
+                &set.spec.priorities,
+                load,
+            );
+        }
+        servers.into_iter().take(count)
+    };
+
+    let (broken, spare): (Vec<_>, Vec<_>) = staying()
+        .filter(|server| !server.state.is_in_use())
+        .cloned()
+        .partition(|server| is_broken(server, now));
+    let spare_wanted = target.saturating_sub(staying().filter(|server| server.state.is_in_use()).count());
+    let pending =
+        spare.iter().filter(|s| !matches!(s.state, State::Ready | State::RequestReady)).count() + expected;
+    let create = spare_wanted
+        .saturating_sub(spare.len() + expected)
+        .min(settings.creations.size.get())
+        .min(settings.max_pending.get().saturating_sub(pending));
+    let again = spare.iter().filter_map(|server| error_grace_left(server, now)).min();
+    let surplus = spare.len().saturating_sub(spare_wanted);
+    let retire =
+        broken.into_iter().chain(first_to_go(spare, surplus)).take(settings.deletions.size.get()).collect();
+
+    let mut mark = Vec::new();
+    if let Some(marks) = &set.spec.allocation_overflow {
+        let unmarked: Vec<_> =
+            staying().filter(|s| s.state == State::Allocated && !s.carries(marks)).cloned().collect();
+        let due = unmarked.len().saturating_sub(target).min(settings.deletions.size.get());
+        mark.extend(first_to_go(unmarked, due));
+    }
+    Plan { create: if set.metadata.deletion_timestamp.is_some() { 0 } else { create }, retire, mark, again }
+}
+
+fn is_broken(server: &Server, now: Timestamp) -> bool {
+    server.state.is_terminal() && error_grace_left(server, now).is_none()
+}
+
+fn error_grace_left(server: &Server, now: Timestamp) -> Option<Duration> {
+    let age =
+        now.duration_since(server.errored_at.filter(|_| server.state == State::Error)?.min(server.entered));
+    Duration::try_from(ERROR_GRACE.checked_sub(age)?).ok().filter(|left| !left.is_zero())
+}
+
+/// A set's servers, as its Fleet's rollout counts them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Census {
+    pub ready: i64,
+    /// Allocated or Reserved.
+    pub in_use: i64,
+    /// All that are not leaving, and those that are being created.
+    pub live: i64,
+}
+
+impl Census {
+    pub fn of<'a>(members: impl Iterator<Item = &'a Arc<Server>>, expected: usize) -> Self {
+        let mut census = Self { live: expected.try_into().unwrap_or(0), ..Self::default() };
+        for server in members.filter(|server| !server.is_leaving()) {
+            census.live += 1;
+            census.ready += i64::from(server.state == State::Ready);
+            census.in_use += i64::from(server.state.is_in_use());
+        }
+        census
+    }
+}
