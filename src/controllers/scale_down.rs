@@ -68,7 +68,8 @@ mod tests {
             counters: Vec::from_iter(room.map(|capacity| ("rooms".into(), Counter { count: 0, capacity }))),
             ..Server::default()
         };
-        let mut servers: Vec<_> = servers.into_iter().zip(0..6).map(server).map(Arc::new).rev().collect();
+        let mut servers: Vec<_> = servers.into_iter().zip(0..).map(server).map(Arc::new).collect();
+        servers.reverse();
         let priority =
             by_room.map(|order| Priority { kind: PriorityKind::Counter, key: "rooms".into(), order });
         sort(

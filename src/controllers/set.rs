@@ -26,6 +26,7 @@ use crate::{
 };
 
 const STATUS_INTERVAL: Duration = Duration::from_millis(500);
+const REFUSAL_PAUSE: Duration = Duration::from_secs(1);
 
 pub async fn pass(shell: &Shell, key: ObjectKey) -> Result<Again, ApiError> {
     let now = ambient::now();
@@ -103,14 +104,15 @@ impl Pass<'_> {
                 if let Some(notes) = self.shell.cache.lock().notes(self.set.uid()) {
                     notes.backoff.fail(&message, ambient::now());
                 }
+                Ok(Some(REFUSAL_PAUSE))
             }
             Err(error) => {
                 self.warn("FailedCreate", &error.to_string());
-                return Err(error);
+                Err(error)
             }
-            Ok(()) => {}
+            // The batch may have been cut short.
+            Ok(()) => Ok(Some(Duration::ZERO)),
         }
-        Ok(Some(Duration::ZERO))
     }
 
     async fn create_one(&self) -> Result<(), ApiError> {
@@ -153,8 +155,6 @@ impl Pass<'_> {
         let world = &mut *self.shell.cache.lock();
         if !world.notes(self.set.uid()).is_some_and(|notes| notes.leave_ports_open) {
             prepare::settle_ports(&mut server, &mut world.ports).map_err(|error| error.to_string())?;
-        } else if server.status.state == State::Creating {
-            return Err("a webhook refuses the template's ports".into());
         }
         Ok((key, server))
     }

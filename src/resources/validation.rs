@@ -15,7 +15,8 @@ use kube::core::ObjectMeta;
 
 use super::{
     AllocationOverflow, Cause, Fleet, GameServer, GameServerSet, GameServerSpec, GameServerTemplate,
-    IntOrString, PortPolicy, Priority, State, Strategy, StrategyKind, Violation, keys, syntax,
+    IntOrString, PortPolicy, Priority, State, Strategy, StrategyKind, Violation, claim_window::ClaimWindow,
+    keys, syntax,
 };
 use crate::config::{Gate, Gates};
 
@@ -32,14 +33,22 @@ impl GameServer {
             Some(address) => report.development(address, &self.spec),
             None => report.pod("spec", &self.spec, self.has_ports_from_its_set()),
         }
-        report.contents("spec", &self.spec);
+        report.pod_metadata("spec", &self.spec);
+        // Agones lets a template start above capacity, and a Fleet that it admitted must still refill.
+        if !self.is_of_a_set() {
+            report.starting_values("spec", &self.spec);
+        }
+        report.claim_window("metadata", &self.metadata, &self.spec, gates);
         report.0
     }
 
     /// usher's sets assign ports before they create a server, which saves a write.
     fn has_ports_from_its_set(&self) -> bool {
-        let mut owners = self.metadata.owner_references.iter().flatten();
-        self.status.state == State::Creating && owners.any(|owner| owner.kind == "GameServerSet")
+        self.status.state == State::Creating && self.is_of_a_set()
+    }
+
+    fn is_of_a_set(&self) -> bool {
+        self.metadata.owner_references.iter().flatten().any(|owner| owner.kind == "GameServerSet")
     }
 }
 
@@ -199,7 +208,16 @@ impl Report {
         spec.apply_defaults();
         self.gated_fields(PATH, &spec, gates);
         self.pod(PATH, &spec, false);
-        self.contents(PATH, &spec);
+        self.pod_metadata(PATH, &spec);
+        self.starting_values(PATH, &spec);
+        self.claim_window("spec.template.metadata", &template.metadata, &spec, gates);
+    }
+
+    fn claim_window(&mut self, path: &str, metadata: &ObjectMeta, spec: &GameServerSpec, gates: Gates) {
+        self.0.extend(
+            ClaimWindow::read(metadata.annotations.as_ref(), spec, gates, &format!("{path}.annotations"))
+                .err(),
+        );
     }
 
     fn template_metadata(&mut self, template: &GameServerTemplate) {

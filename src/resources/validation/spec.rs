@@ -47,14 +47,15 @@ impl Report {
         }
     }
 
-    /// The rules for every server, in or out of the cluster.
-    pub(super) fn contents(&mut self, path: &str, spec: &GameServerSpec) {
+    pub(super) fn pod_metadata(&mut self, path: &str, spec: &GameServerSpec) {
         let metadata = &spec.template.0["metadata"];
         let strings =
             |map| entries(&metadata[map]).map(|(key, value)| (key, value.as_str().unwrap_or_default()));
         self.labels(&format!("{path}.template.metadata"), strings("labels"));
         self.annotations(&format!("{path}.template.metadata"), strings("annotations"));
+    }
 
+    pub(super) fn starting_values(&mut self, path: &str, spec: &GameServerSpec) {
         for (name, counter) in &spec.counters {
             if !(0..=counter.capacity).contains(&counter.count) {
                 let rule = format!("must be from 0 to the capacity, {}", counter.capacity);

@@ -160,6 +160,10 @@ fn a_fleet_is_checked_with_the_paths_of_its_own_fields() {
     for (change, expected) in [
         (rolling(json!({"maxSurge": "5", "maxUnavailable": 1})), None),
         (rolling(json!({"maxSurge": "100%"})), Some("spec.strategy.rollingUpdate.maxSurge")),
+        (
+            json!({"template": {"metadata": {"annotations": {"usher.dev/claim-window": "soon", "usher.dev/claim-signal": "label:a"}}}}),
+            Some("spec.template.metadata.annotations[usher.dev/claim-window]"),
+        ),
         (rolling(json!({"maxUnavailable": 0})), Some("spec.strategy.rollingUpdate.maxUnavailable")),
         (json!({"template": {"metadata": {"labels": {"a": "-"}}}}), Some("spec.template.metadata.labels")),
         (
