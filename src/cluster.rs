@@ -4,6 +4,7 @@ mod collection;
 mod error;
 mod events;
 mod feed;
+mod lease;
 mod pace;
 mod request;
 mod transport;
@@ -17,6 +18,7 @@ pub use self::{
     collection::{Collection, ObjectKey, ObjectPath},
     error::ApiError,
     events::{Events, Subject},
+    lease::Lease,
     pace::RateLimit,
     request::{Preconditions, Turn},
     transport::ConnectError,

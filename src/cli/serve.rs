@@ -1,6 +1,7 @@
 //! `usher serve`: any of the three roles in one process, with the settings that they share.
 
 pub mod context;
+pub mod controllers;
 mod extensions;
 
 use std::{net::SocketAddr, num::NonZeroU32, path::PathBuf, time::Duration};
@@ -76,6 +77,9 @@ pub struct Args {
     #[command(flatten)]
     unused: Unused,
 
+    #[command(flatten, next_help_heading = "Controllers")]
+    controllers: controllers::Args,
+
     #[command(flatten, next_help_heading = "Extensions")]
     extensions: extensions::Args,
 }
@@ -131,11 +135,16 @@ async fn serve(args: Args) -> anyhow::Result<()> {
 /// Starts the roles that `args` names.
 pub async fn start(args: &Args, context: &Context) -> anyhow::Result<()> {
     // Every role checks its settings before any role binds a port.
+    let controllers =
+        args.has(Role::Controllers).then(|| args.controllers.check(context.gates)).transpose()?;
     let extensions = args.has(Role::Extensions).then(|| args.extensions.check()).transpose()?;
 
     context.serve_admin(args.admin_listen).await.context("--admin-listen")?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), roles = ?args.roles, "starting");
 
+    if let Some(controllers) = controllers {
+        controllers.start(context);
+    }
     if let Some(extensions) = extensions {
         extensions.start(context).await?;
     }

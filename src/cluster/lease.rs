@@ -102,7 +102,9 @@ impl Lease {
         let held_for = Duration::from_secs(spec.lease_duration_seconds.unwrap_or(0).try_into().unwrap_or(0));
         let is_fresh = self.observed.as_ref().is_some_and(|(_, since)| since.elapsed() < held_for);
         lease.spec = Some(match spec.holder_identity.as_deref().unwrap_or_default() {
-            holder if holder == self.identity => LeaseSpec { renew_time: Some(MicroTime(ambient::now())), ..spec },
+            holder if holder == self.identity => {
+                LeaseSpec { renew_time: Some(MicroTime(ambient::now())), ..spec }
+            }
             holder if is_fresh && !holder.is_empty() => return Ok(false),
             _ => self.claim(spec.lease_transitions.unwrap_or(0).saturating_add(1)),
         });
@@ -150,7 +152,9 @@ impl Lease {
     /// Lets a standby take over without waiting for the Lease to expire.
     async fn release(&mut self) -> Result<(), ApiError> {
         let Some(mut lease) = self.read().await? else { return Ok(()) };
-        if let Some(spec) = lease.spec.as_mut().filter(|spec| spec.holder_identity.as_ref() == Some(&self.identity)) {
+        if let Some(spec) =
+            lease.spec.as_mut().filter(|spec| spec.holder_identity.as_ref() == Some(&self.identity))
+        {
             (spec.holder_identity, spec.lease_duration_seconds) = (Some(String::new()), Some(1));
             self.cluster.replace::<api::Lease>(&self.path(), &lease).await?;
         }

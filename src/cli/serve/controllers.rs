@@ -103,7 +103,13 @@ pub struct Args {
     max_pod_pending_count: NonZeroUsize,
 
     /// Write only while holding the Lease agones-controller-lock
-    #[arg(long, env = "LEADER_ELECTION", value_name = "BOOL", default_value_t = true, default_missing_value = "true")]
+    #[arg(
+        long,
+        env = "LEADER_ELECTION",
+        value_name = "BOOL",
+        default_value_t = true,
+        default_missing_value = "true"
+    )]
     #[arg(action = clap::ArgAction::Set, num_args = 0..=1, require_equals = true, value_parser = crate::config::parse_bool)]
     leader_election: bool,
 
@@ -139,11 +145,16 @@ impl Args {
     pub fn check(&self, gates: Gates) -> anyhow::Result<Role> {
         match self.cloud_product.trim().to_ascii_lowercase().as_str() {
             "auto" | "generic" => {}
-            "gke-autopilot" => bail!("--cloud-product: gke-autopilot is not supported; use a GKE Standard cluster"),
+            "gke-autopilot" => {
+                bail!("--cloud-product: gke-autopilot is not supported; use a GKE Standard cluster")
+            }
             other => bail!("--cloud-product: {other:?} must be auto or generic"),
         }
         let hour = Duration::from_secs(3600);
-        ensure!((Duration::from_secs(1)..=hour).contains(&self.lease_duration), "--lease-duration must be from 1s to 1h");
+        ensure!(
+            (Duration::from_secs(1)..=hour).contains(&self.lease_duration),
+            "--lease-duration must be from 1s to 1h"
+        );
         if let Some(namespace) = &self.pod_namespace {
             syntax::dns_label(namespace).map_err(|rule| anyhow!("--pod-namespace {rule}"))?;
         }
@@ -152,8 +163,14 @@ impl Args {
             port_ranges: self.port_ranges()?,
             sidecar: self.sidecar()?,
             workers: self.num_workers,
-            creations: Batch { size: self.max_game_server_creations_per_batch, parallelism: self.max_creation_parallelism },
-            deletions: Batch { size: self.max_game_server_deletions_per_batch, parallelism: self.max_deletion_parallelism },
+            creations: Batch {
+                size: self.max_game_server_creations_per_batch,
+                parallelism: self.max_creation_parallelism,
+            },
+            deletions: Batch {
+                size: self.max_game_server_deletions_per_batch,
+                parallelism: self.max_deletion_parallelism,
+            },
             max_pending: self.max_pod_pending_count,
         };
         let election = Election { namespace: self.pod_namespace.clone(), duration: self.lease_duration };
@@ -167,10 +184,16 @@ impl Args {
         let mut ranges = BTreeMap::<String, RangeInclusive<u16>>::new();
         let default = (DEFAULT_PORT_RANGE.to_owned(), (self.min_port, self.max_port));
         for (name, (low, high)) in std::iter::once(default).chain(more.unwrap_or_default()) {
-            let flags = if ranges.is_empty() { "--min-port and --max-port" } else { "--additional-port-ranges" };
+            let flags =
+                if ranges.is_empty() { "--min-port and --max-port" } else { "--additional-port-ranges" };
             ensure!(0 < low && low <= high, "{flags}: {low} to {high} is not a range of ports");
-            ensure!(!ranges.contains_key(&name), "{flags}: range {name:?} is set by --min-port and --max-port");
-            if let Some((other, _)) = ranges.iter().find(|(_, other)| low <= *other.end() && *other.start() <= high) {
+            ensure!(
+                !ranges.contains_key(&name),
+                "{flags}: range {name:?} is set by --min-port and --max-port"
+            );
+            if let Some((other, _)) =
+                ranges.iter().find(|(_, other)| low <= *other.end() && *other.start() <= high)
+            {
                 bail!("{flags}: range {name:?} overlaps range {other:?}");
             }
             ranges.insert(name, low..=high);
@@ -180,7 +203,8 @@ impl Args {
 
     fn sidecar(&self) -> anyhow::Result<Sidecar> {
         ensure!(!self.sidecar_image.trim().is_empty(), "--sidecar-image must name an image");
-        syntax::dns_subdomain(&self.sdk_service_account).map_err(|rule| anyhow!("--sdk-service-account {rule}"))?;
+        syntax::dns_subdomain(&self.sdk_service_account)
+            .map_err(|rule| anyhow!("--sdk-service-account {rule}"))?;
         let mut sidecar = Sidecar {
             image: self.sidecar_image.trim().to_owned(),
             always_pull: self.always_pull_sidecar,
@@ -233,7 +257,10 @@ impl Role {
         let (probed, shown, stop) = (controllers.clone(), controllers.clone(), context.stop.clone());
         context.admin.ready_when("controllers", move || probed.readiness());
         context.admin.section("Controllers", move || {
-            Table::new(["This replica"], [[if shown.is_leading() { "leads" } else { "stands by" }.to_owned()]])
+            Table::new(
+                ["This replica"],
+                [[if shown.is_leading() { "leads" } else { "stands by" }.to_owned()]],
+            )
         });
         context.spawn("controllers", async move { controllers.run(lease, &stop).await });
     }
