@@ -6,6 +6,7 @@ pub mod compare;
 pub mod faults;
 pub mod fleet;
 mod gateway;
+pub mod sidecar;
 mod table;
 
 use std::path::PathBuf;
@@ -40,7 +41,7 @@ impl UsherPath {
 struct Common {
     #[command(flatten)]
     usher: UsherPath,
-    /// A folder with Agones' own `allocator`, `controller` and `extensions`, to measure them too
+    /// A folder with Agones' own `allocator`, `controller`, `extensions` and `sdk-server`, to measure them too
     #[arg(long, value_name = "DIR")]
     agones: Option<PathBuf>,
     /// Also write every round's figures as JSON

@@ -32,6 +32,8 @@ enum Command {
     Faults(bench::faults::Args),
     /// Measure the controllers as a Fleet grows from nothing on simulated nodes
     Fleet(bench::fleet::Args),
+    /// Measure the SDK sidecar's memory, idle CPU and watch delay
+    Sidecar(bench::sidecar::Args),
     /// Run a whole local cluster: Kubernetes' control plane, simulated nodes and usher
     Cluster(simulate::ClusterArgs),
     /// Simulate nodes for an API server on this machine
@@ -53,6 +55,7 @@ async fn main() -> ExitCode {
         Command::Compare(args) => bench::compare::run(args).await,
         Command::Faults(args) => bench::faults::run(args).await,
         Command::Fleet(args) => bench::fleet::run(args).await,
+        Command::Sidecar(args) => bench::sidecar::run(args).await,
         Command::Cluster(args) => simulate::cluster(args).await,
         Command::Nodes(args) => simulate::nodes(args).await,
     };

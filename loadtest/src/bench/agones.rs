@@ -66,6 +66,10 @@ impl Agones {
         Err(error).context("cannot run unshare")
     }
 
+    pub fn program(&self, name: &str) -> PathBuf {
+        self.folder.join(name)
+    }
+
     /// An allocator with the chart's settings or, if `tuned`, a 1 ms batch wait and no rate limit.
     pub async fn allocator(&self, kubeconfig: &Path, tuned: bool) -> Result<(Process, Port)> {
         let config: Value = serde_json::from_slice(&std::fs::read(kubeconfig)?)?;
