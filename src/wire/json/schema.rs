@@ -6,7 +6,7 @@ use std::{collections::HashMap, sync::LazyLock};
 
 use prost::{Message as _, Name};
 use prost_types::{
-    DescriptorProto, EnumDescriptorProto, FieldDescriptorProto, FileDescriptorSet,
+    DescriptorProto, EnumDescriptorProto, FieldDescriptorProto, FileDescriptorSet, MessageOptions,
     field_descriptor_proto::{Label, Type},
 };
 
@@ -123,7 +123,8 @@ impl<'a> Types<'a> {
     }
 
     fn field(&self, message: &str, field: &FieldDescriptorProto) -> Field {
-        let is_entry = |entry: &&&DescriptorProto| entry.options.as_ref().is_some_and(|o| o.map_entry());
+        let is_entry =
+            |entry: &&&DescriptorProto| entry.options.as_ref().is_some_and(MessageOptions::map_entry);
         let (shape, kind) = match self.messages.get(field.type_name()).filter(is_entry) {
             Some(entry) => (Shape::Map, self.kind(&entry.field[1])),
             None if field.label() == Label::Repeated => {
