@@ -1,1 +1,58 @@
-//! Allocating a game server in one cluster.
+//! Allocating a game server in one cluster, in the caller's own process.
+//!
+//! ```no_run
+//! use usher::allocation::{Allocator, Request, Selector};
+//!
+//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+//! let allocator = Allocator::new(kube::Client::try_default().await?).await?;
+//! let server = allocator.allocate("default", &Request::new([Selector::fleet("arena")])).await?;
+//! println!("{} is at {}", server.name, server.address);
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! Any number of allocators, gateways and Agones allocators can share a cluster.
+
+// Deciding, with no I/O.
+mod actions;
+mod attempt;
+mod desk;
+mod draft;
+mod index;
+mod lanes;
+mod outcome;
+mod record;
+mod request;
+mod selector;
+mod sightings;
+mod table;
+mod validation;
+
+// Waiting and writing.
+mod allocator;
+mod claiming;
+mod engine;
+mod keyed;
+mod metrics;
+mod vitals;
+mod writer;
+
+pub use self::{
+    actions::{CounterAction, ListAction, Step},
+    allocator::Allocator,
+    outcome::{Allocation, Error},
+    request::{Metadata, Request},
+    selector::{CounterSelector, Expression, ListSelector, Operator, PlayerSelector, Selector, WantedState},
+};
+pub(crate) use self::{
+    attempt::{Attempt, Key},
+    engine::Settings,
+    keyed::Revoked,
+    request::ValidRequest,
+    selector::LabelSelector,
+    table::{mix, stable_hash},
+    validation::describe_violations,
+};
+pub use crate::resources::{
+    Address, Cause, Counter, List, Order, Priority, PriorityKind, Scheduling, StatusPort, Violation,
+};

@@ -20,6 +20,7 @@ mod gateway;
 mod ping;
 mod resources;
 mod routing;
+mod safeguard;
 mod sdk;
 mod server;
 mod telemetry;

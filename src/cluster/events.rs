@@ -87,6 +87,13 @@ impl Events {
         }
     }
 
+    /// A Warning that any request can cause, and that therefore shares the ration of routine events.
+    pub fn routine_warning(&self, subject: Subject, reason: &str, message: &str) {
+        if self.routine.lock().try_take(Instant::now()) {
+            self.warning(subject, reason, message);
+        }
+    }
+
     pub fn normal(&self, subject: Subject, reason: &str, message: &str) {
         self.record(Weight::Normal, subject, reason, message);
     }

@@ -1,0 +1,144 @@
+//! The handle through which everything allocates.
+
+use std::{sync::Arc, time::Duration};
+
+use opentelemetry::metrics::Meter;
+use tokio::time::timeout;
+use tokio_util::{sync::DropGuard, task::AbortOnDropHandle};
+
+use super::{
+    Allocation, Error, Key, Request, ValidRequest,
+    desk::{Desk, Search},
+    engine::{Engine, Settings},
+    metrics::{self, Metrics},
+    record::Server,
+    vitals::Vitals,
+};
+use crate::{
+    cluster::{Cluster, Collection, Events, Subject},
+    resources::GameServer,
+};
+
+/// The longest that a call through the public interface takes.
+const DEADLINE: Duration = Duration::from_secs(30);
+const FIRST_LIST_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// Allocates GameServers in one cluster. Make one and clone it: clones share a watch and an index.
+///
+/// It needs `list`, `watch` and `patch` on GameServers in all namespaces, and uses `create` on Events if it
+/// may. Dropping the future of a call gives the call up, and undoes its allocation if that was stored.
+#[derive(Clone)]
+pub struct Allocator(Arc<Parts>);
+
+struct Parts {
+    vitals: Arc<Vitals>,
+    events: Events,
+    _nurse: AbortOnDropHandle<()>,
+    _stop_writers: DropGuard,
+}
+
+impl Allocator {
+    /// Starts to watch the cluster's GameServers, and returns once it has them all.
+    ///
+    /// Metrics go to the global OpenTelemetry meter provider, if one was set before this call.
+    pub async fn new(client: kube::Client) -> Result<Self, Error> {
+        let meter = opentelemetry::global::meter("usher");
+        let allocator = Self::start(&Cluster::new(client), Settings::default(), &meter);
+        let cause = match timeout(FIRST_LIST_TIMEOUT, allocator.vitals().watch.first_list()).await {
+            Ok(Ok(())) => return Ok(allocator),
+            Ok(Err(error)) => error.to_string(),
+            Err(elapsed) => elapsed.to_string(),
+        };
+        Err(Error::Unavailable(format!("could not list GameServers: {cause}")))
+    }
+
+    /// Allocates a server in `namespace`.
+    pub async fn allocate(&self, namespace: &str, request: &Request) -> Result<Allocation, Error> {
+        let request = request.clone().validate().map_err(Error::Invalid)?;
+        within_deadline(self.allocate_unkeyed(namespace, &request)).await
+    }
+
+    /// Allocates a server in `namespace`, or returns the one that `key` was given in the last ten minutes.
+    ///
+    /// This makes a retry safe, through any allocator or gateway of the cluster. A key is 1 to 256 printable
+    /// ASCII characters, and must always come with the same request.
+    pub async fn allocate_with_key(
+        &self,
+        namespace: &str,
+        key: &str,
+        request: &Request,
+    ) -> Result<Allocation, Error> {
+        let key = Key::parse(key.as_bytes()).map_err(|violation| Error::Invalid(vec![violation]))?;
+        let request = request.clone().validate().map_err(Error::Invalid)?;
+        within_deadline(self.allocate_keyed(namespace, &request, &key, None)).await
+    }
+
+    /// Waits until every write has been made, such as those that undo calls which were given up.
+    ///
+    /// Call it, with a time limit, before the process exits.
+    pub async fn flush(&self) {
+        let writers = &self.engine().writers;
+        writers.close();
+        writers.wait().await;
+    }
+
+    /// Returns at once. Requests are refused as unavailable until the first list has arrived.
+    pub(crate) fn start(cluster: &Cluster, settings: Settings, meter: &Meter) -> Self {
+        let engine = Engine::new(cluster.clone(), settings, Metrics::new(meter));
+        metrics::observe(meter, Arc::downgrade(&engine));
+        let observer = engine.clone();
+        let watch = cluster.watch(Collection::of::<GameServer>(), move |change| observer.observe(change));
+        let vitals = Arc::new(Vitals { engine, watch });
+        Self(Arc::new(Parts {
+            events: cluster.events("GameServerAllocation-Allocator"),
+            _nurse: AbortOnDropHandle::new(tokio::spawn(vitals.clone().nurse())),
+            _stop_writers: vitals.engine.stop.clone().drop_guard(),
+            vitals,
+        }))
+    }
+
+    pub(crate) async fn allocate_unkeyed(
+        &self,
+        namespace: &str,
+        request: &ValidRequest,
+    ) -> Result<Allocation, Error> {
+        let mut search = Search::new(namespace, request, None);
+        loop {
+            if let Some((_, server)) = self.try_to_claim(&mut search, Desk::select).await? {
+                return Ok(self.announce(request, &server, &search));
+            }
+        }
+    }
+
+    pub(crate) fn vitals(&self) -> &Vitals {
+        &self.0.vitals
+    }
+
+    pub(super) fn engine(&self) -> &Arc<Engine> {
+        &self.0.vitals.engine
+    }
+
+    /// Records a new allocation, and returns the answer.
+    pub(super) fn announce(&self, request: &Request, server: &Server, search: &Search<'_>) -> Allocation {
+        self.engine().metrics.allocated(search.conflicts);
+        let subject = || Subject::new::<GameServer>(server.key(), &server.identity.uid);
+        let counters = request.counters.keys().filter(|name| server.counters.get(name).is_none());
+        let lists = request.lists.keys().filter(|name| server.lists.get(name).is_none());
+        let skipped: [(_, _, Vec<_>); 2] = [
+            ("CounterActionError", "counter", counters.collect()),
+            ("ListActionError", "list", lists.collect()),
+        ];
+        for (reason, kind, names) in skipped.iter().filter(|(_, _, names)| !names.is_empty()) {
+            let lines: Vec<_> =
+                names.iter().map(|name| format!("there is no {kind} {name:?} to act on")).collect();
+            self.0.events.routine_warning(subject(), reason, &lines.join("\n"));
+        }
+        self.0.events.routine(subject(), "Allocated", "Allocated");
+        Allocation::of(server)
+    }
+}
+
+async fn within_deadline(call: impl Future<Output = Result<Allocation, Error>>) -> Result<Allocation, Error> {
+    let late = |_| Error::Unconfirmed(format!("no allocation was confirmed within {DEADLINE:?}"));
+    timeout(DEADLINE, call).await.map_err(late)?
+}

@@ -1,0 +1,302 @@
+//! The next write to one server: the operations that go into it, and the patch that they add up to.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::{Map, Value, json};
+use smol_str::SmolStr;
+
+use super::{
+    ValidRequest, actions,
+    record::{Receipts, Server},
+    table::Table,
+};
+use crate::{
+    resources::{
+        State, keys,
+        receipt::{self, Digest, Effect, Ledger, Receipt, Standing, Unreadable},
+        syntax::MAX_ANNOTATIONS_SIZE,
+    },
+    safeguard::Safeguard,
+};
+
+/// Receipts leave this much of the annotations' size limit to the game and to unkeyed requests.
+const HEADROOM: usize = 8 * 1024;
+
+/// What a keyed request's receipt is made from.
+#[derive(Clone, Copy, Debug)]
+pub struct Ticket {
+    pub key: Digest,
+    pub request: Digest,
+    pub attempt: Digest,
+    pub lifetime: u32,
+}
+
+/// An operation that a caller waits for.
+#[derive(Clone, Debug)]
+pub enum Task {
+    /// Allocates the server, if it still matches the selector at this position in the request.
+    Claim { request: ValidRequest, selector: usize, ticket: Option<Ticket> },
+    /// Adds an attempt to the holders of the receipt that was issued at this time.
+    Replay { ticket: Ticket, issued: i64 },
+}
+
+impl Task {
+    pub fn ticket(&self) -> Option<&Ticket> {
+        match self {
+            Self::Claim { ticket, .. } => ticket.as_ref(),
+            Self::Replay { ticket, .. } => Some(ticket),
+        }
+    }
+
+    /// Whether it can still be done on `server`.
+    pub fn fits(&self, server: &Server, now: Timestamp) -> bool {
+        let receipt = |ticket: &Ticket| server.ledger()?.find(ticket.key, now);
+        match self {
+            Self::Claim { request, selector, ticket } => {
+                request.selectors.get(*selector).is_some_and(|selector| selector.matches(server))
+                    && ticket.as_ref().is_none_or(|ticket| {
+                        (receipt(ticket).is_none() || !Safeguard::Replay.is_on())
+                            && has_room_for_receipt(server, request, now)
+                    })
+            }
+            Self::Replay { ticket, issued } => receipt(ticket)
+                .is_some_and(|receipt| receipt.issued == *issued && receipt.standing < Standing::Ended),
+        }
+    }
+
+    /// Applies a task that [fits](Self::fits).
+    pub fn apply(&self, server: &mut Server, now: Timestamp) -> actions::Applied {
+        match self {
+            Self::Claim { request, ticket, .. } => claim(server, request, ticket.as_ref(), now),
+            Self::Replay { ticket, issued } => {
+                let receipts = server.ledger_mut().into_iter().flat_map(|ledger| &mut ledger.receipts);
+                for receipt in
+                    receipts.filter(|receipt| receipt.key == ticket.key && receipt.issued == *issued)
+                {
+                    receipt.add_holder(ticket.attempt);
+                }
+                actions::Applied::default()
+            }
+        }
+    }
+}
+
+pub fn has_room_for_receipt(server: &Server, request: &ValidRequest, now: Timestamp) -> bool {
+    let no_receipts = Ledger::default();
+    let ledger = match &server.receipts {
+        Receipts::Some(ledger) => ledger,
+        // A newer usher's receipts are left whole for as long as they could matter.
+        Receipts::Unreadable(why)
+            if matches!(**why, Unreadable::Newer(_)) && server.state != State::Ready =>
+        {
+            return false;
+        }
+        Receipts::None | Receipts::Unreadable(_) => &no_receipts,
+    };
+    let patch = request.metadata.annotations.iter().map(|(key, value)| key.len() + value.len());
+    let kept = server.annotations.iter().filter(|(key, _)| !request.metadata.annotations.contains_key(*key));
+    let others: usize = kept.map(|(key, value)| key.len() + value.len()).chain(patch).sum();
+    others + ledger.size_with(&actions::largest_effect(request), now) + HEADROOM <= MAX_ANNOTATIONS_SIZE
+}
+
+fn claim(
+    server: &mut Server,
+    request: &ValidRequest,
+    ticket: Option<&Ticket>,
+    now: Timestamp,
+) -> actions::Applied {
+    let was_ready = server.state == State::Ready;
+    server.state = State::Allocated;
+    for (key, value) in &request.metadata.labels {
+        Arc::make_mut(&mut server.labels).insert(key, value.into());
+    }
+    for (key, value) in &request.metadata.annotations {
+        server.annotations.insert(key, value.into());
+    }
+    let applied = actions::apply(request, server);
+
+    if ticket.is_some() && server.ledger().is_none() {
+        server.receipts = Receipts::Some(Arc::default());
+    }
+    if let Some(ledger) = server.ledger_mut() {
+        ledger.lower_to(match (was_ready, applied.entangled) {
+            (true, _) => Standing::Ended,
+            (false, true) => Standing::Sealed,
+            (false, false) if Safeguard::SoleOccupant.is_on() => Standing::Reversible,
+            (false, false) => Standing::Alone,
+        });
+        ledger.receipts.extend(ticket.map(|ticket| Receipt {
+            key: ticket.key,
+            request: ticket.request,
+            issued: now.as_millisecond(),
+            lifetime: ticket.lifetime,
+            holders: vec![ticket.attempt],
+            standing: if was_ready { Standing::Alone } else { Standing::Reversible },
+            effect: applied.effect.clone(),
+        }));
+    }
+    applied
+}
+
+/// An operation that no caller waits for, and that is tried until it is stored.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Chore {
+    /// Removes an attempt from the holders of its receipt.
+    Revoke(Digest),
+    /// Undoes an unkeyed allocation, whose receipt is only in memory. It holds only until the next write.
+    TakeBack { stamp: SmolStr, generation: i64, standing: Standing, effect: Effect },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ChoreOutcome {
+    /// There is nothing to give up here.
+    Needless,
+    /// The allocation stays, for its other holders.
+    Released,
+    Undone,
+    /// No one holds the allocation, but it cannot be undone safely.
+    Stranded,
+}
+
+/// A server as its next write will leave it.
+pub struct Draft {
+    base: Arc<Server>,
+    server: Server,
+    now: Timestamp,
+    /// The first request that this write allocates.
+    first_claim: Option<ValidRequest>,
+    claims: usize,
+    entangled: bool,
+}
+
+impl Draft {
+    pub fn new(base: Arc<Server>, now: Timestamp) -> Self {
+        let mut server = Server::clone(&base);
+        if let Some(ledger) = server.ledger_mut() {
+            ledger.receipts.retain(|receipt| !receipt.is_expired(now));
+        }
+        Self { base, server, now, first_claim: None, claims: 0, entangled: false }
+    }
+
+    /// Chores go in before any task.
+    pub fn do_chore(&mut self, chore: &Chore) -> ChoreOutcome {
+        match chore {
+            Chore::Revoke(attempt) => self.revoke(*attempt),
+            Chore::TakeBack { stamp, generation, standing, effect } => {
+                let base = self.base.witness();
+                if base.state != State::Allocated || base.deleting {
+                    ChoreOutcome::Needless
+                } else if base.last_allocated != stamp
+                    || (base.generation != *generation && Safeguard::Seal.is_on())
+                {
+                    ChoreOutcome::Stranded
+                } else {
+                    self.undo(*standing, effect)
+                }
+            }
+        }
+    }
+
+    fn revoke(&mut self, attempt: Digest) -> ChoreOutcome {
+        let Some(ledger) = self.server.ledger_mut() else { return ChoreOutcome::Needless };
+        let Some(at) = ledger.receipts.iter().position(|receipt| receipt.holders.contains(&attempt)) else {
+            return ChoreOutcome::Needless;
+        };
+        let receipt = &mut ledger.receipts[at];
+        match receipt.standing {
+            Standing::Ended => ChoreOutcome::Needless,
+            _ if receipt.holders.len() > 1 && Safeguard::LastHolder.is_on() => {
+                receipt.holders.retain(|holder| *holder != attempt);
+                ChoreOutcome::Released
+            }
+            Standing::Sealed => ChoreOutcome::Stranded,
+            Standing::Alone | Standing::Reversible => {
+                let Receipt { standing, effect, .. } = ledger.receipts.remove(at);
+                self.undo(standing, &effect)
+            }
+        }
+    }
+
+    fn undo(&mut self, standing: Standing, effect: &Effect) -> ChoreOutcome {
+        match standing {
+            // It may have begun to load the match, so it is replaced and not put back.
+            Standing::Alone => self.server.state = State::Shutdown,
+            Standing::Reversible => actions::reverse(effect, &mut self.server),
+            Standing::Sealed | Standing::Ended => return ChoreOutcome::Stranded,
+        }
+        ChoreOutcome::Undone
+    }
+
+    /// Whether `task` may go out in this write, or must wait for the next.
+    pub fn has_place_for(&self, task: &Task) -> bool {
+        match (task, &self.first_claim) {
+            (Task::Claim { request, .. }, Some(first)) => first.can_share_a_write(request),
+            _ => true,
+        }
+    }
+
+    /// Returns the task's effect, or None if it no longer fits.
+    pub fn do_task(&mut self, task: &Task) -> Option<Effect> {
+        let applied = task.fits(&self.server, self.now).then(|| task.apply(&mut self.server, self.now))?;
+        if let Task::Claim { request, .. } = task {
+            self.entangled |= applied.entangled && self.claims > 0;
+            self.claims += 1;
+            self.first_claim.get_or_insert_with(|| request.clone());
+        }
+        Some(applied.effect)
+    }
+
+    /// How the unkeyed claims of this write could be undone.
+    pub fn standing(&self) -> Standing {
+        if self.base.state == State::Ready && (self.claims == 1 || !Safeguard::SoleOccupant.is_on()) {
+            Standing::Alone
+        } else if self.entangled {
+            Standing::Sealed
+        } else {
+            Standing::Reversible
+        }
+    }
+
+    /// Returns the server as it will be, and the merge patch that makes it so and touches nothing else.
+    pub fn finish(self, stamp: impl FnOnce() -> SmolStr) -> (Server, Value) {
+        let Self { base, mut server, .. } = self;
+        if self.claims > 0 {
+            server.annotations.insert(keys::LAST_ALLOCATED, stamp());
+        }
+        let mut status = Map::new();
+        status.extend((server.state != base.state).then(|| ("state".to_owned(), json!(server.state))));
+        add_object(&mut status, "counters", changes(&base.counters, &server.counters));
+        add_object(&mut status, "lists", changes(&base.lists, &server.lists));
+        // GameServers have no status subresource, so a change of status raises the generation.
+        server.generation = server.generation.saturating_add((!status.is_empty()).into());
+
+        let mut annotations = changes(&base.annotations, &server.annotations);
+        if let Some(ledger) = server.ledger() {
+            annotations.insert(receipt::ANNOTATION.to_owned(), json!(ledger.write(server.witness())));
+        }
+        let mut metadata = Map::new();
+        if Safeguard::ConditionalWrite.is_on() {
+            metadata.insert("resourceVersion".to_owned(), base.version.to_string().into());
+        }
+        add_object(&mut metadata, "labels", changes(&base.labels, &server.labels));
+        add_object(&mut metadata, "annotations", annotations);
+
+        let mut patch = Map::new();
+        add_object(&mut patch, "metadata", metadata);
+        add_object(&mut patch, "status", status);
+        (server, patch.into())
+    }
+}
+
+/// The entries that differ. No operation removes one.
+fn changes<V: PartialEq + serde::Serialize>(before: &Table<V>, after: &Table<V>) -> Map<String, Value> {
+    let changed = after.iter().filter(|(key, value)| before.get(key) != Some(value));
+    changed.map(|(key, value)| (key.to_owned(), json!(value))).collect()
+}
+
+fn add_object(parent: &mut Map<String, Value>, name: &str, object: Map<String, Value>) {
+    if !object.is_empty() {
+        parent.insert(name.to_owned(), object.into());
+    }
+}

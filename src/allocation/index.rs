@@ -1,0 +1,195 @@
+//! The servers of a cluster, arranged so that selecting costs the same however many there are.
+//!
+//! The first request with a given selector and ranking builds a [`View`] of the servers that match, from the
+//! rarest of its labels. Every later change keeps the views in order, so later requests read the first entry.
+
+#[cfg(test)]
+mod tests;
+mod view;
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
+
+pub use self::view::{Candidate, Ranking};
+use self::view::{Load, NodeId, View, node_id};
+use super::{Selector, record::Server, stable_hash};
+use crate::{cluster::ObjectKey, resources::State};
+
+/// Each view costs a little on every change, so the least recently used one makes way.
+const MAX_VIEWS: usize = 64;
+/// A view from so few servers is cheaper to build again than to keep, as for a label that names one match.
+const TOO_FEW_TO_KEEP: usize = 16;
+
+/// Stands for one GameServer for its whole life, and is never used again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Id(u64);
+
+#[derive(Default)]
+pub struct Index {
+    ids: HashMap<ObjectKey, Id>,
+    servers: HashMap<Id, Arc<Server>>,
+    last_id: u64,
+    /// The servers of each namespace, and of each label in it, by hash. A collision only lengthens a scan.
+    postings: HashMap<u64, BTreeSet<Id>>,
+    loads: HashMap<NodeId, Load>,
+    /// The most recently used comes last.
+    views: Vec<View>,
+    passing_view: Option<View>,
+}
+
+impl Index {
+    pub fn id_of(&self, key: &ObjectKey) -> Option<Id> {
+        self.ids.get(key).copied()
+    }
+
+    pub fn get(&self, id: Id) -> Option<&Arc<Server>> {
+        self.servers.get(&id)
+    }
+
+    /// In no fixed order.
+    pub fn iter(&self) -> impl Iterator<Item = (Id, &Arc<Server>)> {
+        self.servers.iter().map(|(id, server)| (*id, server))
+    }
+
+    pub fn insert(&mut self, server: Arc<Server>) -> Id {
+        self.last_id += 1;
+        let id = Id(self.last_id);
+        self.ids.insert(server.key().clone(), id);
+        post(&mut self.postings, id, &server);
+        enter(&mut self.views, &mut self.loads, id, &server);
+        self.servers.insert(id, server);
+        id
+    }
+
+    pub fn remove(&mut self, id: Id) {
+        let Some(server) = self.servers.remove(&id) else { return };
+        self.ids.remove(server.key());
+        unpost(&mut self.postings, id, &server);
+        leave(&mut self.views, &mut self.loads, id, &server);
+    }
+
+    /// Changes or replaces a server, and moves it to where it then belongs.
+    pub fn update(&mut self, id: Id, change: impl FnOnce(&mut Arc<Server>)) {
+        let Some(server) = self.servers.get_mut(&id) else { return };
+        leave(&mut self.views, &mut self.loads, id, server);
+        let labels = server.labels.clone();
+        change(server);
+        if labels != server.labels {
+            let namespace = &server.key().namespace;
+            let differing = |from: &'_ Labels, to: &'_ Labels| -> Vec<u64> {
+                let changed = from.iter().filter(|(key, value)| to.get(key) != Some(value));
+                changed.map(|(key, value)| stable_hash(&[namespace, key, value])).collect()
+            };
+            differing(&labels, &server.labels)
+                .into_iter()
+                .for_each(|term| withdraw(&mut self.postings, term, id));
+            for term in differing(&server.labels, &labels) {
+                self.postings.entry(term).or_default().insert(id);
+            }
+        }
+        enter(&mut self.views, &mut self.loads, id, server);
+    }
+
+    /// The servers that match, best first. Where the ranking is random, `draw` says where to start.
+    pub fn candidates(
+        &mut self,
+        namespace: &str,
+        selector: &Selector,
+        ranking: Ranking<'_>,
+        draw: usize,
+    ) -> impl Iterator<Item = (Candidate<'_>, &Arc<Server>)> {
+        let is_kept = match self.views.iter().rposition(|view| view.is_for(namespace, selector, ranking)) {
+            Some(at) => {
+                self.views[at..].rotate_left(1);
+                true
+            }
+            None => self.build_view(namespace, selector, ranking),
+        };
+        let view = if is_kept { self.views.last() } else { self.passing_view.as_ref() };
+        let candidates = view.into_iter().flat_map(move |view| view.iter(draw));
+        candidates.filter_map(|candidate| Some((candidate, self.servers.get(&candidate.id)?)))
+    }
+
+    /// Returns whether the view was kept.
+    fn build_view(&mut self, namespace: &str, selector: &Selector, ranking: Ranking<'_>) -> bool {
+        let labels = selector.match_labels.iter().map(|(key, value)| stable_hash(&[namespace, key, value]));
+        let postings = labels.chain([stable_hash(&[namespace])]).map(|term| self.postings.get(&term));
+        let rarest = postings.min_by_key(|posting| posting.map_or(0, BTreeSet::len)).flatten();
+
+        let mut view = View::new(namespace, selector, ranking);
+        for (&id, server) in rarest.into_iter().flatten().filter_map(|id| self.servers.get_key_value(id)) {
+            let node = node_id(server);
+            view.insert(id, server, node, self.loads.get(&node).copied().unwrap_or_default());
+        }
+        let keep = rarest.is_some_and(|posting| posting.len() > TOO_FEW_TO_KEEP);
+        if !keep {
+            self.passing_view = Some(view);
+            return false;
+        }
+        if self.views.len() == MAX_VIEWS {
+            self.views.remove(0);
+        }
+        self.views.push(view);
+        true
+    }
+}
+
+type Labels = super::table::Table<smol_str::SmolStr>;
+type Postings = HashMap<u64, BTreeSet<Id>>;
+
+fn terms(server: &Server) -> impl Iterator<Item = u64> {
+    let namespace = server.key().namespace.as_str();
+    let labels = server.labels.iter().map(move |(key, value)| stable_hash(&[namespace, key, value]));
+    labels.chain([stable_hash(&[namespace])])
+}
+
+fn post(postings: &mut Postings, id: Id, server: &Server) {
+    for term in terms(server) {
+        postings.entry(term).or_default().insert(id);
+    }
+}
+
+fn unpost(postings: &mut Postings, id: Id, server: &Server) {
+    terms(server).for_each(|term| withdraw(postings, term, id));
+}
+
+fn withdraw(postings: &mut Postings, term: u64, id: Id) {
+    if postings.get_mut(&term).is_some_and(|posting| posting.remove(&id) && posting.is_empty()) {
+        postings.remove(&term);
+    }
+}
+
+fn enter(views: &mut [View], loads: &mut HashMap<NodeId, Load>, id: Id, server: &Server) {
+    let node = node_id(server);
+    let load = count(loads, node, server, 1);
+    for view in views {
+        view.insert(id, server, node, load);
+    }
+}
+
+fn leave(views: &mut [View], loads: &mut HashMap<NodeId, Load>, id: Id, server: &Server) {
+    let node = node_id(server);
+    let load = count(loads, node, server, -1);
+    for view in views {
+        view.remove(id, server, node, load);
+    }
+}
+
+/// Adds `server` to its node's load or takes it off, and returns the new load.
+fn count(loads: &mut HashMap<NodeId, Load>, node: NodeId, server: &Server, by: i32) -> Load {
+    let mut load = loads.get(&node).copied().unwrap_or_default();
+    match server.state {
+        _ if server.identity.node.is_empty() => return load,
+        State::Allocated => load.allocated += by,
+        State::Ready => load.ready += by,
+        _ => return load,
+    }
+    if load == Load::default() {
+        loads.remove(&node);
+    } else {
+        loads.insert(node, load);
+    }
+    load
+}

@@ -1,0 +1,231 @@
+//! Requests that have a key: replay, the race between replicas, and revocation.
+//!
+//! Every replica sees writes in the same order, so all agree that a key's first receipt is its answer. A
+//! request therefore writes, waits to see its own write, and only then looks at which receipt came first.
+
+use std::sync::Arc;
+
+use jiff::SignedDuration;
+use tokio::time::timeout;
+
+use super::{
+    Allocation, Allocator, Attempt, Error, Key, ValidRequest,
+    claiming::{Outcome, Pending},
+    desk::{Desk, Search, Selection},
+    draft::{Chore, Task, Ticket},
+    engine::{Engine, PATIENCE},
+    index::Id,
+    record::{Server, Version},
+    sightings::First,
+};
+use crate::{
+    ambient,
+    resources::receipt::{Digest, Receipt, Standing},
+    safeguard::Safeguard,
+};
+
+/// Other gateways' revocations are refused beyond this many, and so are asked for again later.
+const MAX_REVOCATIONS: usize = 100_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Revoked {
+    /// The attempt holds nothing now, and whatever it is later seen to hold will be given up.
+    Done,
+    /// The attempt alone holds an allocation that cannot be undone safely.
+    Stranded,
+}
+
+/// What the key's first receipt means for a request.
+enum Verdict {
+    Unused,
+    Ours,
+    Replay { server: Id, issued: i64 },
+}
+
+impl Allocator {
+    /// `forwarded` is the attempt of the gateway that sent the request. Only that gateway knows whether an
+    /// answer reached it, so revoking is then left to it.
+    pub(crate) async fn allocate_keyed(
+        &self,
+        namespace: &str,
+        request: &ValidRequest,
+        key: &Key,
+        forwarded: Option<Attempt>,
+    ) -> Result<Allocation, Error> {
+        let engine = self.engine();
+        let ticket = Ticket {
+            key: key.digest(namespace),
+            request: request.digest(),
+            attempt: forwarded.unwrap_or_else(Attempt::random).digest(namespace),
+            lifetime: Receipt::lifetime_of(engine.settings.receipt_lifetime),
+        };
+        let _turn = KeyTurn::take(engine, ticket.key).await;
+        let mut abandoned = RevokeOnDrop { engine, attempt: forwarded.is_none().then_some(ticket.attempt) };
+        let mut own = None;
+        let answer = self.settle_key(Search::new(namespace, request, Some(ticket)), ticket, &mut own).await;
+        let answer = answer.map_err(|error| match error {
+            Error::Unavailable(_) | Error::Throttled(_) | Error::Unwritable(_) if own.is_some() => {
+                Error::Unconfirmed(error.to_string())
+            }
+            error => error,
+        });
+        if answer.is_ok() || (own.is_none() && !matches!(answer, Err(Error::Unconfirmed(_)))) {
+            abandoned.attempt = None;
+        }
+        answer
+    }
+
+    /// `own` is set once this request has allocated a server, which may yet lose to an earlier one.
+    async fn settle_key(
+        &self,
+        mut search: Search<'_>,
+        ticket: Ticket,
+        own: &mut Option<(Id, Arc<Server>)>,
+    ) -> Result<Allocation, Error> {
+        let engine = self.engine();
+        loop {
+            let own_id = own.as_ref().map(|(id, _)| *id);
+            match (engine.read(|desk| judge(desk, &ticket, own_id))?, &*own) {
+                (Verdict::Ours, Some((_, server))) => {
+                    return Ok(self.announce(search.request, server, &search));
+                }
+                (Verdict::Replay { server, issued }, _) => {
+                    let Some(replayed) = self.replay(server, ticket, issued).await? else { continue };
+                    if let Some(loser) = own_id {
+                        engine.update(|desk, _| desk.add_chore(loser, Chore::Revoke(ticket.attempt)));
+                    }
+                    return Ok(Allocation::of(&replayed));
+                }
+                // Our receipt has gone with its server.
+                (_, Some(_)) => return Err(Error::KeyContended),
+                (_, None) => {
+                    let unless_seen = |desk: &mut Desk, search: &mut Search<'_>, draw, now| match judge(
+                        desk, &ticket, None,
+                    ) {
+                        Ok(Verdict::Unused) => desk.select(search, draw, now),
+                        _ => Selection::Again,
+                    };
+                    *own = self.try_to_claim(&mut search, unless_seen).await?;
+                    match &*own {
+                        Some((_, server)) if !Safeguard::AwaitOwnWrite.is_on() => {
+                            return Ok(Allocation::of(server));
+                        }
+                        Some((id, server)) => self.watch_up_to(*id, server.version).await?,
+                        None => {}
+                    }
+                }
+            }
+        }
+    }
+
+    /// Adds our attempt to a receipt's holders. The write also proves that the receipt still stands.
+    async fn replay(&self, server: Id, ticket: Ticket, issued: i64) -> Result<Option<Arc<Server>>, Error> {
+        let engine = self.engine();
+        self.vitals().usable()?;
+        let reply = engine.update(|desk, now| desk.enqueue(server, Task::Replay { ticket, issued }, now));
+        match (Pending { engine, server, reply }).wait().await? {
+            Outcome::Stored(stored) => {
+                engine.metrics.replayed();
+                Ok(Some(stored))
+            }
+            Outcome::Outrun(version) => self.watch_up_to(server, version).await.map(|()| None),
+            Outcome::Rejected(why) => Err(Error::Unwritable(why)),
+        }
+    }
+
+    async fn watch_up_to(&self, server: Id, version: Version) -> Result<(), Error> {
+        let shown = timeout(PATIENCE, self.engine().until(|desk| desk.has_watched(server, version))).await;
+        shown.map_err(|_| Error::Unconfirmed("the watch did not show the write in time".into()))
+    }
+
+    /// Gives up another gateway's attempt. After an error it is remembered all the same, unless too many are.
+    pub(crate) async fn revoke(&self, namespace: &str, attempt: Attempt) -> Result<Revoked, Error> {
+        let (engine, attempt) = (self.engine(), attempt.digest(namespace));
+        if engine.read(Desk::revocations) >= MAX_REVOCATIONS {
+            return Err(Error::Unavailable("too many revocations are being kept".into()));
+        }
+        revoke(engine, attempt);
+        self.until_current().await?;
+        let done = timeout(PATIENCE, engine.until(|desk| !desk.is_revoking(attempt))).await;
+        done.map_err(|_| Error::Unconfirmed("the revocation has not been stored yet".into()))?;
+        Ok(if engine.read(|desk| desk.is_stranded(attempt)) { Revoked::Stranded } else { Revoked::Done })
+    }
+
+    /// When `key` was given a receipt here, in Unix milliseconds.
+    pub(crate) async fn find_receipt(&self, namespace: &str, key: &Key) -> Result<Option<i64>, Error> {
+        self.until_current().await?;
+        let key = key.digest(namespace);
+        Ok(self.engine().read(|desk| match desk.first_receipt(key, ambient::now()) {
+            First::None => None,
+            First::Is(_, receipt) => Some(receipt.issued),
+            First::Hidden => Some(0),
+        }))
+    }
+
+    async fn until_current(&self) -> Result<(), Error> {
+        loop {
+            self.vitals().responsive()?;
+            if self.vitals().is_current().await? {
+                return Ok(());
+            }
+        }
+    }
+}
+
+fn judge(desk: &Desk, ticket: &Ticket, own: Option<Id>) -> Result<Verdict, Error> {
+    if desk.is_revoked(ticket.attempt) {
+        return Err(Error::Unconfirmed("the attempt has been revoked".into()));
+    }
+    match desk.first_receipt(ticket.key, ambient::now()) {
+        _ if !Safeguard::Replay.is_on() => Ok(if own.is_some() { Verdict::Ours } else { Verdict::Unused }),
+        First::None => Ok(Verdict::Unused),
+        First::Hidden => Err(Error::KeyContended),
+        First::Is(_, receipt) if receipt.request != ticket.request => Err(Error::KeyReused),
+        First::Is(_, receipt) if receipt.standing == Standing::Ended => Err(Error::KeyEnded),
+        First::Is(server, _) if own == Some(server) => Ok(Verdict::Ours),
+        First::Is(server, receipt) => Ok(Verdict::Replay { server, issued: receipt.issued }),
+    }
+}
+
+fn revoke(engine: &Arc<Engine>, attempt: Digest) {
+    let lifetime = SignedDuration::try_from(engine.settings.receipt_lifetime).unwrap_or(SignedDuration::MAX);
+    engine.advance(|desk, now| desk.revoke(attempt, lifetime, now));
+}
+
+struct RevokeOnDrop<'a> {
+    engine: &'a Arc<Engine>,
+    attempt: Option<Digest>,
+}
+
+impl Drop for RevokeOnDrop<'_> {
+    fn drop(&mut self) {
+        if let Some(attempt) = self.attempt.filter(|_| Safeguard::RevokeUnknown.is_on()) {
+            revoke(self.engine, attempt);
+        }
+    }
+}
+
+/// The right to work on one key in this process.
+struct KeyTurn<'a> {
+    engine: &'a Engine,
+    key: Digest,
+}
+
+impl<'a> KeyTurn<'a> {
+    async fn take(engine: &'a Engine, key: Digest) -> Self {
+        loop {
+            let released = engine.key_released.notified();
+            if engine.keys_in_use.lock().insert(key) {
+                return Self { engine, key };
+            }
+            released.await;
+        }
+    }
+}
+
+impl Drop for KeyTurn<'_> {
+    fn drop(&mut self) {
+        self.engine.keys_in_use.lock().remove(&self.key);
+        self.engine.key_released.notify_waiters();
+    }
+}

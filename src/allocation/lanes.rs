@@ -1,0 +1,95 @@
+//! How replicas that have no link to each other stay out of each other's way.
+//!
+//! Under Packed they all want the same few servers. Each replica puts its number in the last three digits of
+//! the nanoseconds of `agones.dev/last-allocated`, so the watch tells it who else is allocating. Hashing
+//! then gives every server to one replica's lane, and each prefers its own among the best candidates.
+//! This only saves conflicts. Safety rests on the conditional write.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+use smol_str::{SmolStr, ToSmolStr as _};
+
+use super::{index::Candidate, mix, stable_hash};
+
+const NUMBERS: i32 = 1000;
+/// Agones' stamps end in arbitrary digits, so a number counts only once it keeps coming back.
+const SIGHTINGS_TO_COUNT: u32 = 3;
+const FORGOTTEN_AFTER: SignedDuration = SignedDuration::from_secs(1);
+/// How far down the ranking a replica looks for its lane. Packing is imperfect by at most this many servers.
+const WIDEST_WINDOW: usize = 48;
+/// How many equally good candidates it looks at beyond that.
+const LONGEST_TIE: usize = 256;
+
+pub struct Lanes {
+    own: i32,
+    last_stamp: Timestamp,
+    /// By number: how often in a row it was seen, and when last.
+    peers: BTreeMap<i32, (u32, Timestamp)>,
+}
+
+impl Lanes {
+    pub fn new(draw: u64) -> Self {
+        let own = 1 + i32::try_from(draw % (NUMBERS - 1).unsigned_abs() as u64).unwrap_or(0);
+        Self { own, last_stamp: Timestamp::UNIX_EPOCH, peers: BTreeMap::new() }
+    }
+
+    /// A value for `last-allocated` by which this replica can recognise one write of its own.
+    pub fn stamp(&mut self, now: Timestamp) -> SmolStr {
+        let numbered =
+            now + SignedDuration::from_nanos((self.own - now.subsec_nanosecond() % NUMBERS).into());
+        let after_last = self.last_stamp + SignedDuration::from_nanos(NUMBERS.into());
+        // A clock that was set back is followed, but one that stands still must not repeat a stamp.
+        let stood_still = numbered < after_last && after_last.duration_since(numbered) < FORGOTTEN_AFTER;
+        self.last_stamp = if stood_still { after_last } else { numbered };
+        self.last_stamp.to_smolstr()
+    }
+
+    /// Notes a new stamp that the watch has shown.
+    pub fn observe(&mut self, stamp: &str, now: Timestamp) {
+        self.peers.retain(|_, (_, seen)| now.duration_since(*seen).abs() < FORGOTTEN_AFTER);
+        let Ok(number) = stamp.parse().map(|stamp: Timestamp| stamp.subsec_nanosecond() % NUMBERS) else {
+            return;
+        };
+        if number != self.own && number != 0 {
+            let (sightings, seen) = self.peers.entry(number).or_insert((0, now));
+            (*sightings, *seen) = (sightings.saturating_add(1), now);
+        }
+    }
+
+    /// Chooses among `candidates`, which come best first, each with its server's name.
+    ///
+    /// `writing` is how many servers this replica is writing to, and so a guess at how many of the best each
+    /// other replica has already taken. With none, only ties are decided by lane.
+    pub fn choose<'a>(
+        &self,
+        mut candidates: impl Iterator<Item = (Candidate<'a>, &'a str)>,
+        writing: usize,
+        conflicts: u32,
+        now: Timestamp,
+    ) -> Option<Candidate<'a>> {
+        let active = self.peers.iter().filter(|(_, (sightings, seen))| {
+            *sightings >= SIGHTINGS_TO_COUNT && now.duration_since(*seen).abs() < FORGOTTEN_AFTER
+        });
+        let peers: Vec<i32> = active.map(|(number, _)| *number).collect();
+        let spread = 1_usize << conflicts.saturating_sub(1).min(6);
+        if peers.is_empty() {
+            return candidates.take(spread).last().map(|(candidate, _)| candidate);
+        }
+        let window = (writing * (peers.len() + 2)).clamp(1, WIDEST_WINDOW) * spread;
+        let mut furthest: Option<Candidate<'a>> = None;
+        for (position, (candidate, name)) in candidates.by_ref().take(window + LONGEST_TIE).enumerate() {
+            if position >= window && furthest.is_some_and(|last| last.tier != candidate.tier) {
+                break;
+            }
+            let hash = stable_hash(&[name]);
+            let bid = |number: i32| mix(hash ^ mix(number.unsigned_abs().into()));
+            if peers.iter().all(|&peer| bid(peer) < bid(self.own)) {
+                return Some(candidate);
+            }
+            furthest = Some(candidate);
+        }
+        // Our lane is empty here, so we are ahead of the others: take what they will come to last.
+        furthest
+    }
+}

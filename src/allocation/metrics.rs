@@ -1,0 +1,105 @@
+//! What the allocator reports about its own cluster.
+
+use std::{collections::BTreeMap, sync::Weak};
+
+use opentelemetry::{
+    KeyValue,
+    metrics::{Counter, Histogram, Meter},
+};
+
+use super::{
+    desk::{Desk, WriteOutcome},
+    engine::Engine,
+};
+use crate::resources::State;
+
+pub struct Metrics {
+    writes: Counter<u64>,
+    batch_size: Histogram<u64>,
+    tries: Histogram<u64>,
+    replays: Counter<u64>,
+    undos: Counter<u64>,
+}
+
+impl Metrics {
+    pub fn new(meter: &Meter) -> Self {
+        let counter = |name, help| meter.u64_counter(name).with_description(help).build();
+        let histogram = |name, help, bounds: &[f64]| {
+            meter.u64_histogram(name).with_description(help).with_boundaries(bounds.to_vec()).build()
+        };
+        Self {
+            writes: counter("usher_allocation_writes_total", "Writes to GameServers, by outcome"),
+            batch_size: histogram(
+                "usher_allocation_batch_size",
+                "Requests served by one stored write",
+                &[1.0, 2.0, 5.0, 10.0, 25.0, 50.0, 100.0, 250.0],
+            ),
+            tries: histogram(
+                "agones_gameserver_allocations_retry_total",
+                "Selections that a successful allocation took",
+                &[1.0, 2.0, 3.0, 4.0, 5.0],
+            ),
+            replays: counter("usher_replays_total", "Keyed requests answered from a receipt"),
+            undos: counter(
+                "usher_undos_total",
+                "Allocations that no caller received, by whether they were undone",
+            ),
+        }
+    }
+
+    pub fn write(&self, outcome: &WriteOutcome, tasks: usize) {
+        let label = match outcome {
+            WriteOutcome::Stored(_) => "stored",
+            WriteOutcome::Conflict => "conflict",
+            WriteOutcome::Rejected(_) => "rejected",
+            WriteOutcome::Failed(_) => "failed",
+            WriteOutcome::Unknown(_) => "unknown",
+        };
+        self.writes.add(1, &[KeyValue::new("outcome", label)]);
+        if matches!(outcome, WriteOutcome::Stored(_)) && tasks > 0 {
+            self.batch_size.record(tasks as u64, &[]);
+        }
+    }
+
+    pub fn allocated(&self, conflicts: u32) {
+        self.tries.record(u64::from(conflicts) + 1, &[KeyValue::new("status", "Success")]);
+    }
+
+    pub fn replayed(&self) {
+        self.replays.add(1, &[]);
+    }
+
+    pub fn undo(&self, outcome: &'static str) {
+        self.undos.add(1, &[KeyValue::new("outcome", outcome)]);
+    }
+}
+
+/// Registers the gauges that are read from the desk when they are scraped.
+pub fn observe(meter: &Meter, engine: Weak<Engine>) {
+    let for_undos = engine.clone();
+    meter
+        .u64_observable_gauge("usher_undos_pending")
+        .with_description("Undos and revocations that are waiting to be written")
+        .with_callback(move |gauge| {
+            if let Some(engine) = for_undos.upgrade() {
+                gauge.observe(engine.read(Desk::chores_pending) as u64, &[]);
+            }
+        })
+        .build();
+    meter
+        .u64_observable_gauge("usher_indexed_servers")
+        .with_description("GameServers that can be allocated, as this replica's index has them")
+        .with_callback(move |gauge| {
+            let Some(engine) = engine.upgrade() else { return };
+            let mut counts = BTreeMap::from([(State::Ready, 0), (State::Allocated, 0)]);
+            engine.read(|desk| {
+                for server in desk.servers().filter(|server| !server.deleting) {
+                    counts.entry(server.state).and_modify(|count| *count += 1);
+                }
+            });
+            for (state, count) in counts {
+                gauge.observe(count, &[KeyValue::new("state", state.as_str())]);
+            }
+        })
+        .build();
+}

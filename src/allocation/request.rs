@@ -1,0 +1,133 @@
+//! What a caller asks for.
+
+use std::{collections::BTreeMap, mem, ops::Deref, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use super::{CounterAction, ListAction, Selector, WantedState, validation};
+use crate::resources::{
+    Priority, Scheduling, Violation,
+    json::{is_empty, or_empty, or_unset},
+    receipt::Digest,
+};
+
+/// Which server to take and what to change on it. The default takes any Ready server.
+///
+/// Its serde form is the `spec` of a GameServerAllocation.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Request {
+    /// Alternatives, best first. The first that any server matches decides.
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
+    pub selectors: Vec<Selector>,
+    /// The older form of `selectors`, used only when that is empty: these are tried before `required`.
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
+    pub preferred: Vec<Selector>,
+    /// The last alternative of the older form.
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
+    pub required: Selector,
+    /// How the servers that match are ranked.
+    #[serde(deserialize_with = "or_unset")]
+    pub scheduling: Scheduling,
+    /// Further ranking by the room in counters and lists, the weightiest first.
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
+    pub priorities: Vec<Priority>,
+    /// Set on the server in the same write that allocates it.
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
+    pub metadata: Metadata,
+    /// Changes to its counters, by name.
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
+    pub counters: BTreeMap<String, CounterAction>,
+    /// Changes to its lists, by name.
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
+    pub lists: BTreeMap<String, ListAction>,
+}
+
+/// Labels and annotations.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Metadata {
+    /// Labels, by key.
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
+    pub labels: BTreeMap<String, String>,
+    /// Annotations, by key.
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
+    pub annotations: BTreeMap<String, String>,
+}
+
+impl Request {
+    /// A request for a server that matches the first of `selectors` that any does.
+    pub fn new(selectors: impl IntoIterator<Item = Selector>) -> Self {
+        Self { selectors: selectors.into_iter().collect(), ..Self::default() }
+    }
+
+    /// Narrows every selector to servers on which the actions fit, so that none is clamped or skipped.
+    ///
+    /// An action that sets a capacity only needs its counter or list to exist.
+    #[must_use]
+    pub fn where_actions_fit(mut self) -> Self {
+        for selector in self.selectors.iter_mut().chain(&mut self.preferred).chain([&mut self.required]) {
+            for (name, action) in &self.counters {
+                let bounds = selector.counters.entry(name.clone()).or_default();
+                match action.step() {
+                    _ if action.capacity.is_some() => {}
+                    up @ 1.. => bounds.min_available = bounds.min_available.max(up),
+                    down => bounds.min_count = bounds.min_count.max(down.saturating_neg()),
+                }
+            }
+            for (name, action) in &self.lists {
+                let bounds = selector.lists.entry(name.clone()).or_default();
+                if action.capacity.is_none() {
+                    let added = i64::try_from(action.add_values.len()).unwrap_or(i64::MAX);
+                    bounds.min_available = bounds.min_available.max(added);
+                }
+            }
+        }
+        self
+    }
+
+    /// Reports every violation, or else settles which selectors count.
+    pub(crate) fn validate(mut self) -> Result<ValidRequest, Vec<Violation>> {
+        let violations = validation::check_request(&self);
+        if !violations.is_empty() {
+            return Err(violations);
+        }
+        let (preferred, required) = (mem::take(&mut self.preferred), mem::take(&mut self.required));
+        if self.selectors.is_empty() {
+            self.selectors = preferred.into_iter().chain([required]).collect();
+        }
+        Ok(ValidRequest(Arc::new(self)))
+    }
+}
+
+/// A request that has passed validation. It has at least one selector, and none in the older form.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ValidRequest(Arc<Request>);
+
+impl ValidRequest {
+    /// Receipts store this, so a request must keep its digest in every release: a new field is left out of
+    /// the serde form when it is unset.
+    pub fn digest(&self) -> Digest {
+        Digest::of(&[b"request", &serde_json::to_vec(&*self.0).unwrap_or_default()])
+    }
+
+    /// Whether it would join a server that is in use.
+    pub fn shares(&self) -> bool {
+        self.selectors.iter().any(|selector| selector.game_server_state == WantedState::Allocated)
+    }
+
+    /// Whether both can go out in one write. A game must see each distinct metadata patch by itself.
+    pub fn can_share_a_write(&self, other: &Self) -> bool {
+        let has_actions = |request: &Self| !(request.counters.is_empty() && request.lists.is_empty());
+        has_actions(self) && has_actions(other) && self.metadata == other.metadata
+    }
+}
+
+impl Deref for ValidRequest {
+    type Target = Request;
+
+    fn deref(&self) -> &Request {
+        &self.0
+    }
+}

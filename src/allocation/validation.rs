@@ -1,0 +1,185 @@
+//! The rules that a request must meet. Paths are those of a GameServerAllocation, whichever door it came by.
+
+use std::collections::BTreeMap;
+
+use super::{Expression, LabelSelector, Metadata, Operator, Request, Selector};
+use crate::resources::{Cause, MAX_LIST_CAPACITY, Violation, receipt, syntax};
+
+const MAX_SELECTORS: usize = 100;
+const MAX_PRIORITIES: usize = 32;
+/// Of label tests, counters and lists together, in one selector; and of actions in one request.
+const MAX_TERMS: usize = 1000;
+/// A request with more is reported by its first ones.
+const MAX_VIOLATIONS: usize = 20;
+const LONGEST_QUOTE: usize = 80;
+
+pub fn check_request(request: &Request) -> Vec<Violation> {
+    let mut report = Report::default();
+    for (field, selectors) in [("selectors", &request.selectors), ("preferred", &request.preferred)] {
+        report.at_most(&|| format!("spec.{field}"), selectors.len(), MAX_SELECTORS);
+        for (i, selector) in selectors.iter().enumerate() {
+            report.selector(&|| format!("spec.{field}[{i}]"), selector);
+        }
+    }
+    report.selector(&|| "spec.required".into(), &request.required);
+    report.at_most(&|| "spec.priorities".into(), request.priorities.len(), MAX_PRIORITIES);
+    for (i, _) in request.priorities.iter().enumerate().filter(|(_, priority)| priority.key.is_empty()) {
+        report.invalid(format!("spec.priorities[{i}]"), "key must not be empty");
+    }
+    report.actions(request);
+    report.metadata(&request.metadata);
+    report.0
+}
+
+impl LabelSelector {
+    pub fn violations(&self, field: &str) -> Vec<Violation> {
+        let mut report = Report::default();
+        report.label_tests(&|| field.to_owned(), &self.match_labels, &self.match_expressions);
+        report.0
+    }
+}
+
+/// The violations in the sentence that Kubernetes uses for an invalid object.
+pub fn describe_violations(name: &str, violations: &[Violation]) -> String {
+    let list = violations.iter().map(Violation::to_string).collect::<Vec<_>>().join(", ");
+    let list = if violations.len() > 1 { format!("[{list}]") } else { list };
+    format!("GameServerAllocation.allocation.agones.dev {name:?} is invalid: {list}")
+}
+
+/// A path is only spelled out when something is wrong with it.
+type Path<'a> = &'a dyn Fn() -> String;
+
+#[derive(Default)]
+struct Report(Vec<Violation>);
+
+impl Report {
+    fn selector(&mut self, path: Path<'_>, selector: &Selector) {
+        let Selector { match_labels, match_expressions, players, counters, lists, .. } = selector;
+        let operands: usize = match_expressions.iter().map(|expression| expression.values.len().max(1)).sum();
+        self.at_most(path, match_labels.len() + operands + counters.len() + lists.len(), MAX_TERMS);
+        self.label_tests(&|| format!("{}.labelSelector", path()), match_labels, match_expressions);
+        self.bounds(
+            &|| format!("{}.players", path()),
+            "Available",
+            players.min_available,
+            players.max_available,
+        );
+        for (name, counter) in counters {
+            let path = || format!("{}.counters[{}]", path(), shortened(name));
+            self.bounds(&path, "Count", counter.min_count, counter.max_count);
+            self.bounds(&path, "Available", counter.min_available, counter.max_available);
+        }
+        for (name, list) in lists {
+            let path = || format!("{}.lists[{}]", path(), shortened(name));
+            self.bounds(&path, "Available", list.min_available, list.max_available);
+        }
+    }
+
+    fn label_tests(&mut self, path: Path<'_>, equalities: &BTreeMap<String, String>, tests: &[Expression]) {
+        self.labels(path, equalities);
+        for Expression { key, operator, values } in tests {
+            self.text(path, "key", key, syntax::label_key);
+            values.iter().for_each(|value| self.text(path, "value", value, syntax::label_value));
+            match (operator, values.is_empty()) {
+                (Operator::In | Operator::NotIn, true) => {
+                    self.invalid(path(), format!("{operator:?} needs values"))
+                }
+                (Operator::Exists | Operator::DoesNotExist, false) => {
+                    self.invalid(path(), format!("{operator:?} takes no values"));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn labels(&mut self, path: Path<'_>, labels: &BTreeMap<String, String>) {
+        for (key, value) in labels {
+            self.text(path, "key", key, syntax::label_key);
+            self.text(path, "value", value, syntax::label_value);
+        }
+    }
+
+    fn bounds(&mut self, path: Path<'_>, what: &str, min: i64, max: i64) {
+        self.not_negative(&|| format!("{}.min{what}", path()), Some(min));
+        self.not_negative(&|| format!("{}.max{what}", path()), Some(max));
+        if max > 0 && max < min {
+            self.invalid(path(), format!("max{what} ({max}) must be zero or at least min{what} ({min})"));
+        }
+    }
+
+    fn actions(&mut self, request: &Request) {
+        self.at_most(&|| "spec.counters".into(), request.counters.len(), MAX_TERMS);
+        for (name, action) in &request.counters {
+            let path = || format!("spec.counters[{}]", shortened(name));
+            self.not_negative(&|| format!("{}.amount", path()), action.amount);
+            self.not_negative(&|| format!("{}.capacity", path()), action.capacity);
+            if action.action.is_some() != action.amount.is_some() {
+                self.invalid(path(), "action and amount must be given together");
+            }
+        }
+        self.at_most(&|| "spec.lists".into(), request.lists.len(), MAX_TERMS);
+        for (name, action) in &request.lists {
+            let path = |field| format!("spec.lists[{}].{field}", shortened(name));
+            self.not_negative(&|| path("capacity"), action.capacity);
+            if action.capacity > Some(MAX_LIST_CAPACITY) {
+                self.invalid(path("capacity"), format!("must be no more than {MAX_LIST_CAPACITY}"));
+            }
+            self.at_most(&|| path("addValues"), action.add_values.len(), MAX_TERMS);
+            self.at_most(&|| path("deleteValues"), action.delete_values.len(), MAX_TERMS);
+        }
+    }
+
+    fn metadata(&mut self, Metadata { labels, annotations }: &Metadata) {
+        self.at_most(&|| "spec.metadata.labels".into(), labels.len(), MAX_TERMS);
+        self.labels(&|| "spec.metadata.labels".into(), labels);
+        let path = || "spec.metadata.annotations".to_owned();
+        self.at_most(&path, annotations.len(), MAX_TERMS);
+        for key in annotations.keys() {
+            self.text(&path, "key", key, syntax::annotation_key);
+            if key.eq_ignore_ascii_case(receipt::ANNOTATION) {
+                self.add(
+                    path(),
+                    Cause::Forbidden,
+                    format!("{} is usher's own, and cannot be set", receipt::ANNOTATION),
+                );
+            }
+        }
+        let limit = syntax::MAX_ANNOTATIONS_SIZE;
+        if annotations.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>() > limit {
+            self.add(path(), Cause::TooLong, format!("must have at most {limit} bytes"));
+        }
+    }
+
+    fn text(&mut self, path: Path<'_>, role: &str, text: &str, check: fn(&str) -> Result<(), String>) {
+        if let Err(rule) = check(text) {
+            self.invalid(path(), format!("{role} {:?}: {rule}", shortened(text)));
+        }
+    }
+
+    fn not_negative(&mut self, path: Path<'_>, value: Option<i64>) {
+        if value.is_some_and(i64::is_negative) {
+            self.invalid(path(), "must not be negative");
+        }
+    }
+
+    fn at_most(&mut self, path: Path<'_>, count: usize, limit: usize) {
+        if count > limit {
+            self.add(path(), Cause::TooLong, format!("must have at most {limit} entries"));
+        }
+    }
+
+    fn invalid(&mut self, field: String, message: impl Into<String>) {
+        self.add(field, Cause::Invalid, message);
+    }
+
+    fn add(&mut self, field: String, cause: Cause, message: impl Into<String>) {
+        if self.0.len() < MAX_VIOLATIONS {
+            self.0.push(Violation::new(field, cause, message));
+        }
+    }
+}
+
+/// Errors travel in gRPC trailers, which are small.
+fn shortened(text: &str) -> &str {
+    &text[..text.floor_char_boundary(LONGEST_QUOTE)]
+}
