@@ -1,7 +1,7 @@
 //! Running Agones' own programs outside a cluster.
 //!
 //! They listen on every interface and read fixed paths, so the whole benchmark moves into a network that has
-//! only loopback, and each allocator gets mounts of its own.
+//! only loopback, and each program gets a root folder of its own.
 
 use std::{
     os::unix::process::CommandExt,
@@ -11,26 +11,25 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use rig::{Pki, Port, Process, Value};
+use rig::{Pki, Port, Process, Value, scratch_dir};
 use tokio::net::TcpStream;
 
 /// Holds the network namespace that the benchmark was started in.
 const OUTER_NETWORK: &str = "LOADTEST_OUTER_NETWORK";
 
-/// Puts the allocator's files where it looks for them. It is opened first, since it may be under /home.
-const MOUNT_AND_RUN: &str = r#"
+/// Runs program `$0` on a root made of the files in `$1` and the system's libraries. The root is a tmpfs on the
+/// empty folder `$2`, so that nothing outside the mount namespace can see, or delete through, what it binds.
+const IN_OWN_ROOT: &str = r#"
 set -e
-exec 3<"$0"
-mount -t tmpfs tmpfs /home
-mount -t tmpfs tmpfs /var/run
-account=/var/run/secrets/kubernetes.io/serviceaccount
-mkdir -p /home/allocator/tls /home/allocator/client-ca $account
-printf %s "$RIG_CERTIFICATE" >/home/allocator/tls/tls.crt
-printf %s "$RIG_KEY" >/home/allocator/tls/tls.key
-printf %s "$RIG_CLIENT_CA" >/home/allocator/client-ca/ca.crt
-printf %s "$RIG_API_CA" >$account/ca.crt
-printf %s "$RIG_TOKEN" >$account/token
-exec /proc/self/fd/3 "$@"
+files=$1 root=$2
+shift 2
+mount -t tmpfs tmpfs "$root"
+cp -R "$files/." "$root"
+for folder in /dev /etc /lib /lib64 /proc /sys /usr; do
+    if [ -d $folder ]; then mkdir "$root$folder" && mount --rbind $folder "$root$folder"; fi
+done
+touch "$root/program" && mount --bind "$0" "$root/program"
+exec unshare --root "$root" /program "$@"
 "#;
 
 /// A folder of Agones' binaries. Holding one shows that this process is isolated.
@@ -70,6 +69,23 @@ impl Agones {
         self.folder.join(name)
     }
 
+    /// A command that runs `program` with `files`, by path and content, as nearly all that it can see.
+    fn with_files(&self, program: &str, files: &[(&str, &str)]) -> Result<Command> {
+        let staged = scratch_dir("files")?;
+        for (path, content) in files {
+            let path = staged.join(path);
+            path.parent().map(std::fs::create_dir_all).transpose()?;
+            std::fs::write(path, content)?;
+        }
+        let mut command = Command::new("unshare");
+        command
+            .args(["--mount", "--propagation=private", "sh", "-c", IN_OWN_ROOT])
+            .arg(self.program(program))
+            .arg(staged)
+            .arg(scratch_dir("root")?);
+        Ok(command)
+    }
+
     /// An allocator with the chart's settings or, if `tuned`, a 1 ms batch wait and no rate limit.
     pub async fn allocator(&self, kubeconfig: &Path, tuned: bool) -> Result<(Process, Port)> {
         let config: Value = serde_json::from_slice(&std::fs::read(kubeconfig)?)?;
@@ -82,18 +98,18 @@ impl Agones {
         )?;
 
         let (pki, port) = (Pki::shared(), Port::reserve()?);
-        let mut command = Command::new("unshare");
+        let files = [
+            ("home/allocator/tls/tls.crt", pki.server.certificate.as_str()),
+            ("home/allocator/tls/tls.key", &pki.server.key),
+            ("home/allocator/client-ca/ca.crt", &pki.ca.pem),
+            ("var/run/secrets/kubernetes.io/serviceaccount/ca.crt", &api_ca),
+            ("var/run/secrets/kubernetes.io/serviceaccount/token", text("/users/0/user/token")?),
+        ];
+        let mut command = self.with_files("allocator", &files)?;
         command
-            .args(["--mount", "sh", "-c", MOUNT_AND_RUN])
-            .arg(self.folder.join("allocator"))
             .args(["--http-port", "--grpc-port"].map(|flag| format!("{flag}={}", port.number())))
             .env("KUBERNETES_SERVICE_HOST", server.ip().to_string())
-            .env("KUBERNETES_SERVICE_PORT", server.port().to_string())
-            .env("RIG_TOKEN", text("/users/0/user/token")?)
-            .env("RIG_API_CA", api_ca)
-            .env("RIG_CERTIFICATE", &pki.server.certificate)
-            .env("RIG_KEY", &pki.server.key)
-            .env("RIG_CLIENT_CA", &pki.ca.pem);
+            .env("KUBERNETES_SERVICE_PORT", server.port().to_string());
         if tuned {
             command.args([
                 "--allocation-batch-wait-time=1ms",
@@ -108,34 +124,26 @@ impl Agones {
 
     /// The controller and the extensions with the chart's settings, and the port of the webhooks.
     pub async fn controllers(&self, kubeconfig: &Path) -> Result<([Process; 2], Port)> {
-        let command = |program: &str| {
-            let mut command = Command::new(self.folder.join(program));
+        let (identity, kubeconfig) = (&Pki::shared().server, std::fs::read_to_string(kubeconfig)?);
+        let files = [
+            ("kubeconfig", kubeconfig.as_str()),
+            ("certs/server.crt", &identity.certificate),
+            ("certs/server.key", &identity.key),
+        ];
+        let start = |program: &str, args: [String; 2]| {
+            let mut command = self.with_files(program, &files)?;
             // Without a named product, they would look for a cloud's metadata service.
-            command.args([
-                "--cloud-product=generic",
-                "--num-workers=100",
-                "--api-server-qps=400",
-                "--api-server-qps-burst=500",
-            ]);
-            command.arg("--kubeconfig").arg(kubeconfig).env("POD_NAMESPACE", "agones-system");
             command
+                .args(["--cloud-product=generic", "--kubeconfig=/kubeconfig"])
+                .env("POD_NAMESPACE", "agones-system");
+            command.args(["--num-workers=100", "--api-server-qps=400", "--api-server-qps-burst=500"]);
+            Process::spawn(&format!("Agones' {program}"), command.args(args))
         };
-        let (identity, webhooks, probes) = (&Pki::shared().server, Port::reserve()?, Port::reserve()?);
-        let mut extensions = command("extensions");
-        extensions
-            .arg("--cert-file")
-            .arg(identity.certificate_file())
-            .arg("--key-file")
-            .arg(identity.key_file());
-        extensions.args([
-            format!("--webhook-port={}", webhooks.number()),
-            format!("--http-port={}", probes.number()),
-        ]);
-        let extensions = Process::spawn("Agones' extensions", &mut extensions)?;
-        let controller = Process::spawn(
-            "Agones' controller",
-            command("controller").args(["--min-port=7000", "--max-port=8000"]),
-        )?;
+        let (webhooks, probes) = (Port::reserve()?, Port::reserve()?);
+        let ports =
+            [format!("--webhook-port={}", webhooks.number()), format!("--http-port={}", probes.number())];
+        let extensions = start("extensions", ports)?;
+        let controller = start("controller", ["--min-port=7000", "--max-port=8000"].map(String::from))?;
         listening(&extensions, &webhooks).await?;
         Ok(([controller, extensions], webhooks))
     }
