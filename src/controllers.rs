@@ -4,6 +4,7 @@
 //! do, and makes the writes. Each write is conditional on what was read, so a cache that lags, or a second
 //! controller, costs a conflict and never a match.
 
+mod autoscaler;
 mod backoff;
 mod cache;
 mod fleet;
@@ -18,15 +19,21 @@ mod set;
 mod settings;
 mod shell;
 
+use std::sync::Arc;
+
 use opentelemetry::metrics::Meter;
 pub use settings::*;
 use tokio_util::sync::CancellationToken;
 
-use self::{cache::Cache, metrics::Instruments, shell::Shell};
-use crate::cluster::{Cluster, Lease, Watch};
+use self::{autoscaler::Autoscalers, cache::Cache, metrics::Instruments, shell::Shell};
+use crate::{
+    cluster::{Cluster, Lease, Watch},
+    resources::FleetAutoscaler,
+};
 
 pub struct Controllers {
     shell: Shell,
+    autoscalers: Arc<Autoscalers>,
     watches: Vec<Watch>,
 }
 
@@ -34,7 +41,8 @@ impl Controllers {
     /// Starts filling the caches. Nothing is written until [`Self::run`].
     pub fn start(cluster: &Cluster, settings: Settings, meter: &Meter) -> Self {
         let cache = Cache::new(&settings, meter);
-        let watches = cache.watch(cluster);
+        let autoscalers = Autoscalers::new(cluster, cache.clone(), settings.gates, meter);
+        let watches = cache.watch(cluster).into_iter().chain(autoscalers.watch()).collect();
         let shell = Shell {
             cluster: cluster.clone(),
             instruments: Instruments::new(meter, &cache, settings.gates),
@@ -44,7 +52,7 @@ impl Controllers {
             cache,
             settings,
         };
-        Self { shell, watches }
+        Self { shell, autoscalers, watches }
     }
 
     /// Ready once the caches are full, whether leading or standing by.
@@ -59,6 +67,10 @@ impl Controllers {
 
     pub fn is_leading(&self) -> bool {
         self.shell.cache.lock().leading
+    }
+
+    pub fn autoscalers(&self) -> Vec<Arc<FleetAutoscaler>> {
+        self.autoscalers.all()
     }
 
     /// Runs until `stop`: whenever this process holds `lease`, or all the time if there is none.
@@ -90,6 +102,7 @@ impl Controllers {
                 || cache.lock().fleets.keys(),
                 |key| fleet::pass(shell, key)
             ),
+            self.autoscalers.run(&term),
             term.run_until_cancelled(shell.instruments.keep_sampling(cache)),
         );
         cache.lock().leading = false;

@@ -4,7 +4,7 @@ pub mod context;
 pub mod controllers;
 mod extensions;
 
-use std::{net::SocketAddr, num::NonZeroU32, path::PathBuf, time::Duration};
+use std::{collections::BTreeSet, net::SocketAddr, num::NonZeroU32, path::PathBuf, time::Duration};
 
 use anyhow::Context as _;
 
@@ -137,7 +137,8 @@ pub async fn start(args: &Args, context: &Context) -> anyhow::Result<()> {
     // Every role checks its settings before any role binds a port.
     let controllers =
         args.has(Role::Controllers).then(|| args.controllers.check(context.gates)).transpose()?;
-    let extensions = args.has(Role::Extensions).then(|| args.extensions.check()).transpose()?;
+    let extensions =
+        args.has(Role::Extensions).then(|| args.extensions.check(args.known_port_ranges()?)).transpose()?;
 
     context.serve_admin(args.admin_listen).await.context("--admin-listen")?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), roles = ?args.roles, "starting");
@@ -155,6 +156,12 @@ pub async fn start(args: &Args, context: &Context) -> anyhow::Result<()> {
 impl Args {
     fn has(&self, role: Role) -> bool {
         self.roles.contains(&role)
+    }
+
+    /// Controllers in another process may have ranges that this one was never told of.
+    fn known_port_ranges(&self) -> anyhow::Result<Option<BTreeSet<String>>> {
+        let names: BTreeSet<_> = self.controllers.port_ranges()?.into_keys().collect();
+        Ok((self.has(Role::Controllers) || names.len() > 1).then_some(names))
     }
 
     fn rate_limit(&self) -> Option<RateLimit> {

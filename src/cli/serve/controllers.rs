@@ -262,6 +262,27 @@ impl Role {
                 [[if shown.is_leading() { "leads" } else { "stands by" }.to_owned()]],
             )
         });
+        let shown = controllers.clone();
+        context.admin.section("Autoscalers", move || autoscalers_table(&shown));
         context.spawn("controllers", async move { controllers.run(lease, &stop).await });
     }
+}
+
+fn autoscalers_table(controllers: &Controllers) -> Table {
+    let rows = controllers.autoscalers().into_iter().map(|autoscaler| {
+        let status = &autoscaler.status;
+        let state = match (status.able_to_scale, status.scaling_limited) {
+            (false, _) => "unable",
+            (true, true) => "limited",
+            (true, false) => "able",
+        };
+        [
+            ObjectKey::of(&*autoscaler).to_string(),
+            autoscaler.spec.fleet_name.clone(),
+            status.last_applied_policy.clone(),
+            status.desired_replicas.to_string(),
+            state.to_owned(),
+        ]
+    });
+    Table::new(["Autoscaler", "Fleet", "Policy", "Desired", "State"], rows)
 }

@@ -1,6 +1,6 @@
 //! The extensions role: its flags, and its wiring.
 
-use std::{net::SocketAddr, path::PathBuf, sync::Arc};
+use std::{collections::BTreeSet, net::SocketAddr, path::PathBuf, sync::Arc};
 
 use anyhow::Context as _;
 
@@ -26,20 +26,21 @@ pub struct Args {
 pub struct Role {
     address: SocketAddr,
     tls: ServerTls,
+    port_ranges: Option<BTreeSet<String>>,
 }
 
 impl Args {
-    pub fn check(&self) -> anyhow::Result<Role> {
+    pub fn check(&self, port_ranges: Option<BTreeSet<String>>) -> anyhow::Result<Role> {
         // The API server shows its certificate only on aggregated calls, so each call is checked for itself.
         let tls = ServerTls::load(&self.extensions_tls_dir, Clients::Identified);
         let tls = tls.context("--extensions-tls-dir (or leave extensions out of --roles)")?;
-        Ok(Role { address: self.extensions_listen, tls })
+        Ok(Role { address: self.extensions_listen, tls, port_ranges })
     }
 }
 
 impl Role {
     pub async fn start(self, context: &Context) -> anyhow::Result<()> {
-        let rules = Rules { gates: context.gates, port_ranges: None };
+        let rules = Rules { gates: context.gates, port_ranges: self.port_ranges };
         let extensions = Arc::new(Extensions::new(rules, &context.meter));
         let handler = move |request| {
             let extensions = extensions.clone();

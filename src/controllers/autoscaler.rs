@@ -1,0 +1,140 @@
+//! The FleetAutoscaler controller: asks each policy on its interval, and sets its Fleet's size.
+//!
+//! It only ever writes `spec.replicas`. Which servers go is the sets' decision, and they spare those in use.
+
+mod capacity;
+mod metrics;
+mod pass;
+mod policy;
+mod remote;
+mod review;
+mod size;
+mod wasm;
+mod window;
+
+use std::{collections::BTreeMap, convert::Infallible, num::NonZeroUsize, sync::Arc, time::Duration};
+
+use opentelemetry::metrics::Meter;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use tokio_util::sync::CancellationToken;
+
+use self::pass::{Memory, Pass};
+use super::{
+    cache::Cache,
+    queue::{Again, Queue},
+};
+use crate::{
+    cluster::{Change, Cluster, Collection, Events, ObjectKey, Watch},
+    config::Gates,
+    resources::{Fleet, FleetAutoscaler},
+};
+
+/// Passes mostly wait on webhooks, and there must be enough that dead ones cannot hold up the rest.
+const WORKERS: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
+/// Changes to a Fleet that come this close together cost one pass.
+const GATHER: Duration = Duration::from_millis(50);
+
+pub struct Autoscalers {
+    cluster: Cluster,
+    cache: Arc<Cache>,
+    gates: Gates,
+    events: Events,
+    queue: Queue,
+    known: Mutex<BTreeMap<ObjectKey, Known>>,
+}
+
+struct Known {
+    object: Arc<FleetAutoscaler>,
+    /// The running pass has it, if there is one.
+    memory: Option<Box<Memory>>,
+}
+
+#[derive(Deserialize)]
+struct Named {
+    metadata: ObjectKey,
+}
+
+impl Autoscalers {
+    pub fn new(cluster: &Cluster, cache: Arc<Cache>, gates: Gates, meter: &Meter) -> Arc<Self> {
+        let this = Arc::new(Self {
+            cluster: cluster.clone(),
+            cache,
+            gates,
+            events: cluster.events("fleetautoscaler-controller"),
+            queue: Queue::new("autoscaling.agones.dev.FleetAutoscalerController", meter),
+            known: Mutex::default(),
+        });
+        metrics::observe(&this, meter);
+        this
+    }
+
+    /// Follows the autoscalers and their Fleets until the watches are dropped.
+    pub fn watch(self: &Arc<Self>) -> Vec<Watch> {
+        let (this, that) = (self.clone(), self.clone());
+        vec![
+            self.cluster
+                .watch(Collection::of::<FleetAutoscaler>(), move |change| this.autoscaler_changed(change)),
+            self.cluster.watch(Collection::of::<Fleet>(), move |change: Change<Named>| match change {
+                Change::Applied(fleet) => that.fleet_changed(&fleet.metadata),
+                Change::Listed(fleets) => fleets.iter().for_each(|fleet| that.fleet_changed(&fleet.metadata)),
+                Change::Deleted(_) => {}
+            }),
+        ]
+    }
+
+    /// Scales Fleets until `stop`. Only the leader may call it.
+    pub async fn run(&self, stop: &CancellationToken) {
+        let seed = || {
+            let mut known = self.known.lock();
+            // Another leader may have acted since this process last led.
+            known.values_mut().for_each(|known| known.memory = None);
+            known.keys().cloned().collect()
+        };
+        // A pass can be dropped at any point, and a slow webhook must not delay a handover.
+        let pass = |key| async move {
+            Ok::<_, Infallible>(stop.run_until_cancelled(self.pass(key)).await.flatten())
+        };
+        self.queue.run(WORKERS, stop, seed, pass).await;
+    }
+
+    /// Every autoscaler, as last seen.
+    pub fn all(&self) -> Vec<Arc<FleetAutoscaler>> {
+        self.known.lock().values().map(|known| known.object.clone()).collect()
+    }
+
+    async fn pass(&self, key: ObjectKey) -> Again {
+        let (object, memory) =
+            self.known.lock().get_mut(&key).map(|k| (k.object.clone(), k.memory.take()))?;
+        let mut memory = Memory::for_object(memory, &object, self.gates);
+        let again = Pass { autoscalers: self, object: &object, memory: &mut memory }.run().await;
+        self.known.lock().get_mut(&key)?.memory = Some(memory);
+        Some(again)
+    }
+
+    fn autoscaler_changed(&self, change: Change<FleetAutoscaler>) {
+        let mut known = self.known.lock();
+        let (objects, mut earlier) = match change {
+            Change::Deleted(key) => return drop(known.remove(&key)),
+            Change::Applied(object) => (vec![object], BTreeMap::new()),
+            Change::Listed(objects) => (objects, std::mem::take(&mut *known)),
+        };
+        for object in objects {
+            let key = ObjectKey::of(&object);
+            let memory = known.remove(&key).or_else(|| earlier.remove(&key)).and_then(|known| known.memory);
+            // The pass sees whether anything is due: most changes are its own writes of the status.
+            self.queue.add(&key);
+            known.insert(key, Known { object: Arc::new(object), memory });
+        }
+    }
+
+    fn fleet_changed(&self, fleet: &ObjectKey) {
+        let known = self.known.lock();
+        let from_namespace = known.range(ObjectKey::new(&fleet.namespace, "")..);
+        for (key, known) in from_namespace.take_while(|(key, _)| key.namespace == fleet.namespace) {
+            if known.object.spec.fleet_name == fleet.name {
+                self.queue.add_after(key, GATHER);
+            }
+        }
+    }
+}
