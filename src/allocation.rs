@@ -48,7 +48,7 @@ pub(crate) use self::{
     attempt::{Attempt, Key},
     engine::Settings,
     keyed::Revoked,
-    request::ValidRequest,
+    request::{Inquiry, MultiClusterSetting, ValidRequest},
     selector::LabelSelector,
     table::{mix, stable_hash},
     validation::describe_violations,

@@ -1,5 +1,7 @@
 //! Protobuf messages, their JSON form and error codes.
 
+pub mod allocation;
+pub mod headers;
 pub mod json;
 pub mod rest;
 

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, mem, ops::Deref, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{CounterAction, ListAction, Selector, WantedState, validation};
+use super::{CounterAction, LabelSelector, ListAction, Selector, WantedState, validation};
 use crate::resources::{
     Priority, Scheduling, Violation,
     json::{is_empty, or_empty, or_unset},
@@ -87,6 +87,14 @@ impl Request {
         self
     }
 
+    pub(crate) fn without_counts_and_lists(mut self) -> Self {
+        (self.priorities, self.counters, self.lists) = Default::default();
+        for selector in self.selectors.iter_mut().chain(&mut self.preferred).chain([&mut self.required]) {
+            (selector.counters, selector.lists) = Default::default();
+        }
+        self
+    }
+
     /// Reports every violation, or else settles which selectors count.
     pub(crate) fn validate(mut self) -> Result<ValidRequest, Vec<Violation>> {
         let violations = validation::check_request(&self);
@@ -96,6 +104,12 @@ impl Request {
         let (preferred, required) = (mem::take(&mut self.preferred), mem::take(&mut self.required));
         if self.selectors.is_empty() {
             self.selectors = preferred.into_iter().chain([required]).collect();
+        }
+        // A forward spells "no maximum" as the largest number, and must still be the same request.
+        for selector in
+            self.selectors.iter_mut().filter(|selector| selector.players.max_available == i64::MAX)
+        {
+            selector.players.max_available = 0;
         }
         Ok(ValidRequest(Arc::new(self)))
     }
@@ -130,4 +144,22 @@ impl Deref for ValidRequest {
     fn deref(&self) -> &Request {
         &self.0
     }
+}
+
+/// Whether a request is routed by policy, and by which policies.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct MultiClusterSetting {
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
+    pub enabled: bool,
+    #[serde(deserialize_with = "or_empty")]
+    pub policy_selector: LabelSelector,
+}
+
+/// A request with the namespace and routing that a front door receives with it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Inquiry {
+    pub namespace: String,
+    pub multi_cluster: Option<MultiClusterSetting>,
+    pub request: Request,
 }

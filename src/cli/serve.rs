@@ -3,6 +3,8 @@
 pub mod context;
 pub mod controllers;
 mod extensions;
+mod gateway;
+mod routing;
 
 use std::{collections::BTreeSet, net::SocketAddr, num::NonZeroU32, path::PathBuf, time::Duration};
 
@@ -77,6 +79,12 @@ pub struct Args {
     #[command(flatten)]
     unused: Unused,
 
+    #[command(flatten, next_help_heading = "Gateway")]
+    gateway: gateway::Args,
+
+    #[command(flatten, next_help_heading = "Allocation, for the gateway and extensions")]
+    routing: routing::Args,
+
     #[command(flatten, next_help_heading = "Controllers")]
     controllers: controllers::Args,
 
@@ -135,6 +143,7 @@ async fn serve(args: Args) -> anyhow::Result<()> {
 /// Starts the roles that `args` names.
 pub async fn start(args: &Args, context: &Context) -> anyhow::Result<()> {
     // Every role checks its settings before any role binds a port.
+    let gateway = args.has(Role::Gateway).then(|| args.gateway.check()).transpose()?;
     let controllers =
         args.has(Role::Controllers).then(|| args.controllers.check(context.gates)).transpose()?;
     let extensions =
@@ -143,6 +152,10 @@ pub async fn start(args: &Args, context: &Context) -> anyhow::Result<()> {
     context.serve_admin(args.admin_listen).await.context("--admin-listen")?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), roles = ?args.roles, "starting");
 
+    let router = (gateway.is_some() || extensions.is_some()).then(|| args.routing.start(context));
+    if let Some((gateway, router)) = gateway.zip(router.clone()) {
+        gateway.start(context, router).await?;
+    }
     if let Some(controllers) = controllers {
         controllers.start(context);
     }

@@ -1,0 +1,56 @@
+//! gRPC's framing of a call with one message each way.
+//!
+//! tonic's server reports a malformed or oversized message as INTERNAL or OUT_OF_RANGE, which callers take
+//! for our fault, and reads it before there is a chance to shed the request.
+
+use std::convert::Infallible;
+
+use bytes::{BufMut as _, BytesMut};
+use http::{HeaderMap, HeaderValue, Request, Response, header::CONTENT_TYPE};
+use http_body::Frame;
+use http_body_util::StreamBody;
+use prost::Message;
+use tonic::Status;
+
+use super::{MAX_MESSAGE, RequestBody, unreadable};
+use crate::server::{Body, read_body};
+
+/// A flag for compression, and a length.
+const PREFIX: usize = 5;
+
+pub fn is_protobuf(headers: &HeaderMap) -> bool {
+    let content_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
+    matches!(content_type.map(str::trim), Some("application/grpc" | "application/grpc+proto"))
+}
+
+pub async fn answer<Q: Message + Default, A: Message, F: Future<Output = Result<A, Status>>>(
+    request: Request<impl RequestBody>,
+    handle: impl FnOnce(Q) -> F,
+) -> Response<Body> {
+    let result = async { handle(read(request.into_body()).await?).await }.await;
+    result.map_or_else(Status::into_http, |message| reply(&message))
+}
+
+pub async fn read<M: Message + Default>(body: impl RequestBody) -> Result<M, Status> {
+    let body = read_body(body, PREFIX + MAX_MESSAGE).await.map_err(|error| unreadable(&error))?;
+    match body.split_first_chunk::<PREFIX>() {
+        Some(([0, length @ ..], message)) if u32::from_be_bytes(*length) as usize == message.len() => {
+            M::decode(message).map_err(|error| Status::invalid_argument(error.to_string()))
+        }
+        Some(([1, ..], _)) => Err(Status::unimplemented("compressed messages are not supported")),
+        _ => Err(Status::invalid_argument("the request must be exactly one gRPC message")),
+    }
+}
+
+pub fn reply(message: &impl Message) -> Response<Body> {
+    let length = message.encoded_len();
+    let mut framed = BytesMut::with_capacity(PREFIX + length);
+    framed.put_u8(0);
+    framed.put_u32(length.try_into().unwrap_or(u32::MAX));
+    message.encode_raw(&mut framed);
+    let trailers = HeaderMap::from_iter([(Status::GRPC_STATUS, HeaderValue::from_static("0"))]);
+    let frames = [Frame::data(framed.freeze()), Frame::trailers(trailers)].map(Ok::<_, Infallible>);
+    let mut response = Response::new(Body::new(StreamBody::new(futures::stream::iter(frames))));
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
+    response
+}

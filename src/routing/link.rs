@@ -1,0 +1,225 @@
+//! One open connection to a remote gateway: what is behind it, how far away, and whether it is still there.
+
+use std::{
+    error::Error as _,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use futures::{
+    FutureExt as _,
+    future::{BoxFuture, Shared},
+};
+use http::{Request, Response, Uri};
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep};
+use tonic::{Code, Status, body::Body};
+use tonic_health::pb::{
+    HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
+};
+
+use super::{Connection, SendError};
+use crate::wire::headers;
+
+/// The least that a health check is given. It is above one TCP retransmission, and still fails over in a second.
+const SHORTEST_PATIENCE: Duration = Duration::from_millis(600);
+const ROUND_TRIPS_OF_PATIENCE: u32 = 4;
+/// What a call may take beyond the way there and back before it is worth asking whether anyone is there.
+const USUAL_WORK: Duration = Duration::from_millis(100);
+
+/// Work that several callers wait for, and that goes on when they leave.
+pub type Joint<T> = Shared<BoxFuture<'static, Result<T, String>>>;
+
+pub fn jointly<T: Clone + Send + Sync + 'static>(
+    work: impl Future<Output = Result<T, String>> + Send + 'static,
+) -> Joint<T> {
+    let joint = work.boxed().shared();
+    tokio::spawn(joint.clone());
+    joint
+}
+
+/// A connection as tonic's clients take it.
+#[derive(Clone)]
+pub struct Channel(Arc<dyn Connection>);
+
+impl tower::Service<Request<Body>> for Channel {
+    type Response = Response<Body>;
+    type Error = SendError;
+    type Future = BoxFuture<'static, Result<Response<Body>, SendError>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), SendError>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<Body>) -> Self::Future {
+        self.0.send(request)
+    }
+}
+
+/// How a call failed on the way, if it did not end in an answer from the other side.
+pub fn send_error(status: &Status) -> Option<&SendError> {
+    status.source()?.downcast_ref()
+}
+
+pub struct Link {
+    channel: Channel,
+    origin: Uri,
+    /// Known for each connection, since during a migration both kinds stand behind one address.
+    pub is_usher: bool,
+    retired: AtomicBool,
+    round_trip: Mutex<Duration>,
+    last_reply: Mutex<Instant>,
+    /// The latest health check, and when it began.
+    check: Mutex<Option<(Instant, Joint<()>)>>,
+}
+
+impl Link {
+    /// Makes one call, because with TLS 1.3 only that shows whether our certificate was accepted.
+    pub async fn open(connection: Arc<dyn Connection>, origin: Uri) -> Result<Arc<Self>, String> {
+        let (channel, began) = (Channel(connection), Instant::now());
+        let answer = ask_health(channel.clone(), origin.clone()).await?;
+        Ok(Arc::new(Self {
+            channel,
+            origin,
+            is_usher: answer.is_usher,
+            retired: AtomicBool::new(false),
+            round_trip: Mutex::new(began.elapsed()),
+            last_reply: Mutex::new(Instant::now()),
+            check: Mutex::new(Some((Instant::now(), std::future::ready(answer.verdict).boxed().shared()))),
+        }))
+    }
+
+    /// `with_origin` is that constructor of a generated client.
+    pub fn client<C>(&self, with_origin: fn(Channel, Uri) -> C) -> C {
+        with_origin(self.channel.clone(), self.origin.clone())
+    }
+
+    pub fn is_usable(&self) -> bool {
+        !self.retired.load(Relaxed) && !self.channel.0.is_closed()
+    }
+
+    /// Calls in flight carry on, and the next one opens a new connection.
+    pub fn retire(&self) {
+        self.retired.store(true, Relaxed);
+    }
+
+    pub fn note_reply(&self) {
+        *self.last_reply.lock() = Instant::now();
+    }
+
+    pub fn round_trip(&self) -> Duration {
+        *self.round_trip.lock()
+    }
+
+    pub fn patience(round_trip: Duration) -> Duration {
+        SHORTEST_PATIENCE.max(round_trip * ROUND_TRIPS_OF_PATIENCE)
+    }
+
+    pub fn usual_call(round_trip: Duration) -> Duration {
+        USUAL_WORK + round_trip * 3 / 2
+    }
+
+    /// Resolves, with the reason, once the other side is found to be silent or unable to allocate.
+    /// For as long as it is only slow, it does not resolve.
+    pub async fn until_hopeless(self: &Arc<Self>) -> String {
+        loop {
+            sleep(Self::usual_call(self.round_trip())).await;
+            if let Err(reason) = self.check().await {
+                return reason;
+            }
+        }
+    }
+
+    /// Asks whether the other side is there and able to allocate. Callers share a check that is recent.
+    ///
+    /// An HTTP/2 ping would not do: proxies answer those themselves, and Go closes connections over them.
+    pub fn check(self: &Arc<Self>) -> Joint<()> {
+        let mut latest = self.check.lock();
+        if let Some((began, check)) = &*latest
+            && (began.elapsed() < USUAL_WORK || check.clone().now_or_never().is_none())
+        {
+            return check.clone();
+        }
+        let link = self.clone();
+        let check = jointly(async move { link.ask().await.inspect_err(|_| link.retire()) });
+        latest.insert((Instant::now(), check)).1.clone()
+    }
+
+    async fn ask(&self) -> Result<(), String> {
+        let (began, patience) = (Instant::now(), Self::patience(self.round_trip()));
+        // In steps, so that one stall of our own process is not taken for the other side's silence.
+        let out_of_patience = async {
+            for _ in 0..4 {
+                sleep(patience / 4).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            answer = ask_health(self.channel.clone(), self.origin.clone()) => {
+                let mut round_trip = self.round_trip.lock();
+                *round_trip = (*round_trip * 3 + began.elapsed()) / 4;
+                match answer {
+                    Ok(answer) => answer.verdict,
+                    Err(Unanswered::Draining) => {
+                        // It takes no new calls but finishes those it has, so their callers keep waiting.
+                        self.retire();
+                        Ok(())
+                    }
+                    Err(broken) => Err(broken.into()),
+                }
+            }
+            () = out_of_patience => {
+                let is_only_busy = *self.last_reply.lock() > began + patience / 2;
+                if is_only_busy { Ok(()) } else { Err(format!("it has been silent for {} ms", patience.as_millis())) }
+            }
+        }
+    }
+}
+
+struct Answer {
+    is_usher: bool,
+    verdict: Result<(), String>,
+}
+
+enum Unanswered {
+    Draining,
+    Broken(String),
+}
+
+impl From<Unanswered> for String {
+    fn from(unanswered: Unanswered) -> Self {
+        match unanswered {
+            Unanswered::Draining => "the connection was closed".to_owned(),
+            Unanswered::Broken(reason) => reason,
+        }
+    }
+}
+
+async fn ask_health(channel: Channel, origin: Uri) -> Result<Answer, Unanswered> {
+    let request = HealthCheckRequest { service: headers::CLUSTER_HEALTH.to_owned() };
+    match HealthClient::with_origin(channel, origin).check(request).await {
+        Ok(reply) => Ok(Answer {
+            is_usher: reply.metadata().contains_key(headers::VERSION),
+            verdict: match reply.get_ref().status() {
+                ServingStatus::NotServing if reply.metadata().contains_key(headers::VERSION) => {
+                    Err("it reports that its API server is not answering".to_owned())
+                }
+                _ => Ok(()),
+            },
+        }),
+        Err(status) => match (send_error(&status), status.code()) {
+            (Some(SendError::NotSent(_)), _) => Err(Unanswered::Draining),
+            (Some(SendError::Lost(reason)), _) => Err(Unanswered::Broken(reason.clone())),
+            // Agones does not know the service name, and before 1.42 has no health service. Both are answers.
+            (None, Code::NotFound | Code::Unimplemented) => Ok(Answer { is_usher: false, verdict: Ok(()) }),
+            (None, code) => {
+                let verdict = Err(format!("its health check failed: {code:?}: {}", status.message()));
+                Ok(Answer { is_usher: false, verdict })
+            }
+        },
+    }
+}

@@ -1,0 +1,196 @@
+//! What routing reports: each request as a whole, and each cluster that it tried.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use opentelemetry::{
+    KeyValue,
+    metrics::{Counter, Histogram, Meter, UpDownCounter},
+};
+use tokio::time::Instant;
+use tracing::debug;
+
+use super::{Error, Reason, Routed, Router, policy::Policy};
+use crate::{allocation::Scheduling, resources::keys};
+
+/// Agones' bounds, which dashboards name, with finer ones below and wider ones above.
+const SECONDS: [f64; 17] =
+    [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1.0, 2.0, 3.0, 5.0, 10.0, 30.0];
+
+pub struct Metrics {
+    requests: Histogram<f64>,
+    calls: Counter<u64>,
+    call_duration: Histogram<f64>,
+    failovers: Counter<u64>,
+    duplicates: Counter<u64>,
+    revocations: Counter<u64>,
+    revocations_pending: UpDownCounter<i64>,
+    shed: Counter<u64>,
+}
+
+impl Metrics {
+    pub fn new(meter: &Meter) -> Self {
+        let counter = |name, help| meter.u64_counter(name).with_description(help).build();
+        let seconds = |name, help| {
+            meter.f64_histogram(name).with_description(help).with_boundaries(SECONDS.into()).build()
+        };
+        Self {
+            requests: seconds(
+                "agones_gameserver_allocations_duration_seconds",
+                "Allocation requests, from end to end",
+            ),
+            calls: counter("usher_cluster_calls_total", "Calls to each cluster of a policy, by outcome"),
+            call_duration: seconds(
+                "usher_cluster_call_duration_seconds",
+                "How long calls to each cluster took",
+            ),
+            failovers: counter(
+                "usher_failovers_total",
+                "Requests served elsewhere because this cluster was failing",
+            ),
+            duplicates: counter(
+                "usher_duplicate_keys_total",
+                "Receipts left here because the key had a later one",
+            ),
+            revocations: counter(
+                "usher_revocations_total",
+                "Attempts with an unknown outcome, by how they ended",
+            ),
+            revocations_pending: meter
+                .i64_up_down_counter("usher_revocations_pending")
+                .with_description("Attempts that a cluster has yet to confirm as revoked")
+                .build(),
+            shed: counter("usher_requests_shed_total", "Requests refused because too many were in flight"),
+        }
+    }
+
+    pub fn time_request(&self, is_routed: bool, scheduling: Scheduling) -> RequestTimer<'_> {
+        RequestTimer {
+            metrics: self,
+            began: Instant::now(),
+            is_routed,
+            scheduling,
+            status: "error",
+            served: None,
+        }
+    }
+
+    pub fn call(&self, policy: &Policy, outcome: &'static str, duration: Duration) {
+        let labels = [
+            cluster(policy),
+            KeyValue::new("region", policy.region.clone()),
+            KeyValue::new("outcome", outcome),
+        ];
+        self.calls.add(1, &labels);
+        self.call_duration.record(duration.as_secs_f64(), &labels[..2]);
+    }
+
+    pub fn failover(&self, policy: &Policy) {
+        self.failovers.add(1, &[cluster(policy)]);
+    }
+
+    pub fn duplicate(&self, policy: &Policy) {
+        self.duplicates.add(1, &[cluster(policy)]);
+    }
+
+    pub fn revocation(&self, policy: &Policy, outcome: &'static str) {
+        self.revocations.add(1, &[cluster(policy), KeyValue::new("outcome", outcome)]);
+    }
+
+    pub fn revocations_pending(&self, policy: &Policy, change: i64) {
+        self.revocations_pending.add(change, &[cluster(policy)]);
+    }
+
+    pub fn shed(&self) {
+        self.shed.add(1, &[]);
+    }
+}
+
+fn cluster(policy: &Policy) -> KeyValue {
+    KeyValue::new("cluster", policy.cluster.clone())
+}
+
+/// Records when dropped, so that a request whose caller left is counted too.
+pub struct RequestTimer<'a> {
+    metrics: &'a Metrics,
+    began: Instant,
+    is_routed: bool,
+    scheduling: Scheduling,
+    status: &'static str,
+    /// The cluster, and the Fleet if the server has one.
+    served: Option<(Arc<str>, Option<String>)>,
+}
+
+impl RequestTimer<'_> {
+    pub fn finish(&mut self, result: &Result<Routed, Error>, forwarded: bool) {
+        let elapsed_ms = self.began.elapsed().as_secs_f64() * 1000.0;
+        match result {
+            Ok(Routed { allocation, cluster, passed_over, .. }) => {
+                let fleet = allocation.metadata.labels.get(keys::FLEET).filter(|fleet| !fleet.is_empty());
+                (self.status, self.served) = ("Allocated", Some((cluster.clone(), fleet.cloned())));
+                debug!(
+                    forwarded,
+                    served_by = &**cluster,
+                    server = allocation.name,
+                    address =
+                        allocation.ports.first().map(|port| format!("{}:{}", allocation.address, port.port)),
+                    passed_over = Reason::describe(passed_over),
+                    elapsed_ms,
+                    "allocation"
+                );
+            }
+            Err(error) => {
+                self.status = match error {
+                    Error::Full => "UnAllocated",
+                    Error::Invalid(_) => "none",
+                    Error::KeyRefused { may_retry: true, .. } => "Contention",
+                    _ => "error",
+                };
+                debug!(forwarded, code = ?error.code(), reason = %error, elapsed_ms, "allocation");
+            }
+        }
+    }
+}
+
+impl Drop for RequestTimer<'_> {
+    fn drop(&mut self) {
+        let (cluster, fleet) = self.served.take().unzip();
+        let labels = [
+            cluster.map_or(KeyValue::new("cluster_name", "none"), |name| KeyValue::new("cluster_name", name)),
+            fleet
+                .flatten()
+                .map_or(KeyValue::new("fleet_name", "none"), |name| KeyValue::new("fleet_name", name)),
+            KeyValue::new("is_multicluster", if self.is_routed { "true" } else { "false" }),
+            KeyValue::new("scheduling_strategy", self.scheduling.to_string()),
+            KeyValue::new("status", self.status),
+        ];
+        self.metrics.requests.record(self.began.elapsed().as_secs_f64(), &labels);
+    }
+}
+
+/// Registers the gauges that are read from the router when they are scraped.
+pub fn observe(meter: &Meter, router: impl Fn() -> Option<Router> + Clone + Send + Sync + 'static) {
+    let gauge = |name, help, read: fn(&Router) -> Vec<(u64, Vec<KeyValue>)>| {
+        let router = router.clone();
+        let report = move |gauge: &dyn opentelemetry::metrics::AsyncInstrument<u64>| {
+            router().iter().flat_map(read).for_each(|(value, labels)| gauge.observe(value, &labels));
+        };
+        meter.u64_observable_gauge(name).with_description(help).with_callback(report).build();
+    };
+    gauge("usher_requests_in_flight", "Requests that hold a place", |router| {
+        vec![(router.0.admission.in_flight() as u64, Vec::new())]
+    });
+    gauge("usher_api_server_healthy", "Whether this cluster can allocate", |router| {
+        vec![(router.allocator().vitals().usable().is_ok().into(), Vec::new())]
+    });
+    gauge("usher_cluster_healthy", "Whether an endpoint stands in its usual place in plans", |router| {
+        // Policies in several namespaces can name the same endpoint.
+        let mut healthy = BTreeMap::new();
+        for (target, endpoint, trouble) in router.ways() {
+            *healthy.entry((target.policy.cluster.clone(), endpoint)).or_insert(true) &= trouble.is_none();
+        }
+        let labelled = |(cluster, endpoint)| {
+            vec![KeyValue::new("cluster", cluster), KeyValue::new("endpoint", endpoint)]
+        };
+        healthy.into_iter().map(|(way, is_healthy)| (is_healthy.into(), labelled(way))).collect()
+    });
+}

@@ -1,0 +1,269 @@
+//! One request's way through its plan.
+
+use std::{collections::VecDeque, sync::Arc, time::Duration};
+
+use tokio::time::{Instant, timeout, timeout_at};
+use tracing::{Instrument as _, info_span};
+
+use super::{
+    Call, Error, Reason, Routed, Router,
+    directory::{Target, Way},
+    forward::Forward,
+    health::Place,
+    link::Link,
+    outcome::{Failure, Outcome},
+    remote::{Remote, Visit},
+};
+use crate::{
+    allocation::{Allocation, ValidRequest},
+    wire::headers::Certainty,
+};
+
+/// The most that is kept back from one cluster, so that the next has time too.
+const RESERVE: Duration = Duration::from_secs(1);
+
+/// One endpoint of one target; or the target itself, if it has none.
+struct Stop {
+    target: usize,
+    remote: Option<Arc<Remote>>,
+    /// It has been moved to the back once already.
+    is_last_resort: bool,
+}
+
+/// What has come of a target so far.
+#[derive(Default)]
+struct Progress {
+    is_full: bool,
+    /// Its other endpoints are not to be tried.
+    is_closed: bool,
+    reasons: Vec<String>,
+}
+
+/// A walk that found no server.
+pub struct Shortfall {
+    pub error: Error,
+    /// Whether walking again is safe, and when it is worth it if a cluster has said.
+    pub may_repeat: bool,
+    pub retry_after: Option<Duration>,
+}
+
+impl From<Error> for Shortfall {
+    fn from(error: Error) -> Self {
+        Self { error, may_repeat: false, retry_after: None }
+    }
+}
+
+pub struct Walk<'a> {
+    router: &'a Router,
+    request: &'a ValidRequest,
+    call: &'a Call,
+    deadline: Instant,
+    plan: &'a [Arc<Target>],
+    stops: VecDeque<Stop>,
+    progress: Vec<Progress>,
+    may_have_written: bool,
+    retry_after: Option<Duration>,
+}
+
+impl<'a> Walk<'a> {
+    pub fn new(
+        router: &'a Router,
+        plan: &'a [Arc<Target>],
+        request: &'a ValidRequest,
+        call: &'a Call,
+        deadline: Instant,
+    ) -> Self {
+        let stops = plan.iter().enumerate().flat_map(|(position, target)| {
+            let remotes = target.remotes().iter().cloned().map(Some);
+            let remotes = remotes.chain(target.remotes().is_empty().then_some(None));
+            remotes.map(move |remote| Stop { target: position, remote, is_last_resort: false })
+        });
+        let progress = plan.iter().map(|_| Progress::default()).collect();
+        let stops = stops.collect();
+        Self {
+            router,
+            request,
+            call,
+            deadline,
+            plan,
+            stops,
+            progress,
+            may_have_written: false,
+            retry_after: None,
+        }
+    }
+
+    pub async fn run(mut self) -> Result<Routed, Shortfall> {
+        while let Some(stop) = self.stops.pop_front() {
+            if self.progress[stop.target].is_closed {
+                continue;
+            }
+            if Instant::now() >= self.deadline || self.call.left.is_cancelled() {
+                break;
+            }
+            let (target, began) = (&self.plan[stop.target], Instant::now());
+            let span = info_span!("cluster", cluster = &*target.policy.cluster);
+            let Some(outcome) = self.visit(&stop).instrument(span).await else {
+                self.stops.push_back(Stop { is_last_resort: true, ..stop });
+                continue;
+            };
+            self.router.0.metrics.call(&target.policy, outcome.label(), began.elapsed());
+            let progress = &mut self.progress[stop.target];
+            match outcome {
+                Outcome::Allocated(allocation) => return Ok(self.served(&stop, *allocation)),
+                Outcome::KeyRefused { message, may_retry } => {
+                    return Err(Error::KeyRefused { message, may_retry }.into());
+                }
+                Outcome::Full => (progress.is_full, progress.is_closed) = (true, true),
+                Outcome::NotWritten(failure) => {
+                    self.retry_after = self.retry_after.or(failure.retry_after);
+                    progress.reasons.push(failure.reason);
+                }
+                Outcome::Unknown(failure) => {
+                    self.may_have_written = true;
+                    progress.reasons.push(failure.reason);
+                }
+            }
+        }
+        Err(self.shortfall())
+    }
+
+    /// None moves the stop to the back.
+    async fn visit(&mut self, stop: &Stop) -> Option<Outcome> {
+        let target = &self.plan[stop.target];
+        let not_written = |reason: &str| Some(Outcome::NotWritten(Failure::of_cluster(reason)));
+        let remote = match (&stop.remote, &target.way) {
+            (Some(remote), _) => remote,
+            (None, Way::Broken(reason)) => return not_written(reason),
+            (None, Way::Pending) => return not_written("its Secret has not been read yet"),
+            (None, _) => {
+                let namespace = &target.policy.connection.namespace;
+                return Some(
+                    self.router.allocate_for_policy(namespace, self.request, self.call, self.cap()).await,
+                );
+            }
+        };
+        let visit = remote.take_place();
+        let _alone = match visit.place {
+            Place::Last if !stop.is_last_resort => return None,
+            // If the caller ahead finds that it has recovered, there is no need to take turns any more.
+            Place::Last => {
+                match timeout(Link::usual_call(remote.round_trip()) * 2, remote.last_hope.lock()).await {
+                    Ok(turn) => remote.trouble().map(|_| turn),
+                    Err(_) => match remote.trouble() {
+                        Some(trouble) => return not_written(&trouble),
+                        None => None,
+                    },
+                }
+            }
+            Place::Usual | Place::Trial => None,
+        };
+        let Ok(_place) = remote.places.try_acquire() else {
+            return not_written("too many calls to it are in flight");
+        };
+        self.forward(stop, visit).await
+    }
+
+    async fn forward(&mut self, stop: &Stop, visit: Visit) -> Option<Outcome> {
+        let (remote, cap) = (visit.remote.clone(), self.cap());
+        let has_healthy_fallback = self.fallbacks().any(|next| !next.is_last_resort) && !stop.is_last_resort;
+        let patience = Instant::now() + Link::patience(remote.round_trip());
+        let link = match timeout_at(if has_healthy_fallback { cap.min(patience) } else { cap }, remote.link())
+            .await
+        {
+            Ok(Ok(link)) => link,
+            Ok(Err(reason)) => {
+                let outcome = Outcome::NotWritten(Failure::of_cluster(reason));
+                visit.report(&outcome);
+                return Some(outcome);
+            }
+            Err(_) => {
+                let reason = format!("connecting to {} is taking too long", remote.endpoint);
+                let failure =
+                    Failure { is_clusters_fault: Instant::now() >= patience, ..Failure::of_cluster(reason) };
+                let outcome = Outcome::NotWritten(failure);
+                visit.report(&outcome);
+                // The connection is still being opened, and may be there by the time all else has failed.
+                return (!has_healthy_fallback).then_some(outcome);
+            }
+        };
+        let forward = Forward {
+            target: &self.plan[stop.target],
+            remote: &remote,
+            request: self.request,
+            key: self.call.key.as_ref(),
+            deadline: cap,
+            has_fallback: self.fallbacks().next().is_some(),
+            revoker: &self.router.0.revoker,
+        };
+        let (outcome, went_to_usher) = forward.send(link).await;
+        visit.report(&outcome);
+        // Stock Agones would allocate a second server, and neither could be taken back.
+        self.progress[stop.target].is_closed |= matches!(outcome, Outcome::Unknown(_)) && !went_to_usher;
+        Some(outcome)
+    }
+
+    fn fallbacks(&self) -> impl Iterator<Item = &Stop> {
+        self.stops.iter().filter(|stop| !self.progress[stop.target].is_closed)
+    }
+
+    /// When the call that is about to be made must have ended.
+    fn cap(&self) -> Instant {
+        let now = Instant::now();
+        let left = self.deadline.saturating_duration_since(now);
+        let reserve = if self.fallbacks().next().is_some() { RESERVE.min(left / 4) } else { Duration::ZERO };
+        now + (left - reserve).min(self.router.0.settings.call_timeout)
+    }
+
+    fn served(&self, stop: &Stop, allocation: Allocation) -> Routed {
+        let policy = &self.plan[stop.target].policy;
+        // Those earlier in the plan were either tried or known to be failing. Later ones count if they were tried.
+        let passed = (0..self.plan.len()).filter(|&other| {
+            other != stop.target
+                && (other < stop.target
+                    || self.progress[other].is_full
+                    || !self.progress[other].reasons.is_empty())
+        });
+        let passed: Vec<usize> = passed.collect();
+        for &other in passed.iter().filter(|&&other| !self.progress[other].is_full) {
+            self.router.0.metrics.failover(&self.plan[other].policy);
+        }
+        Routed {
+            allocation,
+            source: stop
+                .remote
+                .as_ref()
+                .map_or_else(|| "local".to_owned(), |remote| remote.endpoint.to_string()),
+            cluster: policy.cluster.clone(),
+            namespace: policy.connection.namespace.clone(),
+            passed_over: passed.into_iter().map(|other| self.reason(other)).collect(),
+        }
+    }
+
+    fn reason(&self, position: usize) -> Reason {
+        let (target, progress) = (&self.plan[position], &self.progress[position]);
+        let reason = if progress.is_full {
+            "no server matches".to_owned()
+        } else if progress.reasons.is_empty() {
+            let trouble = target.remotes().iter().find_map(|remote| remote.trouble());
+            trouble.unwrap_or_else(|| "it was not tried".to_owned())
+        } else {
+            progress.reasons.join(", then ")
+        };
+        Reason::new(&target.policy.cluster, &reason)
+    }
+
+    fn shortfall(self) -> Shortfall {
+        let reasons =
+            || Reason::describe(&(0..self.plan.len()).map(|at| self.reason(at)).collect::<Vec<_>>());
+        let error = if self.progress.iter().all(|progress| progress.is_full) {
+            Error::Full
+        } else if Instant::now() >= self.deadline {
+            Error::DeadlineExceeded(reasons())
+        } else {
+            let certainty = (!self.may_have_written).then_some(Certainty::NotWritten);
+            Error::Unavailable { message: format!("no cluster could allocate: {}", reasons()), certainty }
+        };
+        Shortfall { error, may_repeat: !self.may_have_written, retry_after: self.retry_after }
+    }
+}

@@ -1,0 +1,11 @@
+//! Between the allocation service's messages and the allocator's types, in both directions.
+
+mod request;
+mod response;
+#[cfg(test)]
+mod tests;
+
+pub use self::{
+    request::{read_request, write_forward},
+    response::{read_response, write_response},
+};

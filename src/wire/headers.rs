@@ -1,0 +1,85 @@
+//! The headers (in gRPC, metadata) that usher adds to Agones' protocol.
+
+use std::time::Duration;
+
+/// From a caller: its name for the request.
+pub const KEY: &str = "idempotency-key";
+/// From a caller: the key may already have been served, perhaps by another cluster.
+pub const RETRY: &str = "usher-retry";
+/// What a gRPC client's own retries carry. It means the same as [`RETRY`].
+pub const GRPC_RETRY: &str = "grpc-previous-rpc-attempts";
+/// From a caller: how long to keep trying while every cluster is full.
+pub const WAIT: &str = "usher-wait";
+/// From a caller: take only a server on which the actions fit.
+pub const FIT: &str = "usher-fit";
+pub const TIMEOUT: &str = "grpc-timeout";
+/// From a gateway: the secret of its attempt. It marks the request as forwarded.
+pub const ATTEMPT: &str = "usher-attempt";
+
+/// To a caller: the cluster that served it.
+pub const CLUSTER: &str = "usher-cluster";
+/// On every reply. It is how a gateway tells usher from stock Agones.
+pub const VERSION: &str = "usher-version";
+/// On an error: a [`Certainty`]. Without it, something may have been allocated.
+pub const OUTCOME: &str = "usher-outcome";
+
+/// The gRPC health service name under which a gateway reports on its API server.
+pub const CLUSTER_HEALTH: &str = "usher.v1.Cluster";
+
+/// What an error says for certain.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Certainty {
+    Full,
+    /// Nothing was allocated, and other requests would fare no better.
+    NotWritten,
+    /// Nothing was allocated, for a reason to do with this request.
+    Declined,
+    /// The key cannot be served, here or anywhere.
+    KeyRefused,
+}
+
+impl Certainty {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Full => "full",
+            Self::NotWritten => "not-written",
+            Self::Declined => "declined",
+            Self::KeyRefused => "key-refused",
+        }
+    }
+
+    pub fn parse(text: &[u8]) -> Option<Self> {
+        let all = [Self::Full, Self::NotWritten, Self::Declined, Self::KeyRefused];
+        all.into_iter().find(|certainty| certainty.as_str().as_bytes() == text)
+    }
+}
+
+/// Reads gRPC's time-out syntax: up to eight digits, and a unit.
+pub fn parse_timeout(text: &[u8]) -> Option<Duration> {
+    let (unit, digits) = text.split_last()?;
+    let is_number = (1..=8).contains(&digits.len()) && digits.iter().all(u8::is_ascii_digit);
+    let amount: u64 = str::from_utf8(digits).ok().filter(|_| is_number)?.parse().ok()?;
+    Some(match unit {
+        b'H' => Duration::from_hours(amount),
+        b'M' => Duration::from_mins(amount),
+        b'S' => Duration::from_secs(amount),
+        b'm' => Duration::from_millis(amount),
+        b'u' => Duration::from_micros(amount),
+        b'n' => Duration::from_nanos(amount),
+        _ => return None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn time_outs_follow_grpc() {
+        assert_eq!(parse_timeout(b"250m"), Some(Duration::from_millis(250)));
+        assert_eq!(parse_timeout(b"99999999H"), Some(Duration::from_hours(99_999_999)));
+        for malformed in ["", "5", "S", "5s", "-5S", "+5S", "1.5S", "123456789S"] {
+            assert_eq!(parse_timeout(malformed.as_bytes()), None, "{malformed}");
+        }
+    }
+}
