@@ -1,19 +1,66 @@
-//! `usher dev`: several regions on one machine, with no cluster.
+//! `usher dev`: three regions on one machine, with no cluster.
+//!
+//! Each region is what `usher serve` runs, on an embedded store and a node that runs Pods as processes, behind a
+//! link that can be broken. Regions reach each other only through those links, over mTLS.
 
+mod banner;
+mod control;
+mod directory;
+mod feed;
 mod game;
+mod link;
+mod manifests;
 mod node;
+mod ports;
+mod region;
+mod session;
 mod store;
+mod topology;
 
-use self::game::Game;
+use std::path::PathBuf;
+
+use self::{control::Order, game::Game, link::Condition, manifests::Source, topology::Name};
+use super::output::print;
 
 #[derive(clap::Args)]
+#[command(
+    args_conflicts_with_subcommands = true,
+    subcommand_value_name = "ACTION",
+    subcommand_help_heading = "Actions"
+)]
+#[group(skip)]
 pub struct Args {
     #[command(subcommand)]
-    command: Command,
+    action: Option<Action>,
+
+    /// Load these manifests in place of the example Fleets: a file or a directory, for one region or all
+    #[arg(short, long, value_name = "[REGION=]PATH", num_args = 1.., value_parser = Source::parse)]
+    file: Vec<Source>,
+
+    /// The first of the three gateways' ports; 0 for any [default: 8443, or any if that is taken]
+    #[arg(long, value_parser = clap::value_parser!(u16).range(..=65533))]
+    port: Option<u16>,
+
+    /// Where certificates, kubeconfigs and game logs are kept while it runs [default: a temporary directory]
+    #[arg(long, env = "USHER_DEV_DIR", value_name = "DIR", global = true)]
+    dir: Option<PathBuf>,
+
+    /// Show everything that the regions log
+    #[arg(short, long)]
+    verbose: bool,
+
+    #[command(flatten)]
+    game: Game,
 }
 
 #[derive(clap::Subcommand)]
-enum Command {
+enum Action {
+    /// Make a region of the running `usher dev` close every connection.
+    Cut(Target),
+    /// Make a region accept connections and answer nothing.
+    Silence(Target),
+    /// End a region's fault.
+    Heal(Target),
     /// Serve one empty embedded store on loopback, for tests.
     #[command(hide = true)]
     Store(store::Args),
@@ -22,9 +69,21 @@ enum Command {
     Node(node::Args),
 }
 
-pub fn run(args: Args) -> anyhow::Result<()> {
-    match args.command {
-        Command::Store(args) => store::run(&args),
-        Command::Node(args) => node::run(args),
-    }
+#[derive(clap::Args)]
+struct Target {
+    /// The region
+    #[arg(ignore_case = true)]
+    region: Name,
+}
+
+pub fn run(mut args: Args) -> anyhow::Result<()> {
+    let (Target { region }, condition) = match args.action.take() {
+        None => return session::run(&args),
+        Some(Action::Store(args)) => return store::run(&args),
+        Some(Action::Node(args)) => return node::run(args),
+        Some(Action::Cut(target)) => (target, Condition::Cut),
+        Some(Action::Silence(target)) => (target, Condition::Silent),
+        Some(Action::Heal(target)) => (target, Condition::Healthy),
+    };
+    print(control::send(&directory::locate(args.dir.as_deref())?, Order { region, condition })?)
 }

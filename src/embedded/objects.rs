@@ -126,6 +126,7 @@ impl Objects {
     }
 
     /// Makes every version handed out so far too old to watch from.
+    #[cfg(test)]
     pub fn expire_history(&mut self) {
         self.version += 1;
         for table in &mut self.tables {

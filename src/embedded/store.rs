@@ -5,7 +5,6 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::DeleteOptions;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
@@ -83,6 +82,7 @@ impl Store {
     }
 
     /// Edits the stored object in one step. `edit` runs under the store's lock, so it must not call the store.
+    #[cfg(test)]
     pub fn update(
         &self,
         kind: Kind,
@@ -98,11 +98,13 @@ impl Store {
         self.write(|objects| objects.update(kind, &key(namespace, name), Part::Whole, edited))
     }
 
+    #[cfg(test)]
     pub fn delete(&self, kind: Kind, namespace: &str, name: &str) -> Result<Arc<Value>, Refusal> {
-        self.write(|objects| objects.delete(kind, &key(namespace, name), &DeleteOptions::default()))
+        self.write(|objects| objects.delete(kind, &key(namespace, name), &Default::default()))
     }
 
     /// Ends every watch with 410 Gone, and refuses to resume one, so that each watcher lists again.
+    #[cfg(test)]
     pub fn expire_history(&self) {
         self.write(Objects::expire_history);
     }

@@ -49,7 +49,7 @@ fn an_observer_sees_each_stored_change_and_nothing_else() {
     let (store, seen) = (Store::new(), Arc::new(Mutex::new(Vec::new())));
     let log = seen.clone();
     store.on_change(move |_, old, new| {
-        log.lock().push(json!([old, new].map(|s| s.map(|s| &s["status"]["state"]))))
+        log.lock().push(json!([old, new].map(|s| s.map(|s| &s["status"]["state"]))));
     });
 
     store.create(server(&json!({"name": "a"}))).unwrap();

@@ -1,0 +1,79 @@
+//! The network in front of a region: a TCP proxy that can be cut or silenced. TLS passes through untouched.
+
+use std::{net::SocketAddr, pin::pin, time::Duration};
+
+use tokio::{
+    io::{self, copy_bidirectional},
+    net::{TcpListener, TcpStream},
+    sync::watch,
+    task::JoinSet,
+};
+use tokio_util::task::AbortOnDropHandle;
+
+const MAX_CONNECTIONS: usize = 4096;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Condition {
+    Healthy,
+    /// Every connection is closed, as by a load balancer with nothing behind it.
+    Cut,
+    /// Nothing passes either way, and what was sent meanwhile arrives late.
+    Silent,
+}
+
+/// Dropping it closes its port and its connections.
+pub struct Link {
+    condition: watch::Sender<Condition>,
+    _proxy: AbortOnDropHandle<()>,
+}
+
+impl Link {
+    pub fn open(listener: TcpListener, gateway: SocketAddr) -> Self {
+        let (condition, seen) = watch::channel(Condition::Healthy);
+        Self { condition, _proxy: AbortOnDropHandle::new(tokio::spawn(accept(listener, gateway, seen))) }
+    }
+
+    pub fn set(&self, condition: Condition) {
+        self.condition.send_replace(condition);
+    }
+}
+
+/// A cut link keeps its port, which another program could otherwise take before it heals.
+async fn accept(listener: TcpListener, gateway: SocketAddr, condition: watch::Receiver<Condition>) {
+    let mut connections = JoinSet::new();
+    loop {
+        tokio::select! {
+            Some(_) = connections.join_next() => {}
+            accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
+                Ok((caller, _)) => drop(connections.spawn(carry(caller, gateway, condition.clone()))),
+                // Usually file descriptors have run out, and trying again at once would spin.
+                Err(_) => tokio::time::sleep(Duration::from_millis(20)).await,
+            },
+        }
+    }
+}
+
+async fn carry(
+    mut caller: TcpStream,
+    gateway: SocketAddr,
+    mut condition: watch::Receiver<Condition>,
+) -> io::Result<()> {
+    let mut traffic = pin!(async {
+        let mut gateway = TcpStream::connect(gateway).await?;
+        caller.set_nodelay(true)?;
+        gateway.set_nodelay(true)?;
+        copy_bidirectional(&mut caller, &mut gateway).await.map(drop)
+    });
+    loop {
+        let now = *condition.borrow_and_update();
+        if now == Condition::Cut {
+            return Ok(());
+        }
+        // Silence is simply not polling the copy, which leaves the bytes in the kernel's buffers.
+        tokio::select! {
+            biased;
+            changed = condition.changed() => changed.map_err(io::Error::other)?,
+            ended = &mut traffic, if now == Condition::Healthy => return ended,
+        }
+    }
+}
