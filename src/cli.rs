@@ -13,6 +13,7 @@ mod ping;
 mod runtime;
 mod sdk_server;
 mod serve;
+mod strays;
 
 use std::process::{ExitCode, Termination};
 
@@ -26,6 +27,8 @@ enum Command {
     Dev(dev::Args),
     /// Ask a gateway for a game server.
     Allocate(Box<allocate::Args>),
+    /// List the servers that a stock Agones cluster allocated for requests that were served elsewhere.
+    Strays(strays::Args),
     /// Make a CA, and server and client certificates from it.
     Certs(certs::Args),
     /// Print the CustomResourceDefinitions as YAML, for `kubectl apply -f -`.
@@ -50,6 +53,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Serve(args) => serve::run(*args).map(Termination::report),
         Command::Dev(args) => dev::run(args).map(Termination::report),
         Command::Allocate(args) => allocate::run(&args),
+        Command::Strays(args) => strays::run(&args).map(Termination::report),
         Command::Certs(args) => certs::run(args).map(Termination::report),
         Command::SdkServer(args) => sdk_server::run(&args).map(Termination::report),
         Command::Ping(args) => ping::run(args).map(Termination::report),
