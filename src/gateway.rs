@@ -21,6 +21,7 @@ use tonic::{Code, Status};
 use tower::ServiceExt as _;
 use tracing::{Instrument as _, info_span};
 
+pub use self::call::read as read_call;
 use self::{health::Services, metrics::Metrics};
 use crate::{
     routing::{self, Caller, Router},

@@ -159,8 +159,8 @@ pub async fn start(args: &Args, context: &Context) -> anyhow::Result<()> {
     if let Some(controllers) = controllers {
         controllers.start(context);
     }
-    if let Some(extensions) = extensions {
-        extensions.start(context).await?;
+    if let Some((extensions, router)) = extensions.zip(router) {
+        extensions.start(context, router).await?;
     }
     context.started();
     Ok(())

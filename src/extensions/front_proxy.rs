@@ -56,35 +56,40 @@ impl FrontProxy {
         Self { settings, watch }
     }
 
+    pub fn readiness(&self) -> Result<(), String> {
+        let has_tried = self.watch.is_synced() || self.watch.condition().failure.is_some();
+        has_tried.then_some(()).ok_or_else(|| format!("reading ConfigMap {NAMESPACE}/{NAME}"))
+    }
+
     /// The user on whose behalf the API server is calling.
     pub fn authenticate(&self, chain: &[CertificateDer<'_>], headers: &HeaderMap) -> Result<String, Status> {
-        let refuse = |why: &str| {
-            Status::new(StatusCode::UNAUTHORIZED, format!("only the API server may allocate here: {why}"))
-        };
-        let (leaf, intermediates) = chain.split_first().ok_or_else(|| refuse("no client certificate"))?;
-        let settings = self.settings.load();
-        let settings = settings.as_ref().as_ref().map_err(|reason| {
-            let reason =
-                self.watch.condition().failure.map_or_else(|| reason.clone(), |error| error.to_string());
-            let message =
-                format!("cannot authenticate the caller without ConfigMap {NAMESPACE}/{NAME}: {reason}");
-            Status::new(StatusCode::SERVICE_UNAVAILABLE, message)
-        })?;
-        settings
-            .trust
-            .verify_client(leaf, intermediates, UnixTime::now())
-            .map_err(|error| refuse(&error.to_string()))?;
-        if !settings.names.is_empty() && !common_name(leaf).is_some_and(|name| settings.names.contains(&name))
-        {
-            return Err(refuse("the certificate's name is not in requestheader-allowed-names"));
+        match &**self.settings.load() {
+            Ok(settings) => settings.user(chain, headers).map_err(|why| {
+                Status::new(StatusCode::UNAUTHORIZED, format!("only the API server may allocate here: {why}"))
+            }),
+            Err(reason) => {
+                let reason =
+                    self.watch.condition().failure.map_or_else(|| reason.clone(), |error| error.to_string());
+                let message =
+                    format!("cannot authenticate the caller without ConfigMap {NAMESPACE}/{NAME}: {reason}");
+                Err(Status::new(StatusCode::SERVICE_UNAVAILABLE, message))
+            }
         }
-        let mut users = settings.user_headers.iter().filter_map(|header| headers.get(header.as_str()));
-        let user = users.find(|user| !user.is_empty()).ok_or_else(|| refuse("no user is named"))?;
-        Ok(String::from_utf8_lossy(user.as_bytes()).into_owned())
     }
 }
 
 impl Settings {
+    fn user(&self, chain: &[CertificateDer<'_>], headers: &HeaderMap) -> Result<String, String> {
+        let (leaf, intermediates) = chain.split_first().ok_or("no client certificate")?;
+        self.trust.verify_client(leaf, intermediates, UnixTime::now()).map_err(|error| error.to_string())?;
+        if !self.names.is_empty() && !common_name(leaf).is_some_and(|name| self.names.contains(&name)) {
+            return Err("the certificate's name is not in requestheader-allowed-names".to_owned());
+        }
+        let mut users = self.user_headers.iter().filter_map(|header| headers.get(header.as_str()));
+        let user = users.find(|user| !user.is_empty()).ok_or("no user is named")?;
+        Ok(String::from_utf8_lossy(user.as_bytes()).into_owned())
+    }
+
     fn read(data: &BTreeMap<String, String>) -> Result<Self, String> {
         const CA: &str = "requestheader-client-ca-file";
         let list = |key: &str| match data.get(key).filter(|text| !text.trim().is_empty()) {
@@ -100,5 +105,41 @@ impl Settings {
             names: list("requestheader-allowed-names")?.unwrap_or_default(),
             user_headers: list("requestheader-username-headers")?.unwrap_or_default(),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use rustls::pki_types::pem::PemObject;
+
+    use super::*;
+    use crate::tls::Authority;
+
+    #[test]
+    fn a_certificate_from_the_right_ca_must_also_have_an_allowed_name() {
+        let lifetime = Duration::from_secs(3600);
+        let ca = Authority::new("ca", lifetime).unwrap();
+        let user = |allowed: &str, name: &str| {
+            let data = [
+                ("requestheader-client-ca-file", ca.own().certificate.as_str()),
+                ("requestheader-allowed-names", allowed),
+                ("requestheader-username-headers", r#"["X-Remote-User"]"#),
+            ];
+            let leaf =
+                CertificateDer::from_pem_slice(ca.client(name, lifetime).unwrap().certificate.as_bytes());
+            let headers =
+                [("x-remote-user".parse().unwrap(), "admin".parse().unwrap())].into_iter().collect();
+            Settings::read(&data.map(|(key, value)| (key.into(), value.into())).into())?
+                .user(&[leaf.unwrap()], &headers)
+        };
+        assert_eq!(user(r#"["aggregator"]"#, "aggregator").as_deref(), Ok("admin"));
+        assert_eq!(user("[]", "kubelet").as_deref(), Ok("admin"));
+        assert!(user(r#"["aggregator"]"#, "kubelet").unwrap_err().contains("requestheader-allowed-names"));
+        assert!(
+            user("aggregator", "aggregator").is_err(),
+            "a list that cannot be read must not allow everyone"
+        );
     }
 }

@@ -2,13 +2,10 @@
 
 use std::fmt::Display;
 
-use http::{Response, StatusCode};
+use http::StatusCode;
 use serde_json::{Value, json};
 
-use crate::{
-    resources::Violation,
-    server::{Body, BodyError, respond},
-};
+use crate::{resources::Violation, server::BodyError};
 
 #[derive(Debug)]
 pub struct Status {
@@ -67,8 +64,8 @@ impl Status {
         status
     }
 
-    pub fn into_response(self) -> Response<Body> {
-        respond(self.code, "application/json", self.to_json().to_string())
+    pub fn code(&self) -> StatusCode {
+        self.code
     }
 }
 

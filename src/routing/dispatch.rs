@@ -39,7 +39,8 @@ impl Router {
         result
     }
 
-    fn check(&self, mut request: Request, call: &Call) -> Result<ValidRequest, Vec<Violation>> {
+    /// Everything that is done to a request before a cluster is asked, which is all that a dry run does.
+    pub fn check(&self, mut request: Request, call: &Call) -> Result<ValidRequest, Vec<Violation>> {
         if call.forwarded.is_some() {
             request.metadata.labels.remove(ATTEMPT_LABEL);
         }

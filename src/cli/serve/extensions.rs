@@ -7,6 +7,7 @@ use anyhow::Context as _;
 use super::context::Context;
 use crate::{
     extensions::{Extensions, admission::Rules},
+    routing::Router,
     server::parse_address,
     tls::{Clients, ServerTls},
 };
@@ -39,9 +40,11 @@ impl Args {
 }
 
 impl Role {
-    pub async fn start(self, context: &Context) -> anyhow::Result<()> {
+    pub async fn start(self, context: &Context, router: Router) -> anyhow::Result<()> {
         let rules = Rules { gates: context.gates, port_ranges: self.port_ranges };
-        let extensions = Arc::new(Extensions::new(rules, &context.meter));
+        let extensions = Arc::new(Extensions::start(&context.cluster, router, rules, &context.meter));
+        let probed = extensions.clone();
+        context.admin.ready_when("extensions", move || probed.readiness());
         let handler = move |request| {
             let extensions = extensions.clone();
             async move { extensions.answer(request).await }
