@@ -5,12 +5,12 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use super::ledger::STAMP;
 use crate::{
     config::{Gate, Gates},
-    resources::{GameServer, GameServerStatus},
+    resources::{GameServer, GameServerStatus, receipt},
     wire::pb::sdk::{self as pb, game_server, game_server::status},
 };
 
 /// usher's own bookkeeping.
-const HIDDEN: [&str; 2] = ["usher.dev/receipts", STAMP];
+const HIDDEN: [&str; 2] = [receipt::ANNOTATION, STAMP];
 
 pub fn of(server: &GameServer, gates: Gates) -> pb::GameServer {
     let (metadata, health) = (&server.metadata, server.spec.health);

@@ -15,7 +15,7 @@ const MAX_ANNOTATIONS: usize = syntax::MAX_ANNOTATIONS_SIZE - 1024;
 /// For labels, list values and player ids together: half of what etcd takes for a whole object by default.
 const MAX_OTHER_TEXT: usize = 768 * 1024;
 
-/// The texts begin as Agones' do, since games may match on them.
+/// The texts are Agones', since games may match on them.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum CallError {
     #[error("{} not enabled", .0.name())]
@@ -24,7 +24,7 @@ pub enum CallError {
     NoRoomForPlayer,
     #[error("invalid argument. {0}")]
     Invalid(String),
-    #[error("not found. {0}")]
+    #[error("{0}")]
     NotFound(String),
     #[error("already exists. {0}")]
     AlreadyExists(String),
@@ -116,14 +116,16 @@ impl Session {
             return Err(CallError::Invalid("Give a count, a capacity or a countDiff other than 0".into()));
         }
         let mut counter = self.counter(name, now)?;
-        if let Some(capacity) = update.capacity {
-            counter.set_capacity(in_range("Capacity", capacity.into(), i64::MAX)?);
+        match update.capacity {
+            Some(capacity @ ..0) => return Err(bad_capacity("greater than or equal to 0", capacity)),
+            Some(capacity) => counter.set_capacity(capacity),
+            None => {}
         }
         if let Some(count) = update.count {
-            counter.count = in_range("Count", count.into(), counter.capacity)?;
+            set_count(&mut counter, count.into())?;
         }
-        counter.count =
-            in_range("Count", i128::from(counter.count) + i128::from(update.step), counter.capacity)?;
+        let stepped = i128::from(counter.count) + i128::from(update.step);
+        set_count(&mut counter, stepped)?;
 
         let before = self.ledger.base().status.counters.remove(name).unwrap_or_default();
         self.ledger.pending.counters.insert(name.into(), CounterChange::between(before, counter));
@@ -140,21 +142,30 @@ impl Session {
             if list.room() == 0 {
                 return Err(no_room(list.capacity, list.values.len()));
             }
-            let present = || CallError::AlreadyExists(format!("Value {} is in the list", quoted(value)));
+            let present = || {
+                CallError::AlreadyExists(format!("Value: {} already in List: {}", start(value), start(name)))
+            };
             list.add(value).then_some(()).ok_or_else(present)
         })
     }
 
     pub fn remove_from_list(&mut self, name: &str, value: &str, now: Now) -> Result<List, CallError> {
-        let absent = || CallError::NotFound(format!("Value {} is not in the list", quoted(value)));
+        let absent =
+            || CallError::NotFound(format!("not found: value {} not in list {}", start(value), start(name)));
         self.edit_list(name, now, |list| list.remove(value).then_some(()).ok_or_else(absent))
     }
 
     /// A lower capacity drops the newest of the old values, but new values that do not fit are refused.
     pub fn update_list(&mut self, name: &str, update: &ListUpdate, now: Now) -> Result<List, CallError> {
+        if let Err(CallError::NotFound(_)) = self.list(name, now) {
+            return Err(CallError::NotFound(format!("not found. {} List not found", start(name))));
+        }
         self.edit_list(name, now, |list| {
             let capacity = match update.capacity {
-                Some(capacity) => in_range("Capacity", capacity.into(), MAX_LIST_CAPACITY)?,
+                Some(capacity @ 0..=MAX_LIST_CAPACITY) => capacity,
+                Some(capacity) => {
+                    return Err(bad_capacity(&format!("within range [0,{MAX_LIST_CAPACITY}]"), capacity));
+                }
                 None => list.capacity,
             };
             if let Some(values) = &update.values {
@@ -228,11 +239,18 @@ fn other_text_size(server: &GameServer) -> usize {
     labels.chain(values).chain(ids).map(|text| 3 + text.bytes().map(stored).sum::<usize>()).sum()
 }
 
-fn in_range(what: &str, value: i128, most: i64) -> Result<i64, CallError> {
-    let fitting = i64::try_from(value).ok().filter(|value| (0..=most).contains(value));
-    fitting.ok_or_else(|| {
-        CallError::OutOfRange(format!("{what} must be within range [0,{most}]. Found {value}"))
-    })
+fn set_count(counter: &mut Counter, count: i128) -> Result<(), CallError> {
+    let capacity = counter.capacity;
+    counter.count =
+        i64::try_from(count).ok().filter(|count| (0..=capacity).contains(count)).ok_or_else(|| {
+            let rule = "Count must be within range [0,Capacity]";
+            CallError::OutOfRange(format!("{rule}. Found Count: {count}, Capacity: {capacity}"))
+        })?;
+    Ok(())
+}
+
+fn bad_capacity(rule: &str, capacity: i64) -> CallError {
+    CallError::OutOfRange(format!("Capacity must be {rule}. Found Capacity: {capacity}"))
 }
 
 fn no_room(capacity: i64, size: usize) -> CallError {
@@ -240,14 +258,14 @@ fn no_room(capacity: i64, size: usize) -> CallError {
 }
 
 fn missing(kind: &str, name: &str) -> CallError {
-    CallError::NotFound(format!("{kind} not found: {:.100}", name.escape_debug().to_string()))
+    CallError::NotFound(format!("{kind} not found: {}", start(name)))
 }
 
 fn invalid(what: &str, text: &str, rule: &str) -> CallError {
-    CallError::Invalid(format!("{what} {}: {rule}", quoted(text)))
+    CallError::Invalid(format!("{what} {:?}: {rule}", start(text)))
 }
 
 /// The start of the game's own text. A gRPC error travels in a header, where a long one would not arrive.
-fn quoted(text: &str) -> String {
-    format!("{:?}", &text[..text.floor_char_boundary(100)])
+fn start(text: &str) -> &str {
+    &text[..text.floor_char_boundary(100)]
 }
