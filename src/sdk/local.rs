@@ -22,6 +22,7 @@ use crate::{
 
 /// Polling, unlike inotify, also sees a save by rename and a file mounted into a container.
 const POLL: Duration = Duration::from_millis(200);
+const TOP_LEVEL: [&str; 5] = ["apiVersion", "kind", "metadata", "spec", "status"];
 
 /// The values are Agones', because SDKs' own tests expect them.
 pub fn built_in(uid: String) -> GameServer {
@@ -121,6 +122,10 @@ fn parse(text: &str) -> Result<GameServer, String> {
         .map_err(|_| format!("it must hold one GameServer, and holds {count} documents"))?;
     if let Some(kind) = document["kind"].as_str().filter(|kind| !kind.eq_ignore_ascii_case("GameServer")) {
         return Err(format!("its kind is {kind:?}, not GameServer"));
+    }
+    let mut keys = document.as_object().into_iter().flat_map(serde_json::Map::keys);
+    if let Some(key) = keys.find(|key| !TOP_LEVEL.contains(&key.as_str())) {
+        return Err(format!("{key:?} is none of {}", TOP_LEVEL.join(", ")));
     }
     serde_path_to_error::deserialize(document).map_err(|error| error.to_string())
 }
