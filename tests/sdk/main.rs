@@ -1,0 +1,11 @@
+//! The sidecar, the ping service and game processes, from outside.
+
+mod bad_input;
+mod engines;
+mod life_cycle;
+mod local;
+mod ping;
+mod processes;
+mod published;
+mod sidecar;
+mod writes;
