@@ -37,6 +37,9 @@ mod metrics;
 mod vitals;
 mod writer;
 
+#[doc(hidden)]
+pub mod bench;
+
 pub use self::{
     actions::{CounterAction, ListAction, Step},
     allocator::Allocator,

@@ -23,6 +23,8 @@ mod routing;
 mod safeguard;
 mod sdk;
 mod server;
+#[cfg(test)]
+mod simulation;
 mod telemetry;
 mod tls;
 mod wire;

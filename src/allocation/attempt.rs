@@ -29,6 +29,11 @@ impl Key {
         }
     }
 
+    /// For a forward whose caller gave no key: it still needs a receipt, to be revoked by.
+    pub fn random() -> Self {
+        Self(format!("usher-{:032x}", ambient::random::<u128>()))
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -54,11 +59,6 @@ impl Attempt {
 
     pub fn secret(self) -> String {
         format!("{:032x}", self.0)
-    }
-
-    /// The key of a forward whose caller gave none.
-    pub fn as_key(self) -> Key {
-        Key(format!("attempt-{}", self.secret()))
     }
 
     pub fn digest(self, namespace: &str) -> Digest {

@@ -12,7 +12,7 @@ use super::{
     walk::{Shortfall, Walk},
 };
 use crate::{
-    allocation::{Attempt, Cause, Inquiry, LabelSelector, Request, ValidRequest, Violation},
+    allocation::{Cause, Inquiry, Key, LabelSelector, Request, ValidRequest, Violation},
     ambient,
     resources::keys,
     wire::headers::Certainty,
@@ -186,7 +186,7 @@ impl Router {
         }
         let allocator = &self.0.allocator;
         let allocating = async {
-            match call.key.clone().or_else(|| call.forwarded.map(Attempt::as_key)) {
+            match call.key.clone().or_else(|| call.forwarded.map(|_| Key::random())) {
                 Some(key) => allocator.allocate_keyed(namespace, request, &key, call.forwarded).await,
                 None => allocator.allocate_unkeyed(namespace, request).await,
             }

@@ -33,7 +33,7 @@ pub struct Forward<'a> {
     pub target: &'a Arc<Target>,
     pub remote: &'a Arc<Remote>,
     pub request: &'a ValidRequest,
-    pub key: Option<&'a Key>,
+    pub key: &'a Key,
     pub deadline: Instant,
     /// Whether there is another endpoint to try after this one.
     pub has_fallback: bool,
@@ -84,7 +84,7 @@ impl Forward<'_> {
             biased;
             reply = self.call(link, attempt) => match reply {
                 Ok(response) => {
-                    link.note_reply();
+                    link.note_reply(began);
                     allocated(response)
                 }
                 Err(status) => match send_error(&status) {
@@ -98,7 +98,7 @@ impl Forward<'_> {
                     }
                     None if status.code() == tonic::Code::DeadlineExceeded => late(),
                     None => {
-                        link.note_reply();
+                        link.note_reply(began);
                         Outcome::of_status(&status)
                     }
                 },
@@ -119,11 +119,9 @@ impl Forward<'_> {
         let mut request = tonic::Request::new(write_forward(namespace, self.request, label));
         *request.metadata_mut() = MetadataMap::from_headers(telemetry::trace_headers());
         request.set_timeout(self.deadline.saturating_duration_since(Instant::now()));
-        for (name, value) in
-            [(headers::ATTEMPT, Some(&*attempt.secret())), (headers::KEY, self.key.map(Key::as_str))]
-        {
+        for (name, value) in [(headers::ATTEMPT, &*attempt.secret()), (headers::KEY, self.key.as_str())] {
             // Both are printable ASCII, so neither is ever left out.
-            if let Some(Ok(value)) = value.map(str::parse) {
+            if let Ok(value) = value.parse() {
                 request.metadata_mut().insert(name, value);
             }
         }

@@ -107,8 +107,11 @@ impl Link {
         self.retired.store(true, Relaxed);
     }
 
-    pub fn note_reply(&self) {
+    /// A call that began at `began` has been answered. No round trip can be longer than that took.
+    pub fn note_reply(&self, began: Instant) {
         *self.last_reply.lock() = Instant::now();
+        let mut round_trip = self.round_trip.lock();
+        *round_trip = began.elapsed().min(*round_trip);
     }
 
     pub fn round_trip(&self) -> Duration {
@@ -160,10 +163,13 @@ impl Link {
         tokio::select! {
             biased;
             answer = ask_health(self.channel.clone(), self.origin.clone()) => {
-                let mut round_trip = self.round_trip.lock();
-                *round_trip = (*round_trip * 3 + began.elapsed()) / 4;
                 match answer {
-                    Ok(answer) => answer.verdict,
+                    Ok(answer) => {
+                        // It falls at once and rises slowly, since a slow answer is usually a passing stall.
+                        let mut round_trip = self.round_trip.lock();
+                        *round_trip = began.elapsed().min((*round_trip * 3 + began.elapsed()) / 4);
+                        answer.verdict
+                    }
                     Err(Unanswered::Draining) => {
                         // It takes no new calls but finishes those it has, so their callers keep waiting.
                         self.retire();

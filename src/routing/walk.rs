@@ -15,7 +15,7 @@ use super::{
     remote::{Remote, Visit},
 };
 use crate::{
-    allocation::{Allocation, ValidRequest},
+    allocation::{Allocation, Key, ValidRequest},
     wire::headers::Certainty,
 };
 
@@ -59,6 +59,8 @@ pub struct Walk<'a> {
     call: &'a Call,
     deadline: Instant,
     plan: &'a [Arc<Target>],
+    /// The caller's, or one of our own, so that a second endpoint of a cluster replays what the first allocated.
+    key: Key,
     stops: VecDeque<Stop>,
     progress: Vec<Progress>,
     may_have_written: bool,
@@ -79,13 +81,14 @@ impl<'a> Walk<'a> {
             remotes.map(move |remote| Stop { target: position, remote, is_last_resort: false })
         });
         let progress = plan.iter().map(|_| Progress::default()).collect();
-        let stops = stops.collect();
+        let (stops, key) = (stops.collect(), call.key.clone().unwrap_or_else(Key::random));
         Self {
             router,
             request,
             call,
             deadline,
             plan,
+            key,
             stops,
             progress,
             may_have_written: false,
@@ -111,7 +114,7 @@ impl<'a> Walk<'a> {
             let progress = &mut self.progress[stop.target];
             match outcome {
                 Outcome::Allocated(allocation) => return Ok(self.served(&stop, *allocation)),
-                Outcome::KeyRefused { message, may_retry } => {
+                Outcome::KeyRefused { message, may_retry } if self.call.key.is_some() => {
                     return Err(Error::KeyRefused { message, may_retry }.into());
                 }
                 Outcome::Full => (progress.is_full, progress.is_closed) = (true, true),
@@ -119,9 +122,9 @@ impl<'a> Walk<'a> {
                     self.retry_after = self.retry_after.or(failure.retry_after);
                     progress.reasons.push(failure.reason);
                 }
-                Outcome::Unknown(failure) => {
+                Outcome::Unknown(Failure { reason, .. }) | Outcome::KeyRefused { message: reason, .. } => {
                     self.may_have_written = true;
-                    progress.reasons.push(failure.reason);
+                    progress.reasons.push(reason);
                 }
             }
         }
@@ -191,7 +194,7 @@ impl<'a> Walk<'a> {
             target: &self.plan[stop.target],
             remote: &remote,
             request: self.request,
-            key: self.call.key.as_ref(),
+            key: &self.key,
             deadline: cap,
             has_fallback: self.fallbacks().next().is_some(),
             revoker: &self.router.0.revoker,

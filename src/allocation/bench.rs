@@ -1,0 +1,61 @@
+//! A desk with no cluster behind it, for `benches/selection.rs`. It is not part of the public interface.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{
+    Request, ValidRequest,
+    desk::{Desk, Search, Selection},
+    record::{Server, Watched},
+};
+use crate::ambient;
+
+pub struct Selecting {
+    desk: Desk,
+}
+
+pub struct Prepared(ValidRequest);
+
+impl Selecting {
+    /// `servers` are GameServers as the API server sends them.
+    pub fn new(servers: impl IntoIterator<Item = Value>) -> Self {
+        let mut desk = Desk::new(1, false);
+        desk.listed(servers.into_iter().map(read), ambient::now());
+        Self { desk }
+    }
+
+    pub fn prepare(request: Request) -> Prepared {
+        Prepared(request.validate().expect("the benchmark's requests are valid"))
+    }
+
+    /// Selects and claims, as a request does under the lock, and returns how long that took.
+    /// The claim is then withdrawn, so that the next call finds as many servers.
+    pub fn time(
+        &mut self,
+        namespace: &str,
+        request: &Prepared,
+        claims: usize,
+    ) -> (std::time::Duration, usize) {
+        let (now, mut claimed) = (ambient::now(), Vec::with_capacity(claims));
+        let began = std::time::Instant::now();
+        for draw in 0..claims {
+            let mut search = Search::new(namespace, &request.0, None);
+            if let Selection::Claimed(server, reply) = self.desk.select(&mut search, draw, now) {
+                claimed.push((server, reply));
+            }
+        }
+        let (elapsed, hits) = (began.elapsed(), claimed.len());
+        let servers: Vec<_> = claimed.into_iter().map(|(server, _)| server).collect();
+        for server in servers {
+            self.desk.begin_write(server, now);
+            self.desk.retire_writer(server);
+        }
+        self.desk.take_notices();
+        (elapsed, hits)
+    }
+}
+
+pub(super) fn read(server: Value) -> Arc<Server> {
+    serde_json::from_value::<Watched>(server).expect("a well-formed GameServer").0
+}

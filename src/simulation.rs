@@ -1,0 +1,120 @@
+//! A seeded simulation of several clusters and gateways under faults, which checks usher's promises.
+//!
+//! It runs the production gateway, router, allocator and watch, on the embedded store and a paused clock. Only
+//! the two networks, the matchmakers and the games are simulated. A seed always plays out the same way.
+//!
+//! `USHER_SEEDS=A..B` chooses the seeds, and `USHER_SEEDS=N` runs one and prints what happened in it.
+
+mod api;
+mod audit;
+mod callers;
+mod games;
+mod network;
+mod world;
+
+use std::{ops::Range, thread, time::Duration};
+
+use futures::future::join_all;
+use tokio::time::sleep;
+
+use self::{audit::Breach, world::World};
+use crate::{
+    ambient,
+    safeguard::{SWITCHED_OFF, Safeguard},
+};
+
+const SEEDS_BY_DEFAULT: Range<u64> = 0..300;
+const MATCHES: usize = 24;
+/// Matches begin, games act and faults strike within this time.
+const STORM: Duration = Duration::from_secs(6);
+/// Long enough, once everything has healed, for the slowest revocation to get through.
+const CALM: Duration = Duration::from_secs(20);
+
+fn chance(probability: f64) -> bool {
+    ambient::random::<f64>() < probability
+}
+
+fn below(limit: usize) -> usize {
+    ambient::random::<u32>() as usize % limit
+}
+
+fn up_to(limit: Duration) -> Duration {
+    ambient::jitter(limit, 0.0..1.0)
+}
+
+fn millis(count: u64) -> Duration {
+    Duration::from_millis(count)
+}
+
+/// Returns the promises that were broken, and the story of the run.
+fn run(seed: u64, switched_off: Option<Safeguard>) -> (Vec<Breach>, Vec<String>) {
+    SWITCHED_OFF.set(switched_off);
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    runtime.block_on(async {
+        ambient::simulated::begin(seed);
+        let world = World::start(seed).await;
+        let matches = join_all((0..MATCHES).map(|number| callers::play(&world, number)));
+        futures::join!(matches, games::play(&world), world.storm());
+        sleep(CALM).await;
+        world.audit.lock().check_for_strays();
+        callers::take_every_ready_server(&world).await;
+        world.finish()
+    })
+}
+
+#[test]
+fn no_seed_breaks_a_promise() {
+    let seeds = std::env::var("USHER_SEEDS").map_or(SEEDS_BY_DEFAULT, |text| match text.split_once("..") {
+        Some((first, end)) => first.parse().unwrap()..end.parse().unwrap(),
+        None => text.parse().unwrap()..text.parse::<u64>().unwrap() + 1,
+    });
+    let threads = thread::available_parallelism().map_or(1, usize::from);
+    let check = |seed| {
+        let outcome = std::panic::catch_unwind(|| run(seed, None));
+        let (breaches, story) = outcome.unwrap_or_else(|_| panic!("USHER_SEEDS={seed} panicked"));
+        if seeds.end - seeds.start == 1 {
+            println!("{}", story.join("\n"));
+        }
+        breaches.first().map(|breach| format!("USHER_SEEDS={seed}: {breach:?}"))
+    };
+    let failures: Vec<String> = thread::scope(|scope| {
+        let share =
+            |offset| seeds.clone().skip(offset).step_by(threads).filter_map(check).collect::<Vec<_>>();
+        let workers: Vec<_> = (0..threads).map(|offset| scope.spawn(move || share(offset))).collect();
+        workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
+    });
+    assert!(failures.is_empty(), "{} seeds broke a promise:\n{}", failures.len(), failures.join("\n"));
+}
+
+#[test]
+fn a_seed_always_plays_out_the_same_way() {
+    for seed in 0..4 {
+        assert_eq!(run(seed, None).1, run(seed, None).1, "seed {seed}");
+    }
+}
+
+/// Each test switches off one safeguard, and expects some seed to break the promise that rests on it.
+macro_rules! without {
+    ($($name:ident: $safeguard:ident => $breach:pat,)*) => {$(
+        #[test]
+        fn $name() {
+            let breaks_it = |seed| run(seed, Some(Safeguard::$safeguard)).0.iter().any(|b| matches!(b, $breach));
+            assert!((0..1000).any(breaks_it), "no seed noticed");
+        }
+    )*};
+}
+
+without! {
+    without_conditional_writes_a_server_is_given_twice: ConditionalWrite => Breach::GivenTwice(_),
+    without_recognising_our_own_write_a_server_leaks: RecogniseOwnWrite => Breach::Stray(_),
+    without_replay_a_key_gets_two_servers: Replay => Breach::KeyServedTwice(_),
+    without_awaiting_our_own_write_a_key_gets_two_servers: AwaitOwnWrite => Breach::KeyServedTwice(_),
+    without_holders_a_delivered_allocation_is_undone: LastHolder => Breach::DeliveredAndUndone(_),
+    without_sealing_a_match_in_play_is_undone: Seal => Breach::UndoneInPlay(_),
+    without_ending_a_finished_match_is_answered_again: End => Breach::Untrue(_),
+    without_counting_occupants_a_shared_server_is_shut_down: SoleOccupant => Breach::DeliveredAndUndone(_),
+    without_revocation_a_lost_reply_leaks: RevokeUnknown => Breach::Stray(_),
+    without_remembering_revocations_a_late_attempt_leaks: RememberRevocation => Breach::Stray(_),
+    without_taking_back_a_caller_that_leaves_leaks: TakeBack => Breach::Stray(_),
+}

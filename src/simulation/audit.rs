@@ -1,0 +1,261 @@
+//! The promises, checked against what the stores held and what the callers were told.
+//!
+//! It never reads a receipt or asks a gateway, so it shares no reasoning with the code that it checks.
+
+use std::{collections::BTreeMap, fmt, mem};
+
+use serde_json::Value;
+use tokio::time::Instant;
+
+use crate::embedded::Kind;
+
+/// Each holds a description, for whoever reads the failure.
+#[derive(Clone, PartialEq, Eq, Debug)]
+pub enum Breach {
+    /// An answer named an allocation that was not stored, or was over before the call began.
+    Untrue(String),
+    /// A server was taken from one match for another.
+    GivenTwice(String),
+    KeyServedTwice(String),
+    DeliveredAndUndone(String),
+    /// usher undid an allocation after the game had acted.
+    UndoneInPlay(String),
+    WrongCount(String),
+    /// An allocation that no caller received was left, outside the limits that the manual states.
+    Stray(String),
+    FalselyFull(String),
+}
+
+#[derive(Debug)]
+pub struct Call {
+    /// Of its match, and also its key if it has one.
+    pub name: String,
+    pub is_keyed: bool,
+    pub is_shared: bool,
+    pub is_routed: bool,
+    pub front: usize,
+    pub began: Instant,
+}
+
+#[derive(Debug)]
+pub enum Ending {
+    Served { server: String, stamp: String },
+    Full,
+    Failed(String),
+    Left,
+}
+
+/// One match's place on one server.
+#[derive(Debug)]
+struct Seat {
+    name: String,
+    server: String,
+    region: usize,
+    /// Every `last-allocated` that the server has had while it was there.
+    stamps: Vec<String>,
+    /// When the match, or the stay of the server that held it, came to an end.
+    ended: Option<Instant>,
+    is_vacated: bool,
+    is_undone: bool,
+    is_delivered: bool,
+    has_game_acted: bool,
+    /// Whether usher has written to the server since the write that made this seat.
+    is_overtaken: bool,
+}
+
+#[derive(Default)]
+struct Match {
+    is_keyed: bool,
+    calls: usize,
+    /// The regions whose front doors it called without a key.
+    fronts: Vec<usize>,
+    has_left: bool,
+    was_repeated: bool,
+    saw_a_crash: bool,
+}
+
+pub struct Audit {
+    pub game_is_acting: bool,
+    began: Instant,
+    seats: Vec<Seat>,
+    matches: BTreeMap<String, Match>,
+    /// The servers that exist: their region, and since when they have been Ready if they are.
+    servers: BTreeMap<String, (usize, Option<Instant>)>,
+    breaches: Vec<Breach>,
+    story: Vec<String>,
+}
+
+impl Audit {
+    pub fn new() -> Self {
+        let (seats, matches, servers, breaches, story) = Default::default();
+        Self { game_is_acting: false, began: Instant::now(), seats, matches, servers, breaches, story }
+    }
+
+    pub fn note(&mut self, what: fmt::Arguments<'_>) {
+        self.story.push(format!("{:>6} ms  {what}", self.began.elapsed().as_millis()));
+    }
+
+    pub fn findings(&mut self) -> (Vec<Breach>, Vec<String>) {
+        (mem::take(&mut self.breaches), mem::take(&mut self.story))
+    }
+
+    pub fn crashed(&mut self, region: usize) {
+        self.note(format_args!("region {region}: a replica crashes"));
+        self.matches.values_mut().for_each(|game| game.saw_a_crash = true);
+    }
+
+    pub fn repeated(&mut self, name: &str) {
+        self.matches.entry(name.to_owned()).or_default().was_repeated = true;
+    }
+
+    pub fn began(&mut self, call: &Call) {
+        let Call { name, is_keyed, is_routed, front, .. } = call;
+        self.note(format_args!("{name} calls region {front} (keyed: {is_keyed}, routed: {is_routed})"));
+        let game = self.matches.entry(name.clone()).or_default();
+        (game.is_keyed, game.calls) = (*is_keyed, game.calls + 1);
+        game.fronts.push(*front);
+    }
+
+    pub fn ended(&mut self, call: &Call, ending: &Ending) {
+        match ending {
+            Ending::Served { server, stamp } => self.served(call, server, stamp),
+            Ending::Full => self.told_full(call),
+            Ending::Failed(message) => self.note(format_args!("{} is refused: {message}", call.name)),
+            Ending::Left => {
+                self.note(format_args!("{} leaves", call.name));
+                self.matches.entry(call.name.clone()).or_default().has_left = true;
+            }
+        }
+    }
+
+    fn served(&mut self, call: &Call, server: &str, stamp: &str) {
+        let what = format!("{} on {server}", call.name);
+        self.note(format_args!("{} is given {server}", call.name));
+        let is_meant = |seat: &Seat| {
+            seat.name == call.name && seat.server == server && seat.stamps.iter().any(|s| s == stamp)
+        };
+        let Some(at) = self.seats.iter().rposition(is_meant) else {
+            return self.breaches.push(Breach::Untrue(what));
+        };
+        self.seats[at].is_delivered = true;
+        let seat = &self.seats[at];
+        // A key is forgotten with the server that held its receipt.
+        let is_rival = |(other, rival): (usize, &Seat)| {
+            other != at
+                && rival.is_delivered
+                && (&rival.name, rival.region) == (&seat.name, seat.region)
+                && [&rival.server, &seat.server].iter().all(|server| self.servers.contains_key(*server))
+        };
+        if seat.is_undone {
+            self.breaches.push(Breach::DeliveredAndUndone(what));
+        } else if seat.ended.is_some_and(|ended| ended < call.began) {
+            self.breaches.push(Breach::Untrue(what));
+        } else if self.seats.iter().enumerate().any(is_rival) {
+            self.breaches.push(Breach::KeyServedTwice(what));
+        }
+    }
+
+    /// A watch may lag by as long as an outage lasts, so only servers that were Ready from the start count.
+    fn told_full(&mut self, call: &Call) {
+        self.note(format_args!("{} is told that there is no server", call.name));
+        let fleet = if call.is_shared { "lobby" } else { "arena" };
+        let overlooked = self.servers.iter().find(|(name, (region, ready_since))| {
+            name.starts_with(fleet)
+                && (call.is_routed || *region == call.front)
+                && *ready_since == Some(self.began)
+        });
+        if let Some((server, _)) = overlooked {
+            self.breaches.push(Breach::FalselyFull(format!("{} despite {server}", call.name)));
+        }
+    }
+
+    pub fn stored(&mut self, region: usize, kind: Kind, old: Option<&Value>, new: Option<&Value>) {
+        let Some(object) = new.or(old).filter(|_| kind == Kind::GameServer) else { return };
+        let server = object["metadata"]["name"].as_str().unwrap().to_owned();
+        let Some(new) = new else {
+            self.note(format_args!("{server} is deleted"));
+            self.servers.remove(&server);
+            return;
+        };
+        let (by_game, state, held) =
+            (self.game_is_acting, new["status"]["state"].as_str().unwrap(), matches_on(new));
+        self.note(format_args!(
+            "{server} is {state} with {held:?}, by {}",
+            if by_game { "its game" } else { "usher" }
+        ));
+        self.servers.insert(server.clone(), (region, (state == "Ready").then(Instant::now)));
+        if server.starts_with("lobby")
+            && state == "Allocated"
+            && new["status"]["counters"]["rooms"]["count"] != held.len()
+        {
+            self.breaches.push(Breach::WrongCount(server.clone()));
+        }
+
+        let stamp =
+            new["metadata"]["annotations"]["agones.dev/last-allocated"].as_str().unwrap_or("").to_owned();
+        let mut newcomers = held.clone();
+        for seat in self.seats.iter_mut().filter(|seat| seat.server == server && seat.ended.is_none()) {
+            seat.stamps.push(stamp.clone());
+            seat.has_game_acted |= by_game;
+            seat.is_overtaken = true;
+            seat.ended = (state != "Allocated").then(Instant::now);
+            if seat.is_vacated {
+                continue;
+            }
+            seat.is_vacated = !held.contains(&seat.name);
+            newcomers.retain(|name| *name != seat.name);
+            if seat.is_vacated && !by_game {
+                seat.is_undone = true;
+                let what = format!("{} on {server}", seat.name);
+                if state == "Allocated" && server.starts_with("arena") {
+                    self.breaches.push(Breach::GivenTwice(what));
+                } else if seat.has_game_acted {
+                    self.breaches.push(Breach::UndoneInPlay(what));
+                } else if seat.is_delivered {
+                    self.breaches.push(Breach::DeliveredAndUndone(what));
+                }
+            }
+        }
+        self.seats.extend(newcomers.into_iter().map(|name| Seat {
+            name,
+            server: server.clone(),
+            region,
+            stamps: vec![stamp.clone()],
+            ended: None,
+            is_vacated: false,
+            is_undone: false,
+            is_delivered: false,
+            has_game_acted: false,
+            is_overtaken: false,
+        }));
+    }
+
+    /// Each excuse here is one of the limits in docs/failover.md.
+    pub fn check_for_strays(&mut self) {
+        for seat in self.seats.iter().filter(|seat| !seat.is_vacated && !seat.is_delivered) {
+            let game = &self.matches[&seat.name];
+            let has_no_receipt = !game.is_keyed && game.fronts.contains(&seat.region);
+            let is_excused = seat.has_game_acted
+                || game.saw_a_crash
+                || game.was_repeated
+                || (game.is_keyed && game.has_left)
+                || (game.is_keyed && game.calls > 4)
+                || (has_no_receipt && seat.is_overtaken);
+            if !is_excused {
+                self.breaches.push(Breach::Stray(format!("{} on {}", seat.name, seat.server)));
+            }
+        }
+    }
+
+    pub fn check_that_no_arena_is_ready(&mut self) {
+        let left =
+            self.servers.iter().filter(|(name, (_, ready))| name.starts_with("arena") && ready.is_some());
+        self.breaches.extend(left.map(|(name, _)| Breach::FalselyFull(format!("{name} could not be had"))));
+    }
+}
+
+fn matches_on(server: &Value) -> Vec<String> {
+    let listed = server["status"]["lists"]["matches"]["values"].as_array().into_iter().flatten();
+    let names = listed.chain([&server["metadata"]["labels"]["match"]]).filter_map(Value::as_str);
+    names.filter(|_| server["status"]["state"] == "Allocated").map(str::to_owned).collect()
+}

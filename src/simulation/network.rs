@@ -1,0 +1,148 @@
+//! The way between regions, which loses, delays and repeats.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::future::BoxFuture;
+use http::{Request, Response, Version};
+use http_body_util::{BodyExt as _, Full};
+use prost::Message as _;
+use tokio::time::{Instant, sleep, sleep_until};
+use tokio_util::sync::CancellationToken;
+use tonic::body::Body;
+
+use super::{
+    below,
+    games::match_named_in,
+    millis, up_to,
+    world::{Replica, World},
+};
+use crate::{
+    gateway::Protocols,
+    routing::{Connection, Credentials, Dial, Endpoint, Network, SendError},
+    wire::{allocation::read_request, pb::allocation::AllocationRequest},
+};
+
+/// One replica's way out.
+#[derive(Clone)]
+pub struct Wires {
+    pub world: Arc<World>,
+    pub crashed: CancellationToken,
+}
+
+impl Network for Wires {
+    fn prepare(&self, endpoint: &Endpoint, _: &Credentials) -> Result<Box<dyn Dial>, String> {
+        Ok(Box::new(Route { from: self.clone(), region: endpoint.host.parse().unwrap() }))
+    }
+}
+
+#[derive(Clone)]
+struct Route {
+    from: Wires,
+    region: usize,
+}
+
+impl Route {
+    async fn travel(&self) {
+        sleep(millis(5) + up_to(millis(30))).await;
+        let silent = self.from.world.regions[self.region].outages.lock().silent;
+        sleep_until(silent).await;
+    }
+
+    fn is_refusing(&self) -> bool {
+        Instant::now() < self.from.world.regions[self.region].outages.lock().refusing
+    }
+}
+
+impl Dial for Route {
+    fn dial(&self) -> BoxFuture<'_, Result<Arc<dyn Connection>, String>> {
+        Box::pin(async {
+            self.travel().await;
+            if self.is_refusing() {
+                return Err("connection refused".to_owned());
+            }
+            Ok(Arc::new(Line { route: self.clone(), to: self.from.world.any_replica(self.region) }) as _)
+        })
+    }
+}
+
+#[derive(Clone)]
+struct Line {
+    route: Route,
+    to: Replica,
+}
+
+impl Connection for Line {
+    fn send(&self, request: Request<Body>) -> BoxFuture<'static, Result<Response<Body>, SendError>> {
+        let line = self.clone();
+        Box::pin(async move {
+            if line.is_closed() {
+                return Err(SendError::NotSent("the connection is closed".into()));
+            }
+            let (mut head, body) = request.into_parts();
+            head.version = Version::HTTP_2;
+            let request = Request::from_parts(head, body.collect().await.unwrap().to_bytes());
+            let reset = CancellationToken::new();
+            let _reset_when_dropped = reset.clone().drop_guard();
+            tokio::spawn(line.deliver(request, reset)).await.unwrap()
+        })
+    }
+
+    fn is_closed(&self) -> bool {
+        self.to.crashed.is_cancelled() || self.route.from.crashed.is_cancelled() || self.route.is_refusing()
+    }
+}
+
+impl Line {
+    async fn deliver(
+        self,
+        request: Request<Bytes>,
+        reset: CancellationToken,
+    ) -> Result<Response<Body>, SendError> {
+        let (world, lost) = (&self.route.from.world, |what: &str| Err(SendError::Lost(what.into())));
+        let fault = world.fault().then(|| below(7));
+        if fault.is_some() {
+            world.audit.lock().note(format_args!("{} meets fault {fault:?}", request.uri()));
+        }
+        self.route.travel().await;
+        match fault {
+            Some(0) => return lost("the request was lost"),
+            Some(1) => {
+                tokio::spawn(arrive_late(self.to.clone(), request));
+                return lost("the connection broke, with the request still on its way");
+            }
+            Some(2) => {
+                let message =
+                    AllocationRequest::decode(&request.body()[5..]).ok().and_then(|m| read_request(m).ok());
+                if let Some(name) = message.and_then(|inquiry| match_named_in(&inquiry.request)) {
+                    world.audit.lock().repeated(&name);
+                }
+                tokio::spawn(arrive_late(world.any_replica(self.route.region), request.clone()));
+            }
+            _ => {}
+        }
+        // A reset is a message too, so it takes a while, and may never come.
+        let reset_arrives = async {
+            reset.cancelled().await;
+            sleep(up_to(millis(if world.fault() { 60_000 } else { 30 }))).await;
+        };
+        let response = tokio::select! {
+            biased;
+            () = self.to.crashed.cancelled() => return lost("the replica crashed"),
+            () = reset_arrives => return lost("the call was reset"),
+            response = self.to.gateway.clone().answer(request.map(Full::new), Protocols::Grpc) => response,
+        };
+        self.route.travel().await;
+        match fault {
+            Some(3..=5) => return lost("the reply was lost"),
+            Some(6) => sleep(up_to(millis(12_000))).await,
+            _ => {}
+        }
+        if self.is_closed() { lost("the connection was cut") } else { Ok(response) }
+    }
+}
+
+async fn arrive_late(to: Replica, request: Request<Bytes>) {
+    sleep(up_to(millis(1500))).await;
+    to.crashed.run_until_cancelled(to.gateway.answer(request.map(Full::new), Protocols::Grpc)).await;
+}
