@@ -179,6 +179,11 @@ impl Cache {
 
     fn set_changed(&self, world: &mut World, (old, new): Delta<GameServerSet>) {
         world.keep_notes(old.as_deref().map(Kind::uid), new.as_deref().map(Kind::uid));
+        if let (Some(set), None) = (&old, &new) {
+            // No pass is left to chase the creates whose answers were lost.
+            let unseen: Vec<_> = world.servers.expected_by(set.uid()).map(|(key, _)| key.clone()).collect();
+            unseen.iter().for_each(|key| world.never_created::<Server>(key));
+        }
         for set in old.iter().chain(&new) {
             self.set_queue.add(&set.key());
             if let Some((fleet, _)) = fleet_of(set) {

@@ -173,8 +173,12 @@ impl Pass<'_> {
     }
 
     fn report(&self, written: Written, reason: &str, message: &str) {
-        if written == Written::Stored {
-            self.shell.server_events.routine(subject(self.server), reason, message);
+        let (events, subject) = (&self.shell.server_events, subject(self.server));
+        match (written, &self.server.set) {
+            (Written::Overtaken, _) => {}
+            (Written::Stored, Some(_)) => events.routine(subject, reason, message),
+            // Someone made this server by hand, and is likely to be watching it.
+            (Written::Stored, None) => events.normal(subject, reason, message),
         }
     }
 

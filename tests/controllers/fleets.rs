@@ -15,6 +15,7 @@ async fn a_fleet_fills_replaces_and_shrinks_around_the_servers_in_use(ns: Namesp
     cluster::shared(&ns).await?;
     ns.create(&arena(5, &json!({}))).await?;
     let servers = ns.await_servers("Ready", 5).await?;
+    assert!(ns.get(Kind::GAME_SERVER, &servers[0]).await?["metadata"]["managedFields"].is_null());
     for (server, state) in servers.iter().zip(["Allocated", "Reserved", "Unhealthy", "Shutdown"]) {
         set_state(&ns, server, state).await?;
     }

@@ -1,7 +1,7 @@
-use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+use proptest::{collection::vec, prelude::*, strategy::Strategy as _, test_runner::RngSeed};
 
 use super::*;
-use crate::resources::RollingUpdate;
+use crate::resources::{RollingUpdate, Strategy};
 
 fn set(size: i64, ready: i64, in_use: i64) -> Set {
     Set { size, has: Census { ready, in_use, live: size.max(ready + in_use) } }
@@ -190,7 +190,10 @@ proptest! {
     ) {
         let mut model = Model::new(replicas, strategy, false);
         for turn in turns {
-            model.take(turn);
+            // With every place in use there is no room to try the new version, and the old one drains untested.
+            if !matches!(turn, Turn::Allocate(_)) || model.total(|set| set.has.in_use) + 1 < replicas {
+                model.take(turn);
+            }
         }
         model.settle(true);
         prop_assert!(model.sets[0].has.ready >= replicas - max_unavailable(&model.strategy, replicas), "{model:?}");
