@@ -1,0 +1,179 @@
+//! The load tester as an operator runs it, against a real usher.
+
+use std::{path::PathBuf, process::Command};
+
+use rig::{
+    Calls, ControlPlane, Fault, HttpProxy, Kind, Namespace, Output, Pki, Port, Result, Store, Usher, Value,
+    fixtures, json, scratch_file,
+};
+
+const LOADTEST: &str = env!("CARGO_BIN_EXE_loadtest");
+
+/// Cargo names only this package's binaries, but `cargo test --workspace` builds usher beside them.
+fn usher() -> PathBuf {
+    let path = PathBuf::from(LOADTEST).with_file_name("usher");
+    assert!(path.is_file(), "{} is not built; run `cargo test --workspace`", path.display());
+    path
+}
+
+async fn loadtest(args: &[&str]) -> Result<Output> {
+    rig::run(Command::new(LOADTEST).args(args), "").await
+}
+
+async fn gateway_with(servers: Vec<Value>) -> Result<(Namespace, Usher)> {
+    let ns = ControlPlane::start(Store::Embedded, usher()).await?.namespace().await?;
+    ns.create_all(servers).await?;
+    let gateway = Usher::gateway(ns.plane()).start().await?;
+    Ok((ns, gateway))
+}
+
+/// An audited run against `target`: its exit status and its JSON.
+async fn run(ns: &Namespace, target: std::net::SocketAddr, args: &[&str]) -> Result<(Option<i32>, Value)> {
+    let pki = Pki::shared();
+    let mut command = Command::new(LOADTEST);
+    command.args(["run", "--json", "-", "--target", &target.to_string()]).args(args);
+    command.arg("--ca").arg(&pki.ca.file).arg("--kubeconfig").arg(ns.plane().kubeconfig());
+    command.arg("--cert").arg(pki.client.certificate_file()).arg("--key").arg(pki.client.key_file());
+    let output = rig::run(&mut command, "").await?;
+    let report = serde_json::from_str(&output.stdout).map_err(|_| rig::anyhow!("no report: {output:?}"))?;
+    Ok((output.status.code(), report))
+}
+
+#[tokio::test]
+async fn every_protocol_takes_servers_audits_them_and_gives_them_back() -> Result {
+    let (ns, gateway) = gateway_with(fixtures::fleet_servers("arena", 60)).await?;
+    for (protocol, pace) in
+        [("grpc", ["--callers", "4"]), ("rest", ["--rate", "100"]), ("rest-h2", ["--callers", "1"])]
+    {
+        let flags =
+            ["--protocol", protocol, "-n", ns.name(), "--calls", "20", "--keyed", "--give-back", "ready"];
+
+        let (status, report) = run(&ns, gateway.address(), &[&flags[..], &pace].concat()).await?;
+
+        assert_eq!(
+            (status, &report["total"]["allocated"], &report["audit"]["givenBack"]),
+            (Some(0), &json!(20), &json!(20)),
+            "{report:#}"
+        );
+        assert_eq!(ns.servers_in("Ready").await?.len(), 60);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn failures_are_counted_by_code_and_fail_the_run() -> Result {
+    let (ns, gateway) = gateway_with(fixtures::fleet_servers("arena", 3)).await?;
+
+    let (status, report) =
+        run(&ns, gateway.address(), &["-n", ns.name(), "--calls", "5", "--give-back", "shutdown"]).await?;
+
+    assert_eq!(
+        (status, &report["total"]["errors"]["RESOURCE_EXHAUSTED"]["count"]),
+        (Some(1), &json!(2)),
+        "{report:#}"
+    );
+    assert_eq!(ns.servers_in("Shutdown").await?.len(), 3);
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_audit_finds_a_server_whose_answer_never_came() -> Result {
+    let (ns, gateway) = gateway_with(fixtures::fleet_servers("arena", 1)).await?;
+    let proxy = HttpProxy::gateway(gateway.address()).await?;
+    proxy.inject(Calls::Path("/Allocate"), Fault::LoseReply);
+
+    let flags = ["-n", ns.name(), "--calls", "1", "--keyed", "--timeout", "5s", "--max-failed", "100"];
+    let (status, report) = run(&ns, proxy.address(), &flags).await?;
+
+    assert_eq!((status, &report["audit"]["leaked"]), (Some(1), &json!(["arena-00000"])), "{report:#}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_scenario_fills_shared_servers_and_its_text_stays_text_in_the_page() -> Result {
+    let (ns, gateway) = gateway_with(fixtures::shared_servers("lobby", 4, "rooms", 100)).await?;
+    let shipped = include_str!("../scenarios/shared-servers.yaml");
+    let text =
+        shipped.replace("4000", "150").replace("default", ns.name()).replace("Shared servers", "<script>é");
+    let scenario = scratch_file("lobby.yaml", format!("\u{feff}{}", text.replace('\n', "\r\n")))?;
+    let page = scratch_file("report.html", "")?;
+
+    let flags = [&scenario.to_string_lossy(), "--html", &page.to_string_lossy(), "--give-back", "ready"];
+    let (status, report) = run(&ns, gateway.address(), &flags).await?;
+
+    assert_eq!((status, &report["total"]["allocated"]), (Some(0), &json!(150)), "{report:#}");
+    let servers = ns.list(Kind::GAME_SERVER).await?;
+    assert!(servers.iter().all(|server| server["status"]["counters"]["rooms"]["count"] == 0));
+    let page = std::fs::read_to_string(page)?;
+    assert!(
+        page.contains("<h1>&lt;script&gt;é</h1>") && !page.contains("<script") && !page.contains("NaN"),
+        "{page}"
+    );
+    assert_eq!(page.matches("<svg").count(), 3);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_mistake_is_one_error_that_names_it() -> Result {
+    let closed = Port::reserve()?;
+    let target = format!("http://{}", closed.address());
+    for (args, cause) in [
+        (&["--calls", "1"][..], "cannot reach"),
+        (&["--callers", "0"], "callers must be from 1"),
+        (&["--duration", "soon"], "not a duration"),
+        (&["no-such.yaml"], "cannot read no-such.yaml"),
+        (&["no-such.yaml", "--rate", "5"], "cannot be used with"),
+        (&["--html", "/no/such/folder/report.html"], "cannot write /no/such/folder"),
+    ] {
+        let output = loadtest(&[&["run", "--target", &target], args].concat()).await?;
+        assert!(output.status.code() == Some(2) && output.stderr.contains(cause), "{args:?}: {output:?}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn nodes_are_not_simulated_beside_a_real_kubelet() -> Result {
+    let plane = ControlPlane::start(Store::Embedded, usher()).await?;
+    let status = json!({"nodeInfo": {"kubeletVersion": "v1.34.3"}});
+    plane
+        .api()
+        .create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "kind"}, "status": status}))
+        .await?;
+
+    let output = loadtest(&["nodes", "--kubeconfig", &plane.kubeconfig().to_string_lossy()]).await?;
+
+    assert!(output.status.code() == Some(2) && output.stderr.contains("has a real kubelet"), "{output:?}");
+    Ok(())
+}
+
+/// Runs a benchmark at a size that says nothing about speed, and returns usher's figure for each of `lines`.
+async fn figures<const N: usize>(args: &str, subject: &str, lines: [&str; N]) -> Result<[Option<f64>; N]> {
+    let path = scratch_file("figures.json", "")?;
+    let output = rig::run(
+        Command::new(LOADTEST).args(args.split(' ')).args(["--rounds", "1", "--json"]).arg(&path),
+        "",
+    )
+    .await?;
+    assert!(matches!(output.status.code(), Some(0 | 1)), "{output:?}");
+    let table: Vec<Value> = serde_json::from_slice(&std::fs::read(path)?)?;
+    Ok(lines
+        .map(|work| table.iter().find(|line| line["work"] == work)?["subjects"][subject]["value"].as_f64()))
+}
+
+#[tokio::test]
+async fn the_benchmarks_run_from_start_to_table() -> Result {
+    if !rig::have(&["etcd", "kube-apiserver"]) {
+        return Ok(());
+    }
+    let compare = "compare --calls 3 --allocations 20 --increments 50 --servers 30 --churn 1s --churn-rate 5";
+    let lines =
+        ["Three replicas: failed or given twice", "Counters: servers with a wrong count", "Churn: failed"];
+    assert_eq!(figures(compare, "usher", lines).await?, [Some(0.0); 3]);
+
+    let lines = ["30 keys, each to three replicas: extra servers"];
+    assert_eq!(figures("faults --only one-key", "usher → usher", lines).await?, [Some(0.0)]);
+
+    let lines = ["Writes while idle, but for the Lease"];
+    assert_eq!(figures("fleet --servers 5 --large 0 --idle 1s", "usher", lines).await?, [Some(0.0)]);
+    Ok(())
+}
