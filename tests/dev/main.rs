@@ -1,3 +1,9 @@
 //! `usher dev`, the store that it runs on, and the client commands, as a user meets them.
 
+mod allocate;
+mod manifests;
+mod running;
+mod samples;
+mod session;
 mod store;
+mod strays;

@@ -1,0 +1,69 @@
+//! `usher dev -f`.
+
+use rig::{
+    Kind, Result, Value,
+    fixtures::{fleet, merged},
+    json, scratch_dir,
+};
+
+use crate::running::*;
+
+#[tokio::test]
+async fn manifests_load_as_people_keep_them() -> Result {
+    let ports =
+        json!({"spec": {"template": {"spec": {"ports": [{"containerPort": 7654, "range": "voice"}]}}}});
+    let exported =
+        json!({"metadata": {"namespace": "games", "resourceVersion": "7"}, "status": {"replicas": 9}});
+    let list = json!({"apiVersion": "v1", "kind": "List", "items": [merged(merged(fleet("duel", 1), &ports), &exported)]});
+    let windows = format!("\u{feff}---\r\napiVersion: v1\r\nkind: Service\r\n---\r\n{list}\r\n---\r\n");
+    let everywhere = directory_of(&[("Game.YML", &windows), ("notes.txt", "{"), (".draft.yaml", "{")])?;
+    let asia_only = format!("asia={}", one_server()?);
+
+    let dev = Dev::start(&["-f", &everywhere, "-f", &asia_only]).await?;
+
+    dev.logged("Game.YML, document 1: usher dev has no use for a Service").await?;
+    let duel = dev.server("").await?;
+    assert_eq!(duel["metadata"]["labels"]["agones.dev/fleet"], "duel");
+    assert!(play(&duel, "hello").await?.starts_with("ACK"));
+    assert_eq!(region_of(&dev.server("--namespace default --fleet arena").await?), "asia");
+    let stored = dev.api("eu").await?.get(&Kind::FLEET.object("games", "duel")).await?;
+    assert_eq!(stored["spec"]["strategy"]["type"], "RollingUpdate");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_bad_manifest_is_named_by_file_document_and_field() -> Result {
+    let second = |patch: Value| format!("{}\n---\n{}", fleet("good", 1), merged(fleet("bad", 1), &patch));
+    let port = |port: Value| second(json!({"spec": {"template": {"spec": {"ports": [port]}}}}));
+    for (text, mentions) in [
+        (
+            port(json!({"name": "game"})),
+            ["document 2", "spec.template.spec.ports[0].containerPort: Required"],
+        ),
+        (port(json!({"containerPort": "7654"})), ["document 2", "ports[0].containerPort: Invalid value"]),
+        (second(json!({"spec": {"replica": 2}})), ["document 2", "spec.replica: unknown field"]),
+        (
+            second(json!({"spec": {"scheduling": "packed"}})),
+            ["document 2", "spec.scheduling: Unsupported value"],
+        ),
+        (second(json!({"metadata": {"name": "Bad"}})), ["document 2", "metadata.name"]),
+        (second(json!({"metadata": {"labels": {"version": 2}}})), ["document 2", "metadata.labels.version"]),
+        (second(json!({"metadata": {"name": "good"}})), ["document 2", "already exists"]),
+        (second(json!({"kind": "fleet"})), ["document 2", r#"has no "fleet""#]),
+        (second(json!({"apiVersion": "agones.dev/v2"})), ["document 2", "apiVersion"]),
+        ("- just\n- a list".into(), ["document 1", "kind: Required"]),
+        ("kind: Fleet\nspec: [".into(), ["line 2", ""]),
+        ("# nothing".into(), ["holds no manifest", ""]),
+    ] {
+        let (file, run) = (directory_of(&[("game.yaml", &text)])? + "/game.yaml", scratch_dir("dev")?);
+        let outcome = usher(["dev", "--port=0", "--dir", run.to_str().unwrap(), "-f", &file]).await?;
+
+        let said = &outcome.stderr;
+        assert_eq!(outcome.status.code(), Some(1), "{text}");
+        assert!(
+            said.contains(&file) && mentions.iter().all(|mention| said.contains(mention)),
+            "{mentions:?}: {said}"
+        );
+    }
+    Ok(())
+}
