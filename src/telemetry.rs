@@ -8,7 +8,7 @@ mod metrics;
 mod otlp;
 mod process;
 
-pub use logs::{LogArgs, LogFormat, causes};
+pub use logs::{LogArgs, causes};
 pub use metrics::Metrics;
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_sdk::trace::SdkTracerProvider;

@@ -70,10 +70,6 @@ impl Trust {
         Ok(())
     }
 
-    pub fn len(&self) -> usize {
-        self.pins.len()
-    }
-
     pub fn is_empty(&self) -> bool {
         self.pins.is_empty()
     }

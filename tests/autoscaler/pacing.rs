@@ -26,6 +26,7 @@ async fn an_allocation_grows_the_fleet_at_once_only_when_asked(ns: Namespace) ->
     assert_eq!(replicas(&ns).await?, 3);
 
     ns.patch(Kind::AUTOSCALER, "auto", &annotation("usher.dev/scale-on-allocation", "true")).await?;
+    await_status(&ns, json!({"desiredReplicas": 5})).await?;
     allocate(3).await?;
     await_status(&ns, json!({"desiredReplicas": 6})).await?;
     ns.await_servers("Ready", 3).await.map(drop)

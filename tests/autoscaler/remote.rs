@@ -10,7 +10,7 @@ rig::on_both!(
     a_webhook_is_sent_the_fleet_and_sets_its_size,
     a_failing_webhook_leaves_the_fleet_alone,
     each_entry_of_a_chain_trusts_its_own_ca,
-    a_silent_webhook_holds_up_no_other_autoscaler,
+    silent_webhooks_hold_up_no_other_autoscaler,
     a_wasm_module_is_fetched_once_and_checked_against_its_hash,
 );
 
@@ -85,16 +85,20 @@ async fn each_entry_of_a_chain_trusts_its_own_ca(ns: Namespace) -> Result {
     Ok(())
 }
 
-async fn a_silent_webhook_holds_up_no_other_autoscaler(ns: Namespace) -> Result {
+async fn silent_webhooks_hold_up_no_other_autoscaler(ns: Namespace) -> Result {
     arena(&ns, 0, json!({})).await?;
     let silent = Endpoint::start(None).await?;
-    let stuck = merged(autoscaler(NEVER, &silent.policy()), &json!({"metadata": {"name": "stuck"}}));
-    let (called, created) = tokio::join!(biased; silent.await_calls(1), ns.create(&stuck));
-    called.and(created)?;
+    // Taken one at a time, these would use up their deadlines for far longer than the test waits.
+    let names: Vec<_> = (0..20).map(|index| format!("stuck-{index}")).collect();
+    let stuck = |name| merged(autoscaler(NEVER, &silent.policy()), &json!({"metadata": {"name": name}}));
+    tokio::try_join!(biased; silent.await_calls(names.len()), ns.create_all(names.iter().map(stuck).collect()))?;
 
     ns.create(&autoscaler(NEVER, &buffer(1, 1))).await?;
     await_status(&ns, json!({"desiredReplicas": 1})).await?;
-    ns.delete(Kind::AUTOSCALER, "stuck").await.map(drop)
+    for name in &names {
+        ns.delete(Kind::AUTOSCALER, name).await?;
+    }
+    Ok(())
 }
 
 /// Asks for one replica on its first call, two on its second, and three from then on.

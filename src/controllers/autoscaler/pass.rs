@@ -1,6 +1,6 @@
 //! One look at one autoscaler: whether it is due, what its policy says, and the writes that follow.
 
-use std::{mem, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::{Deserialize, de::IgnoredAny};
@@ -32,7 +32,7 @@ pub struct Memory {
     policy: Policy,
     due: Instant,
     failures: u32,
-    /// The Fleet at the last pass.
+    /// The Fleet when it was last considered.
     seen: Option<Seen>,
     /// `None` until the first answer.
     window: Option<Window>,
@@ -70,6 +70,11 @@ impl Seen {
             status.counters.values().chain(status.lists.values()).map(|totals| totals.allocated_count);
         let demand = [status.allocated_replicas.into()].into_iter().chain(totals).collect();
         Self { uid: fleet.uid().to_owned(), demand }
+    }
+
+    fn has_risen_from(&self, before: &Self) -> bool {
+        self.demand.len() != before.demand.len()
+            || self.demand.iter().zip(&before.demand).any(|(now, before)| now > before)
     }
 }
 
@@ -145,18 +150,20 @@ impl Pass<'_> {
     }
 
     fn occasion(&mut self, fleet: Option<&Fleet>) -> Option<Occasion> {
-        let before = mem::replace(&mut self.memory.seen, fleet.map(Seen::of));
-        let is_due = Instant::now() >= self.memory.due;
-        match (before.as_ref(), self.memory.seen.as_ref()) {
+        let (memory, now) = (&mut *self.memory, fleet.map(Seen::of));
+        let is_due = Instant::now() >= memory.due;
+        let occasion = match (&memory.seen, &now) {
             (Some(before), Some(now)) if before.uid == now.uid && !is_due => {
-                let has_risen = before.demand.len() != now.demand.len()
-                    || before.demand.iter().zip(&now.demand).any(|(before, now)| now > before);
-                let is_eager = self.object.scales_on_allocation() == Ok(true) && self.memory.failures == 0;
-                (has_risen && is_eager).then_some(Occasion::Allocation)
+                if self.object.scales_on_allocation() != Ok(true) || memory.failures > 0 {
+                    return None;
+                }
+                now.has_risen_from(before).then_some(Occasion::Allocation)
             }
             // A Fleet that has just appeared need not wait.
-            (_, now) => (is_due || now.is_some()).then_some(Occasion::Interval),
-        }
+            _ => (is_due || now.is_some()).then_some(Occasion::Interval),
+        };
+        memory.seen = now;
+        occasion
     }
 
     async fn evaluate(&mut self, fleet: Option<&Fleet>, occasion: Occasion) -> Result<(), Failure> {

@@ -19,7 +19,13 @@ impl FleetAutoscaler {
     pub fn validate(&self, old: Option<&Self>, gates: Gates, now: Timestamp) -> Vec<Violation> {
         let stored = old.map(|old| &old.spec.policy);
         let check = |autoscaler: &Self| {
-            let mut checker = Checker { report: Report::default(), gates, now: now.as_second(), stored };
+            let mut checker = Checker {
+                report: Report::default(),
+                gates,
+                now: now.as_second(),
+                stored,
+                in_schedule: false,
+            };
             checker.policy("spec.policy", &autoscaler.spec.policy);
             checker.pacing(autoscaler);
             checker.report.0
@@ -46,6 +52,7 @@ struct Checker<'a> {
     gates: Gates,
     now: i64,
     stored: Option<&'a ScalingPolicy>,
+    in_schedule: bool,
 }
 
 impl Checker<'_> {
@@ -105,7 +112,8 @@ impl Checker<'_> {
                 if max < i64::from(*count) {
                     report.invalid(format!("{path}.{ceiling}"), max, "must be at least bufferSize");
                 }
-                if min != 0 && min < i64::from(*count) {
+                // Such a minimum is merely idle, and Agones lets schedules have one, so manifests in use do.
+                if min != 0 && min < i64::from(*count) && !self.in_schedule {
                     report.invalid(format!("{path}.{floor}"), min, "must be 0 or at least bufferSize");
                 }
             }
@@ -166,7 +174,9 @@ impl Checker<'_> {
             }
             Ok(_) => {}
         }
+        self.in_schedule = true;
         self.policy(&format!("{path}.policy"), &schedule.policy);
+        self.in_schedule = false;
     }
 
     /// Found by value, since an entry may have moved within its chain.

@@ -61,6 +61,11 @@ fn each_broken_rule_is_reported_at_its_field() {
             json!({"type": "Schedule", "schedule": {"policy": {"type": "Buffer"}}}),
             "schedule.policy.buffer Required",
         ),
+        (json!({"type": "Schedule", "schedule": {"policy": buffer(4, 3, 7)}}), ""),
+        (
+            json!({"type": "Schedule", "schedule": {"policy": buffer(4, 9, 7)}}),
+            "schedule.policy.buffer.minReplicas Invalid",
+        ),
         (json!({"type": "Chain", "chain": []}), "chain Required"),
         (json!({"type": "Chain", "chain": [buffer(1, 0, 1), buffer(2, 0, 2)]}), ""),
         (
