@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::resources;
+use crate::resources::{self, State};
 
 pub struct Health {
     period: Duration,
@@ -11,6 +11,9 @@ pub struct Health {
     phase: Phase,
     last_ping: Instant,
     failures: u32,
+    /// The sidecar has restarted and has had no ping since. Most SDKs never reopen their health stream, so
+    /// this silence says nothing about the game.
+    may_be_cut_off: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -18,38 +21,42 @@ enum Phase {
     Disabled,
     /// The game has yet to be seen running. Pulling its image can take any time.
     Waiting,
-    /// The sidecar has restarted under a match. Most SDKs never reopen their health stream, so silence says
-    /// nothing about the game until a ping shows that this one does.
-    Rejoined,
+    /// Players may be on a server whose pings may be cut off. Checks resume with the next ping.
+    Excused,
     Checking {
         next: Instant,
     },
 }
 
 impl Health {
-    pub fn new(spec: resources::Health, in_match: bool, now: Instant) -> Self {
+    /// `state` is the server's as the sidecar starts.
+    pub fn new(spec: resources::Health, state: State, now: Instant) -> Self {
         let positive = |value: i32, default| u32::try_from(value).ok().filter(|&n| n > 0).unwrap_or(default);
-        let phase = match (spec.disabled, in_match) {
-            (true, _) => Phase::Disabled,
-            (false, true) => Phase::Rejoined,
-            (false, false) => Phase::Waiting,
-        };
         Self {
             period: Duration::from_secs(positive(spec.period_seconds, 5).into()),
             threshold: positive(spec.failure_threshold, 3),
             initial_delay: Duration::from_secs(positive(spec.initial_delay_seconds, 5).into()),
-            phase,
+            phase: if spec.disabled { Phase::Disabled } else { Phase::Waiting },
             last_ping: now,
             failures: 0,
+            may_be_cut_off: !spec.disabled && state >= State::RequestReady,
         }
     }
 
     pub fn ping(&mut self, now: Instant) {
-        (self.last_ping, self.failures) = (now, 0);
-        if let Phase::Rejoined = self.phase {
+        (self.last_ping, self.failures, self.may_be_cut_off) = (now, 0, false);
+        if let Phase::Excused = self.phase {
             self.phase = Phase::Waiting;
         }
         self.game_is_running(now);
+    }
+
+    /// For a server in use: stops the checks if its pings may be cut off, and returns whether they may.
+    pub fn excuse(&mut self) -> bool {
+        if self.may_be_cut_off {
+            (self.phase, self.failures) = (Phase::Excused, 0);
+        }
+        self.may_be_cut_off
     }
 
     /// Starts the checks, after the initial delay, for a game whose own liveness probe replaces ours.

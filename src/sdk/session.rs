@@ -70,7 +70,7 @@ impl Session {
         Self {
             home,
             gates,
-            health: Health::new(health, in_match, now.instant),
+            health: Health::new(health, server.status.state, now.instant),
             claim: Claim::new(ClaimWindow::of(&server, gates), in_match),
             players: server.status.players.clone().unwrap_or(Players { capacity, ..Players::default() }),
             started: server.status.state >= State::RequestReady,
@@ -119,6 +119,16 @@ impl Session {
         }
         if stored.status.state != State::Allocated || self.claim.is_settled() {
             self.call_off_unclaimed();
+        }
+        self.spare_players();
+    }
+
+    /// After a restart, missing pings may cost an idle server but never one that players may be on.
+    fn spare_players(&mut self) {
+        let in_use = self.ledger.stored().status.state.is_in_use()
+            || matches!(self.ledger.wish(), Some(Wish::Allocate | Wish::Reserve(_)));
+        if in_use && self.health.excuse() {
+            self.ledger.pending.wish.take_if(|wish| *wish == Wish::Unhealthy);
         }
     }
 
@@ -186,6 +196,7 @@ impl Session {
     }
 
     pub fn tick(&mut self, now: Now) {
+        self.spare_players();
         let undecided =
             !self.is_leaving && self.ledger.is_live() && !self.ledger.wish().is_some_and(Wish::is_final);
         if self.health.check(now.instant) && undecided {

@@ -226,6 +226,24 @@ fn a_stalled_or_restarted_sidecar_does_not_blame_the_game() {
     assert_eq!(restarted.state(), State::Unhealthy);
 }
 
+#[test]
+fn a_restart_that_cuts_off_the_pings_never_ends_a_match_that_begins_later() {
+    let begins: [fn(&mut World); 3] =
+        [|w| w.ask(Wish::Allocate), |w| w.ask(Wish::Reserve(None)), World::allocate];
+    for (begin, silent_for) in begins.into_iter().zip([1, 1, 60]) {
+        let mut world = checked("Ready");
+        world.session.probe(world.now);
+        world.wait(silent_for);
+        begin(&mut world);
+        world.wait(3600);
+        assert!(world.state().is_in_use() && world.session.probe(world.now));
+    }
+    let mut world = checked("Reserved");
+    world.session.probe(world.now);
+    world.wait(3600);
+    assert_eq!(world.state(), State::Reserved);
+}
+
 fn windowed(signal: &str, state: &str) -> World {
     let annotations = json!({claim_window::WINDOW: "30s", claim_window::SIGNAL: signal});
     World::new(&json!({"metadata": {"annotations": annotations}, "status": {"state": state}}))
