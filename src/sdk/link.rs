@@ -41,6 +41,17 @@ fn collection(key: &ObjectKey) -> Collection {
     Collection::of::<GameServer>().in_namespace(&key.namespace).named(&key.name)
 }
 
+/// Admission webhooks and policies may deny with 403, which RBAC uses too. Only the message tells them apart.
+fn refuses_the_content(error: &ApiError) -> bool {
+    match error {
+        ApiError::Refused { code: 403, message } => {
+            message.contains("denied the request") || message.contains("denied request")
+        }
+        ApiError::Refused { code, .. } => matches!(code, 400 | 413 | 422),
+        _ => false,
+    }
+}
+
 impl Link {
     /// Waits, however long it takes, until the GameServer has been read.
     pub async fn open(cluster: Cluster, key: ObjectKey, gates: Gates) -> Self {
@@ -84,7 +95,7 @@ impl Link {
                     Ok(()) => continue,
                     Err(error) => error,
                 },
-                ApiError::Refused { code: 400 | 413 | 422, .. } => {
+                _ if refuses_the_content(&error) => {
                     if self.give_up_if_at_fault(&error) {
                         continue;
                     }

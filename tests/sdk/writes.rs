@@ -179,6 +179,38 @@ async fn agones_role_for_sidecars_is_enough(ns: Namespace) -> Result {
     Ok(())
 }
 
+async fn a_label_that_a_policy_forbids_blocks_nothing_else(ns: Namespace) -> Result {
+    let (group, metadata) = ("admissionregistration.k8s.io/v1", json!({"name": ns.name()}));
+    let rule = json!({"apiGroups": ["agones.dev"], "apiVersions": ["v1"], "resources": ["gameservers"], "operations": ["UPDATE"]});
+    let here = json!({"matchLabels": {"kubernetes.io/metadata.name": ns.name()}});
+    let policy = json!({"apiVersion": group, "kind": "ValidatingAdmissionPolicy", "metadata": metadata, "spec": {
+        "matchConstraints": {"resourceRules": [rule], "namespaceSelector": here},
+        "validations": [{"expression": "!('agones.dev/sdk-banned' in object.metadata.labels)", "reason": "Forbidden"}],
+    }});
+    let binding = json!({"apiVersion": group, "kind": "ValidatingAdmissionPolicyBinding", "metadata": metadata,
+        "spec": {"policyName": ns.name(), "validationActions": ["Deny"]},
+    });
+    ns.api().create(&policy).await?;
+    ns.api().create(&binding).await?;
+    let sidecar = Sidecar::beside(&ns, &json!({})).await?;
+    let trial = format!("{}?dryRun=All", Kind::GAME_SERVER.object(ns.name(), NAME));
+    eventually("the policy acts", || async {
+        let outcome =
+            ns.api().patch(&trial, &json!({"metadata": {"labels": {"agones.dev/sdk-banned": "1"}}})).await;
+        ensure!(outcome.is_err_and(|error| rig::ApiError::code_of(&error) == Some(403)));
+        Ok(())
+    })
+    .await?;
+
+    sidecar.set_label("banned", "1").await?;
+    sidecar.set_label("map", "dust").await?;
+    sidecar.call("POST /shutdown", "").await?;
+    let server = await_stored(&ns, "/status/state", "Shutdown").await?;
+    assert_eq!(server["metadata"]["labels"]["agones.dev/sdk-map"], "dust");
+    assert!(sidecar.logged("gave up one of the game's changes").await?.contains("sdk-banned"));
+    Ok(())
+}
+
 rig::on_both!(
     game_and_allocations_share_a_server_and_nothing_is_lost,
     ready_does_not_undo_an_allocation_that_the_watch_has_not_shown,
@@ -186,4 +218,4 @@ rig::on_both!(
     an_outage_loses_no_update_and_fails_no_call_or_probe,
     a_sidecar_that_starts_in_an_outage_passes_its_probes_and_waits,
 );
-rig::on_real!(agones_role_for_sidecars_is_enough);
+rig::on_real!(agones_role_for_sidecars_is_enough, a_label_that_a_policy_forbids_blocks_nothing_else);
