@@ -145,6 +145,23 @@ async fn a_game_that_stops_its_pings_is_replaced(ns: Namespace) -> Result {
     is_replaced_as_unhealthy(&ns, &health, "UNHEALTHY").await
 }
 
+#[tokio::test]
+async fn a_container_s_other_ports_neither_mislead_the_game_nor_clash() -> Result {
+    let plane = ControlPlane::start(Store::Embedded, USHER).await?;
+    let (ns, _controllers) = (plane.namespace().await?, Controllers::start(&plane).await?);
+    let _node = node(&plane, &[])?.spawn()?;
+    let mut fleet = fixtures::fleet("arena", 2);
+    let container = &mut fleet["spec"]["template"]["spec"]["template"]["spec"]["containers"][0];
+    container["ports"] = json!([{"name": "metrics", "containerPort": 9090}]);
+    ns.create(&fleet).await?;
+
+    for name in ns.await_servers("Ready", 2).await? {
+        let player = player_of(&ns.get(Kind::GAME_SERVER, &name).await?["status"]).await?;
+        assert!(say(&player, "MATCH").await?.contains(&name));
+    }
+    Ok(())
+}
+
 rig::on_both!(
     a_match_goes_from_fleet_to_player_to_replacement,
     a_game_that_crashes_is_replaced,

@@ -32,8 +32,10 @@ pub struct Assignment {
     pub key: ObjectKey,
     pub uid: String,
     pub node: Option<String>,
-    /// The game's own come first.
+    /// The host ports, the game container's first.
     pub ports: Vec<i32>,
+    /// Where the game should listen.
+    port: Option<i32>,
     pub is_deleted: bool,
     has_started: bool,
     container: String,
@@ -47,14 +49,17 @@ impl Assignment {
         let game = pod.metadata.annotations.as_ref().and_then(|annotations| annotations.get(keys::CONTAINER));
         spec.containers.sort_by_key(|container| Some(&container.name) != game);
         let ports = spec.containers.iter().flat_map(|container| container.ports.iter().flatten());
-        let ports = ports.map(|port| port.host_port.filter(|&port| port > 0).unwrap_or(port.container_port));
+        let ports: Vec<_> = ports.filter_map(|port| port.host_port).filter(|&port| port > 0).collect();
         let game = spec.containers.first();
+        // The controller appends the GameServer's ports to any that the template declares.
+        let unmapped = game.and_then(|game| Some(game.ports.as_ref()?.last()?.container_port));
         let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
         Self {
             key: ObjectKey::of(pod),
             uid: pod.metadata.uid.clone().unwrap_or_default(),
             node: spec.node_name.clone().filter(|name| !name.is_empty()),
-            ports: ports.collect(),
+            port: ports.first().copied().or(unmapped),
+            ports,
             is_deleted: pod.metadata.deletion_timestamp.is_some(),
             has_started: phase.is_some_and(|phase| phase != "Pending"),
             container: game.map(|game| game.name.clone()).unwrap_or_default(),
@@ -107,7 +112,7 @@ impl Assignment {
 
     async fn start(&self, host: &Host) -> io::Result<(Ports, Group)> {
         let ports = Ports::bind(None, 0, 0).await?;
-        let group = host.game.start(&self.key, self.ports.first().copied(), &ports)?;
+        let group = host.game.start(&self.key, self.port, &ports)?;
         Ok((ports, group))
     }
 
