@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use rig::{
-    Code, Kind, Namespace, Result, Usher, Value, eventually,
+    Code, ControlPlane, Kind, Namespace, Result, Usher, Value, eventually,
     fixtures::{self, merged},
     json,
 };
@@ -129,7 +129,14 @@ async fn the_first_selector_with_a_match_wins(ns: Namespace) -> Result {
     check(&ns, cases).await
 }
 
+/// A control plane on which no other gateway allocates. Replicas that see each other give up the exact order, to
+/// stay out of each other's way.
+async fn undisturbed(ns: &Namespace) -> Result<Namespace> {
+    ControlPlane::start(ns.plane().store(), ns.plane().usher()).await?.namespace().await
+}
+
 async fn priorities_order_by_room(ns: Namespace) -> Result {
+    let ns = undisturbed(&ns).await?;
     let by = |kind: &str, key: &str, order: &str| json!({"type": kind, "key": key, "order": order});
     // Room is 1, 5 and 3, in another order than count or capacity. The last server has no counter.
     let counted = || vec![rooms(5, 6), rooms(2, 7), rooms(1, 4), json!({})];
@@ -154,6 +161,7 @@ fn on_node(ns: &Namespace, index: usize, node: char, state: &str) -> Value {
 }
 
 async fn packed_fills_the_busiest_node_first(ns: Namespace) -> Result {
+    let ns = undisturbed(&ns).await?;
     let neighbour = ns.plane().namespace().await?;
     neighbour.create(&on_node(&ns, 0, 'c', "Allocated")).await?;
     let ready = "abbbcdd".chars().enumerate().map(|(index, node)| on_node(&ns, index, node, "Ready"));
