@@ -29,6 +29,7 @@ use super::{
     draft::{Chore, ChoreOutcome, Task},
     index::{Id, Index},
     lanes::Lanes,
+    mix,
     record::{Server, Version},
     sightings::{First, Sightings},
 };
@@ -143,6 +144,11 @@ impl Desk {
 
     pub fn servers(&self) -> impl Iterator<Item = &Arc<Server>> {
         self.index.iter().map(|(_, server)| server)
+    }
+
+    /// Chosen by `draw`, which is a random number.
+    pub fn any_server(&self, draw: usize) -> Option<Arc<Server>> {
+        self.servers().min_by_key(|server| mix(server.version ^ draw as u64)).cloned()
     }
 
     /// Whether the watch owes us news of some write.

@@ -12,12 +12,12 @@ use super::{
     Error,
     desk::{Desk, Notice},
     metrics::Metrics,
-    record::{Version, Watched},
+    record::Watched,
     writer,
 };
 use crate::{
     ambient,
-    cluster::{Change, Cluster, ObjectKey},
+    cluster::{Change, Cluster},
     resources::receipt::Digest,
 };
 
@@ -37,13 +37,6 @@ impl Default for Settings {
     }
 }
 
-/// A write that the API server never answered.
-#[derive(Clone)]
-pub struct Hang {
-    pub server: ObjectKey,
-    pub base: Version,
-}
-
 /// Signs that the API server is unwell, beyond what the watch itself reports.
 #[derive(Clone, Default)]
 pub struct Symptoms {
@@ -51,7 +44,8 @@ pub struct Symptoms {
     pub silent_since: Option<Instant>,
     /// Until when the API server has asked not to be called.
     pub paused_until: Option<Instant>,
-    pub hang: Option<Hang>,
+    /// Whether a write went unanswered, and no probe has been answered since.
+    pub writes_hang: bool,
 }
 
 impl Symptoms {
@@ -62,9 +56,7 @@ impl Symptoms {
     pub fn allow_writes(&self) -> Result<(), Error> {
         match self.paused_until.map(|until| until.saturating_duration_since(Instant::now())) {
             Some(pause) if !pause.is_zero() => Err(Error::Throttled(pause)),
-            _ if self.hang.is_some() => {
-                Err(Error::Unavailable("the API server is not answering writes".into()))
-            }
+            _ if self.writes_hang => Err(Error::Unavailable("the API server is not answering writes".into())),
             _ => Ok(()),
         }
     }

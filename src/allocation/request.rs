@@ -64,7 +64,8 @@ impl Request {
 
     /// Narrows every selector to servers on which the actions fit, so that none is clamped or skipped.
     ///
-    /// An action that sets a capacity only needs its counter or list to exist.
+    /// An action that sets a capacity only needs its counter or list to exist. A list must have room for
+    /// the additions before the deletions, since it may not hold what is to be deleted.
     #[must_use]
     pub fn where_actions_fit(mut self) -> Self {
         for selector in self.selectors.iter_mut().chain(&mut self.preferred).chain([&mut self.required]) {

@@ -9,9 +9,10 @@ use tracing::{info, warn};
 
 use super::{
     Error,
-    engine::{Engine, Hang, PATIENCE},
+    engine::{Engine, PATIENCE},
 };
 use crate::{
+    ambient,
     cluster::{ApiError, ObjectPath, Watch},
     resources::GameServer,
 };
@@ -20,8 +21,8 @@ use crate::{
 const STALE_AFTER: Duration = Duration::from_secs(2);
 /// Calls already under way get a little longer before their callers are told to go elsewhere.
 const HOPELESS_AFTER: Duration = Duration::from_secs(3);
-/// However bad the signs, real requests get to try again after this long.
-const GIVE_UP_NURSING_AFTER: Duration = Duration::from_secs(30);
+/// A working watch that has not shown a write after this long never will.
+const NEVER_SHOWN_AFTER: Duration = Duration::from_secs(30);
 /// "None" needs word from the watch this recent. At half this age, a new one is asked for in the background.
 const CONTACT: Duration = Duration::from_secs(4);
 /// A watch that has just opened may still be bringing what the last one missed.
@@ -97,32 +98,31 @@ impl Vitals {
             sleep(TICK).await;
             self.engine.update(|desk, now| desk.forget_expired(now));
             let symptoms = self.engine.symptoms.lock().clone();
-            if symptoms.silence() >= GIVE_UP_NURSING_AFTER && self.watch.condition().failure.is_none() {
+            if symptoms.silence() >= NEVER_SHOWN_AFTER && self.watch.condition().failure.is_none() {
                 self.engine.advance(|desk, _| desk.stop_awaiting_watch());
             } else if symptoms.silence() >= STALE_AFTER && last_restart.elapsed() >= STALE_AFTER {
                 warn!("restarting the watch of GameServers, which has not shown our writes");
                 last_restart = Instant::now();
                 self.watch.restart();
             }
-            if let Some(hang) = symptoms.hang {
+            if symptoms.writes_hang {
                 warn!("the API server is not answering writes; refusing to allocate here until it does");
-                if timeout(GIVE_UP_NURSING_AFTER, self.until_writes_are_answered(&hang)).await.is_ok() {
-                    info!("the API server is answering writes again");
-                }
-                self.engine.symptoms.lock().hang = None;
+                while !self.answers_a_write().await {}
+                info!("the API server is answering writes again");
+                self.engine.symptoms.lock().writes_hang = false;
             }
         }
     }
 
-    /// Probes with a write that changes nothing, so that no caller has to wait to find out.
-    async fn until_writes_are_answered(&self, hang: &Hang) {
-        let path = ObjectPath::of::<GameServer>(&hang.server);
-        let nothing = json!({ "metadata": { "resourceVersion": hang.base.to_string() } });
-        loop {
-            let turn = self.engine.cluster.turn().await.within(PATIENCE / 2).metadata_only();
-            if !matches!(turn.merge_patch::<IgnoredAny>(&path, &nothing).await, Err(ApiError::TimedOut)) {
-                return;
-            }
-        }
+    /// Probes with a write that changes nothing, so that no caller has to wait to find out. It takes any
+    /// server, in case the trouble is with just one.
+    async fn answers_a_write(&self) -> bool {
+        let draw = ambient::random::<u32>() as usize;
+        let Some(server) = self.engine.read(|desk| desk.any_server(draw)) else { return true };
+        let nothing = json!({ "metadata": { "resourceVersion": server.version.to_string() } });
+        let turn = self.engine.cluster.turn().await.within(PATIENCE).metadata_only();
+        let reply =
+            turn.merge_patch::<IgnoredAny>(&ObjectPath::of::<GameServer>(server.key()), &nothing).await;
+        !matches!(reply, Err(ApiError::TimedOut))
     }
 }

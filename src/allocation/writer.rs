@@ -10,7 +10,7 @@ use tracing::warn;
 use super::{
     Error,
     desk::{Shown, Write, WriteOutcome},
-    engine::{Engine, Hang, PATIENCE},
+    engine::{Engine, PATIENCE},
     index::Id,
 };
 use crate::{
@@ -134,13 +134,7 @@ async fn patch(engine: &Engine, turn: Turn<'_>, write: &Write) -> Result<WriteOu
         Err(ApiError::Throttled { retry_after }) => {
             engine.symptoms.lock().paused_until = Some(Instant::now() + *retry_after);
         }
-        Err(ApiError::TimedOut) => {
-            engine
-                .symptoms
-                .lock()
-                .hang
-                .get_or_insert_with(|| Hang { server: write.server.clone(), base: write.base });
-        }
+        Err(ApiError::TimedOut) => engine.symptoms.lock().writes_hang = true,
         _ => {}
     }
     let version = reply?.metadata.resource_version.parse();

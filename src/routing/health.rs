@@ -47,9 +47,10 @@ impl Health {
         Self { penalty: None, next_probe: now }
     }
 
-    /// Why it is penalised, if it is.
+    /// What is wrong with it, unless a probe has passed since. A standby can wait long for its trial.
     pub fn trouble(&self) -> Option<&str> {
-        self.penalty.as_ref().map(|penalty| penalty.reason.as_str())
+        let failing = self.penalty.as_ref().filter(|penalty| penalty.trial == Trial::NotEarned);
+        failing.map(|penalty| penalty.reason.as_str())
     }
 
     /// A trial, once given out, must end in `served`, `failed` or `inconclusive`.
@@ -138,8 +139,10 @@ mod tests {
         health.failed(Place::Usual, "refused", 1.0, start);
         health.probe_passed(start);
         assert_eq!(health.take_place(), Place::Last, "a probe cannot cut a penalty short");
+        assert_eq!(health.trouble(), Some("refused"));
 
         health.probe_passed(start + seconds(1));
+        assert_eq!(health.trouble(), None);
         assert_eq!([health.take_place(), health.take_place()], [Place::Trial, Place::Last]);
         health.inconclusive(Place::Trial);
         assert_eq!(health.take_place(), Place::Trial);

@@ -3,7 +3,7 @@
 use std::{
     error::Error as _,
     sync::{
-        Arc,
+        Arc, Weak,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
     task::{Context, Poll},
@@ -22,7 +22,7 @@ use tonic_health::pb::{
     HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
 };
 
-use super::{Connection, SendError};
+use super::{Connection, SendError, remote::Remote};
 use crate::wire::headers;
 
 /// The least that a health check is given. It is above one TCP retransmission, and still fails over in a second.
@@ -66,6 +66,7 @@ pub fn send_error(status: &Status) -> Option<&SendError> {
 }
 
 pub struct Link {
+    remote: Weak<Remote>,
     channel: Channel,
     origin: Uri,
     /// Known for each connection, since during a migration both kinds stand behind one address.
@@ -79,14 +80,20 @@ pub struct Link {
 
 impl Link {
     /// Makes one call, because with TLS 1.3 only that shows whether our certificate was accepted.
-    pub async fn open(connection: Arc<dyn Connection>, origin: Uri) -> Result<Arc<Self>, String> {
+    pub async fn open(
+        remote: Weak<Remote>,
+        connection: Arc<dyn Connection>,
+        origin: Uri,
+    ) -> Result<Arc<Self>, String> {
         let (channel, began) = (Channel(connection), Instant::now());
         let answer = ask_health(channel.clone(), origin.clone()).await?;
         Ok(Arc::new(Self {
+            remote,
             channel,
             origin,
             is_usher: answer.is_usher,
-            retired: AtomicBool::new(false),
+            // A proxy with no back end answers for it, and says nothing of what will be there later.
+            retired: AtomicBool::new(answer.verdict.is_err()),
             round_trip: Mutex::new(began.elapsed()),
             last_reply: Mutex::new(Instant::now()),
             check: Mutex::new(Some((Instant::now(), std::future::ready(answer.verdict).boxed().shared()))),
@@ -148,7 +155,13 @@ impl Link {
             return check.clone();
         }
         let link = self.clone();
-        let check = jointly(async move { link.ask().await.inspect_err(|_| link.retire()) });
+        let check = jointly(async move {
+            // The callers that asked may have run out of time, so the finding is recorded here.
+            link.ask().await.inspect_err(|reason| {
+                link.retire();
+                link.remote.upgrade().inspect(|remote| remote.probe_failed(reason));
+            })
+        });
         latest.insert((Instant::now(), check)).1.clone()
     }
 

@@ -182,7 +182,7 @@ pub fn observe(meter: &Meter, router: impl Fn() -> Option<Router> + Clone + Send
     gauge("usher_api_server_healthy", "Whether this cluster can allocate", |router| {
         vec![(router.allocator().vitals().usable().is_ok().into(), Vec::new())]
     });
-    gauge("usher_cluster_healthy", "Whether an endpoint stands in its usual place in plans", |router| {
+    gauge("usher_cluster_healthy", "Whether an endpoint has passed a probe since it last failed", |router| {
         // Policies in several namespaces can name the same endpoint.
         let mut healthy = BTreeMap::new();
         for (target, endpoint, trouble) in router.ways() {

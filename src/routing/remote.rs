@@ -75,8 +75,9 @@ impl Remote {
     }
 
     /// A connection outside the pool, which a load balancer may lead to another replica.
-    pub async fn open_link(&self) -> Result<Arc<Link>, String> {
-        let opening = async { Link::open(self.dial.dial().await?, self.origin.clone()).await };
+    pub async fn open_link(self: &Arc<Self>) -> Result<Arc<Link>, String> {
+        let opening =
+            async { Link::open(Arc::downgrade(self), self.dial.dial().await?, self.origin.clone()).await };
         let opened =
             timeout(CONNECT_TIMEOUT, opening).await.unwrap_or_else(|_| Err("it did not answer".to_owned()));
         let link = opened.map_err(|cause| format!("could not connect to {}: {cause}", self.endpoint))?;
@@ -121,13 +122,16 @@ impl Remote {
         }
         let remote = self.clone();
         tokio::spawn(async move {
-            let verdict = async { remote.link().await?.check().await }.await;
-            remote.update_health(|health, now| match &verdict {
-                Ok(()) => health.probe_passed(now),
-                Err(reason) => health.probe_failed(reason, now),
-            });
+            match async { remote.link().await?.check().await }.await {
+                Ok(()) => remote.update_health(Health::probe_passed),
+                Err(reason) => remote.probe_failed(&reason),
+            }
             remote.is_being_probed.store(false, Relaxed);
         });
+    }
+
+    pub fn probe_failed(&self, reason: &str) {
+        self.update_health(|health, now| health.probe_failed(reason, now));
     }
 
     fn update_health(&self, update: impl FnOnce(&mut Health, std::time::Instant)) {
@@ -138,7 +142,7 @@ impl Remote {
             (false, Some(reason)) => {
                 warn!(endpoint = %self.endpoint, reason, "an endpoint is failing, and is now tried last")
             }
-            (true, None) => info!(endpoint = %self.endpoint, "an endpoint has recovered"),
+            (true, None) => info!(endpoint = %self.endpoint, "an endpoint is answering again"),
             _ => {}
         }
     }

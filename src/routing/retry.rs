@@ -10,7 +10,6 @@ use super::{
     Router,
     directory::{Target, Way},
     link::Link,
-    outcome::{Failure, Outcome},
 };
 use crate::{
     allocation::Key,
@@ -57,9 +56,7 @@ async fn find_receipt(router: &Router, target: &Target, key: &Key) -> Option<i64
             reply = client.find(request) => if let Ok(reply) = reply {
                 return reply.get_ref().issued;
             },
-            reason = link.until_hopeless() => {
-                remote.take_place().report(&Outcome::NotWritten(Failure::of_cluster(reason)));
-            }
+            _ = link.until_hopeless() => {}
         }
     }
     None

@@ -26,8 +26,15 @@ const RESERVE: Duration = Duration::from_secs(1);
 struct Stop {
     target: usize,
     remote: Option<Arc<Remote>>,
-    /// It has been moved to the back once already.
-    is_last_resort: bool,
+    /// Why it was moved to the back, which happens once at most.
+    deferred: Option<Deferral>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Deferral {
+    Penalised,
+    /// Its connection is still being opened, and may be there by the time all else has failed.
+    Connecting,
 }
 
 /// What has come of a target so far.
@@ -78,7 +85,7 @@ impl<'a> Walk<'a> {
         let stops = plan.iter().enumerate().flat_map(|(position, target)| {
             let remotes = target.remotes().iter().cloned().map(Some);
             let remotes = remotes.chain(target.remotes().is_empty().then_some(None));
-            remotes.map(move |remote| Stop { target: position, remote, is_last_resort: false })
+            remotes.map(move |remote| Stop { target: position, remote, deferred: None })
         });
         let progress = plan.iter().map(|_| Progress::default()).collect();
         let (stops, key) = (stops.collect(), call.key.clone().unwrap_or_else(Key::random));
@@ -106,9 +113,12 @@ impl<'a> Walk<'a> {
             }
             let (target, began) = (&self.plan[stop.target], Instant::now());
             let span = info_span!("cluster", cluster = &*target.policy.cluster);
-            let Some(outcome) = self.visit(&stop).instrument(span).await else {
-                self.stops.push_back(Stop { is_last_resort: true, ..stop });
-                continue;
+            let outcome = match self.visit(&stop).instrument(span).await {
+                Ok(outcome) => outcome,
+                Err(deferral) => {
+                    self.stops.push_back(Stop { deferred: Some(deferral), ..stop });
+                    continue;
+                }
             };
             self.router.0.metrics.call(&target.policy, outcome.label(), began.elapsed());
             let progress = &mut self.progress[stop.target];
@@ -131,24 +141,24 @@ impl<'a> Walk<'a> {
         Err(self.shortfall())
     }
 
-    /// None moves the stop to the back.
-    async fn visit(&mut self, stop: &Stop) -> Option<Outcome> {
+    async fn visit(&mut self, stop: &Stop) -> Result<Outcome, Deferral> {
         let target = &self.plan[stop.target];
-        let not_written = |reason: &str| Some(Outcome::NotWritten(Failure::of_cluster(reason)));
+        let not_written = |reason: &str| Ok(Outcome::NotWritten(Failure::of_cluster(reason)));
         let remote = match (&stop.remote, &target.way) {
             (Some(remote), _) => remote,
             (None, Way::Broken(reason)) => return not_written(reason),
             (None, Way::Pending) => return not_written("its Secret has not been read yet"),
             (None, _) => {
                 let namespace = &target.policy.connection.namespace;
-                return Some(
-                    self.router.allocate_for_policy(namespace, self.request, self.call, self.cap()).await,
-                );
+                return Ok(self
+                    .router
+                    .allocate_for_policy(namespace, self.request, self.call, self.cap())
+                    .await);
             }
         };
         let visit = remote.take_place();
         let _alone = match visit.place {
-            Place::Last if !stop.is_last_resort => return None,
+            Place::Last if stop.deferred.is_none() => return Err(Deferral::Penalised),
             // If the caller ahead finds that it has recovered, there is no need to take turns any more.
             Place::Last => {
                 match timeout(Link::usual_call(remote.round_trip()) * 2, remote.last_hope.lock()).await {
@@ -167,18 +177,18 @@ impl<'a> Walk<'a> {
         self.forward(stop, visit).await
     }
 
-    async fn forward(&mut self, stop: &Stop, visit: Visit) -> Option<Outcome> {
+    async fn forward(&mut self, stop: &Stop, visit: Visit) -> Result<Outcome, Deferral> {
         let (remote, cap) = (visit.remote.clone(), self.cap());
-        let has_healthy_fallback = self.fallbacks().any(|next| !next.is_last_resort) && !stop.is_last_resort;
+        let may_defer = stop.deferred.is_none() && self.fallbacks().any(|next| next.deferred.is_none());
+        // A silent endpoint would otherwise cost every request that nothing else can serve a whole connect time-out.
+        let is_hurried = may_defer || stop.deferred == Some(Deferral::Penalised);
         let patience = Instant::now() + Link::patience(remote.round_trip());
-        let link = match timeout_at(if has_healthy_fallback { cap.min(patience) } else { cap }, remote.link())
-            .await
-        {
+        let link = match timeout_at(if is_hurried { cap.min(patience) } else { cap }, remote.link()).await {
             Ok(Ok(link)) => link,
             Ok(Err(reason)) => {
                 let outcome = Outcome::NotWritten(Failure::of_cluster(reason));
                 visit.report(&outcome);
-                return Some(outcome);
+                return Ok(outcome);
             }
             Err(_) => {
                 let reason = format!("connecting to {} is taking too long", remote.endpoint);
@@ -186,8 +196,7 @@ impl<'a> Walk<'a> {
                     Failure { is_clusters_fault: Instant::now() >= patience, ..Failure::of_cluster(reason) };
                 let outcome = Outcome::NotWritten(failure);
                 visit.report(&outcome);
-                // The connection is still being opened, and may be there by the time all else has failed.
-                return (!has_healthy_fallback).then_some(outcome);
+                return if may_defer { Err(Deferral::Connecting) } else { Ok(outcome) };
             }
         };
         let forward = Forward {
@@ -203,7 +212,7 @@ impl<'a> Walk<'a> {
         visit.report(&outcome);
         // Stock Agones would allocate a second server, and neither could be taken back.
         self.progress[stop.target].is_closed |= matches!(outcome, Outcome::Unknown(_)) && !went_to_usher;
-        Some(outcome)
+        Ok(outcome)
     }
 
     fn fallbacks(&self) -> impl Iterator<Item = &Stop> {

@@ -19,6 +19,7 @@ rig::on_real!(
     a_lost_room_is_freed_and_the_shared_server_plays_on,
     one_key_at_three_replicas_takes_one_server,
     a_marked_retry_at_another_front_door_gets_the_same_server,
+    a_marked_retry_asks_a_standby_that_failed_long_ago,
     a_key_outlives_the_gateway_that_took_it,
     replicas_restart_under_load_with_no_failed_call,
 );
@@ -113,6 +114,24 @@ async fn a_marked_retry_at_another_front_door_gets_the_same_server(ns: Namespace
 
     assert_eq!([retried.name], taken?.as_slice());
     second.books_balance(&[&eu.ns, &us.ns]).await
+}
+
+async fn a_marked_retry_asks_a_standby_that_failed_long_ago(ns: Namespace) -> Result {
+    let (eu, us) = Region::pair(&ns).await?;
+    let (door, first) = front_door(&ns, vec![eu.policy(1), us.policy(2)]).await?;
+    let (_other, second) = front_door(&ns.plane().namespace().await?, vec![us.policy(1)]).await?;
+    // A request that `eu` cannot serve meets the outage of `us`, which then gets no trial while `eu` serves.
+    us.link.refuse().await;
+    assert!(first.ask(&Request::routed(ns.name(), "no-such-fleet")).await.is_err());
+    us.link.heal()?;
+    await_metric(&door, "usher_cluster_healthy", &[("cluster", "us")], 1.0).await?;
+    second.until_served_by("us").await?;
+
+    let given = second.ask(&second.server().key("match-1")).await?;
+    let retried = first.ask(&first.server().key("match-1").retry()).await?;
+
+    assert_eq!(retried.name, given.name);
+    Ok(())
 }
 
 async fn a_key_outlives_the_gateway_that_took_it(ns: Namespace) -> Result {

@@ -24,6 +24,7 @@ const ALIASES: &[(&str, &str, &[&str])] = &[
 /// Message, name, and advice, for spellings that would also widen a request but have no field to go to.
 const REFUSALS: &[(&str, &str, &str)] = &[
     ("AllocationRequest", "spec", "this is not a Kubernetes resource: put spec's fields at the top level"),
+    ("GameServerSelector", "labelSelector", "put matchLabels and matchExpressions in the selector itself"),
     ("LabelSelector", "matchExpressions", "only matchLabels is supported here"),
 ];
 

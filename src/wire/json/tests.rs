@@ -104,6 +104,11 @@ fn a_refusal_names_the_field_and_the_cause() {
         (r#"{"multiClusterSetting":{"enabled":"true"}}"#, "multiClusterSetting.enabled", "true or false"),
         (r#"{"kind":"GameServerAllocation","spec":{"selectors":[]}}"#, "spec", "top level"),
         (
+            r#"{"gameServerSelectors":[{"labelSelector":{}}]}"#,
+            "gameServerSelectors[0].labelSelector",
+            "in the selector itself",
+        ),
+        (
             r#"{"multiClusterSetting":{"policySelector":{"matchExpressions":[{}]}}}"#,
             "multiClusterSetting.policySelector.matchExpressions",
             "only matchLabels",
