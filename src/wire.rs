@@ -9,6 +9,7 @@ pub mod rest;
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 
 /// Messages, clients and servers generated from `proto/`.
+#[expect(clippy::too_many_lines, reason = "generated code")]
 pub mod pb {
     pub mod allocation {
         tonic::include_proto!("allocation");

@@ -169,13 +169,14 @@ impl Desk {
     pub fn enqueue(&mut self, server: Id, task: Task, now: Timestamp) -> oneshot::Receiver<Reply> {
         let (reply, receiver) = oneshot::channel();
         self.jobs_queued += 1;
-        let number = self.jobs_queued;
-        match self.work_for(server) {
-            Some(work) => work.queue.push_back(Job { task: task.clone(), number, reply }),
-            None => drop(reply.send(Reply::Outrun { version: 0 })),
+        let job = Job { task, number: self.jobs_queued, reply };
+        // The work entry comes first, since it keeps the server as it is before the claim.
+        if self.work_for(server).is_some() && matches!(job.task, Task::Claim { .. }) {
+            self.index.update(server, |server| drop(job.task.apply(Arc::make_mut(server), now)));
         }
-        if matches!(task, Task::Claim { .. }) {
-            self.index.update(server, |server| drop(task.apply(Arc::make_mut(server), now)));
+        match self.work_for(server) {
+            Some(work) => work.queue.push_back(job),
+            None => drop(job.reply.send(Reply::Outrun { version: 0 })),
         }
         receiver
     }

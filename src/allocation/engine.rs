@@ -144,7 +144,7 @@ impl Engine {
             self.symptoms.lock().silent_since = None;
             match change {
                 Change::Listed(servers) => desk.listed(servers.into_iter().map(|server| server.0), now),
-                Change::Applied(server) => desk.applied(server.0, now),
+                Change::Applied(server) => desk.applied(&server.0, now),
                 Change::Deleted(key) => desk.deleted(&key, now),
             }
         });

@@ -82,7 +82,7 @@ impl Report {
             values.iter().for_each(|value| self.text(path, "value", value, syntax::label_value));
             match (operator, values.is_empty()) {
                 (Operator::In | Operator::NotIn, true) => {
-                    self.invalid(path(), format!("{operator:?} needs values"))
+                    self.invalid(path(), format!("{operator:?} needs values"));
                 }
                 (Operator::Exists | Operator::DoesNotExist, false) => {
                     self.invalid(path(), format!("{operator:?} takes no values"));

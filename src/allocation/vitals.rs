@@ -96,7 +96,7 @@ impl Vitals {
         let mut last_restart = Instant::now();
         loop {
             sleep(TICK).await;
-            self.engine.update(|desk, now| desk.forget_expired(now));
+            self.engine.update(super::desk::Desk::forget_expired);
             let symptoms = self.engine.symptoms.lock().clone();
             if symptoms.silence() >= NEVER_SHOWN_AFTER && self.watch.condition().failure.is_none() {
                 self.engine.advance(|desk, _| desk.stop_awaiting_watch());

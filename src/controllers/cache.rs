@@ -131,7 +131,7 @@ impl Cache {
         world.count_load(new.as_deref(), 1);
         match (&old, &new) {
             (Some(old), Some(new)) if old.uid == new.uid && old.state != new.state => {
-                world.note_transition(old, new)
+                world.note_transition(old, new);
             }
             (Some(old), None) => {
                 world.ports.hold(&old.key, &[]);

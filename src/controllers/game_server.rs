@@ -83,7 +83,7 @@ impl Pass<'_> {
             }
             Step::Delete => self.report(shell.delete(server).await?, "Shutdown", "Deletion started"),
             Step::DeletePod(pod) => {
-                self.report(shell.delete(&*pod).await?, server.state.as_str(), "Deleting the Pod")
+                self.report(shell.delete(&*pod).await?, server.state.as_str(), "Deleting the Pod");
             }
             Step::KeepFinalizers(others) => {
                 shell.patch(server, json!({"metadata": {"finalizers": others}})).await?;

@@ -50,7 +50,7 @@ impl Rules {
     pub fn mutate(&self, kind: Kind, object: &mut Value, is_update: bool) {
         match (kind, is_update) {
             (Kind::GameServer, false) => {
-                edit(object, |server: &mut GameServer| server.apply_defaults(self.gates))
+                edit(object, |server: &mut GameServer| server.apply_defaults(self.gates));
             }
             (Kind::Fleet, false) => edit(object, Fleet::apply_defaults),
             (Kind::Fleet, true) => edit(object, Fleet::apply_update_defaults),

@@ -105,9 +105,9 @@ mod tests {
 
     use super::*;
 
-    fn template(change: Value) -> Verbatim<GameServerTemplate> {
+    fn template(change: &Value) -> Verbatim<GameServerTemplate> {
         let mut pod = json!({"containers": [{"name": "game", "image": "game:1"}]});
-        json_patch::merge(&mut pod, &change);
+        json_patch::merge(&mut pod, change);
         Verbatim::parse(json!({"spec": {"template": {"spec": pod}}})).unwrap()
     }
 
@@ -153,7 +153,7 @@ mod tests {
             json!({"containers": [{"name": "game", "image": "game:2"}]}),
             json!({"future": true}),
         ] {
-            assert!(!template(json!({})).is_equivalent(&template(change.clone())), "{change}");
+            assert!(!template(&json!({})).is_equivalent(&template(&change)), "{change}");
         }
     }
 }

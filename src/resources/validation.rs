@@ -256,7 +256,7 @@ impl Report {
         let field = format!("spec.strategy.rollingUpdate.{name}");
         match limit {
             Some(IntOrString::Int(number)) if *number < 1 => {
-                self.invalid(field, number, "must be at least 1")
+                self.invalid(field, number, "must be at least 1");
             }
             Some(IntOrString::String(text)) if rollout_percent(text).is_none() => {
                 self.invalid(field, text, "must be a percentage from 1% to 99%");

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use opentelemetry::{
     KeyValue,
-    metrics::{Counter, Histogram, Meter, UpDownCounter},
+    metrics::{AsyncInstrument, Counter, Histogram, Meter, UpDownCounter},
 };
 use tokio::time::Instant;
 use tracing::debug;
@@ -167,11 +167,14 @@ impl Drop for RequestTimer<'_> {
     }
 }
 
+/// Each series of a gauge: its value and labels.
+type Readings = Vec<(u64, Vec<KeyValue>)>;
+
 /// Registers the gauges that are read from the router when they are scraped.
 pub fn observe(meter: &Meter, router: impl Fn() -> Option<Router> + Clone + Send + Sync + 'static) {
-    let gauge = |name, help, read: fn(&Router) -> Vec<(u64, Vec<KeyValue>)>| {
+    let gauge = |name, help, read: fn(&Router) -> Readings| {
         let router = router.clone();
-        let report = move |gauge: &dyn opentelemetry::metrics::AsyncInstrument<u64>| {
+        let report = move |gauge: &dyn AsyncInstrument<u64>| {
             router().iter().flat_map(read).for_each(|(value, labels)| gauge.observe(value, &labels));
         };
         meter.u64_observable_gauge(name).with_description(help).with_callback(report).build();

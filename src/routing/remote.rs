@@ -140,7 +140,7 @@ impl Remote {
         update(&mut health, Instant::now().into_std());
         match (was_troubled, health.trouble()) {
             (false, Some(reason)) => {
-                warn!(endpoint = %self.endpoint, reason, "an endpoint is failing, and is now tried last")
+                warn!(endpoint = %self.endpoint, reason, "an endpoint is failing, and is now tried last");
             }
             (true, None) => info!(endpoint = %self.endpoint, "an endpoint is answering again"),
             _ => {}

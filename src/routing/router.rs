@@ -183,7 +183,7 @@ impl Router {
             let mut add = |endpoint: String, trouble| ways.push((target.clone(), endpoint, trouble));
             match &target.way {
                 Way::Local => {
-                    add("local".into(), self.0.allocator.vitals().usable().err().map(|e| e.to_string()))
+                    add("local".into(), self.0.allocator.vitals().usable().err().map(|e| e.to_string()));
                 }
                 Way::Remote(remotes) => remotes.iter().for_each(|r| add(r.endpoint.to_string(), r.trouble())),
                 Way::Pending => {}

@@ -69,7 +69,7 @@ pub async fn play(world: &World) {
         world.audit.lock().game_is_acting = true;
         match server["status"]["state"].as_str().unwrap() {
             "Allocated" => {
-                drop(store.update(Kind::GameServer, NAMESPACE, name, |server| act(&mut server["status"])))
+                drop(store.update(Kind::GameServer, NAMESPACE, name, |server| act(&mut server["status"])));
             }
             "Shutdown" => {
                 store.delete(Kind::GameServer, NAMESPACE, name).unwrap();
@@ -92,7 +92,7 @@ fn act(status: &mut Value) {
         2 if !matches.is_empty() => drop(matches.remove(below(matches.len()))),
         _ => {
             status["counters"]["score"]["count"] =
-                (status["counters"]["score"]["count"].as_i64().unwrap() + 1).into()
+                (status["counters"]["score"]["count"].as_i64().unwrap() + 1).into();
         }
     }
     status["counters"]["rooms"]["count"] = matches.len().into();

@@ -64,7 +64,7 @@ impl LogArgs {
         let filter = Targets::new()
             .with_default(libraries)
             .with_target("usher", self.log_level)
-            .and(filter_fn(|metadata| metadata.is_event()));
+            .and(filter_fn(tracing::Metadata::is_event));
         // Reporting a failed write would panic when it is standard error that has closed.
         let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).log_internal_errors(false);
         let lines = match self.log_format {

@@ -99,7 +99,7 @@ mod tests {
         gauge
             .i64_observable_gauge("players")
             .with_callback(move |gauge| {
-                (0..seen.load(Relaxed)).for_each(|n| gauge.observe(1, &[KeyValue::new("n", n)]))
+                (0..seen.load(Relaxed)).for_each(|n| gauge.observe(1, &[KeyValue::new("n", n)]));
             })
             .build();
         assert_eq!(metrics.render().matches("players{n=").count(), 2500);

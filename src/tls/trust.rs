@@ -176,10 +176,11 @@ fn check_leaf(leaf: &X509Certificate<'_>, side: Side, now: UnixTime) -> Result<(
     }
     for extension in leaf.extensions() {
         match extension.parsed_extension() {
-            ParsedExtension::ExtendedKeyUsage(usage) => {
-                if !(usage.any || if side == Side::Client { usage.client_auth } else { usage.server_auth }) {
-                    return Err(CertificateError::InvalidPurpose);
-                }
+            ParsedExtension::ExtendedKeyUsage(usage)
+                if !(usage.any
+                    || if side == Side::Client { usage.client_auth } else { usage.server_auth }) =>
+            {
+                return Err(CertificateError::InvalidPurpose);
             }
             ParsedExtension::ParseError { .. } => return Err(CertificateError::BadEncoding),
             ParsedExtension::UnsupportedExtension { .. } if extension.critical => {

@@ -167,7 +167,9 @@ impl Game {
             self.name
         );
         let api = ns.api().clone();
-        let report = move |_: Event| drop(seen.try_send(Instant::now()));
+        let report = move |_: Event| {
+            let _ = seen.try_send(Instant::now());
+        };
         let _watch = AbortOnDropHandle::new(tokio::spawn(async move { api.follow(&path, report).await }));
         direct.recv().await;
 

@@ -129,8 +129,8 @@ impl Desk {
             _ => search.first_miss.insert((self.jobs_queued, self.setbacks)).0,
         };
         self.work.iter().any(|(server, work)| {
-            let oldest = work.flight.iter().flat_map(|flight| flight.jobs()).chain(&work.queue).next();
-            let states = [Some(&work.stored), work.flight.as_ref().map(|flight| flight.after())];
+            let oldest = work.flight.iter().flat_map(super::writing::Flight::jobs).chain(&work.queue).next();
+            let states = [Some(&work.stored), work.flight.as_ref().map(super::writing::Flight::after)];
             oldest.is_some_and(|job| job.number <= horizon)
                 && work.stored.key().namespace == search.namespace
                 && !search.was_rejected_on(*server)

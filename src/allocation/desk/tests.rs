@@ -145,7 +145,7 @@ fn a_receipt_is_forgotten_after_its_lifetime() {
     let (server, _reply) = claim(&mut desk, &exclusive(), ticket(1));
     json_patch::merge(&mut stored, &desk.begin_write(server, NOW).unwrap().patch);
     (stored["metadata"]["resourceVersion"], stored["metadata"]["generation"]) = (json!("2"), json!(2));
-    desk.applied(read(stored), NOW);
+    desk.applied(&read(stored), NOW);
 
     let after =
         |seconds| desk.first_receipt(ticket(1).unwrap().key, NOW + SignedDuration::from_secs(seconds));

@@ -15,19 +15,18 @@ use crate::{
 };
 
 impl Desk {
-    pub fn applied(&mut self, server: Arc<Server>, now: Timestamp) {
+    pub fn applied(&mut self, server: &Arc<Server>, now: Timestamp) {
         let known = self.index.id_of(server.key()).and_then(|id| self.stored(id));
         if known.is_some_and(|known| known.last_allocated() != server.last_allocated()) {
             self.lanes.observe(server.last_allocated(), now);
         }
-        let version = server.version;
-        self.show(server, version, now);
+        self.show(server, server.version, now);
     }
 
     pub fn listed(&mut self, servers: impl IntoIterator<Item = Arc<Server>>, now: Timestamp) {
         let gap_begins = self.watched.saturating_add(1);
         let listed: HashSet<Id> =
-            servers.into_iter().map(|server| self.show(server, gap_begins, now)).collect();
+            servers.into_iter().map(|server| self.show(&server, gap_begins, now)).collect();
         let mut gone: Vec<Id> =
             self.index.iter().map(|(id, _)| id).filter(|id| !listed.contains(id)).collect();
         gone.sort_unstable();
@@ -41,7 +40,7 @@ impl Desk {
     }
 
     /// Whatever is new in `server` was written at version `since` or later.
-    fn show(&mut self, server: Arc<Server>, since: Version, now: Timestamp) -> Id {
+    fn show(&mut self, server: &Arc<Server>, since: Version, now: Timestamp) -> Id {
         let skipped_nothing = since == server.version;
         self.watched = self.watched.max(server.version);
         let known = self.index.id_of(server.key()).and_then(|id| Some((id, self.stored(id)?.clone())));
@@ -52,7 +51,7 @@ impl Desk {
         }
         let id = match known {
             Some((id, known)) if known.identity.uid == server.identity.uid => {
-                self.advance(id, &server, skipped_nothing, now);
+                self.advance(id, server, skipped_nothing, now);
                 id
             }
             namesake => {

@@ -23,8 +23,6 @@ const SHUNNED_FOR: SignedDuration = SignedDuration::from_secs(30);
 
 pub struct Write {
     pub server: ObjectKey,
-    /// The version that it is conditional on.
-    pub base: Version,
     pub patch: Value,
     pub tasks: usize,
 }
@@ -186,7 +184,7 @@ impl Desk {
             let mark = Mark { base, stamp };
             work.flight =
                 Some(Flight { mark, after: Arc::new(after), standing, jobs, chores, shown: Shown::NotYet });
-            Write { server: key.clone(), base, patch, tasks }
+            Write { server: key.clone(), patch, tasks }
         });
         futile.into_iter().for_each(|(_, outcome)| self.report(&key, outcome));
         self.project(server, now);
@@ -211,7 +209,7 @@ impl Desk {
                 self.confirm(server, flight, version);
             }
             (WriteOutcome::Unknown(_), Shown::Superseded) => {
-                self.abandon(server, flight, &WriteOutcome::Conflict, now)
+                self.abandon(server, flight, &WriteOutcome::Conflict, now);
             }
             (outcome, _) => self.abandon(server, flight, &outcome, now),
         }
@@ -280,7 +278,7 @@ impl Desk {
                 Shown::NotYet => self.doubts.entry(server).or_default().push(doubt),
                 Shown::Stored(_) => doubt.undos.into_iter().for_each(|undo| self.add_chore(server, undo)),
                 Shown::Hidden => {
-                    doubt.undos.iter().for_each(|_| self.report(shown.key(), ChoreOutcome::Stranded))
+                    doubt.undos.iter().for_each(|_| self.report(shown.key(), ChoreOutcome::Stranded));
                 }
                 Shown::Superseded => {}
             }

@@ -257,7 +257,7 @@ impl Pass<'_> {
         let resized: Resized =
             (self.autoscalers.cluster.merge_patch(&ObjectPath::of::<Fleet>(&key), &patch).await)
                 .inspect_err(|error| {
-                    self.warn("AutoScalingFleetError", &format!("cannot scale Fleet {}: {error}", key.name))
+                    self.warn("AutoScalingFleetError", &format!("cannot scale Fleet {}: {error}", key.name));
                 })?;
         self.memory.resized = Some(Resized { replicas: to, ..resized });
         self.note("AutoScalingFleet", &format!("Scaling fleet {} from {from} to {to}", key.name));

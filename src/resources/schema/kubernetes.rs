@@ -47,7 +47,7 @@ fn strip(schema: &mut Value, unknown: UnknownPodFields) {
     for (keyword, value) in keywords {
         match (keyword.as_str(), value) {
             ("properties", Value::Object(fields)) => {
-                fields.values_mut().for_each(|field| strip(field, unknown))
+                fields.values_mut().for_each(|field| strip(field, unknown));
             }
             ("items" | "additionalProperties", inner) => strip(inner, unknown),
             _ => {}

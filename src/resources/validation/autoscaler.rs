@@ -139,7 +139,7 @@ impl Checker<'_> {
             }
             (Some(url), None, Err(rule)) => report.invalid(format!("{path}.url"), url, rule),
             (None, Some(service), Err(rule)) => {
-                report.invalid(format!("{path}.service"), &service.name, rule)
+                report.invalid(format!("{path}.service"), &service.name, rule);
             }
             _ => {}
         }
