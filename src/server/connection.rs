@@ -102,7 +102,7 @@ impl Activity {
     async fn abandoned(&self) {
         self.quiet_for(HTTP1_IDLE_LIMIT).await;
         if self.is_http2.load(Relaxed) {
-            std::future::pending().await;
+            std::future::pending::<()>().await;
         }
     }
 }

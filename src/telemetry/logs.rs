@@ -61,10 +61,14 @@ impl LogArgs {
         let libraries =
             if self.log_level == Level::TRACE { Level::DEBUG } else { self.log_level.min(Level::WARN) };
         // Lines do not show spans, so unless traces are exported a span costs nothing.
+        #[expect(
+            clippy::redundant_closure_for_method_calls,
+            reason = "the method is not general over lifetimes"
+        )]
         let filter = Targets::new()
             .with_default(libraries)
             .with_target("usher", self.log_level)
-            .and(filter_fn(tracing::Metadata::is_event));
+            .and(filter_fn(|metadata| metadata.is_event()));
         // Reporting a failed write would panic when it is standard error that has closed.
         let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).log_internal_errors(false);
         let lines = match self.log_format {
