@@ -59,12 +59,12 @@ impl Lanes {
 
     /// Chooses among `candidates`, which come best first, each with its server's name.
     ///
-    /// `writing` is how many servers this replica is writing to, and so a guess at how many of the best each
+    /// `writing` counts the servers like these that this replica is writing to, as a guess at how many each
     /// other replica has already taken. With none, only ties are decided by lane.
     pub fn choose<'a>(
         &self,
         mut candidates: impl Iterator<Item = (Candidate<'a>, &'a str)>,
-        writing: usize,
+        writing: impl FnOnce() -> usize,
         conflicts: u32,
         now: Timestamp,
     ) -> Option<Candidate<'a>> {
@@ -76,7 +76,7 @@ impl Lanes {
         if peers.is_empty() {
             return candidates.take(spread).last().map(|(candidate, _)| candidate);
         }
-        let window = (writing * (peers.len() + 2)).clamp(1, WIDEST_WINDOW) * spread;
+        let window = (writing() * (peers.len() + 2)).clamp(1, WIDEST_WINDOW) * spread;
         let mut furthest: Option<Candidate<'a>> = None;
         for (position, (candidate, name)) in candidates.by_ref().take(window + LONGEST_TIE).enumerate() {
             if position >= window && furthest.is_some_and(|last| last.tier != candidate.tier) {

@@ -9,6 +9,7 @@ use crate::{
         ValidRequest, WantedState,
         draft::{Task, Ticket, has_room_for_receipt},
         index::{Id, Ranking},
+        record::Server,
     },
     safeguard::Safeguard,
 };
@@ -103,7 +104,10 @@ impl Desk {
                 Some((candidate, server.key().name.as_str()))
             });
             let chosen = if exclusive {
-                self.lanes.choose(promising, self.work.len(), search.conflicts, now)
+                let is_alike =
+                    |server: &Server| server.key().namespace == namespace && selector.matches(server);
+                let writing = || self.work.values().filter(|work| is_alike(&work.stored)).count();
+                self.lanes.choose(promising, writing, search.conflicts, now)
             } else {
                 let first = promising.next().map(|(candidate, _)| candidate);
                 drop(promising);
