@@ -96,7 +96,10 @@ impl Pass<'_> {
         match self.shell.cluster.get::<Pod>(&path::<Pod>(&self.server.key)).await {
             Ok(pod) if pod.owner.as_ref() == Some(&self.server.uid) => Ok(PodView::Owned(Arc::new(pod))),
             Ok(pod) => Ok(PodView::Foreign { leaving: pod.deleting || pod.owner.is_some() }),
-            Err(ApiError::NotFound(_)) => Ok(PodView::Missing),
+            // This can end a match, so a proxy's 404, which does not name the Pod, is not taken for it.
+            Err(ApiError::NotFound(message)) if message.contains(&format!("{:?}", self.server.key.name)) => {
+                Ok(PodView::Missing)
+            }
             Err(error) => Err(error),
         }
     }

@@ -147,7 +147,8 @@ impl Shell {
             // A write that changed nothing leaves the watch nothing to show.
             Ok(Some(reply)) if reply.metadata.version == read.version() => return Ok(Written::Stored),
             Ok(_) => Written::Stored,
-            Err(ApiError::Conflict(_) | ApiError::NotFound(_)) => Written::Overtaken,
+            Err(ApiError::Conflict(_)) => Written::Overtaken,
+            // A 404 too is retried: proxies send them, and then no newer version would ever come.
             Err(error) => return Err(error),
         };
         T::store(&mut self.cache.lock()).outdate(read);

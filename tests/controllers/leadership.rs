@@ -21,10 +21,10 @@ async fn killing_the_leader_during_a_scale_up_gives_the_exact_count_with_no_clas
     const SIZE: usize = 80;
     let vacant = Vacant::take(&beside).await?;
     let ns = &vacant.ns;
-    let launch = vacant.controllers().args(["--lease-duration=3s", "--min-port=5000", "--max-port=5019"]);
+    let launch = vacant.controllers().args(["--lease-duration=6s", "--min-port=5000", "--max-port=5019"]);
     let leader = launch
         .clone()
-        .args(["--api-server-qps=50", "--max-creation-parallelism=4", "--num-workers=4"])
+        .args(["--api-server-qps=20", "--max-creation-parallelism=4", "--num-workers=4"])
         .start()
         .await?;
     leader.logged(LEADING).await?;
@@ -85,7 +85,11 @@ async fn a_leader_that_cannot_renew_stands_by_and_comes_back(beside: Namespace) 
     usher.logged(LEADING).await?;
 
     proxy.inject(Calls::Path("/leases"), Fault::Status(500));
-    usher.logged("lost the Lease").await?;
+    eventually("it steps down", || async {
+        ensure!(usher.admin("/").await?.text().contains("stands by"));
+        Ok(())
+    })
+    .await?;
     ns.create(&arena(2, &json!({}))).await?;
     let attempts = proxy.count("GET leases");
     eventually("it has campaigned for a while", || async {

@@ -99,6 +99,8 @@ async fn rollouts_scaling_and_autoscaling_raced_against_allocations_end_no_match
     let mut playing = Vec::new();
     for round in 0..6 {
         let ready = eventually("there are servers to fight over", || async {
+            // Again each time, since a deleted autoscaler may get one more write in.
+            scale(&ns, playing.len() + 12).await?;
             let mut servers = ns.list(Kind::GAME_SERVER).await?;
             servers.retain(|server| server["status"]["state"] == "Ready");
             ensure!(servers.len() >= 8);
@@ -125,7 +127,6 @@ async fn rollouts_scaling_and_autoscaling_raced_against_allocations_end_no_match
             ns.await_field(Kind::FLEET, "arena", "/spec/replicas", 1).await?;
             ns.delete(Kind::AUTOSCALER, "arena").await?;
         }
-        scale(&ns, playing.len() + 12).await?;
     }
 
     scale(&ns, 0).await?;

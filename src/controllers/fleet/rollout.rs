@@ -75,7 +75,9 @@ pub fn max_surge(strategy: &Strategy, replicas: i64) -> i64 {
 
 pub fn max_unavailable(strategy: &Strategy, wanted_ready: i64) -> i64 {
     let limit = strategy.rolling_update.as_ref().and_then(|limits| limits.max_unavailable.as_ref());
-    resolve(limit, |percent| wanted_ready * percent / 100)
+    let allowed = resolve(limit, |percent| wanted_ready * percent / 100);
+    // No percentage gives up the last Ready server. The surge is enough to move the rollout then.
+    if matches!(limit, Some(IntOrString::Int(_))) { allowed } else { allowed.min(wanted_ready - 1).max(0) }
 }
 
 /// At least 1, or a rollout could not move. A limit that no webhook has checked counts as the default.

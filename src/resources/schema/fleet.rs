@@ -88,7 +88,7 @@ fn strategy() -> Field {
     let surge = "How many servers above replicas may exist: a number, or a percentage of replicas from 1% to 99%, \
                  rounded up. Defaults to 25%.";
     let unavailable = "How far Ready servers may fall below the number wanted: a number, or a percentage from 1% \
-                       to 99% of the replicas not in use, rounded down but at least 1. Defaults to 25%.";
+                       to 99% of the replicas not in use, rounded down. Defaults to 25%.";
     let rolling = object(
         "The pace of a RollingUpdate.",
         [("maxSurge", int_or_string(surge)), ("maxUnavailable", int_or_string(unavailable))],

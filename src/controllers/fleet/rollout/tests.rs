@@ -28,6 +28,10 @@ fn a_rolling_update_surges_and_then_trades_old_ready_servers_for_new() {
         // The new version has not started yet, so the old set still replaces its matches.
         (10, set(2, 0, 0), set(8, 0, 8), (2, 8)),
         (0, set(5, 0, 0), set(8, 8, 0), (0, 0)),
+        // The last Ready server stays until its successor is Ready.
+        (1, set(0, 0, 0), set(1, 1, 0), (1, 1)),
+        (10, set(1, 0, 0), set(10, 1, 9), (1, 10)),
+        (1, set(1, 1, 0), set(1, 1, 0), (1, 0)),
     ] {
         let sizes = sizes(replicas, &Strategy::default(), active, &[old]);
         assert_eq!((sizes.active, sizes.old[0]), expected, "{replicas} from {old:?} to {active:?}");
