@@ -104,7 +104,7 @@ fn a_refusal_names_the_field_and_the_cause() {
         (r#"{"multiClusterSetting":{"enabled":"true"}}"#, "multiClusterSetting.enabled", "true or false"),
         (r#"{"kind":"GameServerAllocation","spec":{"selectors":[]}}"#, "spec", "top level"),
         (
-            r#"{"gameServerSelectors":[{"labelSelector":{}}]}"#,
+            r#"{"gameServerSelectors":[{"labelSelector":{"matchLabels":{"a":"b"}}}]}"#,
             "gameServerSelectors[0].labelSelector",
             "in the selector itself",
         ),
