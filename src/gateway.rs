@@ -1,6 +1,5 @@
 //! The front door: Agones' allocation service over gRPC and REST, and usher's own calls between gateways.
 
-mod call;
 mod health;
 mod metrics;
 mod receipts;
@@ -21,10 +20,9 @@ use tonic::{Code, Status};
 use tower::ServiceExt as _;
 use tracing::{Instrument as _, info_span};
 
-pub use self::call::read as read_call;
 use self::{health::Services, metrics::Metrics};
 use crate::{
-    routing::{self, Caller, Router},
+    routing::{self, Call, Caller, Router},
     server::{Body, BodyError, Peer, read_body, respond},
     telemetry,
     wire::{
@@ -178,7 +176,7 @@ impl Gateway {
         let peer = head.extensions.get::<Arc<Peer>>();
         let pass =
             self.0.router.admit(Caller::new(peer.map(|peer| (peer.address.ip(), &peer.certificate))))?;
-        let call = call::read(&head.headers).map_err(routing::Error::from)?;
+        let call = Call::from_headers(&head.headers).map_err(routing::Error::from)?;
         let inquiry = read_request(read(body).await?).map_err(routing::Error::from)?;
         let span = info_span!("allocate", otel.kind = "server", namespace = inquiry.namespace);
         telemetry::continue_trace(&span, &head.headers);

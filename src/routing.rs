@@ -1,6 +1,7 @@
 //! Allocating across clusters: policies become a plan, and the plan is walked until one cluster serves.
 
 // Deciding, with no I/O.
+mod call;
 mod health;
 mod outcome;
 mod plan;
@@ -23,10 +24,11 @@ mod walk;
 
 pub use self::{
     admission::{Caller, Pass},
+    call::Call,
     dial::{Connection, Credentials, Dial, Network, SendError, Tls},
     outcome::{Error, Reason, Routed},
     policy::Endpoint,
-    router::{Call, Router, Settings},
+    router::{Router, Settings},
 };
 
 /// The label by which a forward names its attempt. usher takes it off; stock Agones leaves it on the server.

@@ -16,7 +16,6 @@ use crate::{
     allocation::{Cause, Violation},
     ambient,
     config::{Gate, Gates},
-    gateway::read_call,
     routing::{self, Call, Caller, Router},
     server::{Body, Peer, read_body},
     telemetry,
@@ -54,8 +53,10 @@ impl Allocations {
             return Err(document.invalid(&[Violation::new(field, Cause::Forbidden, rule)]));
         }
         // Only gateways forward, and they do not come this way.
-        let call =
-            Call { forwarded: None, ..read_call(&head.headers).map_err(|fault| document.invalid(&[fault]))? };
+        let call = Call {
+            forwarded: None,
+            ..Call::from_headers(&head.headers).map_err(|fault| document.invalid(&[fault]))?
+        };
 
         let mut warnings: Vec<_> =
             document.unknown.iter().take(MAX_WARNINGS).map(|path| format!("unknown field {path}")).collect();

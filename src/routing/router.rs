@@ -9,18 +9,12 @@ use std::{
 };
 
 use opentelemetry::metrics::Meter;
-use tokio::{
-    sync::Semaphore,
-    time::{Instant, timeout},
-};
-use tokio_util::{
-    sync::CancellationToken,
-    task::{AbortOnDropHandle, TaskTracker},
-};
+use tokio::{sync::Semaphore, time::timeout};
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use tracing::Instrument as _;
 
 use super::{
-    Caller, Error, Network, Pass, Routed,
+    Call, Caller, Error, Network, Pass, Routed,
     admission::Admission,
     directory::{Directory, Target, Way},
     metrics::{self, Metrics},
@@ -28,7 +22,7 @@ use super::{
     revocation::Revoker,
 };
 use crate::{
-    allocation::{self, Allocator, Attempt, Inquiry, Key},
+    allocation::{self, Allocator, Inquiry},
     cluster::{ApiError, Cluster, Watch},
 };
 
@@ -48,22 +42,6 @@ pub struct Settings {
     /// Without it, everything about counters and lists is dropped from requests, as Agones does.
     pub counts_and_lists: bool,
     pub allocator: allocation::Settings,
-}
-
-/// What comes with a request beside its body.
-#[derive(Clone, Debug, Default)]
-pub struct Call {
-    pub deadline: Option<Instant>,
-    pub key: Option<Key>,
-    /// The attempt of the gateway that forwarded it.
-    pub forwarded: Option<Attempt>,
-    /// Whether the key may have been served already, by any cluster.
-    pub is_retry: bool,
-    /// How long to keep trying while there is no server.
-    pub wait: Duration,
-    pub actions_must_fit: bool,
-    /// Cancelled if a keyed request's caller leaves.
-    pub left: CancellationToken,
 }
 
 #[derive(Clone)]

@@ -124,7 +124,8 @@ async fn a_marked_retry_asks_a_standby_that_failed_long_ago(ns: Namespace) -> Re
     us.link.refuse().await;
     assert!(first.ask(&Request::routed(ns.name(), "no-such-fleet")).await.is_err());
     us.link.heal()?;
-    await_metric(&door, "usher_cluster_healthy", &[("endpoint", &us.link.address().to_string())], 1.0).await?;
+    await_metric(&door, "usher_cluster_healthy", &[("endpoint", &us.link.address().to_string())], 1.0)
+        .await?;
     second.until_served_by("us").await?;
 
     let given = second.ask(&second.server().key("match-1")).await?;

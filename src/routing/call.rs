@@ -1,44 +1,63 @@
-//! The headers of an allocation request, which are the same over gRPC and REST.
+//! What comes with a request beside its body. The headers are the same at every front door.
 
 use std::time::Duration;
 
 use http::HeaderMap;
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 use crate::{
     allocation::{Attempt, Cause, Key, Violation},
     config::{parse_bool, parse_duration},
-    routing::Call,
     wire::headers,
 };
 
 const LONGEST_WAIT: Duration = Duration::from_mins(5);
 
-pub fn read(headers: &HeaderMap) -> Result<Call, Violation> {
-    let text = |bytes| str::from_utf8(bytes).ok();
-    // The two marks of a retry are counts to gRPC, and switches to people.
-    let is_on =
-        |bytes| text(bytes).and_then(|t| t.parse().map(|n: u32| n > 0).ok().or_else(|| parse_bool(t).ok()));
-    let switch =
-        |name| Ok::<_, Violation>(parsed(headers, name, "must be true or false", is_on)?.unwrap_or(false));
-    let timeout = parsed(
-        headers,
-        headers::TIMEOUT,
-        "must be digits and a unit, such as 500m or 5S",
-        headers::parse_timeout,
-    )?;
-    let wait = parsed(headers, headers::WAIT, "must be a duration of at most 5m, such as 5s", |bytes| {
-        parse_duration(text(bytes)?).ok().filter(|wait| *wait <= LONGEST_WAIT)
-    })?;
-    Ok(Call {
-        deadline: timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
-        key: single(headers, headers::KEY)?.map(Key::parse).transpose()?,
-        forwarded: parsed(headers, headers::ATTEMPT, "must be 32 hexadecimal digits", Attempt::parse)?,
-        is_retry: switch(headers::RETRY)? || switch(headers::GRPC_RETRY)?,
-        wait: wait.unwrap_or_default(),
-        actions_must_fit: switch(headers::FIT)?,
-        ..Call::default()
-    })
+#[derive(Clone, Debug, Default)]
+pub struct Call {
+    pub deadline: Option<Instant>,
+    pub key: Option<Key>,
+    /// The attempt of the gateway that forwarded it.
+    pub forwarded: Option<Attempt>,
+    /// Whether the key may have been served already, by any cluster.
+    pub is_retry: bool,
+    /// How long to keep trying while there is no server.
+    pub wait: Duration,
+    pub actions_must_fit: bool,
+    /// Cancelled if a keyed request's caller leaves.
+    pub left: CancellationToken,
+}
+
+impl Call {
+    pub fn from_headers(headers: &HeaderMap) -> Result<Self, Violation> {
+        let text = |bytes| str::from_utf8(bytes).ok();
+        // The two marks of a retry are counts to gRPC, and switches to people.
+        let is_on = |bytes| {
+            text(bytes).and_then(|t| t.parse().map(|n: u32| n > 0).ok().or_else(|| parse_bool(t).ok()))
+        };
+        let switch = |name| {
+            Ok::<_, Violation>(parsed(headers, name, "must be true or false", is_on)?.unwrap_or(false))
+        };
+        let timeout = parsed(
+            headers,
+            headers::TIMEOUT,
+            "must be digits and a unit, such as 500m or 5S",
+            headers::parse_timeout,
+        )?;
+        let wait = parsed(headers, headers::WAIT, "must be a duration of at most 5m, such as 5s", |bytes| {
+            parse_duration(text(bytes)?).ok().filter(|wait| *wait <= LONGEST_WAIT)
+        })?;
+        Ok(Self {
+            deadline: timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
+            key: single(headers, headers::KEY)?.map(Key::parse).transpose()?,
+            forwarded: parsed(headers, headers::ATTEMPT, "must be 32 hexadecimal digits", Attempt::parse)?,
+            is_retry: switch(headers::RETRY)? || switch(headers::GRPC_RETRY)?,
+            wait: wait.unwrap_or_default(),
+            actions_must_fit: switch(headers::FIT)?,
+            ..Self::default()
+        })
+    }
 }
 
 fn parsed<'a, T>(
