@@ -63,6 +63,7 @@ pub async fn slow(world: &World<'_>) -> Result<Figures> {
     let (caller, request) = (world.caller(&door.client), policies.one_server(0));
     // The front door first learns that this region is usually quick.
     let mut calls = Load::callers(1, 10, SETTLING).drive(caller.repeat(&request)).await;
+    ensure!(calls.iter().all(|call| regions[0].served(&call.outcome)), "a healthy region was passed over");
 
     regions[0].api.inject(Calls::Writes, Fault::Delay(Duration::from_secs(2)));
     let slow = Load::callers(1, 3, Duration::from_secs(120)).drive(caller.repeat(&request)).await;

@@ -123,8 +123,9 @@ pub async fn outage(world: &World<'_>, length: Duration, line: Line) -> Result<F
 /// Each region is the preferred one for a fifth of the calls, so any other that serves them was a mistake.
 pub async fn lossy(world: &World<'_>, calls: usize) -> Result<Figures> {
     const REGIONS: usize = 5;
-    let regions =
-        try_join_all((0..REGIONS).map(|_| world.region(Stock::Rooms(calls * 2 / REGIONS + 100), 1))).await?;
+    // Not rooms: under a burst, Agones calls shared servers full while they have room.
+    let stock = Stock::Servers(calls / REGIONS + calls / 50 + 10);
+    let regions = try_join_all((0..REGIONS).map(|_| world.region(stock, 1))).await?;
     for region in &regions {
         region.link.delay(Duration::from_millis(250));
         region.link.lose(0.01);
@@ -133,8 +134,10 @@ pub async fn lossy(world: &World<'_>, calls: usize) -> Result<Figures> {
         (0..REGIONS).map(|first| regions.iter().cycle().skip(first).take(REGIONS).collect()).collect();
     let policies = world.policies(&orders).await?;
     let door = world.door(&policies).await?;
-    let (caller, requests) =
-        (world.caller(&door.client), std::array::from_fn::<_, REGIONS, _>(|order| policies.one_room(order)));
+    let (caller, requests) = (
+        world.caller(&door.client),
+        std::array::from_fn::<_, REGIONS, _>(|order| policies.one_server(order)),
+    );
 
     let before = door.failovers().await?;
     let load = Load { calls: calls as u64, ..Load::rate(100.0, Duration::from_secs(3600)) };
