@@ -85,7 +85,7 @@ mod tests {
     use super::*;
 
     fn call(pairs: &[(&'static str, &str)]) -> Result<Call, Violation> {
-        read(
+        Call::from_headers(
             &pairs
                 .iter()
                 .map(|(name, value)| (name.parse().unwrap(), value.as_bytes().try_into().unwrap()))
