@@ -24,6 +24,7 @@ mod outcome;
 mod record;
 mod request;
 mod selector;
+mod sharing;
 mod sightings;
 mod table;
 mod validation;

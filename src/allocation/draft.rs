@@ -112,7 +112,7 @@ fn claim(
         Arc::make_mut(&mut server.labels).insert(key, value.into());
     }
     for (key, value) in &request.metadata.annotations {
-        server.annotations.insert(key, value.into());
+        Arc::make_mut(&mut server.annotations).insert(key, value.into());
     }
     let applied = actions::apply(request, server);
 
@@ -262,7 +262,7 @@ impl Draft {
     pub fn finish(self, stamp: impl FnOnce() -> SmolStr) -> (Server, Value) {
         let Self { base, mut server, .. } = self;
         if self.claims > 0 {
-            server.annotations.insert(keys::LAST_ALLOCATED, stamp());
+            Arc::make_mut(&mut server.annotations).insert(keys::LAST_ALLOCATED, stamp());
         }
         let mut status = Map::new();
         status.extend((server.state != base.state).then(|| ("state".to_owned(), json!(server.state))));

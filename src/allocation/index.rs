@@ -181,7 +181,7 @@ fn leave(views: &mut [View], loads: &mut HashMap<NodeId, Load>, id: Id, server: 
 fn count(loads: &mut HashMap<NodeId, Load>, node: NodeId, server: &Server, by: i32) -> Load {
     let mut load = loads.get(&node).copied().unwrap_or_default();
     match server.state {
-        _ if server.identity.node.is_empty() => return load,
+        _ if server.identity.host.node.is_empty() => return load,
         State::Allocated => load.allocated += by,
         State::Ready => load.ready += by,
         _ => return load,

@@ -35,10 +35,10 @@ impl Allocation {
             table.iter().map(|(key, value)| (key.to_owned(), convert(value))).collect()
         }
         let identity = &server.identity;
-        let addresses = identity.addresses.iter();
+        let addresses = identity.host.addresses.iter().chain(&identity.pod_addresses);
         Self {
             name: identity.key.name.to_string(),
-            address: identity.address.to_string(),
+            address: identity.host.address.to_string(),
             addresses: addresses
                 .map(|a| Address { kind: a.r#type.to_string(), address: a.address.to_string() })
                 .collect(),
@@ -47,7 +47,7 @@ impl Allocation {
                 .iter()
                 .map(|p| StatusPort { name: p.name.to_string(), port: p.port })
                 .collect(),
-            node_name: identity.node.to_string(),
+            node_name: identity.host.node.to_string(),
             metadata: Metadata {
                 labels: map(&server.labels, SmolStr::to_string),
                 annotations: map(&server.annotations, SmolStr::to_string),

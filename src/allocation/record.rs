@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, de::IgnoredAny};
 use smol_str::SmolStr;
 
-use super::table::Table;
+use super::{sharing::Recent, table::Table};
 use crate::{
     cluster::ObjectKey,
     resources::{
@@ -26,7 +26,7 @@ pub struct Server {
     pub deleting: bool,
     pub labels: Arc<Table<SmolStr>>,
     /// Without the receipts.
-    pub annotations: Table<SmolStr>,
+    pub annotations: Arc<Table<SmolStr>>,
     pub free_players: Option<i64>,
     pub counters: Table<Counter>,
     pub lists: Table<List>,
@@ -37,21 +37,29 @@ pub struct Server {
 #[derive(Debug)]
 pub struct Identity {
     pub key: ObjectKey,
-    pub uid: SmolStr,
+    pub uid: Box<str>,
+    pub host: Arc<Host>,
+    /// The addresses that follow the host's.
+    pub pod_addresses: Box<[NodeAddress]>,
+    pub ports: Arc<Box<[Port]>>,
+}
+
+/// What the servers of one node have in common.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Host {
     pub node: SmolStr,
     pub address: SmolStr,
     pub addresses: Box<[NodeAddress]>,
-    pub ports: Box<[Port]>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
 pub struct NodeAddress {
     pub r#type: SmolStr,
     pub address: SmolStr,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
 pub struct Port {
     pub name: SmolStr,
@@ -110,7 +118,7 @@ struct Object {
 struct Metadata {
     namespace: SmolStr,
     name: SmolStr,
-    uid: SmolStr,
+    uid: Box<str>,
     resource_version: SmolStr,
     generation: i64,
     deletion_timestamp: Option<IgnoredAny>,
@@ -124,7 +132,7 @@ struct Status {
     state: Option<State>,
     node_name: Option<SmolStr>,
     address: Option<SmolStr>,
-    addresses: Option<Box<[NodeAddress]>>,
+    addresses: Option<Vec<NodeAddress>>,
     ports: Option<Box<[Port]>>,
     players: Option<Players>,
     counters: Table<Counter>,
@@ -138,27 +146,40 @@ struct Players {
     capacity: i64,
 }
 
+// Records are made by serde, which can be handed no context, so these are process-wide.
+static TABLES: Recent<Table<SmolStr>> = Recent::new();
+static HOSTS: Recent<Host> = Recent::new();
+static PORTS: Recent<Box<[Port]>> = Recent::new();
+
+/// A large table is most likely one match's own, and should not outlive its server.
+fn shared_if_small(table: Table<SmolStr>) -> Arc<Table<SmolStr>> {
+    let size: usize = table.iter().map(|(key, value)| key.len() + value.len()).sum();
+    if size <= 512 { TABLES.share(table) } else { Arc::new(table) }
+}
+
 impl TryFrom<Object> for Watched {
     type Error = &'static str;
 
     fn try_from(Object { mut metadata, status }: Object) -> Result<Self, Self::Error> {
         let status = status.unwrap_or_default();
         let stored_receipts = metadata.annotations.remove(receipt::ANNOTATION);
+        let mut addresses = status.addresses.unwrap_or_default();
+        let pod_addresses = addresses.split_off(addresses.iter().take_while(|a| a.r#type != "PodIP").count());
+        let (node, address) = (status.node_name.unwrap_or_default(), status.address.unwrap_or_default());
         let mut server = Server {
             identity: Arc::new(Identity {
                 key: ObjectKey { namespace: metadata.namespace, name: metadata.name },
                 uid: metadata.uid,
-                node: status.node_name.unwrap_or_default(),
-                address: status.address.unwrap_or_default(),
-                addresses: status.addresses.unwrap_or_default(),
-                ports: status.ports.unwrap_or_default(),
+                host: HOSTS.share(Host { node, address, addresses: addresses.into() }),
+                pod_addresses: pod_addresses.into(),
+                ports: PORTS.share(status.ports.unwrap_or_default()),
             }),
             version: metadata.resource_version.parse().map_err(|_| "its resourceVersion is not a number")?,
             generation: metadata.generation,
             state: status.state.unwrap_or_default(),
             deleting: metadata.deletion_timestamp.is_some(),
-            labels: Arc::new(metadata.labels),
-            annotations: metadata.annotations,
+            labels: shared_if_small(metadata.labels),
+            annotations: shared_if_small(metadata.annotations),
             free_players: status.players.map(|players| players.capacity.saturating_sub(players.count)),
             counters: status.counters,
             lists: status.lists,

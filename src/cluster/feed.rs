@@ -29,7 +29,7 @@ use super::{ApiError, Collection, Condition, ObjectKey, request};
 use crate::ambient;
 
 /// Small pages keep a list's peak memory near that of the slim records made from it.
-const PAGE_SIZE: &str = "250";
+const PAGE_SIZE: &str = "100";
 const PAGE_TIMEOUT: Duration = Duration::from_secs(20);
 const OPEN_TIMEOUT: Duration = Duration::from_secs(3);
 /// kube-apiserver sends a bookmark each minute, so a longer silence means that the stream is stuck.

@@ -146,7 +146,7 @@ proptest! {
             apply(&mut index, event);
             let servers: Vec<_> = index.iter().map(|(_, server)| server.clone()).collect();
             let merit = |server: &Server| {
-                let on_node = |state| servers.iter().filter(|s| s.identity.node == server.identity.node && s.state == state).count();
+                let on_node = |state| servers.iter().filter(|s| s.identity.host.node == server.identity.host.node && s.state == state).count();
                 (on_node(State::Allocated), on_node(State::Ready), Reverse(server.counters.get("rooms").unwrap().room()))
             };
             let matching: Vec<_> = servers.iter().filter(|server| selector.matches(server)).map(|s| merit(s)).collect();

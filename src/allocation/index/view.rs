@@ -19,7 +19,7 @@ use crate::{
 pub type NodeId = u64;
 
 pub fn node_id(server: &Server) -> NodeId {
-    stable_hash(&[&server.identity.node])
+    stable_hash(&[&server.identity.host.node])
 }
 
 /// A node's servers, across all namespaces.
