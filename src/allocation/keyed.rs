@@ -35,6 +35,15 @@ pub enum Revoked {
     Stranded,
 }
 
+/// What a request may have left in the cluster so far.
+#[derive(Default)]
+struct Traces {
+    /// The server that it allocated, which may yet lose to an earlier one.
+    own: Option<(Id, Arc<Server>)>,
+    /// A replay that must be tried again may have been stored all the same, with its reply lost.
+    may_be_holder: bool,
+}
+
 /// What the key's first receipt means for a request.
 enum Verdict {
     Unused,
@@ -61,26 +70,27 @@ impl Allocator {
         };
         let _turn = KeyTurn::take(engine, ticket.key).await;
         let mut abandoned = RevokeOnDrop { engine, attempt: forwarded.is_none().then_some(ticket.attempt) };
-        let mut own = None;
-        let answer = self.settle_key(Search::new(namespace, request, Some(ticket)), ticket, &mut own).await;
+        let mut traces = Traces::default();
+        let answer =
+            self.settle_key(Search::new(namespace, request, Some(ticket)), ticket, &mut traces).await;
+        let left_traces = traces.own.is_some() || traces.may_be_holder;
         let answer = answer.map_err(|error| match error {
-            Error::Unavailable(_) | Error::Throttled(_) | Error::Unwritable(_) if own.is_some() => {
+            Error::Unavailable(_) | Error::Throttled(_) | Error::Unwritable(_) if left_traces => {
                 Error::Unconfirmed(error.to_string())
             }
             error => error,
         });
-        if answer.is_ok() || (own.is_none() && !matches!(answer, Err(Error::Unconfirmed(_)))) {
+        if answer.is_ok() || (!left_traces && !matches!(answer, Err(Error::Unconfirmed(_)))) {
             abandoned.attempt = None;
         }
         answer
     }
 
-    /// `own` is set once this request has allocated a server, which may yet lose to an earlier one.
     async fn settle_key(
         &self,
         mut search: Search<'_>,
         ticket: Ticket,
-        own: &mut Option<(Id, Arc<Server>)>,
+        Traces { own, may_be_holder }: &mut Traces,
     ) -> Result<Allocation, Error> {
         let engine = self.engine();
         loop {
@@ -90,7 +100,9 @@ impl Allocator {
                     return Ok(self.announce(search.request, server, &search));
                 }
                 (Verdict::Replay { server, issued }, _) => {
-                    let Some(replayed) = self.replay(server, ticket, issued).await? else { continue };
+                    let Some(replayed) = self.replay(server, ticket, issued, may_be_holder).await? else {
+                        continue;
+                    };
                     if let Some(loser) = own_id {
                         engine.update(|desk, _| desk.add_chore(loser, Chore::Revoke(ticket.attempt)));
                     }
@@ -119,7 +131,13 @@ impl Allocator {
     }
 
     /// Adds our attempt to a receipt's holders. The write also proves that the receipt still stands.
-    async fn replay(&self, server: Id, ticket: Ticket, issued: i64) -> Result<Option<Arc<Server>>, Error> {
+    async fn replay(
+        &self,
+        server: Id,
+        ticket: Ticket,
+        issued: i64,
+        may_be_holder: &mut bool,
+    ) -> Result<Option<Arc<Server>>, Error> {
         let engine = self.engine();
         self.vitals().usable()?;
         let reply = engine.update(|desk, now| desk.enqueue(server, Task::Replay { ticket, issued }, now));
@@ -128,7 +146,10 @@ impl Allocator {
                 engine.metrics.replayed();
                 Ok(Some(stored))
             }
-            Outcome::Outrun(version) => self.watch_up_to(server, version).await.map(|()| None),
+            Outcome::Outrun(version) => {
+                *may_be_holder = true;
+                self.watch_up_to(server, version).await.map(|()| None)
+            }
             Outcome::Rejected(why) => Err(Error::Unwritable(why)),
         }
     }
