@@ -5,13 +5,18 @@ mod error;
 mod events;
 mod feed;
 mod lease;
+mod metrics;
 mod pace;
 mod request;
 mod transport;
 mod watch;
 
-use std::{path::Path, sync::Arc};
+use std::{
+    path::Path,
+    sync::{Arc, OnceLock},
+};
 
+use opentelemetry::metrics::Meter;
 use serde::{Serialize, de::DeserializeOwned};
 
 pub use self::{
@@ -24,7 +29,7 @@ pub use self::{
     transport::ConnectError,
     watch::{Change, Condition, Watch},
 };
-use self::{feed::Feeds, pace::Pace};
+use self::{feed::Feeds, metrics::Metrics, pace::Pace};
 
 /// A handle on a cluster's API server. Clones share connections, limits and watches.
 ///
@@ -38,6 +43,7 @@ struct Shared {
     streams: kube::Client,
     pace: Pace,
     feeds: Feeds,
+    metrics: OnceLock<Metrics>,
 }
 
 impl Cluster {
@@ -54,14 +60,25 @@ impl Cluster {
     }
 
     fn assemble(calls: kube::Client, streams: kube::Client, rate: Option<RateLimit>) -> Self {
-        Self(Arc::new(Shared { calls, streams, pace: Pace::new(rate), feeds: Feeds::default() }))
+        Self(Arc::new(Shared {
+            calls,
+            streams,
+            pace: Pace::new(rate),
+            feeds: Feeds::default(),
+            metrics: OnceLock::new(),
+        }))
+    }
+
+    /// Counts and times every later call.
+    pub fn report_to(&self, meter: &Meter) {
+        self.0.metrics.get_or_init(|| Metrics::new(meter));
     }
 
     /// Waits until the limits on rate and concurrency allow one call.
     ///
     /// The methods below do this themselves. Take a turn first to decide what to send as late as possible.
     pub async fn turn(&self) -> Turn<'_> {
-        Turn::new(&self.0.calls, self.0.pace.admit().await)
+        Turn::new(&self.0.calls, self.0.metrics.get(), self.0.pace.admit().await)
     }
 
     /// Reads an object from storage, not from any cache.

@@ -13,9 +13,12 @@ use serde::{
     de::{DeserializeOwned, IgnoredAny},
 };
 use serde_json::json;
-use tokio::{sync::SemaphorePermit, time::timeout};
+use tokio::{
+    sync::SemaphorePermit,
+    time::{Instant, timeout},
+};
 
-use super::{ApiError, Collection, ObjectPath};
+use super::{ApiError, Collection, ObjectPath, metrics::Metrics};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const JSON: &str = "application/json";
@@ -35,14 +38,19 @@ pub struct Preconditions<'a> {
 /// Leave to make one call. The methods of [`Cluster`](super::Cluster) say what each does.
 pub struct Turn<'a> {
     client: &'a kube::Client,
+    metrics: Option<&'a Metrics>,
     accept: &'static str,
     timeout: Duration,
     _permit: SemaphorePermit<'a>,
 }
 
 impl<'a> Turn<'a> {
-    pub(super) fn new(client: &'a kube::Client, permit: SemaphorePermit<'a>) -> Self {
-        Self { client, accept: JSON, timeout: TIMEOUT, _permit: permit }
+    pub(super) fn new(
+        client: &'a kube::Client,
+        metrics: Option<&'a Metrics>,
+        permit: SemaphorePermit<'a>,
+    ) -> Self {
+        Self { client, metrics, accept: JSON, timeout: TIMEOUT, _permit: permit }
     }
 
     /// Gives up after `timeout` instead of the usual ten seconds.
@@ -110,10 +118,18 @@ impl<'a> Turn<'a> {
     }
 
     async fn call(self, method: Method, url: &str, kind: &str, body: Vec<u8>) -> Result<Bytes, ApiError> {
-        let request = Request::builder().method(method).uri(url);
+        let request = Request::builder().method(&method).uri(url);
         let request = request.header(ACCEPT, self.accept).header(CONTENT_TYPE, kind);
-        let exchange = async { read(send(self.client, request, body.into()).await?).await };
-        timeout(self.timeout, exchange).await.map_err(|_| ApiError::TimedOut)?
+        let exchange = async {
+            let reply = send(self.client, request, body.into()).await?;
+            Ok((reply.status().as_u16(), read(reply).await?))
+        };
+        let began = Instant::now();
+        let outcome = timeout(self.timeout, exchange).await.unwrap_or(Err(ApiError::TimedOut));
+        if let Some(metrics) = self.metrics {
+            metrics.call(&method, url, outcome.as_ref().map(|(status, _)| *status), began.elapsed());
+        }
+        outcome.map(|(_, body)| body)
     }
 }
 

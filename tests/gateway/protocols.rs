@@ -106,6 +106,14 @@ async fn allocations_are_counted_and_logged_as_json(ns: Namespace) -> Result {
     gateway.grpc().allocate(&any(&ns)).await.unwrap_err();
 
     let metrics = gateway.metrics().await?;
+    assert!(
+        metrics.sum("agones_k8s_client_http_request_total", &[("verb", "PATCH"), ("status_code", "200")])
+            >= 1.0
+    );
+    assert!(
+        metrics.sum("agones_k8s_client_http_request_duration_seconds_count", &[("endpoint", "gameservers")])
+            >= 1.0
+    );
     let count = |labels| metrics.sum("agones_gameserver_allocations_duration_seconds_count", labels);
     assert_eq!(
         count(&[("status", "Allocated"), ("fleet_name", FLEET), ("scheduling_strategy", "Packed")]),

@@ -65,6 +65,7 @@ struct Owner {
 impl Context {
     pub fn new(cluster: Cluster, metrics: Metrics, gates: Gates) -> Self {
         let (meter, admin) = (metrics.meter(), Admin::new(metrics));
+        cluster.report_to(&meter);
         let (owner, draining) = (Arc::<Owner>::default(), CancellationToken::new());
         let (started, leaving) = (owner.started.clone(), draining.clone());
         admin.ready_when("serving", move || match (started.load(Relaxed), leaving.is_cancelled()) {
