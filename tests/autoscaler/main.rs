@@ -21,7 +21,12 @@ struct Running {
 async fn running(ns: &Namespace) -> Result<Arc<Running>> {
     let plane = ns.plane().clone();
     rig::shared(&format!("controllers on {:?}", plane.store()), async move {
-        let nodes = Nodes::start(plane.api(), NodesOptions::default()).await?;
+        let is_real = matches!(plane.store(), rig::Store::Real);
+        if is_real {
+            tokio::try_join!(plane.start_controller_manager(), plane.start_scheduler())?;
+        }
+        let nodes =
+            Nodes::start(plane.api(), NodesOptions { bind: !is_real, ..NodesOptions::default() }).await?;
         let launch =
             Usher::serve(&plane, "gateway,controllers").flag("--feature-gates", "WasmAutoscaler=true");
         Ok(Running { usher: launch.start().await?, _nodes: nodes })
