@@ -177,7 +177,8 @@ async fn serve_http<H, F>(
         let version = request.version();
         let call = Call::begin(&activity, version);
         request.extensions_mut().insert(peer.clone());
-        let answer = (!activity.is_withdrawn.load(Relaxed)).then(|| handler(request));
+        // Boxed, or hyper would copy its several kilobytes ten times on the way into a task.
+        let answer = (!activity.is_withdrawn.load(Relaxed)).then(|| Box::pin(handler(request)));
         let shared = shared.clone();
         async move {
             let mut response = answer.ok_or("the client is no longer trusted")?.await;
