@@ -1,13 +1,21 @@
-//! The process's own CPU, memory and file descriptors, under Prometheus' usual names. Linux only.
+//! The process's own tasks and, on Linux and under Prometheus' usual names, its CPU, memory and file descriptors.
 
 use std::fs;
 
 use opentelemetry::metrics::Meter;
+use tokio::runtime::Handle;
 
 /// `USER_HZ`, which is part of Linux's interface and does not vary with the kernel's tick.
 const TICKS_PER_SECOND: f64 = 100.0;
 
+/// Counts the tasks of the runtime that it is called on.
 pub fn observe(meter: &Meter) {
+    let runtime = Handle::current().metrics();
+    meter
+        .u64_observable_gauge("usher_tasks")
+        .with_description("Async tasks that are alive")
+        .with_callback(move |gauge| gauge.observe(runtime.num_alive_tasks() as u64, &[]))
+        .build();
     meter
         .f64_observable_counter("process_cpu_seconds_total")
         .with_description("CPU time used, in user and system mode")
