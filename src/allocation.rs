@@ -27,6 +27,7 @@ mod selector;
 mod sharing;
 mod sightings;
 mod table;
+mod trace;
 mod validation;
 
 // Waiting and writing.

@@ -18,6 +18,7 @@ use std::{
 
 use futures::channel::oneshot;
 use jiff::{SignedDuration, Timestamp};
+use tracing::Span;
 
 use self::writing::{Doubt, Flight};
 pub use self::{
@@ -71,6 +72,8 @@ struct Job {
     /// Its place among all jobs ever queued.
     number: u64,
     reply: oneshot::Sender<Reply>,
+    /// The request's, so that its trace reaches the write.
+    span: Span,
 }
 
 struct Work {
@@ -169,7 +172,7 @@ impl Desk {
     pub fn enqueue(&mut self, server: Id, task: Task, now: Timestamp) -> oneshot::Receiver<Reply> {
         let (reply, receiver) = oneshot::channel();
         self.jobs_queued += 1;
-        let job = Job { task, number: self.jobs_queued, reply };
+        let job = Job { task, number: self.jobs_queued, reply, span: Span::current() };
         // The work entry comes first, since it keeps the server as it is before the claim.
         if self.work_for(server).is_some() && matches!(job.task, Task::Claim { .. }) {
             self.index.update(server, |server| drop(job.task.apply(Arc::make_mut(server), now)));

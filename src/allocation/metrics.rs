@@ -48,14 +48,7 @@ impl Metrics {
     }
 
     pub fn write(&self, outcome: &WriteOutcome, tasks: usize) {
-        let label = match outcome {
-            WriteOutcome::Stored(_) => "stored",
-            WriteOutcome::Conflict => "conflict",
-            WriteOutcome::Rejected(_) => "rejected",
-            WriteOutcome::Failed(_) => "failed",
-            WriteOutcome::Unknown(_) => "unknown",
-        };
-        self.writes.add(1, &[KeyValue::new("outcome", label)]);
+        self.writes.add(1, &[KeyValue::new("outcome", outcome.label())]);
         if matches!(outcome, WriteOutcome::Stored(_)) && tasks > 0 {
             self.batch_size.record(tasks as u64, &[]);
         }

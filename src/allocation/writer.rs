@@ -5,13 +5,14 @@ use std::{sync::Arc, time::Duration};
 use serde::Deserialize;
 use smol_str::SmolStr;
 use tokio::time::{Instant, sleep, timeout};
-use tracing::warn;
+use tracing::{Instrument as _, warn};
 
 use super::{
     Error,
     desk::{Shown, Write, WriteOutcome},
     engine::{Engine, PATIENCE},
     index::Id,
+    trace::WriteTrace,
 };
 use crate::{
     ambient,
@@ -63,11 +64,13 @@ async fn write_once(engine: &Arc<Engine>, server: Id) -> bool {
         sleep(REPLY_IS_LATE).await;
         engine.until(|desk| matches!(desk.shown(server), Shown::Stored(_))).await;
     };
+    let trace = WriteTrace::begin(&write);
     let outcome = tokio::select! {
         biased;
-        outcome = send(engine, turn, server, &write) => outcome,
+        outcome = send(engine, turn, server, &write).instrument(trace.span()) => outcome,
         () = shown_as_stored => unconfirmed(&ApiError::TimedOut),
     };
+    trace.end(&outcome);
     engine.metrics.write(&outcome, write.tasks);
     let went_well = matches!(outcome, WriteOutcome::Stored(_) | WriteOutcome::Conflict);
     engine.advance(|desk, now| desk.settle(server, outcome, now));

@@ -19,6 +19,7 @@ use tokio::{
 };
 
 use super::{ApiError, Collection, ObjectPath, metrics::Metrics};
+use crate::telemetry;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const JSON: &str = "application/json";
@@ -141,7 +142,8 @@ pub(super) async fn send(
 ) -> Result<Response<Body>, ApiError> {
     // The API server takes the name of the field manager from the user agent.
     let request = request.header(USER_AGENT, concat!("usher/", env!("CARGO_PKG_VERSION")));
-    let request = request.body(body).map_err(|error| ApiError::NotSent(error.to_string()))?;
+    let mut request = request.body(body).map_err(|error| ApiError::NotSent(error.to_string()))?;
+    request.headers_mut().extend(telemetry::trace_headers());
     let reply = client.send(request).await.map_err(|error| ApiError::from_transport(&error))?;
     if reply.status().is_success() {
         return Ok(reply);

@@ -31,11 +31,12 @@ impl Router {
             None => self.0.settings.route_by_policy.then(LabelSelector::default),
         };
         let mut timer = self.0.metrics.time_request(policy_selector.is_some(), inquiry.request.scheduling);
-        let result = match self.check(inquiry.request, call) {
-            Ok(request) => self.route(inquiry.namespace, policy_selector, &request, call).await,
-            Err(violations) => Err(Error::Invalid(violations)),
+        let request = self.check(inquiry.request, call);
+        let result = match &request {
+            Ok(request) => self.route(&inquiry.namespace, policy_selector, request, call).await,
+            Err(violations) => Err(Error::Invalid(violations.clone())),
         };
-        timer.finish(&result, call.forwarded.is_some());
+        timer.finish(&result, &inquiry.namespace, request.as_ref().ok(), call.forwarded.is_some());
         result
     }
 
@@ -67,7 +68,7 @@ impl Router {
 
     async fn route(
         &self,
-        namespace: String,
+        namespace: &str,
         policy_selector: Option<LabelSelector>,
         request: &ValidRequest,
         call: &Call,
@@ -78,8 +79,8 @@ impl Router {
         let mut poll = FIRST_POLL;
         loop {
             let result = match &policy_selector {
-                Some(selector) => self.by_policy(&namespace, selector, request, call, deadline).await,
-                None => self.here(&namespace, request, call, deadline).await,
+                Some(selector) => self.by_policy(namespace, selector, request, call, deadline).await,
+                None => self.here(namespace, request, call, deadline).await,
             };
             let Shortfall { error, may_repeat, retry_after } = match result {
                 Ok(routed) => return Ok(routed),

@@ -7,10 +7,13 @@ use opentelemetry::{
     metrics::{AsyncInstrument, Counter, Histogram, Meter, UpDownCounter},
 };
 use tokio::time::Instant;
-use tracing::debug;
+use tracing::{Span, debug};
 
-use super::{Error, Reason, Routed, Router, policy::Policy};
-use crate::{allocation::Scheduling, resources::keys};
+use super::{Error, Reason, Routed, Router, outcome::Outcome, policy::Policy};
+use crate::{
+    allocation::{Scheduling, ValidRequest},
+    resources::keys,
+};
 
 /// Agones' bounds, which dashboards name, with finer ones below and wider ones above.
 const SECONDS: [f64; 17] =
@@ -74,7 +77,8 @@ impl Metrics {
         }
     }
 
-    pub fn call(&self, policy: &Policy, outcome: &'static str, duration: Duration) {
+    pub fn call(&self, _: &Span, policy: &Policy, _: &ValidRequest, outcome: &Outcome, duration: Duration) {
+        let outcome = outcome.label();
         let labels = [
             cluster(policy),
             KeyValue::new("region", policy.region.clone()),
@@ -121,7 +125,13 @@ pub struct RequestTimer<'a> {
 }
 
 impl RequestTimer<'_> {
-    pub fn finish(&mut self, result: &Result<Routed, Error>, forwarded: bool) {
+    pub fn finish(
+        &mut self,
+        result: &Result<Routed, Error>,
+        _: &str,
+        _: Option<&ValidRequest>,
+        forwarded: bool,
+    ) {
         let elapsed_ms = self.began.elapsed().as_secs_f64() * 1000.0;
         match result {
             Ok(Routed { allocation, cluster, passed_over, .. }) => {

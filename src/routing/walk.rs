@@ -112,15 +112,15 @@ impl<'a> Walk<'a> {
                 break;
             }
             let (target, began) = (&self.plan[stop.target], Instant::now());
-            let span = info_span!("cluster", cluster = &*target.policy.cluster);
-            let outcome = match self.visit(&stop).instrument(span).await {
+            let span = info_span!("cluster", otel.kind = "client", cluster = &*target.policy.cluster);
+            let outcome = match self.visit(&stop).instrument(span.clone()).await {
                 Ok(outcome) => outcome,
                 Err(deferral) => {
                     self.stops.push_back(Stop { deferred: Some(deferral), ..stop });
                     continue;
                 }
             };
-            self.router.0.metrics.call(&target.policy, outcome.label(), began.elapsed());
+            self.router.0.metrics.call(&span, &target.policy, self.request, &outcome, began.elapsed());
             let progress = &mut self.progress[stop.target];
             match outcome {
                 Outcome::Allocated(allocation) => return Ok(self.served(&stop, *allocation)),

@@ -74,8 +74,12 @@ pub fn continue_trace(span: &Span, headers: &HeaderMap) {
 
 /// The headers that make a remote call part of the current trace. Empty when there is none.
 pub fn trace_headers() -> HeaderMap {
+    let span = Span::current();
+    if span.is_disabled() {
+        return HeaderMap::new();
+    }
     let mut carrier = HashMap::new();
-    TraceContextPropagator::new().inject_context(&Span::current().context(), &mut carrier);
+    TraceContextPropagator::new().inject_context(&span.context(), &mut carrier);
     carrier.retain(|_, value| !value.is_empty());
     HeaderMap::try_from(&carrier).unwrap_or_default()
 }

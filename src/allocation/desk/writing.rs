@@ -5,6 +5,7 @@ use std::{mem, sync::Arc};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 use smol_str::SmolStr;
+use tracing::Span;
 
 use super::{Desk, Job, Reply};
 use crate::{
@@ -25,6 +26,8 @@ pub struct Write {
     pub server: ObjectKey,
     pub patch: Value,
     pub tasks: usize,
+    /// Those of its requests that are being traced.
+    pub spans: Vec<Span>,
 }
 
 pub enum WriteOutcome {
@@ -37,6 +40,18 @@ pub enum WriteOutcome {
     Failed(Error),
     /// It may have been stored, or may yet be.
     Unknown(Error),
+}
+
+impl WriteOutcome {
+    pub fn label(&self) -> &'static str {
+        match self {
+            Self::Stored(_) => "stored",
+            Self::Conflict => "conflict",
+            Self::Rejected(_) => "rejected",
+            Self::Failed(_) => "failed",
+            Self::Unknown(_) => "unknown",
+        }
+    }
 }
 
 /// What the watch says of a write. Only one write can follow the version that it is conditional on.
@@ -182,9 +197,10 @@ impl Desk {
             let (standing, tasks, mut stamp) = (draft.standing(), jobs.len(), None);
             let (after, patch) = draft.finish(|| stamp.insert(self.lanes.stamp(now)).clone());
             let mark = Mark { base, stamp };
+            let spans = jobs.iter().map(|(job, _)| job.span.clone()).filter(|span| !span.is_none()).collect();
             work.flight =
                 Some(Flight { mark, after: Arc::new(after), standing, jobs, chores, shown: Shown::NotYet });
-            Write { server: key.clone(), patch, tasks }
+            Write { server: key.clone(), patch, tasks, spans }
         });
         futile.into_iter().for_each(|(_, outcome)| self.report(&key, outcome));
         self.project(server, now);
