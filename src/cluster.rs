@@ -1,5 +1,6 @@
 //! One Kubernetes cluster, as every role sees it: calls with deadlines, shared watches, events and the Lease.
 
+mod certificates;
 mod collection;
 mod error;
 mod events;
@@ -30,6 +31,7 @@ pub use self::{
     watch::{Change, Condition, Watch},
 };
 use self::{feed::Feeds, metrics::Metrics, pace::Pace};
+use crate::tls::Expiry;
 
 /// A handle on a cluster's API server. Clones share connections, limits and watches.
 ///
@@ -44,29 +46,41 @@ struct Shared {
     pace: Pace,
     feeds: Feeds,
     metrics: OnceLock<Metrics>,
+    expiries: Vec<Expiry>,
 }
 
 impl Cluster {
     /// Prepares to use the cluster that `kubeconfig` names, or else `KUBECONFIG`, `~/.kube/config` or the
     /// Pod's service account. Nothing is sent yet.
     pub async fn connect(kubeconfig: Option<&Path>, rate: Option<RateLimit>) -> Result<Self, ConnectError> {
-        let (calls, streams) = transport::clients(kubeconfig).await?;
-        Ok(Self::assemble(calls, streams, rate))
+        let (calls, streams, expiries) = transport::clients(kubeconfig).await?;
+        Ok(Self::assemble(calls, streams, rate, expiries))
     }
 
     /// Uses a client that the caller has set up.
     pub fn new(client: kube::Client) -> Self {
-        Self::assemble(client.clone(), client, None)
+        Self::assemble(client.clone(), client, None, Vec::new())
     }
 
-    fn assemble(calls: kube::Client, streams: kube::Client, rate: Option<RateLimit>) -> Self {
+    fn assemble(
+        calls: kube::Client,
+        streams: kube::Client,
+        rate: Option<RateLimit>,
+        expiries: Vec<Expiry>,
+    ) -> Self {
         Self(Arc::new(Shared {
             calls,
             streams,
             pace: Pace::new(rate),
             feeds: Feeds::default(),
             metrics: OnceLock::new(),
+            expiries,
         }))
+    }
+
+    /// Those of the certificates by which the API server is reached.
+    pub fn expiries(&self) -> &[Expiry] {
+        &self.0.expiries
     }
 
     /// Counts and times every later call.

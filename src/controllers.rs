@@ -27,8 +27,9 @@ use tokio_util::sync::CancellationToken;
 
 use self::{autoscaler::Autoscalers, cache::Cache, metrics::Instruments, shell::Shell};
 use crate::{
-    cluster::{Cluster, Lease, Watch},
-    resources::FleetAutoscaler,
+    cluster::{Cluster, Lease, ObjectKey, Watch},
+    resources::{Fleet, FleetAutoscaler},
+    tls::Expiry,
 };
 
 pub struct Controllers {
@@ -71,6 +72,16 @@ impl Controllers {
 
     pub fn autoscalers(&self) -> Vec<Arc<FleetAutoscaler>> {
         self.autoscalers.all()
+    }
+
+    /// Reads each Fleet, with the cache locked.
+    pub fn map_fleets<T>(&self, read: impl Fn(&Fleet) -> T) -> Vec<T> {
+        self.shell.cache.lock().fleets.all().map(|fleet| read(fleet)).collect()
+    }
+
+    /// By autoscaler, those of the certificates for its webhooks. Only the leader calls any.
+    pub fn expiries(&self) -> Vec<(ObjectKey, Vec<Expiry>)> {
+        if self.is_leading() { self.autoscalers.expiries() } else { Vec::new() }
     }
 
     /// Runs until `stop`: whenever this process holds `lease`, or all the time if there is none.

@@ -27,6 +27,7 @@ use crate::{
     resources::syntax,
     routing::Router,
     server::{Body, read_body, respond},
+    tls::Expiry,
 };
 
 const PLURAL: &str = "gameserverallocations";
@@ -46,6 +47,11 @@ impl Extensions {
     /// the webhooks must work without them.
     pub fn readiness(&self) -> Result<(), String> {
         self.allocations.front_proxy.readiness()
+    }
+
+    /// Those of the CAs by which the API server is recognised.
+    pub fn expiries(&self) -> Vec<Expiry> {
+        self.allocations.front_proxy.expiries()
     }
 
     pub async fn answer(&self, request: Request<Incoming>) -> Response<Body> {

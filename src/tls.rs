@@ -5,6 +5,7 @@
 
 mod authority;
 mod client;
+mod expiry;
 mod identity;
 mod server;
 mod sources;
@@ -17,7 +18,8 @@ use std::{
 };
 
 pub use authority::{Authority, Issued};
-pub use client::{client_config, distrustful_client_config};
+pub use client::{client_config, distrustful_client_config, observed_client_config};
+pub use expiry::{Expiry, InUse, Role};
 use rustls::crypto::CryptoProvider;
 pub use server::{Admission, Clients, ServerTls};
 pub use trust::{Trust, common_name};

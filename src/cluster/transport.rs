@@ -20,6 +20,9 @@ use kube::{
 use rustls::pki_types::ServerName;
 use tower::{BoxError, ServiceBuilder};
 
+use super::certificates;
+use crate::tls::Expiry;
+
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long a connection may be quiet before it is pinged, and then how long the answer may take.
 const KEEP_ALIVE: Duration = Duration::from_secs(5);
@@ -42,8 +45,10 @@ enum Purpose {
     Streams,
 }
 
-/// A client for calls and a client for watches.
-pub async fn clients(kubeconfig: Option<&Path>) -> Result<(kube::Client, kube::Client), ConnectError> {
+/// A client for calls, a client for watches, and the certificates that both use.
+pub async fn clients(
+    kubeconfig: Option<&Path>,
+) -> Result<(kube::Client, kube::Client, Vec<Expiry>), ConnectError> {
     let build = async {
         let config = match kubeconfig {
             Some(path) => {
@@ -52,7 +57,11 @@ pub async fn clients(kubeconfig: Option<&Path>) -> Result<(kube::Client, kube::C
             }
             None => Config::infer().await?,
         };
-        Ok((client(&config, Purpose::Calls)?, client(&config, Purpose::Streams)?))
+        Ok((
+            client(&config, Purpose::Calls)?,
+            client(&config, Purpose::Streams)?,
+            certificates::named_by(&config),
+        ))
     };
     build.await.map_err(|cause| match kubeconfig {
         Some(path) => ConnectError::Kubeconfig(path.to_owned(), cause),

@@ -28,6 +28,7 @@ use crate::{
     cluster::{Change, Cluster, Collection, Events, ObjectKey, Watch},
     config::Gates,
     resources::{Fleet, FleetAutoscaler},
+    tls::{Expiry, InUse},
 };
 
 /// Passes mostly wait on webhooks, and there must be enough that dead ones cannot hold up the rest.
@@ -48,6 +49,8 @@ struct Known {
     object: Arc<FleetAutoscaler>,
     /// The running pass has it, if there is one.
     memory: Option<Box<Memory>>,
+    /// Those of the policy's endpoints, as of the last pass.
+    certificates: Vec<InUse>,
 }
 
 #[derive(Deserialize)]
@@ -103,10 +106,16 @@ impl Autoscalers {
         self.known.lock().values().map(|known| known.object.clone()).collect()
     }
 
+    pub fn expiries(&self) -> Vec<(ObjectKey, Vec<Expiry>)> {
+        let of = |known: &Known| known.certificates.iter().flat_map(InUse::expiries).collect::<Vec<_>>();
+        self.known.lock().iter().map(|(key, known)| (key.clone(), of(known))).collect()
+    }
+
     async fn pass(&self, key: ObjectKey) -> Again {
         let (object, memory) =
             self.known.lock().get_mut(&key).map(|k| (k.object.clone(), k.memory.take()))?;
         let mut memory = Memory::for_object(memory, &object, self.gates);
+        self.known.lock().get_mut(&key)?.certificates = memory.policy.certificates();
         let again = Pass { autoscalers: self, object: &object, memory: &mut memory }.run().await;
         self.known.lock().get_mut(&key)?.memory = Some(memory);
         Some(again)
@@ -121,10 +130,12 @@ impl Autoscalers {
         };
         for object in objects {
             let key = ObjectKey::of(&object);
-            let memory = known.remove(&key).or_else(|| earlier.remove(&key)).and_then(|known| known.memory);
+            let before = known.remove(&key).or_else(|| earlier.remove(&key));
+            let (memory, certificates) =
+                before.map(|known| (known.memory, known.certificates)).unwrap_or_default();
             // The pass sees whether anything is due: most changes are its own writes of the status.
             self.queue.add(&key);
-            known.insert(key, Known { object: Arc::new(object), memory });
+            known.insert(key, Known { object: Arc::new(object), memory, certificates });
         }
     }
 

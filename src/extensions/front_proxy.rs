@@ -12,7 +12,7 @@ use rustls::pki_types::{CertificateDer, UnixTime};
 use super::status::Status;
 use crate::{
     cluster::{Change, Cluster, Collection, Watch},
-    tls::{Trust, common_name},
+    tls::{Expiry, Trust, common_name},
 };
 
 const NAMESPACE: &str = "kube-system";
@@ -59,6 +59,13 @@ impl FrontProxy {
     pub fn readiness(&self) -> Result<(), String> {
         let has_tried = self.watch.is_synced() || self.watch.condition().failure.is_some();
         has_tried.then_some(()).ok_or_else(|| format!("reading ConfigMap {NAMESPACE}/{NAME}"))
+    }
+
+    pub fn expiries(&self) -> Vec<Expiry> {
+        match &**self.settings.load() {
+            Ok(settings) => settings.trust.expiries(),
+            Err(_) => Vec::new(),
+        }
     }
 
     /// The user on whose behalf the API server is calling.

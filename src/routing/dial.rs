@@ -39,6 +39,10 @@ pub trait Network: Send + Sync {
 
 pub trait Dial: Send + Sync {
     fn dial(&self) -> BoxFuture<'_, Result<Arc<dyn Connection>, String>>;
+
+    fn expiries(&self) -> Vec<tls::Expiry> {
+        Vec::new()
+    }
 }
 
 pub trait Connection: Send + Sync {
@@ -64,16 +68,16 @@ impl Network for Tls {
         let configure = |roots: &[&Vec<u8>]| {
             let roots: Vec<_> =
                 roots.iter().map(|pem| pem.trim_ascii()).filter(|pem| !pem.is_empty()).collect();
-            tls::client_config(&roots, Some((certificate, key)))
+            tls::observed_client_config(&roots, Some((certificate, key)))
         };
         // A spoiled `ca.crt` does not matter while `serverCa` is there to be trusted.
         let config = configure(&[server_ca, secret_ca])
             .or_else(|error| if server_ca.is_empty() { Err(error) } else { configure(&[server_ca]) });
-        let mut config = config.map_err(|error| causes(&error).to_string())?;
+        let (mut config, in_use) = config.map_err(|error| causes(&error).to_string())?;
         config.alpn_protocols = vec![b"h2".to_vec()];
         let name =
             ServerName::try_from(endpoint.host.clone()).map_err(|error| format!("{endpoint}: {error}"))?;
-        Ok(Box::new(TlsDial { endpoint: endpoint.clone(), name, connector: Arc::new(config).into() }))
+        Ok(Box::new(TlsDial { endpoint: endpoint.clone(), name, connector: Arc::new(config).into(), in_use }))
     }
 }
 
@@ -81,6 +85,7 @@ struct TlsDial {
     endpoint: Endpoint,
     name: ServerName<'static>,
     connector: TlsConnector,
+    in_use: tls::InUse,
 }
 
 impl TlsDial {
@@ -102,6 +107,10 @@ impl Dial for TlsDial {
             let sender = self.connect().await.map_err(|error| root_cause(&*error))?;
             Ok(Arc::new(sender) as Arc<dyn Connection>)
         })
+    }
+
+    fn expiries(&self) -> Vec<tls::Expiry> {
+        self.in_use.expiries()
     }
 }
 

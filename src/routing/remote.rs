@@ -22,7 +22,7 @@ use super::{
     link::{Joint, Link, jointly},
     outcome::Outcome,
 };
-use crate::ambient;
+use crate::{ambient, tls::Expiry};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -92,6 +92,10 @@ impl Remote {
 
     pub fn round_trip(&self) -> Duration {
         *self.round_trip.lock()
+    }
+
+    pub fn expiries(&self) -> Vec<Expiry> {
+        self.dial.expiries()
     }
 
     pub fn trouble(&self) -> Option<String> {

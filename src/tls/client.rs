@@ -8,7 +8,7 @@ use rustls::{
     pki_types::{CertificateDer, ServerName, UnixTime},
 };
 
-use super::{Error, PROVIDER, Trust, identity::Identity, trust};
+use super::{Error, InUse, PROVIDER, Trust, identity::Identity, trust};
 
 static SYSTEM_ROOTS: LazyLock<Arc<Trust>> = LazyLock::new(|| {
     let mut trust = Trust::default();
@@ -22,33 +22,42 @@ static SYSTEM_ROOTS: LazyLock<Arc<Trust>> = LazyLock::new(|| {
 /// Trusts the certificates in `roots_pem`, or the system's if there are none, and presents `identity`: a PEM
 /// chain and its key. ALPN is left for the caller to set.
 pub fn client_config(roots_pem: &[&[u8]], identity: Option<(&[u8], &[u8])>) -> Result<ClientConfig, Error> {
+    observed_client_config(roots_pem, identity).map(|(config, _)| config)
+}
+
+/// As [`client_config`], with the means to follow the expiry of its certificates and its server's.
+pub fn observed_client_config(
+    roots_pem: &[&[u8]],
+    identity: Option<(&[u8], &[u8])>,
+) -> Result<(ClientConfig, InUse), Error> {
     let mut given = Trust::default();
     roots_pem.iter().filter(|pem| !pem.trim_ascii().is_empty()).try_for_each(|pem| given.add_pem(pem))?;
     let trust = if given.is_empty() { SYSTEM_ROOTS.clone() } else { Arc::new(given) };
     if trust.is_empty() {
         return Err(Error::NoSystemRoots);
     }
-    config(trust, identity)
+    let in_use = InUse::new(roots_pem, identity.unwrap_or_default().0);
+    Ok((config(Verifier(trust, in_use.clone()), identity)?, in_use))
 }
 
 /// Trusts no server, for a client that needs TLS settings but is meant for plain HTTP.
 pub fn distrustful_client_config() -> Result<ClientConfig, Error> {
-    config(Arc::default(), None)
+    config(Verifier::default(), None)
 }
 
-fn config(trust: Arc<Trust>, identity: Option<(&[u8], &[u8])>) -> Result<ClientConfig, Error> {
+fn config(verifier: Verifier, identity: Option<(&[u8], &[u8])>) -> Result<ClientConfig, Error> {
     let builder = ClientConfig::builder_with_provider(PROVIDER.clone())
         .with_safe_default_protocol_versions()?
         .dangerous()
-        .with_custom_certificate_verifier(Arc::new(Verifier(trust)));
+        .with_custom_certificate_verifier(Arc::new(verifier));
     Ok(match identity {
         Some((chain, key)) => builder.with_client_cert_resolver(Identity::from_pem(chain, key)?.resolver()),
         None => builder.with_no_client_auth(),
     })
 }
 
-#[derive(Debug)]
-struct Verifier(Arc<Trust>);
+#[derive(Debug, Default)]
+struct Verifier(Arc<Trust>, InUse);
 
 impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
@@ -59,7 +68,9 @@ impl ServerCertVerifier for Verifier {
         _ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        self.0.verify_server(leaf, intermediates, name, now).map(|()| ServerCertVerified::assertion())
+        self.0.verify_server(leaf, intermediates, name, now)?;
+        self.1.note_server(leaf);
+        Ok(ServerCertVerified::assertion())
     }
 
     fn verify_tls12_signature(

@@ -8,7 +8,7 @@ use rustls::{
 };
 use x509_parser::prelude::{FromDer, X509Certificate};
 
-use super::{Error, PROVIDER};
+use super::{Error, Expiry, PROVIDER, Role};
 use crate::config::decode_text;
 
 /// PEM as it survives editors and pasting: any encoding, and any indentation.
@@ -61,6 +61,10 @@ impl Identity {
         }
         let expires = leaf.validity().not_after.timestamp();
         Ok(Self { key: Arc::new(CertifiedKey::new(chain, key)), expires })
+    }
+
+    pub fn expiries(&self) -> Vec<Expiry> {
+        Expiry::in_chain(Role::Own, &self.key.cert)
     }
 
     pub fn resolver(&self) -> Arc<SingleCertAndKey> {

@@ -1,6 +1,6 @@
 //! The server side: handshakes with the current certificates, and withdrawing trust from open connections.
 
-use std::{convert::Infallible, io, path::Path, sync::Arc, time::Duration};
+use std::{convert::Infallible, fs, io, path::Path, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use rustls::{
@@ -13,7 +13,8 @@ use tokio::{net::TcpStream, sync::watch};
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
 use super::{
-    Error, PROVIDER, Trust,
+    Error, Expiry, PROVIDER, Role, Trust,
+    expiry::Callers,
     identity::Identity,
     sources::{KeyPairFiles, TrustFiles, Watched},
     trust,
@@ -39,6 +40,9 @@ pub enum Clients<'a> {
 pub struct ServerTls {
     current: watch::Sender<Material>,
     files: Arc<Mutex<Files>>,
+    /// The `ca.crt` that cert-manager and the chart put beside the pair, which callers are given to trust.
+    issuer_file: Arc<Path>,
+    callers: Arc<Callers>,
 }
 
 struct Files {
@@ -86,12 +90,22 @@ impl ServerTls {
         Ok(Self {
             current: watch::Sender::new(Material::new(identity, verifier.map(Arc::new))?),
             files: Arc::new(Mutex::new(Files { pair, trust: trust_files })),
+            issuer_file: directory.join("ca.crt").into(),
+            callers: Arc::default(),
         })
     }
 
     /// When the server certificate expires, in Unix seconds.
     pub fn expires(&self) -> i64 {
         self.current.borrow().identity.expires
+    }
+
+    /// Those of every certificate that the listener depends on.
+    pub fn expiries(&self) -> Vec<Expiry> {
+        let material = self.current.borrow().clone();
+        let issuers = Expiry::in_pem(Role::Issuer, &fs::read(&self.issuer_file).unwrap_or_default());
+        let trusted = material.trust().map(Trust::expiries).unwrap_or_default();
+        [material.identity.expiries(), issuers, trusted, self.callers.expiries()].concat()
     }
 
     /// Follows the files until dropped.
@@ -123,12 +137,13 @@ impl ServerTls {
         let acceptor = TlsAcceptor::from(material.borrow_and_update().config.clone());
         let stream = acceptor.accept(tcp).await?;
         let (_, session) = stream.get_ref();
-        let admission =
-            Admission { chain: session.peer_certificates().unwrap_or_default().to_vec(), material };
+        let chain = session.peer_certificates().unwrap_or_default().to_vec();
+        let mut admission = Admission { chain, material, _listed: None };
         // A resumed session skips the verifier, and its certificate may have expired since.
         if session.handshake_kind() == Some(HandshakeKind::Resumed) {
             admission.verify().map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
         }
+        admission._listed = admission.verified().and_then(|leaf| self.callers.note(leaf));
         Ok((stream, admission))
     }
 }
@@ -137,6 +152,7 @@ impl ServerTls {
 pub struct Admission {
     chain: Vec<CertificateDer<'static>>,
     material: watch::Receiver<Material>,
+    _listed: Option<Arc<Expiry>>,
 }
 
 impl Admission {

@@ -19,7 +19,7 @@ use x509_parser::{
     public_key::PublicKey,
 };
 
-use super::{Error, PROVIDER, identity};
+use super::{Error, Expiry, PROVIDER, Role, identity};
 
 /// A pool of trusted certificates.
 ///
@@ -72,6 +72,10 @@ impl Trust {
 
     pub fn is_empty(&self) -> bool {
         self.pins.is_empty()
+    }
+
+    pub fn expiries(&self) -> Vec<Expiry> {
+        Expiry::in_chain(Role::Trusted, &self.pins)
     }
 
     pub fn verify_client(

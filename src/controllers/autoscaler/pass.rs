@@ -29,7 +29,7 @@ const LONGEST_RETRY: Duration = Duration::from_secs(10);
 pub struct Memory {
     /// The autoscaler's UID and generation.
     version: (Option<String>, Option<i64>),
-    policy: Policy,
+    pub policy: Policy,
     due: Instant,
     failures: u32,
     /// The Fleet when it was last considered.

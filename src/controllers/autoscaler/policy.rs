@@ -16,6 +16,7 @@ use crate::{
         BufferPolicy, BufferSize, CapacityPolicy, Fleet, IntOrString, PriorityKind, ScalingPolicy,
         ScalingPolicyKind as Kind, Timetable, WasmPolicy,
     },
+    tls::InUse,
 };
 
 const MAX_REPLY_MIB: usize = 1;
@@ -78,6 +79,17 @@ impl Policy {
     pub fn new(spec: &ScalingPolicy, gates: Gates) -> Self {
         let name = spec.kind.map(|kind| kind.to_string()).unwrap_or_default();
         Self { name, rule: Rule::new(spec, gates).unwrap_or_else(Rule::Unusable) }
+    }
+
+    /// Those of each endpoint that it may call.
+    pub fn certificates(&self) -> Vec<InUse> {
+        match &self.rule {
+            Rule::Webhook(remote) => vec![remote.certificates.clone()],
+            Rule::Wasm(module) => vec![module.source.certificates.clone()],
+            Rule::Schedule(_, inner) => inner.certificates(),
+            Rule::Chain(entries) => entries.iter().flat_map(|(_, entry)| entry.certificates()).collect(),
+            _ => Vec::new(),
+        }
     }
 
     /// `None` when no schedule is active.

@@ -45,6 +45,7 @@ pub enum Failure {
 
 /// One endpoint, with its own trust and connections.
 pub struct Remote {
+    pub certificates: tls::InUse,
     uri: Uri,
     client: Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
 }
@@ -53,17 +54,18 @@ impl Remote {
     pub fn new(endpoint: &Endpoint) -> Result<Self, RemoteError> {
         let uri = endpoint.uri().map_err(RemoteError::Address)?;
         let roots = endpoint.ca_pem().map_err(|rule| RemoteError::Trust(rule.to_owned()))?;
-        let tls = match tls::client_config(&[&roots], None) {
+        let tls = match tls::observed_client_config(&[&roots], None) {
             // Plain HTTP must work in an image that has no roots.
             Err(tls::Error::NoSystemRoots) if uri.scheme_str() == Some("http") => {
-                tls::distrustful_client_config()
+                tls::distrustful_client_config().map(|config| (config, tls::InUse::default()))
             }
             config => config,
         };
-        let tls = tls.map_err(|error| RemoteError::Trust(error.to_string()))?;
+        let (tls, certificates) = tls.map_err(|error| RemoteError::Trust(error.to_string()))?;
         let connector =
             HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1().build();
         Ok(Self {
+            certificates,
             uri,
             client: Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector),
         })
