@@ -5,6 +5,7 @@ mod duration;
 mod gates;
 pub mod layers;
 mod text;
+pub mod watched;
 
 pub use duration::{DurationError, parse_duration};
 pub use gates::{Gate, Gates};

@@ -1,5 +1,6 @@
 //! The front door: Agones' allocation service over gRPC and REST, and usher's own calls between gateways.
 
+mod access;
 mod health;
 mod metrics;
 mod receipts;
@@ -20,7 +21,12 @@ use tonic::{Code, Status};
 use tower::ServiceExt as _;
 use tracing::{Instrument as _, info_span};
 
-use self::{health::Services, metrics::Metrics};
+pub use self::access::{Access, RulesFile};
+use self::{
+    access::{Client, Operation},
+    health::Services,
+    metrics::Metrics,
+};
 use crate::{
     routing::{self, Call, Caller, Router},
     server::{Body, BodyError, Peer, read_body, respond},
@@ -50,6 +56,7 @@ pub struct Gateway(Arc<Shared>);
 
 struct Shared {
     router: Router,
+    access: Access,
     services: Services,
     metrics: Metrics,
     /// The REST status for "no server".
@@ -71,19 +78,34 @@ impl Gateway {
     /// From `draining` on, health checks say that it is going. At `stop`, its streams end.
     pub fn new(
         router: Router,
+        access: Access,
         unallocated_status: StatusCode,
         meter: &Meter,
         draining: CancellationToken,
         stop: CancellationToken,
     ) -> Self {
         let services = Services::new(router.clone(), draining);
-        Self(Arc::new(Shared { router, services, metrics: Metrics::new(meter), unallocated_status, stop }))
+        Self(Arc::new(Shared {
+            router,
+            access,
+            services,
+            metrics: Metrics::new(meter),
+            unallocated_status,
+            stop,
+        }))
     }
 
     pub async fn answer(self, request: Request<impl RequestBody>, protocols: Protocols) -> Response<Body> {
+        let (client, allocator) = (self.0.access.identify(&request), self.0.router.allocator());
         let mut response = match (rest::is_grpc(&request), protocols) {
-            (true, Protocols::Both | Protocols::Grpc) => self.grpc(request).await,
-            (false, Protocols::Both | Protocols::Rest) => self.rest(request).await,
+            (true, Protocols::Both | Protocols::Grpc) => {
+                let answer = client.while_allowed(allocator, self.grpc(&client, request));
+                answer.await.unwrap_or_else(Status::into_http)
+            }
+            (false, Protocols::Both | Protocols::Rest) => {
+                let answer = client.while_allowed(allocator, self.rest(&client, request));
+                answer.await.unwrap_or_else(|status| self.rest_error(&status))
+            }
             (true, Protocols::Rest) => Status::unimplemented("this port serves only REST").into_http(),
             (false, Protocols::Grpc) => {
                 plain(StatusCode::UNSUPPORTED_MEDIA_TYPE, "this port serves only gRPC")
@@ -93,7 +115,7 @@ impl Gateway {
         response
     }
 
-    async fn grpc(&self, request: Request<impl RequestBody>) -> Response<Body> {
+    async fn grpc(&self, client: &Client, request: Request<impl RequestBody>) -> Response<Body> {
         if request.method() != Method::POST {
             return plain(StatusCode::METHOD_NOT_ALLOWED, "gRPC requests must be POST");
         }
@@ -102,12 +124,12 @@ impl Gateway {
         }
         let router = &self.0.router;
         match request.uri().path() {
-            "/allocation.AllocationService/Allocate" => self.allocate_over_grpc(request).await,
+            "/allocation.AllocationService/Allocate" => self.allocate_over_grpc(client, request).await,
             "/usher.v1.Receipts/Revoke" => {
-                unary::answer(request, |message| receipts::revoke(router, message)).await
+                unary::answer(request, |message| receipts::revoke(router, client, message)).await
             }
             "/usher.v1.Receipts/Find" => {
-                unary::answer(request, |message| receipts::find(router, message)).await
+                unary::answer(request, |message| receipts::find(router, client, message)).await
             }
             path => match self.0.services.route(path) {
                 None => Status::unimplemented("unknown service or method").into_http(),
@@ -121,9 +143,13 @@ impl Gateway {
         }
     }
 
-    async fn allocate_over_grpc(&self, request: Request<impl RequestBody>) -> Response<Body> {
+    async fn allocate_over_grpc(
+        &self,
+        client: &Client,
+        request: Request<impl RequestBody>,
+    ) -> Response<Body> {
         let (began, mut received) = (Instant::now(), 0);
-        let result = self.allocate(request, async |body| {
+        let result = self.allocate(client, request, async |body| {
             let message: AllocationRequest = unary::read(body).await?;
             received = message.encoded_len();
             Ok(message)
@@ -138,20 +164,23 @@ impl Gateway {
         }
     }
 
-    async fn rest(&self, request: Request<impl RequestBody>) -> Response<Body> {
+    async fn rest(&self, client: &Client, request: Request<impl RequestBody>) -> Response<Body> {
         if request.uri().path() != REST_PATH {
             return rest::error(&rest::not_found());
         }
         if request.method() != Method::POST {
             return rest::error(&rest::method_not_allowed());
         }
-        let result = self.allocate(request, async |body| {
+        let result = self.allocate(client, request, async |body| {
             Ok(json::decode(&read_body(body, MAX_MESSAGE).await.map_err(|error| unreadable(&error))?)?)
         });
-        let status = match result.await {
-            Ok((reply, cluster)) => return served_by(&cluster, rest::reply(&reply)),
-            Err(status) => status,
-        };
+        match result.await {
+            Ok((reply, cluster)) => served_by(&cluster, rest::reply(&reply)),
+            Err(status) => self.rest_error(&status),
+        }
+    }
+
+    fn rest_error(&self, status: &Status) -> Response<Body> {
         let mut response = match (status.code(), self.0.unallocated_status) {
             (Code::ResourceExhausted, StatusCode::OK) => rest::reply(&AllocationResponse::default()),
             (Code::ResourceExhausted, wanted) => {
@@ -159,7 +188,7 @@ impl Gateway {
                 *response.status_mut() = wanted;
                 response
             }
-            _ => rest::error(&status),
+            _ => rest::error(status),
         };
         response.headers_mut().extend(status.metadata().clone().into_headers());
         response
@@ -168,6 +197,7 @@ impl Gateway {
     /// Returns the reply, and the cluster that served it.
     async fn allocate<B>(
         &self,
+        client: &Client,
         request: Request<B>,
         read: impl AsyncFnOnce(B) -> Result<AllocationRequest, Status>,
     ) -> Result<(AllocationResponse, Arc<str>), Status> {
@@ -176,8 +206,12 @@ impl Gateway {
         let peer = head.extensions.get::<Arc<Peer>>();
         let pass =
             self.0.router.admit(Caller::new(peer.map(|peer| (peer.address.ip(), &peer.certificate))))?;
-        let call = Call::from_headers(&head.headers).map_err(routing::Error::from)?;
+        let call = Call {
+            witness: client.witness(),
+            ..Call::from_headers(&head.headers).map_err(routing::Error::from)?
+        };
         let inquiry = read_request(read(body).await?).map_err(routing::Error::from)?;
+        client.may(Operation::Allocate, &inquiry.namespace, inquiry.request.metadata.labels.keys())?;
         let span = info_span!("allocate", otel.kind = "server", namespace = inquiry.namespace);
         telemetry::continue_trace(&span, &head.headers);
         let routed = self.0.router.allocate(inquiry, call, pass).instrument(span).await?;

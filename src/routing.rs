@@ -21,6 +21,7 @@ mod retry;
 mod revocation;
 mod router;
 mod walk;
+mod witness;
 
 pub use self::{
     admission::{Caller, Pass},
@@ -29,6 +30,7 @@ pub use self::{
     outcome::{Error, Reason, Routed},
     policy::Endpoint,
     router::{Router, Settings},
+    witness::Witness,
 };
 
 /// The label by which a forward names its attempt. usher takes it off; stock Agones leaves it on the server.

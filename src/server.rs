@@ -4,11 +4,13 @@
 
 mod body;
 mod connection;
+mod rate;
+mod throttle;
 
 use std::{
     io,
     net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs},
-    sync::Arc,
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
@@ -16,15 +18,17 @@ pub use body::{BodyError, read_body, respond};
 use connection::{Shared, serve_connection};
 use http::{Request, Response};
 use hyper::body::Incoming;
+pub use rate::Bucket;
 use rustls::pki_types::CertificateDer;
 use socket2::SockRef;
+pub use throttle::Throttle;
 use tokio::{
     net::{TcpListener, TcpStream},
     task::JoinSet,
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::tls::ServerTls;
+use crate::tls::{self, Name, ServerTls};
 
 pub type Body = tonic::body::Body;
 
@@ -39,6 +43,14 @@ pub struct Peer {
     pub certificate: Option<CertificateDer<'static>>,
     /// What the client presented, leaf first, verified or not.
     pub presented: Vec<CertificateDer<'static>>,
+    names: OnceLock<Vec<Name>>,
+}
+
+impl Peer {
+    /// The names in its verified certificate.
+    pub fn names(&self) -> &[Name] {
+        self.names.get_or_init(|| self.certificate.as_ref().map(tls::names).unwrap_or_default())
+    }
 }
 
 /// `port` on every interface, over IPv4 and, where the host has it, IPv6.

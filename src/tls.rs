@@ -7,6 +7,7 @@ mod authority;
 mod client;
 mod expiry;
 mod identity;
+mod names;
 mod server;
 mod sources;
 mod trust;
@@ -20,9 +21,10 @@ use std::{
 pub use authority::{Authority, Issued};
 pub use client::{client_config, distrustful_client_config, observed_client_config};
 pub use expiry::{Expiry, InUse, Role};
+pub use names::{Name, NameKind, common_name, names};
 use rustls::crypto::CryptoProvider;
-pub use server::{Admission, Clients, ServerTls};
-pub use trust::{Trust, common_name};
+pub use server::{Admission, Clients, ServerTls, Withdrawal};
+pub use trust::Trust;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

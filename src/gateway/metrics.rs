@@ -45,6 +45,7 @@ impl Metrics {
             Code::DeadlineExceeded => "DEADLINE_EXCEEDED",
             Code::ResourceExhausted => "RESOURCE_EXHAUSTED",
             Code::FailedPrecondition => "FAILED_PRECONDITION",
+            Code::PermissionDenied => "PERMISSION_DENIED",
             Code::Aborted => "ABORTED",
             Code::Unimplemented => "UNIMPLEMENTED",
             Code::Unavailable => "UNAVAILABLE",

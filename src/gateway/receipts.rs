@@ -2,13 +2,19 @@
 
 use tonic::Status;
 
+use super::access::{Client, Operation};
 use crate::{
     allocation::{Attempt, Key, Revoked},
     routing::Router,
     wire::pb::usher::{FindRequest, FindResponse, RevokeRequest, RevokeResponse},
 };
 
-pub async fn revoke(router: &Router, request: RevokeRequest) -> Result<RevokeResponse, Status> {
+pub async fn revoke(
+    router: &Router,
+    client: &Client,
+    request: RevokeRequest,
+) -> Result<RevokeResponse, Status> {
+    client.may(Operation::Receipts, &request.namespace, [])?;
     let attempt = Attempt::parse(request.attempt.as_bytes()).ok_or_else(|| {
         Status::invalid_argument("attempt: must be the 32 hexadecimal digits of usher-attempt")
     })?;
@@ -18,7 +24,8 @@ pub async fn revoke(router: &Router, request: RevokeRequest) -> Result<RevokeRes
     })
 }
 
-pub async fn find(router: &Router, request: FindRequest) -> Result<FindResponse, Status> {
+pub async fn find(router: &Router, client: &Client, request: FindRequest) -> Result<FindResponse, Status> {
+    client.may(Operation::Receipts, &request.namespace, [])?;
     let key = Key::parse(request.key.as_bytes())
         .map_err(|violation| Status::invalid_argument(violation.to_string()))?;
     let issued = router.allocator().find_receipt(&request.namespace, &key).await;

@@ -7,6 +7,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use crate::server::Bucket;
+
 /// A bucket refills within a second and is then forgotten, so only this many new senders a second fill the table.
 const MAX_SENDERS: usize = 100_000;
 const SWEEP_PERIOD: Duration = Duration::from_secs(1);
@@ -32,8 +34,8 @@ pub enum Verdict {
 }
 
 pub struct Limiter {
-    /// The time that one token takes to come back, and that all of them take. `None` if there are none.
-    refill: Option<(Duration, Duration)>,
+    /// `None` if the rate admits nothing.
+    bucket: Option<Bucket>,
     /// When each sender's bucket will be full again.
     full_at: HashMap<IpAddr, Instant>,
     swept: Instant,
@@ -41,15 +43,11 @@ pub struct Limiter {
 
 impl Limiter {
     pub fn new(Rate(rate): Rate, now: Instant) -> Self {
-        let refill = (rate >= 1.0).then(|| {
-            let one = Duration::from_secs_f64(1.0 / rate);
-            (one, one.saturating_mul(rate as u32))
-        });
-        Self { refill, full_at: HashMap::new(), swept: now }
+        Self { bucket: Bucket::new(rate, rate as u32), full_at: HashMap::new(), swept: now }
     }
 
     pub fn admit(&mut self, address: IpAddr, now: Instant) -> Verdict {
-        let Some((one, all)) = self.refill else { return Verdict::TooFast };
+        let Some(bucket) = self.bucket else { return Verdict::TooFast };
         if now.duration_since(self.swept) >= SWEEP_PERIOD {
             self.full_at.retain(|_, full_at| *full_at > now);
             self.swept = now;
@@ -59,12 +57,7 @@ impl Limiter {
             return Verdict::TooManySenders;
         }
         let full_at = self.full_at.entry(sender).or_insert(now);
-        let after_this = (*full_at).max(now) + one;
-        if after_this > now + all {
-            return Verdict::TooFast;
-        }
-        *full_at = after_this;
-        Verdict::Admitted
+        bucket.take(full_at, now).map_or(Verdict::TooFast, |()| Verdict::Admitted)
     }
 }
 

@@ -6,6 +6,7 @@ use http::HeaderMap;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::Witness;
 use crate::{
     allocation::{Attempt, Cause, Key, Violation},
     config::{parse_bool, parse_duration},
@@ -27,6 +28,7 @@ pub struct Call {
     pub actions_must_fit: bool,
     /// Cancelled if a keyed request's caller leaves.
     pub left: CancellationToken,
+    pub witness: Option<Witness>,
 }
 
 impl Call {

@@ -37,6 +37,9 @@ impl Router {
             Err(violations) => Err(Error::Invalid(violations.clone())),
         };
         timer.finish(&result, &inquiry.namespace, request.as_ref().ok(), call.forwarded.is_some());
+        if let (Some(witness), Ok(routed)) = (&call.witness, &result) {
+            witness.saw(routed);
+        }
         result
     }
 

@@ -6,7 +6,7 @@ use std::{
     net::SocketAddr,
     pin::pin,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
     },
     time::Duration,
@@ -19,17 +19,16 @@ use hyper_util::{
     rt::{TokioExecutor, TokioIo, TokioTimer},
     server::conn::auto,
 };
-use parking_lot::Mutex;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::TcpStream,
-    time::{Instant, sleep, timeout},
+    time::{sleep, timeout},
 };
 use tokio_util::{either::Either, sync::CancellationToken};
 
-use super::{Body, Peer};
-use crate::tls::{Admission, ServerTls};
+use super::{Body, Peer, Throttle};
+use crate::tls::{Admission, ServerTls, Withdrawal};
 
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
 /// Also the time allowed for a request's head. Above the 90 s after which Go's and hyper's clients drop an idle
@@ -48,7 +47,7 @@ pub struct Shared {
     tls: Option<ServerTls>,
     http: auto::Builder<TokioExecutor>,
     stop: CancellationToken,
-    last_complaint: Mutex<Option<Instant>>,
+    complaints: Throttle,
 }
 
 impl Shared {
@@ -64,14 +63,12 @@ impl Shared {
             .max_concurrent_streams(MAX_STREAMS)
             // A burst of expired deadlines resets many streams at once, and must not cost the connection.
             .max_pending_accept_reset_streams(MAX_STREAMS as usize);
-        Self { tls, http, stop, last_complaint: Mutex::default() }
+        Self { tls, http, stop, complaints: Throttle::default() }
     }
 
     /// Warns at most once a second, since any stranger can cause it.
     pub fn complain(&self, address: SocketAddr, what: &str, error: &dyn Display) {
-        let mut last = self.last_complaint.lock();
-        if last.is_none_or(|last| last.elapsed() >= Duration::from_secs(1)) {
-            *last = Some(Instant::now());
+        if self.complaints.allows() {
             tracing::warn!(%address, %error, "{what}");
         }
     }
@@ -141,7 +138,7 @@ where
     let _ = tcp.set_nodelay(true);
     let _ = SockRef::from(&tcp).set_tcp_keepalive(&TcpKeepalive::new().with_time(Duration::from_secs(60)));
     let address = SocketAddr::new(address.ip().to_canonical(), address.port());
-    let mut peer = Peer { address, certificate: None, presented: vec![] };
+    let mut peer = Peer { address, certificate: None, presented: vec![], names: OnceLock::new() };
     let activity = Activity::default();
     let (stream, admission) = match &shared.tls {
         None => (Either::Left(tcp), None),
@@ -201,21 +198,24 @@ async fn serve_http<H, F>(
     let mut withdrawn = pin!(async {
         let Some(mut admission) = admission else { return std::future::pending().await };
         let error = admission.withdrawn().await;
-        activity.is_withdrawn.store(true, Relaxed);
+        // A client that is only unlisted is refused by the handler, which can say why.
+        let is_untrusted = matches!(error, Withdrawal::Untrusted(_));
+        activity.is_withdrawn.store(is_untrusted, Relaxed);
         tracing::warn!(address = %peer.address, %error, "closing a connection whose client is no longer trusted");
+        if is_untrusted { WITHDRAWN_LIMIT } else { LINGER }
     });
-    tokio::select! {
+    let limit = tokio::select! {
         _ = connection.as_mut() => return,
-        () = stopped => {}
-        () = &mut withdrawn => {}
-        () = activity.abandoned() => {}
-    }
+        () = stopped => None,
+        limit = &mut withdrawn => Some(limit),
+        () = activity.abandoned() => None,
+    };
 
     connection.as_mut().graceful_shutdown();
     tokio::select! {
         _ = connection => {}
         // A peer that ignores GOAWAY would otherwise hold the drain open.
         () = activity.quiet_for(2 * LINGER) => {}
-        () = sleep(WITHDRAWN_LIMIT), if activity.is_withdrawn.load(Relaxed) => {}
+        () = sleep(limit.unwrap_or_default()), if limit.is_some() => {}
     }
 }

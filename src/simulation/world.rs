@@ -21,7 +21,7 @@ use crate::{
     allocation,
     cluster::Cluster,
     embedded::Store,
-    gateway::Gateway,
+    gateway::{Access, Gateway},
     routing::{Router, Settings},
 };
 
@@ -93,8 +93,14 @@ impl World {
         let meter = NoopMeterProvider::new().meter("simulation");
         let wires = Arc::new(Wires { world: self.clone(), crashed: crashed.clone() });
         let router = Router::start(&cluster, settings, wires, &meter);
-        let gateway =
-            Gateway::new(router, StatusCode::TOO_MANY_REQUESTS, &meter, crashed.clone(), crashed.clone());
+        let gateway = Gateway::new(
+            router,
+            Access::default(),
+            StatusCode::TOO_MANY_REQUESTS,
+            &meter,
+            crashed.clone(),
+            crashed.clone(),
+        );
         Replica { gateway, crashed }
     }
 

@@ -16,11 +16,11 @@ use super::{
     Error, Expiry, PROVIDER, Role, Trust,
     expiry::Callers,
     identity::Identity,
-    sources::{KeyPairFiles, TrustFiles, Watched},
+    sources::{KeyPairFiles, TrustFiles},
     trust,
 };
+use crate::config::watched::{POLL_INTERVAL, Watched};
 
-const POLL_INTERVAL: Duration = Duration::from_millis(500);
 /// How long a connection can outlive its client's certificate.
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -35,10 +35,14 @@ pub enum Clients<'a> {
     TrustedBy(&'a Path),
 }
 
+/// Says whether a trusted client is on a list that is kept apart from the certificates.
+pub type Roster = Arc<dyn Fn(&CertificateDer<'_>) -> bool + Send + Sync>;
+
 /// A listener's certificates, which follow their files for as long as it serves.
 #[derive(Clone)]
 pub struct ServerTls {
     current: watch::Sender<Material>,
+    roster: watch::Sender<Option<Roster>>,
     files: Arc<Mutex<Files>>,
     /// The `ca.crt` that cert-manager and the chart put beside the pair, which callers are given to trust.
     issuer_file: Arc<Path>,
@@ -89,6 +93,7 @@ impl ServerTls {
         };
         Ok(Self {
             current: watch::Sender::new(Material::new(identity, verifier.map(Arc::new))?),
+            roster: watch::Sender::new(None),
             files: Arc::new(Mutex::new(Files { pair, trust: trust_files })),
             issuer_file: directory.join("ca.crt").into(),
             callers: Arc::default(),
@@ -106,6 +111,12 @@ impl ServerTls {
         let issuers = Expiry::in_pem(Role::Issuer, &fs::read(&self.issuer_file).unwrap_or_default());
         let trusted = material.trust().map(Trust::expiries).unwrap_or_default();
         [material.identity.expiries(), issuers, trusted, self.callers.expiries()].concat()
+    }
+
+    /// A client that was on the last roster and is not on this one loses its connections. One that is on neither
+    /// may still connect, to be told why it is refused.
+    pub fn set_roster(&self, roster: Roster) {
+        self.roster.send_replace(Some(roster));
     }
 
     /// Follows the files until dropped.
@@ -138,7 +149,7 @@ impl ServerTls {
         let stream = acceptor.accept(tcp).await?;
         let (_, session) = stream.get_ref();
         let chain = session.peer_certificates().unwrap_or_default().to_vec();
-        let mut admission = Admission { chain, material, _listed: None };
+        let mut admission = Admission { chain, material, roster: self.roster.subscribe(), _listed: None };
         // A resumed session skips the verifier, and its certificate may have expired since.
         if session.handshake_kind() == Some(HandshakeKind::Resumed) {
             admission.verify().map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
@@ -153,6 +164,16 @@ pub struct Admission {
     chain: Vec<CertificateDer<'static>>,
     material: watch::Receiver<Material>,
     _listed: Option<Arc<Expiry>>,
+    roster: watch::Receiver<Option<Roster>>,
+}
+
+/// Why a connection that was let in must end.
+#[derive(Debug, thiserror::Error)]
+pub enum Withdrawal {
+    #[error(transparent)]
+    Untrusted(rustls::Error),
+    #[error("it was removed from the access rules")]
+    Unlisted,
 }
 
 impl Admission {
@@ -173,15 +194,27 @@ impl Admission {
         trust.verify_client(leaf, intermediates, UnixTime::now())
     }
 
-    /// Resolves when the client would no longer pass a handshake.
-    pub async fn withdrawn(&mut self) -> rustls::Error {
+    fn is_listed(&mut self) -> bool {
+        let roster = self.roster.borrow_and_update().clone();
+        roster.zip(self.chain.first()).is_some_and(|(roster, leaf)| roster(leaf))
+    }
+
+    /// Resolves when the client would no longer pass a handshake, or leaves the roster.
+    pub async fn withdrawn(&mut self) -> Withdrawal {
+        let mut is_listed = self.is_listed();
         loop {
             tokio::select! {
                 Ok(()) = self.material.changed() => {}
                 () = tokio::time::sleep(EXPIRY_INTERVAL) => {}
+                Ok(()) = self.roster.changed() => {
+                    let was_listed = std::mem::replace(&mut is_listed, self.is_listed());
+                    if was_listed && !is_listed {
+                        return Withdrawal::Unlisted;
+                    }
+                }
             }
             if let Err(error) = self.verify() {
-                return error;
+                return Withdrawal::Untrusted(error);
             }
         }
     }

@@ -1,6 +1,4 @@
-//! The files that a listener's certificates come from, and noticing when they change.
-//!
-//! Files are polled: that follows Kubernetes' symlink swaps on any file system, and they are few and small.
+//! The files that a listener's certificates come from.
 
 use std::{
     fs::{self, File},
@@ -9,6 +7,7 @@ use std::{
 };
 
 use super::{Error, Trust, identity::Identity};
+use crate::config::watched::Snapshot;
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
@@ -21,14 +20,6 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// The contents of a directory at one moment, cheap to compare with the last.
-pub trait Snapshot: PartialEq + Sized {
-    type Loaded;
-
-    fn read(directory: &Path) -> Result<Self, Error>;
-    fn load(&self) -> Result<Self::Loaded, Error>;
-}
-
 #[derive(PartialEq)]
 pub struct KeyPairFiles {
     chain: (PathBuf, Vec<u8>),
@@ -36,7 +27,9 @@ pub struct KeyPairFiles {
 }
 
 impl Snapshot for KeyPairFiles {
+    const NAME: &str = "certificates";
     type Loaded = Identity;
+    type Error = Error;
 
     fn read(directory: &Path) -> Result<Self, Error> {
         // Agones' chart names its webhook pair `server.*`.
@@ -71,7 +64,9 @@ pub struct TrustFiles {
 }
 
 impl Snapshot for TrustFiles {
+    const NAME: &str = "certificates";
     type Loaded = Trust;
+    type Error = Error;
 
     fn read(directory: &Path) -> Result<Self, Error> {
         let unreadable = |cause| Error::Unreadable { path: directory.to_owned(), cause };
@@ -111,38 +106,5 @@ impl Snapshot for TrustFiles {
             tracing::warn!(%directory, "no *.crt or *.pem file holds a certificate, so every client is refused");
         }
         Ok(trust)
-    }
-}
-
-/// A directory, and what was last seen in it.
-pub struct Watched<S> {
-    directory: PathBuf,
-    seen: Result<S, String>,
-    settled: bool,
-}
-
-impl<S: Snapshot> Watched<S> {
-    pub fn open(directory: &Path) -> Result<(Self, S::Loaded), Error> {
-        let snapshot = S::read(directory)?;
-        let loaded = snapshot.load()?;
-        Ok((Self { directory: directory.to_owned(), seen: Ok(snapshot), settled: true }, loaded))
-    }
-
-    /// New material, once a change has read the same twice: a copy in progress is not acted on.
-    pub fn poll(&mut self) -> Option<S::Loaded> {
-        let snapshot = S::read(&self.directory).map_err(|error| error.to_string());
-        if snapshot != self.seen {
-            (self.seen, self.settled) = (snapshot, false);
-            return None;
-        }
-        if std::mem::replace(&mut self.settled, true) {
-            return None;
-        }
-        let directory = self.directory.display();
-        let seen = self.seen.as_ref().map_err(String::clone);
-        seen.and_then(|snapshot| snapshot.load().map_err(|error| error.to_string()))
-            .inspect(|_| tracing::info!(%directory, "reloaded certificates"))
-            .inspect_err(|error| tracing::error!(%directory, error, "keeping the previous certificates"))
-            .ok()
     }
 }

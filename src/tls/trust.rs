@@ -238,9 +238,3 @@ pub(super) fn verify_tls13_signature(
     let key = SubjectPublicKeyInfoDer::from(signer.public_key().raw);
     verify_tls13_signature_with_raw_key(message, &key, signed, &PROVIDER.signature_verification_algorithms)
 }
-
-/// The common name of a certificate's subject.
-pub fn common_name(certificate: &CertificateDer<'_>) -> Option<String> {
-    let parsed = identity::parse(certificate).ok()?;
-    parsed.subject().iter_common_name().last()?.as_str().ok().map(str::to_owned)
-}

@@ -3,11 +3,12 @@
 use std::{net::SocketAddr, path::PathBuf};
 
 use anyhow::{Context as _, bail, ensure};
+use futures::FutureExt as _;
 use http::StatusCode;
 
 use super::context::Context;
 use crate::{
-    gateway::{Gateway, Protocols},
+    gateway::{Access, Gateway, Protocols, RulesFile},
     routing::Router,
     server::{every_interface, parse_address},
     tls::{Clients, ServerTls},
@@ -38,6 +39,10 @@ pub struct Args {
     #[arg(long, value_name = "DIR", default_value = "/home/allocator/client-ca")]
     client_ca_dir: PathBuf,
 
+    /// Who may do what, by the name in a caller's certificate. Changes apply without a restart
+    #[arg(long, value_name = "FILE")]
+    access_rules: Option<PathBuf>,
+
     /// Serve TLS, but ask callers for no certificate
     #[arg(long, env = "DISABLE_MTLS")]
     disable_mtls: bool,
@@ -54,6 +59,7 @@ pub struct Args {
 pub struct Role {
     listeners: Vec<(&'static str, SocketAddr, Protocols)>,
     tls: Option<ServerTls>,
+    rules: Option<RulesFile>,
     unallocated_status: StatusCode,
 }
 
@@ -64,11 +70,19 @@ impl Args {
             status == StatusCode::OK || status.is_client_error() || status.is_server_error(),
             "--http-unallocated-status-code must be 200, or from 400 to 599"
         );
+        ensure!(
+            self.access_rules.is_none() || !(self.disable_mtls || self.disable_tls),
+            "--access-rules knows callers by their certificates, so it cannot go with --disable-mtls or --disable-tls"
+        );
+        let open = |path: &PathBuf| {
+            RulesFile::open(path).with_context(|| format!("--access-rules {}", path.display()))
+        };
+        let rules = self.access_rules.as_ref().map(open).transpose()?;
         let clients =
             if self.disable_mtls { Clients::Anyone } else { Clients::TrustedBy(&self.client_ca_dir) };
         let tls = (!self.disable_tls).then(|| ServerTls::load(&self.tls_dir, clients)).transpose();
         let tls = tls.context("--tls-dir and --client-ca-dir (`usher certs` can make both)")?;
-        Ok(Role { listeners: self.listeners()?, tls, unallocated_status: status })
+        Ok(Role { listeners: self.listeners()?, tls, rules, unallocated_status: status })
     }
 
     fn listeners(&self) -> anyhow::Result<Vec<(&'static str, SocketAddr, Protocols)>> {
@@ -93,7 +107,13 @@ impl Args {
 impl Role {
     pub async fn start(self, context: &Context, router: Router) -> anyhow::Result<()> {
         let Context { meter, draining, stop, .. } = context;
-        let gateway = Gateway::new(router, self.unallocated_status, meter, draining.clone(), stop.clone());
+        let access = self.rules.zip(self.tls.clone()).map_or_else(Access::default, |(rules, tls)| {
+            let (access, follow) = Access::enforce(rules, tls, meter);
+            context.spawn("access rules", stop.clone().run_until_cancelled_owned(follow).map(drop));
+            access
+        });
+        let gateway =
+            Gateway::new(router, access, self.unallocated_status, meter, draining.clone(), stop.clone());
         for (name, address, protocols) in self.listeners {
             let gateway = gateway.clone();
             let handler = move |request| gateway.clone().answer(request, protocols);

@@ -1,0 +1,24 @@
+# Who may do what, for `usher serve --access-rules`. See docs/access.md.
+# A client that no entry names may do nothing. The first entry that names it decides.
+
+# Label keys that a request may set only if its client's entry says so.
+protectedLabels: [tier, agones.dev/*]
+
+clients:
+  - commonName: matchmaker
+    namespaces: [default]
+    operations: [allocate, release, explain, regions]
+    maySetLabels: [tier]
+    rateLimit: {perSecond: 500, burst: 2000}
+
+  # Every workload of the QA team. They share one rate limit.
+  - uri: spiffe://example.com/ns/qa/*
+    namespaces: [qa-*]
+    operations: [allocate, release]
+    rateLimit: {perSecond: 20}
+
+  # Gateways that forward here. Each has applied its own rules to the matchmaker.
+  - dnsName: "*.gateways.example.com"
+    namespaces: ["*"]
+    operations: ["*"]
+    maySetLabels: ["*"]
