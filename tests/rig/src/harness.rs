@@ -70,11 +70,15 @@ pub fn run_test<F: Future<Output: Outcome>>(store: Store, usher: &str, test: imp
     if store == Store::Real && !have(&["etcd", "kube-apiserver"]) {
         return;
     }
-    let outcome = RUNTIME.block_on(async {
+    block_on(async {
         let plane = ControlPlane::shared(store, usher, 0).await?;
         test(plane.namespace().await?).await.into_result()
     });
-    if let Err(error) = outcome {
+}
+
+/// Runs a test that brings its own control planes, and panics if it fails.
+pub fn block_on(test: impl Future<Output = Result>) {
+    if let Err(error) = RUNTIME.block_on(test) {
         panic!("{error:?}");
     }
 }

@@ -43,7 +43,7 @@ pub mod pb {
 pub use anyhow::{Context, Error, anyhow, bail, ensure};
 pub use api::{Api, ApiError, Event, Kind, Namespace};
 pub use client::{Allocation, Client, Protocol, Refusal, Request};
-pub use harness::{Outcome, find_tool, have, run_test, shared};
+pub use harness::{Outcome, block_on, find_tool, have, run_test, shared};
 pub use http::{HttpClient, Reply, http_client, http_get};
 pub use metrics::Metrics;
 pub use nodes::{Nodes, NodesOptions};

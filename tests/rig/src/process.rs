@@ -178,9 +178,24 @@ impl Process {
 
     /// Resident memory in bytes. Linux only.
     pub fn resident_memory(&self) -> Result<u64> {
+        self.memory("VmRSS:")
+    }
+
+    /// The part of resident memory that is not the program's own code, and so where a leak shows. Linux only.
+    pub fn anonymous_memory(&self) -> Result<u64> {
+        self.memory("RssAnon:")
+    }
+
+    fn memory(&self, field: &str) -> Result<u64> {
         let status = self.proc_file("status")?;
-        let kib = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.trim().strip_suffix(" kB"));
+        let kib = status.lines().find_map(|line| line.strip_prefix(field)?.trim().strip_suffix(" kB"));
         Ok(kib.with_context(|| format!("{} has exited", self.name))?.parse::<u64>()? * 1024)
+    }
+
+    /// How many file descriptors it has open. Linux only.
+    pub fn open_files(&self) -> Result<usize> {
+        let path = format!("/proc/{}/fd", self.id());
+        Ok(fs::read_dir(&path).with_context(|| format!("cannot read {path}, for {}", self.name))?.count())
     }
 
     fn proc_file(&self, name: &str) -> Result<String> {

@@ -23,6 +23,11 @@ pub struct Launch {
 }
 
 impl Launch {
+    /// Runs another build of usher.
+    pub fn binary(self, binary: &Path) -> Self {
+        Self { binary: binary.to_owned(), ..self }
+    }
+
     /// Adds arguments.
     pub fn args(mut self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
         self.args.extend(args.into_iter().map(|arg| arg.as_ref().into()));
