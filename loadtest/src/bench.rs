@@ -7,6 +7,7 @@ pub mod faults;
 pub mod fleet;
 mod gateway;
 pub mod sidecar;
+pub mod soak;
 mod table;
 
 use std::path::PathBuf;

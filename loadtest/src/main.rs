@@ -34,6 +34,8 @@ enum Command {
     Fleet(bench::fleet::Args),
     /// Measure the SDK sidecar's memory, idle CPU and watch delay
     Sidecar(bench::sidecar::Args),
+    /// Run every role in several regions through rollouts, rotations and faults, and check that nothing leaks
+    Soak(bench::soak::Args),
     /// Run a whole local cluster: Kubernetes' control plane, simulated nodes and usher
     Cluster(simulate::ClusterArgs),
     /// Simulate nodes for an API server on this machine
@@ -56,6 +58,7 @@ async fn main() -> ExitCode {
         Command::Faults(args) => bench::faults::run(args).await,
         Command::Fleet(args) => bench::fleet::run(args).await,
         Command::Sidecar(args) => bench::sidecar::run(args).await,
+        Command::Soak(args) => bench::soak::run(args).await,
         Command::Cluster(args) => simulate::cluster(args).await,
         Command::Nodes(args) => simulate::nodes(args).await,
     };

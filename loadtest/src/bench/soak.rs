@@ -1,0 +1,172 @@
+//! `loadtest soak`: every role in several regions, under load and one upset after another, and then a verdict.
+
+mod bystanders;
+mod certificates;
+mod growth;
+mod ledger;
+mod matches;
+mod region;
+mod sabotage;
+mod upsets;
+mod world;
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result};
+use clap::value_parser;
+use tokio_util::sync::CancellationToken;
+
+use self::{
+    bystanders::Bystanders,
+    growth::{Gauge, Growth},
+    ledger::Finding,
+    matches::Matches,
+    world::World,
+};
+use super::{
+    Table, UsherPath,
+    gateway::USHER,
+    require,
+    table::{Line, Target},
+};
+use crate::{
+    Verdict, duration,
+    load::{Load, Summary},
+    terminal,
+};
+
+const NONE: Target = Target::AtMost(0.0);
+const SERVED: Line = Line::worst("Matches served", Target::None);
+const RETRIES: Line = Line::worst("Calls that were sent again", Target::None);
+const UPSETS: Line = Line::worst("Rollouts, rotations and faults", Target::None);
+const UNSERVED: Line = Line::worst("Matches never served", NONE);
+const FINDINGS: [(Finding, Line); 4] = [
+    (Finding::Duplicate, Line::worst("Servers or rooms given out twice", NONE)),
+    (Finding::Forgotten, Line::worst("Repeated keys that did not get their server", NONE)),
+    (Finding::Stray, Line::worst("Strays", NONE)),
+    (Finding::Ended, Line::worst("Matches ended in play", NONE)),
+];
+const GROWTH: [(Gauge, Line); 3] = [
+    (Gauge::Memory, Line::worst("Processes whose memory grew", NONE)),
+    (Gauge::Tasks, Line::worst("Processes whose tasks grew", NONE)),
+    (Gauge::Files, Line::worst("Processes whose file descriptors grew", NONE)),
+];
+
+#[derive(clap::Args)]
+#[group(skip)]
+#[command(after_help = "Examples:
+  loadtest soak --keep soak-logs
+  loadtest soak --duration 5m --seed 7 --only crash,rotation -- --log-level debug
+  loadtest soak --duration 30s --sabotage")]
+pub struct Args {
+    #[command(flatten)]
+    usher: UsherPath,
+    /// How long the load lasts. In a run of a few minutes, warming up can pass for growth
+    #[arg(long, value_name = "DURATION", default_value = "30m", value_parser = long_enough)]
+    duration: Duration,
+    /// Matches a second, over all regions
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = value_parser!(u8).range(1..=100))]
+    rate: u8,
+    /// How many regions, each with an API server of its own
+    #[arg(long, value_name = "N", default_value_t = 2, value_parser = value_parser!(u8).range(2..=5))]
+    regions: u8,
+    /// Fixes the order, place and length of the upsets [default: a random one, which is printed]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Draw only from these upsets
+    #[arg(long, value_name = "UPSETS", value_delimiter = ',', ignore_case = true)]
+    only: Vec<upsets::Upset>,
+    /// In place of upsets, do the damage that each check looks for, to see that it fails
+    #[arg(long, conflicts_with_all = ["seed", "only"])]
+    sabotage: bool,
+    /// Write the verdict as JSON, every sample as CSV, and every process's log into this folder
+    #[arg(long, value_name = "DIR")]
+    keep: Option<PathBuf>,
+    /// More arguments for `usher serve`
+    #[arg(last = true)]
+    serve: Vec<String>,
+}
+
+fn long_enough(text: &str) -> Result<Duration, String> {
+    let duration = duration::parse(text)?;
+    if duration < Duration::from_secs(10) { Err("a soak lasts at least 10s".into()) } else { Ok(duration) }
+}
+
+/// Tells what happens, with the time as usher's logs have it.
+fn story(text: impl std::fmt::Display) {
+    terminal::note(format_args!("{} {text}", jiff::Timestamp::now().strftime("%H:%M:%S%.3f")));
+}
+
+pub async fn run(args: Args) -> Result<Verdict> {
+    let usher = args.usher.find()?;
+    require(&["etcd", "kube-apiserver"])?;
+    if let Some(folder) = &args.keep {
+        std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    }
+    story(format_args!("Starting {} regions.", args.regions));
+    let world = Arc::new(World::start(&usher, &args).await?);
+    let bystanders = Bystanders::start(&world.regions[0]).await?;
+    let mut growth = Growth::of(&world, &bystanders).await?;
+
+    let mut table = Table::new(vec![USHER], USHER);
+    let outcome = soak(&args, &world, &bystanders, &mut growth, &mut table).await;
+    for (gauge, line) in GROWTH {
+        table.record(line, USHER, growth.grown(gauge) as f64);
+    }
+    terminal::print(format_args!("{}\n\n{}", growth.markdown(), table.markdown()));
+    if let Some(folder) = &args.keep {
+        world.keep_logs(&bystanders)?;
+        std::fs::write(folder.join("samples.csv"), growth.csv())?;
+        std::fs::write(folder.join("verdict.json"), format!("{:#}\n", table.json()))?;
+    }
+    outcome.map(|()| table.verdict())
+}
+
+async fn soak(
+    args: &Args,
+    world: &Arc<World>,
+    bystanders: &Bystanders,
+    growth: &mut Growth<'_>,
+    table: &mut Table,
+) -> Result<()> {
+    let (matches, over) = (Arc::new(Matches::new(world.clone())), CancellationToken::new());
+    let load = async {
+        let matches = matches.clone();
+        let load = Load::rate(args.rate.into(), args.duration);
+        let samples = load.drive_until(&over, move |_| matches.clone().make()).await;
+        over.cancel();
+        samples
+    };
+    let trouble = async {
+        // Trouble that cannot go on ends the run, which still reports what it has seen.
+        let _ends_the_run = over.drop_guard_ref();
+        if args.sabotage {
+            return sabotage::run(world, &over).await.map(|()| 0);
+        }
+        upsets::run(world, args.seed.unwrap_or_else(|| rand::random::<u32>().into()), &args.only, &over).await
+    };
+    let watch = async {
+        let _ends_the_run = over.drop_guard_ref();
+        tokio::select! {
+            () = over.cancelled() => Ok(()),
+            failed = growth.follow(args.duration) => failed,
+            failed = bystanders.exercise(world) => failed,
+            interrupted = terminal::interrupted() => interrupted,
+        }
+    };
+    let (samples, upsets, watched) = tokio::join!(load, trouble, watch);
+
+    story("The load is over. Waiting for the last matches, and for revocations.");
+    let audited = matches.close_books().await;
+    let summary = Summary::of(&samples);
+    table.record(SERVED, USHER, summary.allocated as f64);
+    table.record(RETRIES, USHER, matches.retries() as f64);
+    if let Ok(upsets) = upsets {
+        table.record(UPSETS, USHER, upsets as f64);
+    }
+    table.record(UNSERVED, USHER, summary.failed as f64);
+    for (finding, line) in FINDINGS {
+        table.record(line, USHER, matches.count(finding) as f64);
+    }
+    upsets.and(watched).and(audited)
+}

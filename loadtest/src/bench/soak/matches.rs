@@ -1,0 +1,223 @@
+//! The matchmaker, which retries as the manual says, and the games, which play for a while and then leave.
+
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use parking_lot::Mutex;
+use rig::{ApiError, Code, Kind, Namespace, PATIENCE, Request, Value, eventually, fixtures, json};
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::task::TaskTracker;
+
+use super::{
+    ledger::{Finding, Ledger, Place, compare, matches_on},
+    region::{ARENA, LOBBY, NAMESPACE, ROOMS},
+    story,
+    world::World,
+};
+use crate::{
+    load::{Answer, Failure, Outcome, fresh_key},
+    terminal::one_line,
+};
+
+/// The label that an arena's allocation sets to its key.
+pub const MATCH_LABEL: &str = "match";
+const ARENA_SHARE: f64 = 0.3;
+const REPEATED_SHARE: f64 = 0.2;
+const DEADLINE: Duration = Duration::from_secs(5);
+/// How long strays may take to go once every gateway is at rest.
+const SETTLING: Duration = Duration::from_secs(5);
+
+pub struct Matches {
+    world: Arc<World>,
+    ledger: Mutex<Ledger>,
+    findings: Mutex<BTreeMap<Finding, usize>>,
+    retries: AtomicUsize,
+    games: TaskTracker,
+    /// Why a game could not reach its API server, which leaves the books open.
+    broken: Mutex<Option<anyhow::Error>>,
+}
+
+struct Match {
+    key: String,
+    request: Request,
+    /// How many matches its server has room for.
+    capacity: u64,
+}
+
+impl Match {
+    fn draw() -> Self {
+        let key = fresh_key();
+        let (capacity, wanted) = if rand::random_bool(ARENA_SHARE) {
+            let selector = json!({"matchLabels": {"agones.dev/fleet": ARENA}});
+            (1, json!({"gameServerSelectors": [selector], "metadata": {"labels": {MATCH_LABEL: key}}}))
+        } else {
+            let selectors = ["ALLOCATED", "READY"].map(|state| {
+                let (labels, room) =
+                    (json!({"agones.dev/fleet": LOBBY}), json!({"rooms": {"minAvailable": 1}}));
+                json!({"matchLabels": labels, "gameServerState": state, "counters": room})
+            });
+            let action = json!({"rooms": {"action": "Increment", "amount": 1}});
+            (ROOMS, json!({"gameServerSelectors": selectors, "counters": action}))
+        };
+        let routed = json!({"namespace": NAMESPACE, "multiClusterSetting": {"enabled": true}});
+        let request = Request::new(&fixtures::merged(wanted, &routed)).key(&key).timeout(DEADLINE);
+        Self { key, request, capacity }
+    }
+}
+
+impl Matches {
+    pub fn new(world: Arc<World>) -> Self {
+        let (ledger, findings, retries, games, broken) = Default::default();
+        Self { world, ledger, findings, retries, games, broken }
+    }
+
+    pub fn retries(&self) -> usize {
+        self.retries.load(Relaxed)
+    }
+
+    pub fn count(&self, finding: Finding) -> usize {
+        self.findings.lock().get(&finding).copied().unwrap_or(0)
+    }
+
+    fn found(&self, finding: Finding, (region, server): &Place, detail: impl std::fmt::Display) {
+        story(format_args!("FOUND {finding:?}: {server} in {region}: {detail}"));
+        *self.findings.lock().entry(finding).or_default() += 1;
+    }
+
+    /// Gets a server for one match, which then plays in the background.
+    pub async fn make(self: Arc<Self>) -> Outcome {
+        let game = Match::draw();
+        let place = self.ask(game.request.clone()).await.inspect_err(|failure| {
+            story(format_args!(
+                "UNSERVED key {}: {}: {}",
+                game.key,
+                failure.code,
+                one_line(&failure.message)
+            ));
+        })?;
+        if let Some(finding) = self.ledger.lock().answered(&place, game.capacity) {
+            self.found(finding, &place, format_args!("key {}", game.key));
+        }
+        let answer = Answer { source: place.0.clone(), server: place.1.clone(), ..Answer::default() };
+        self.games.clone().spawn(async move {
+            if let Err(error) = self.play(&game, &place).await {
+                self.broken.lock().get_or_insert(error);
+            }
+        });
+        Ok(answer)
+    }
+
+    /// Each retry is marked, and goes to the next front door.
+    async fn ask(&self, mut request: Request) -> Result<Place, Failure> {
+        let (start, mut turn) = (Instant::now(), rand::random_range(0..self.world.regions.len()));
+        let mut pause = Duration::from_millis(100);
+        loop {
+            let door = self.world.door(turn);
+            let (code, message) = match timeout(DEADLINE + Duration::from_secs(1), door.allocate(&request))
+                .await
+            {
+                Ok(Ok(server)) => return Ok((server.cluster().unwrap_or_default().to_owned(), server.name)),
+                Ok(Err(refusal)) => (refusal.code, refusal.message),
+                Err(_) => (Code::DeadlineExceeded, "no answer".to_owned()),
+            };
+            let may_pass =
+                [Code::Unavailable, Code::DeadlineExceeded, Code::Aborted, Code::ResourceExhausted];
+            if !may_pass.contains(&code) || start.elapsed() > PATIENCE {
+                return Err(Failure::new(format!("{code:?}"), message));
+            }
+            self.retries.fetch_add(1, Relaxed);
+            sleep(pause).await;
+            (request, turn, pause) = (request.retry(), turn + 1, (pause * 2).min(Duration::from_secs(2)));
+        }
+    }
+
+    async fn play(&self, game: &Match, place: &Place) -> Result<()> {
+        let half_time = Duration::from_millis(rand::random_range(1000..3000));
+        sleep(half_time).await;
+        // A key holds across clusters only while they can be reached.
+        if rand::random_bool(REPEATED_SHARE)
+            && let Ok(_calm) = self.world.calm.try_read()
+        {
+            let again = self.ask(game.request.retry()).await;
+            if again.as_ref().ok() != Some(place) {
+                self.found(Finding::Forgotten, place, format_args!("key {} then got {again:?}", game.key));
+            }
+        }
+        sleep(half_time).await;
+
+        let ns =
+            &self.world.region(&place.0).with_context(|| format!("no region is called {:?}", place.0))?.ns;
+        let Some(answers) = self.ledger.lock().over(place, game.capacity) else { return Ok(()) };
+        let server = eventually("a game reads its server", || stored(ns, &place.1)).await?;
+        let is_ours =
+            |server: &Value| game.capacity > 1 || server["metadata"]["labels"][MATCH_LABEL] == *game.key;
+        for finding in compare(answers, if is_ours(&server) { matches_on(&server) } else { 0 }) {
+            self.found(finding, place, format_args!("after {answers} answers it is {}", server["status"]));
+        }
+        let next = if game.capacity == 1 && rand::random() { "Ready" } else { "Shutdown" };
+        eventually("a game leaves its server", || async {
+            let server = stored(ns, &place.1).await?;
+            if is_ours(&server) && matches_on(&server) > 0 {
+                let unchanged = json!({"resourceVersion": server["metadata"]["resourceVersion"]});
+                let patch = json!({"metadata": unchanged, "status": {"state": next}});
+                ns.patch(Kind::GAME_SERVER, &place.1, &patch).await?;
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    /// Waits for the last game, and then counts every difference between the clusters and the answers.
+    pub async fn close_books(&self) -> Result<()> {
+        self.games.close();
+        self.games.wait().await;
+        let at_rest = self.world.comes_to_rest().await;
+        let start = Instant::now();
+        let differences = loop {
+            let held = self.held().await?;
+            let differences = self.ledger.lock().audit(&held);
+            if differences.is_empty() || start.elapsed() > SETTLING {
+                break differences;
+            }
+            sleep(Duration::from_millis(500)).await;
+        };
+        for (finding, place) in differences {
+            let ns = &self.world.region(&place.0).context("an answer named no region")?.ns;
+            let metadata = &stored(ns, &place.1).await?["metadata"];
+            self.found(finding, &place, format_args!("{} {}", metadata["labels"], metadata["annotations"]));
+        }
+        self.broken.lock().take().map_or(at_rest, Err)
+    }
+
+    async fn held(&self) -> Result<BTreeMap<Place, u64>> {
+        let mut held = BTreeMap::new();
+        for region in &self.world.regions {
+            let servers = region.ns.list(Kind::GAME_SERVER).await?;
+            ensure!(!servers.is_empty(), "{} has no servers left", region.name);
+            for server in servers {
+                let name = server["metadata"]["name"].as_str().unwrap_or_default();
+                held.insert((region.name.clone(), name.to_owned()), matches_on(&server));
+            }
+        }
+        Ok(held)
+    }
+}
+
+/// Null for a server that is gone.
+async fn stored(ns: &Namespace, name: &str) -> Result<Value> {
+    match ns.get(Kind::GAME_SERVER, name).await {
+        Err(error) if ApiError::code_of(&error) == Some(404) => {
+            // An API server that has just started says the same of a kind that it does not serve yet.
+            ensure!(format!("{error:#}").contains(&format!("\"{name}\" not found")), error);
+            Ok(Value::Null)
+        }
+        other => other,
+    }
+}
