@@ -6,10 +6,14 @@ mod allocate;
 mod certs;
 mod crds;
 mod dev;
+mod doctor;
 mod example_game;
+mod installation;
 mod invocation;
+mod join;
 mod output;
 mod ping;
+mod probe;
 mod runtime;
 mod sdk_server;
 mod serve;
@@ -29,6 +33,10 @@ enum Command {
     Allocate(Box<allocate::Args>),
     /// List the servers that a stock Agones cluster allocated for requests that were served elsewhere.
     Strays(strays::Args),
+    /// Let one cluster's gateways allocate in another.
+    Join(Box<join::Args>),
+    /// Check a cluster's CRDs, permissions, certificates and policies, and say how to fix what is wrong.
+    Doctor(doctor::Args),
     /// Make a CA, and server and client certificates from it.
     Certs(certs::Args),
     /// Print the CustomResourceDefinitions as YAML, for `kubectl apply -f -`.
@@ -54,6 +62,8 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Dev(args) => dev::run(args).map(Termination::report),
         Command::Allocate(args) => allocate::run(&args),
         Command::Strays(args) => strays::run(&args).map(Termination::report),
+        Command::Join(args) => join::run(&args).map(Termination::report),
+        Command::Doctor(args) => doctor::run(&args),
         Command::Certs(args) => certs::run(args).map(Termination::report),
         Command::SdkServer(args) => sdk_server::run(&args).map(Termination::report),
         Command::Ping(args) => ping::run(args).map(Termination::report),

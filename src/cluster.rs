@@ -57,6 +57,12 @@ impl Cluster {
         Ok(Self::assemble(calls, streams, rate, expiries))
     }
 
+    /// The same, with settings that the caller has read.
+    pub fn configured(config: &kube::Config) -> Result<Self, tower::BoxError> {
+        let (calls, streams, expiries) = transport::clients_for(config)?;
+        Ok(Self::assemble(calls, streams, None, expiries))
+    }
+
     /// Uses a client that the caller has set up.
     pub fn new(client: kube::Client) -> Self {
         Self::assemble(client.clone(), client, None, Vec::new())

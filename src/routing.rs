@@ -27,6 +27,7 @@ pub use self::{
     admission::{Caller, Pass},
     call::Call,
     dial::{Connection, Credentials, Dial, Network, SendError, Tls},
+    link::greet,
     outcome::{Error, Reason, Routed},
     policy::Endpoint,
     router::{Router, Settings},

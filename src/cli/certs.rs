@@ -18,7 +18,13 @@ use crate::{
 const DAY: Duration = Duration::from_secs(86_400);
 const CA_DAYS: u32 = 3650;
 
+const EXAMPLES: &str = "Examples:
+  usher certs
+  usher certs --server gateway.example.com,203.0.113.7 --client matchmaker
+  usher certs --force --client matchmaker --days 90";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Where to write. The CA in DIR/ca is used if there is one, and made if not
     #[arg(long, value_name = "DIR", default_value = "certs")]

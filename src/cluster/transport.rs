@@ -57,16 +57,16 @@ pub async fn clients(
             }
             None => Config::infer().await?,
         };
-        Ok((
-            client(&config, Purpose::Calls)?,
-            client(&config, Purpose::Streams)?,
-            certificates::named_by(&config),
-        ))
+        clients_for(&config)
     };
     build.await.map_err(|cause| match kubeconfig {
         Some(path) => ConnectError::Kubeconfig(path.to_owned(), cause),
         None => ConnectError::NoCluster(cause),
     })
+}
+
+pub fn clients_for(config: &Config) -> Result<(kube::Client, kube::Client, Vec<Expiry>), BoxError> {
+    Ok((client(config, Purpose::Calls)?, client(config, Purpose::Streams)?, certificates::named_by(config)))
 }
 
 fn client(config: &Config, purpose: Purpose) -> Result<kube::Client, BoxError> {

@@ -2,10 +2,12 @@
 
 use std::{error::Error, iter, sync::Arc, time::Duration};
 
+use base64::{Engine as _, engine::general_purpose::STANDARD};
 use futures::{FutureExt as _, future::BoxFuture};
 use http::{Request, Response};
 use hyper::client::conn::http2;
 use hyper_util::rt::{TokioExecutor, TokioIo};
+use k8s_openapi::api::core::v1::Secret;
 use rustls::pki_types::ServerName;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::TcpStream;
@@ -13,7 +15,11 @@ use tokio_rustls::TlsConnector;
 use tonic::body::Body;
 
 use super::Endpoint;
-use crate::{resources::receipt::Digest, telemetry::causes, tls};
+use crate::{
+    resources::{ConnectionInfo, receipt::Digest},
+    telemetry::causes,
+    tls,
+};
 
 const TCP_KEEP_ALIVE: Duration = Duration::from_secs(30);
 
@@ -27,6 +33,19 @@ pub struct Credentials {
 }
 
 impl Credentials {
+    pub fn of(connection: &ConnectionInfo, secret: &Secret) -> Result<Self, String> {
+        let secret_name = secret.metadata.name.as_deref().unwrap_or_default();
+        let entry = |name| Some(secret.data.as_ref()?.get(name)?.0.clone());
+        let required = |name| entry(name).ok_or_else(|| format!("Secret {secret_name} has no {name}"));
+        let server_ca: String = connection.server_ca.split_whitespace().collect();
+        Ok(Self {
+            server_ca: STANDARD.decode(server_ca).map_err(|_| "connectionInfo.serverCa is not base64")?,
+            secret_ca: entry("ca.crt").unwrap_or_default(),
+            certificate: required("tls.crt")?,
+            key: required("tls.key")?,
+        })
+    }
+
     pub fn version(&self) -> Digest {
         Digest::of(&[&self.server_ca, &self.secret_ca, &self.certificate, &self.key])
     }

@@ -199,9 +199,14 @@ impl Link {
     }
 }
 
-struct Answer {
-    is_usher: bool,
-    verdict: Result<(), String>,
+/// Makes the call with which a link opens, for a tool that wants only its answer.
+pub async fn greet(connection: Arc<dyn Connection>, origin: Uri) -> Result<Answer, String> {
+    Ok(ask_health(Channel(connection), origin).await?)
+}
+
+pub struct Answer {
+    pub is_usher: bool,
+    pub verdict: Result<(), String>,
 }
 
 enum Unanswered {

@@ -6,7 +6,6 @@ use std::{
     time::Duration,
 };
 
-use base64::{Engine as _, engine::general_purpose::STANDARD};
 use k8s_openapi::api::core::v1::Secret;
 use moka::sync::Cache;
 use smol_str::SmolStr;
@@ -149,15 +148,7 @@ impl Resolver {
             (None, Some(failure)) => return Err(format!("Secret {} cannot be read: {failure}", key.name)),
             (None, None) => return Ok(None),
         };
-        let entry = |name| Some(secret.data.as_ref()?.get(name)?.0.clone());
-        let required = |name| entry(name).ok_or_else(|| format!("Secret {} has no {name}", key.name));
-        let server_ca: String = policy.connection.server_ca.split_whitespace().collect();
-        Ok(Some(Credentials {
-            server_ca: STANDARD.decode(server_ca).map_err(|_| "connectionInfo.serverCa is not base64")?,
-            secret_ca: entry("ca.crt").unwrap_or_default(),
-            certificate: required("tls.crt")?,
-            key: required("tls.key")?,
-        }))
+        Credentials::of(&policy.connection, secret).map(Some)
     }
 
     fn remote(&mut self, endpoint: Endpoint, credentials: &Credentials) -> Result<Arc<Remote>, Arc<String>> {

@@ -1,0 +1,162 @@
+//! `usher doctor`: looks a cluster over, and says how to fix what it finds. It changes nothing.
+
+mod certificates;
+mod components;
+mod crds;
+mod finding;
+mod permissions;
+mod policies;
+
+use std::{path::PathBuf, process::ExitCode, time::Duration};
+
+use anyhow::Context;
+use k8s_openapi::api::{
+    admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration},
+    core::v1::Secret,
+};
+use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use self::finding::{Finding, Report};
+use super::{
+    installation::{Workload, connect, find, items, routes, text},
+    output::{Format, print},
+    runtime,
+};
+use crate::{
+    cluster::{ApiError, Cluster, Collection, ObjectKey},
+    resources::{Fleet, GameServerAllocationPolicy},
+};
+
+const ALLOCATION_API: &str = "v1.allocation.agones.dev";
+
+const EXAMPLES: &str = "Exit status: 0 if it found no problem, whatever it warns of, and 1 if it found one.
+
+Examples:
+  usher doctor
+  usher doctor --context us --warn-days 60
+  usher doctor --no-verify --output json";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The file that names the cluster [default: KUBECONFIG, then ~/.kube/config, then the Pod's account]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+
+    /// The context in that file [default: the current one]
+    #[arg(long, value_name = "CONTEXT")]
+    context: Option<String>,
+
+    /// Warn of certificates that expire within this many days
+    #[arg(long, value_name = "N", default_value_t = 30)]
+    warn_days: u16,
+
+    /// Do not call the policies' endpoints, as when they cannot be reached from here
+    #[arg(long)]
+    no_verify: bool,
+
+    /// How to print the findings
+    #[arg(short, long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
+    output: Format,
+}
+
+/// What several checks need.
+struct Patient {
+    cluster: Cluster,
+    workloads: Vec<Workload>,
+    policies: Vec<GameServerAllocationPolicy>,
+    fleets: Vec<Value>,
+    hooks: Vec<Hook>,
+}
+
+/// Where the API server calls out for Agones' resources: a webhook, or the allocation API.
+struct Hook {
+    /// As kubectl names it.
+    object: String,
+    service: Option<ObjectKey>,
+    /// In base64.
+    ca_bundle: String,
+}
+
+impl Hook {
+    fn new(object: String, client: &Value) -> Self {
+        let service = ObjectKey::new(text(client, "/service/namespace"), text(client, "/service/name"));
+        let ca_bundle = text(client, "/caBundle").to_owned();
+        Self { object, service: Some(service).filter(|service| !service.name.is_empty()), ca_bundle }
+    }
+
+    async fn all(cluster: &Cluster) -> Result<Vec<Self>, ApiError> {
+        let mut hooks = Vec::new();
+        for (kind, collection) in [
+            ("mutatingwebhookconfiguration", Collection::of::<MutatingWebhookConfiguration>()),
+            ("validatingwebhookconfiguration", Collection::of::<ValidatingWebhookConfiguration>()),
+        ] {
+            for configuration in cluster.list::<Value>(&collection).await? {
+                let is_for_agones = |webhook: &&Value| text(webhook, "/name").ends_with(".agones.dev");
+                for webhook in items(&configuration, "/webhooks").iter().filter(is_for_agones) {
+                    let object = format!("{kind}/{}", text(&configuration, "/metadata/name"));
+                    hooks.push(Self::new(object, &webhook["clientConfig"]));
+                }
+            }
+        }
+        let api = find::<APIService, Value>(cluster, &ObjectKey::new("", ALLOCATION_API)).await?;
+        hooks.extend(api.map(|api| Self::new(format!("apiservice/{ALLOCATION_API}"), &api["spec"])));
+        Ok(hooks)
+    }
+}
+
+impl Patient {
+    async fn admit(cluster: Cluster) -> anyhow::Result<Self> {
+        Ok(Self {
+            workloads: Workload::all(&cluster).await.context("cannot list Deployments")?,
+            policies: list_if_defined(&cluster, &routes())
+                .await
+                .context("cannot list allocation policies")?,
+            fleets: list_if_defined(&cluster, &Collection::of::<Fleet>())
+                .await
+                .context("cannot list Fleets")?,
+            hooks: Hook::all(&cluster).await.context("cannot list webhooks")?,
+            cluster,
+        })
+    }
+
+    async fn secret(&self, key: &ObjectKey) -> Result<Option<Secret>, ApiError> {
+        find::<Secret, _>(&self.cluster, key).await
+    }
+}
+
+/// A missing CRD is a finding of its own.
+async fn list_if_defined<T: DeserializeOwned>(
+    cluster: &Cluster,
+    kind: &Collection,
+) -> Result<Vec<T>, ApiError> {
+    match cluster.list(kind).await {
+        Err(ApiError::NotFound(_)) => Ok(Vec::new()),
+        listed => listed,
+    }
+}
+
+pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let report = runtime::single_threaded(async {
+        let patient =
+            Patient::admit(connect(args.kubeconfig.as_deref(), args.context.as_deref()).await?).await?;
+        let notice = Duration::from_hours(24) * args.warn_days.into();
+        let mut report = Report::default();
+        report.add("crds", crds::check(&patient).await);
+        report.add("components", components::check(&patient).await);
+        report.add("permissions", permissions::check(&patient).await);
+        report.add("certificates", certificates::check(&patient, notice).await);
+        report.add("policies", policies::check(&patient, !args.no_verify).await);
+        Ok(report)
+    })?;
+    match args.output {
+        Format::Json => print(serde_json::to_string(&report)?)?,
+        Format::Text => print(&report)?,
+    }
+    Ok(if report.has_problems() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+/// What one check found, unless it could not look.
+type Findings = Result<Vec<Finding>, ApiError>;

@@ -1,0 +1,83 @@
+use super::*;
+
+fn wishes() -> Wishes {
+    Wishes {
+        namespace: "games".into(),
+        endpoints: vec!["us.example".parse().unwrap()],
+        has_servers: true,
+        lifetime: Duration::from_hours(24),
+        ..Wishes::default()
+    }
+}
+
+fn strangers(uid: &str) -> Survey {
+    let caller =
+        Caller { name: "eu".into(), namespace_uid: uid.into(), all_can_read: true, ..Caller::default() };
+    Survey { caller, callee: Callee { name: "us".into(), ..Callee::default() } }
+}
+
+/// `survey` once the manifests of `plan` have been applied.
+fn after(mut survey: Survey, plan: &Plan) -> Survey {
+    let of_kind =
+        |kind: &'static str| plan.route.iter().map(Object::manifest).filter(move |o| o["kind"] == kind);
+    survey.caller.secret = of_kind("Secret").next();
+    survey.caller.policies = of_kind("GameServerAllocationPolicy").collect();
+    survey.callee.trust = Some(plan.whole_trust());
+    survey
+}
+
+fn pins(plan: &Plan) -> BTreeSet<String> {
+    plan.whole_trust()["data"].as_object().unwrap().keys().cloned().collect()
+}
+
+#[test]
+fn a_printed_renewal_keeps_the_certificate_in_use_pinned_until_it_has_been_replaced() {
+    let first = Plan::new(&strangers("1"), &wishes()).unwrap();
+    let joined = after(strangers("1"), &first);
+
+    let renewal = Plan::new(&joined, &Wishes { renew: true, ..wishes() }).unwrap();
+    assert_eq!(pins(&renewal), [first.pin, renewal.pin.clone()].into());
+
+    let tidying = Plan::new(&after(joined, &renewal), &wishes()).unwrap();
+    assert_eq!(pins(&tidying), [renewal.pin].into());
+    assert!(tidying.route.iter().all(Object::is_current));
+}
+
+#[test]
+fn another_cluster_of_the_same_name_keeps_its_pin() {
+    let first = Plan::new(&strangers("1"), &wishes()).unwrap();
+    let mut namesake = strangers("2");
+    namesake.callee.trust = Some(first.whole_trust());
+
+    let second = Plan::new(&namesake, &wishes()).unwrap();
+
+    assert_eq!(second.stale_pins, [] as [String; 0]);
+    assert_eq!(pins(&second).len(), 2);
+}
+
+#[test]
+fn only_a_namespaces_first_policy_brings_one_for_home() {
+    let names = |survey: &Survey, wishes: &Wishes| {
+        let planned = after(Survey::default(), &Plan::new(survey, wishes).unwrap()).caller.policies;
+        planned.iter().map(|policy| text(policy, "/metadata/name").to_owned()).collect::<Vec<_>>()
+    };
+    let mut survey = strangers("1");
+    assert_eq!(names(&survey, &wishes()), ["eu", "us"]);
+    assert_eq!(names(&survey, &Wishes { has_servers: false, ..wishes() }), ["us"]);
+    survey.caller.policies.push(json!({"metadata": {"name": "asia"}}));
+    assert_eq!(names(&survey, &wishes()), ["us"]);
+}
+
+#[test]
+fn a_load_balancer_is_called_on_its_grpc_port() {
+    let (rest, grpc) = (json!({"name": "https", "port": 443}), json!({"name": "grpc", "port": 8443}));
+    for (ports, ingress, expected) in [
+        (json!([rest]), json!([{"ip": "192.0.2.1"}]), &["192.0.2.1:443"][..]),
+        (json!([rest, grpc]), json!([{"hostname": "us.example"}]), &["us.example:8443"]),
+        (json!([rest]), json!([{"ip": "2001:db8::1"}, {}]), &["[2001:db8::1]:443"]),
+        (json!([rest]), json!(null), &[]),
+    ] {
+        let service = json!({"spec": {"ports": ports}, "status": {"loadBalancer": {"ingress": ingress}}});
+        assert_eq!(load_balancers(&service), expected);
+    }
+}
