@@ -15,6 +15,7 @@
 
 // Deciding, with no I/O.
 mod actions;
+mod annotations;
 mod attempt;
 mod desk;
 mod draft;

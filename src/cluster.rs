@@ -6,6 +6,7 @@ mod error;
 mod events;
 mod feed;
 mod lease;
+mod metadata;
 mod metrics;
 mod pace;
 mod request;
@@ -25,6 +26,7 @@ pub use self::{
     error::ApiError,
     events::{Events, Subject},
     lease::Lease,
+    metadata::{Head, Metadata},
     pace::RateLimit,
     request::{Preconditions, Turn},
     transport::ConnectError,
@@ -98,7 +100,13 @@ impl Cluster {
     ///
     /// The methods below do this themselves. Take a turn first to decide what to send as late as possible.
     pub async fn turn(&self) -> Turn<'_> {
-        Turn::new(&self.0.calls, self.0.metrics.get(), self.0.pace.admit().await)
+        Turn::new(&self.0.calls, self.0.metrics.get(), Some(self.0.pace.admit().await))
+    }
+
+    /// A turn ahead of every queue, for the rare call that overload must not delay. It still counts towards the rate.
+    fn urgent_turn(&self) -> Turn<'_> {
+        self.0.pace.count_urgent();
+        Turn::new(&self.0.calls, self.0.metrics.get(), None)
     }
 
     /// Reads an object from storage, not from any cache.
@@ -152,7 +160,18 @@ impl Cluster {
         collection: Collection,
         observer: impl FnMut(Change<T>) + Send + 'static,
     ) -> Watch {
-        Watch::new(self.0.feeds.open(&self.0.streams, collection), observer)
+        self.watch_reusing(collection, |listed| listed, observer)
+    }
+
+    /// As [`Self::watch`], but each listed object passes through `reuse` as it arrives. An observer that gives back
+    /// the copy which it already has need not hold a large collection twice while it is listed again.
+    pub fn watch_reusing<T: DeserializeOwned + Send + 'static>(
+        &self,
+        collection: Collection,
+        reuse: impl FnMut(T) -> T + Send + 'static,
+        observer: impl FnMut(Change<T>) + Send + 'static,
+    ) -> Watch {
+        Watch::new(self.0.feeds.open(&self.0.streams, collection), reuse, observer)
     }
 
     /// Starts a recorder of events that come from `component`.

@@ -11,7 +11,7 @@ use super::{
     desk::{Desk, Search},
     engine::{Engine, Settings},
     metrics::{self, Metrics},
-    record::Server,
+    record::{Server, Watched},
     vitals::Vitals,
 };
 use crate::{
@@ -86,9 +86,13 @@ impl Allocator {
     pub(crate) fn start(cluster: &Cluster, settings: Settings, meter: &Meter) -> Self {
         let engine = Engine::new(cluster.clone(), settings, Metrics::new(meter));
         metrics::observe(meter, Arc::downgrade(&engine));
-        let observer = engine.clone();
-        let watch = cluster.watch(Collection::of::<GameServer>(), move |change| observer.observe(change));
-        let vitals = Arc::new(Vitals { engine, watch });
+        let (holder, observer) = (engine.clone(), engine.clone());
+        let watch = cluster.watch_reusing(
+            Collection::of::<GameServer>(),
+            move |Watched(listed)| Watched(holder.read(|desk| desk.reuse(listed))),
+            move |change| observer.observe(change),
+        );
+        let vitals = Arc::new(Vitals::new(engine, watch));
         Self(Arc::new(Parts {
             events: cluster.events("GameServerAllocation-Allocator"),
             _nurse: AbortOnDropHandle::new(tokio::spawn(vitals.clone().nurse())),

@@ -277,7 +277,7 @@ impl Desk {
                 let _ = job.reply.send(Reply::Outrun { version: work.stored.version });
             }
         }
-        self.index.update(server, |server| *server = projected);
+        self.index.replace(server, projected);
         if !work.has_writer && !work.awaits_watch() {
             self.work.remove(&server);
         }

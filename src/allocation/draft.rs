@@ -111,9 +111,7 @@ fn claim(
     for (key, value) in &request.metadata.labels {
         Arc::make_mut(&mut server.labels).insert(key, value.into());
     }
-    for (key, value) in &request.metadata.annotations {
-        Arc::make_mut(&mut server.annotations).insert(key, value.into());
-    }
+    server.annotations.extend(&request.metadata.annotations);
     let applied = actions::apply(request, server);
 
     if ticket.is_some() && server.ledger().is_none() {
@@ -262,7 +260,7 @@ impl Draft {
     pub fn finish(self, stamp: impl FnOnce() -> SmolStr) -> (Server, Value) {
         let Self { base, mut server, .. } = self;
         if self.claims > 0 {
-            Arc::make_mut(&mut server.annotations).insert(keys::LAST_ALLOCATED, stamp());
+            server.annotations.insert(keys::LAST_ALLOCATED, &stamp());
         }
         let mut status = Map::new();
         status.extend((server.state != base.state).then(|| ("state".to_owned(), json!(server.state))));
@@ -271,7 +269,9 @@ impl Draft {
         // GameServers have no status subresource, so a change of status raises the generation.
         server.generation = server.generation.saturating_add((!status.is_empty()).into());
 
-        let mut annotations = changes(&base.annotations, &server.annotations);
+        let changed =
+            server.annotations.iter().filter(|(key, value)| base.annotations.get(key) != Some(value));
+        let mut annotations: Map<_, _> = changed.map(|(key, value)| (key.to_owned(), value.into())).collect();
         if let Some(ledger) = server.ledger() {
             annotations.insert(receipt::ANNOTATION.to_owned(), json!(ledger.write(server.witness())));
         }

@@ -9,8 +9,11 @@ mod view;
 
 use std::{
     collections::{BTreeSet, HashMap},
+    hash::BuildHasher as _,
     sync::Arc,
 };
+
+use hashbrown::HashTable;
 
 pub use self::view::{Candidate, Ranking};
 use self::view::{Load, NodeId, View, node_id};
@@ -28,7 +31,8 @@ pub struct Id(u64);
 
 #[derive(Default)]
 pub struct Index {
-    ids: HashMap<ObjectKey, Id>,
+    /// Hashed by their servers' keys, which are not stored a second time.
+    ids: HashTable<Id>,
     servers: HashMap<Id, Arc<Server>>,
     last_id: u64,
     /// The servers of each namespace, and of each label in it, by hash. A collision only lengthens a scan.
@@ -41,7 +45,8 @@ pub struct Index {
 
 impl Index {
     pub fn id_of(&self, key: &ObjectKey) -> Option<Id> {
-        self.ids.get(key).copied()
+        let has_key = |id: &Id| self.servers.get(id).is_some_and(|server| server.key() == key);
+        self.ids.find(self.servers.hasher().hash_one(key), has_key).copied()
     }
 
     pub fn get(&self, id: Id) -> Option<&Arc<Server>> {
@@ -53,10 +58,19 @@ impl Index {
         self.servers.iter().map(|(id, server)| (*id, server))
     }
 
+    /// The servers of one namespace, oldest first.
+    pub fn in_namespace(&self, namespace: &str) -> impl Iterator<Item = (Id, &Arc<Server>)> {
+        let ids = self.postings.get(&stable_hash(&[namespace])).into_iter().flatten();
+        let servers = ids.filter_map(|id| Some((*id, self.servers.get(id)?)));
+        servers.filter(move |(_, server)| server.key().namespace == namespace)
+    }
+
+    /// No server may have its key already.
     pub fn insert(&mut self, server: Arc<Server>) -> Id {
         self.last_id += 1;
         let id = Id(self.last_id);
-        self.ids.insert(server.key().clone(), id);
+        let hash = |server: &Arc<Server>| self.servers.hasher().hash_one(server.key());
+        self.ids.insert_unique(hash(&server), id, |id| self.servers.get(id).map_or(0, hash));
         post(&mut self.postings, id, &server);
         enter(&mut self.views, &mut self.loads, id, &server);
         self.servers.insert(id, server);
@@ -65,12 +79,25 @@ impl Index {
 
     pub fn remove(&mut self, id: Id) {
         let Some(server) = self.servers.remove(&id) else { return };
-        self.ids.remove(server.key());
+        if let Ok(entry) =
+            self.ids.find_entry(self.servers.hasher().hash_one(server.key()), |held| *held == id)
+        {
+            entry.remove();
+        }
         unpost(&mut self.postings, id, &server);
         leave(&mut self.views, &mut self.loads, id, &server);
     }
 
-    /// Changes or replaces a server, and moves it to where it then belongs.
+    /// Replaces a server with another state of itself. Most such states rank as the last one did, because a claim
+    /// is seen four times: when it is queued, drafted, stored and watched.
+    pub fn replace(&mut self, id: Id, server: Arc<Server>) {
+        match self.servers.get_mut(&id) {
+            Some(held) if held.ranks_like(&server) => *held = server,
+            _ => self.update(id, |held| *held = server),
+        }
+    }
+
+    /// Changes a server, and moves it to where it then belongs.
     pub fn update(&mut self, id: Id, change: impl FnOnce(&mut Arc<Server>)) {
         let Some(server) = self.servers.get_mut(&id) else { return };
         leave(&mut self.views, &mut self.loads, id, server);

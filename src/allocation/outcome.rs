@@ -35,12 +35,12 @@ impl Allocation {
             table.iter().map(|(key, value)| (key.to_owned(), convert(value))).collect()
         }
         let identity = &server.identity;
-        let addresses = identity.host.addresses.iter().chain(&identity.pod_addresses);
         Self {
             name: identity.key.name.to_string(),
             address: identity.host.address.to_string(),
-            addresses: addresses
-                .map(|a| Address { kind: a.r#type.to_string(), address: a.address.to_string() })
+            addresses: identity
+                .addresses()
+                .map(|(kind, address)| Address { kind: kind.to_owned(), address: address.to_owned() })
                 .collect(),
             ports: identity
                 .ports
@@ -50,7 +50,11 @@ impl Allocation {
             node_name: identity.host.node.to_string(),
             metadata: Metadata {
                 labels: map(&server.labels, SmolStr::to_string),
-                annotations: map(&server.annotations, SmolStr::to_string),
+                annotations: server
+                    .annotations
+                    .iter()
+                    .map(|(key, value)| (key.into(), value.into()))
+                    .collect(),
             },
             counters: map(&server.counters, Counter::clone),
             lists: map(&server.lists, List::clone),

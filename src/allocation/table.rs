@@ -1,6 +1,6 @@
 //! A small map for the records of which there are many, and a hash that is the same on every replica.
 
-use std::fmt;
+use std::{fmt, mem};
 
 use serde::{
     Deserialize, Deserializer,
@@ -10,7 +10,7 @@ use smol_str::SmolStr;
 
 /// A map in one sorted allocation of exactly its size. A `BTreeMap` takes room for eleven entries at a time.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Table<V>(Vec<(SmolStr, V)>);
+pub struct Table<V>(Box<[(SmolStr, V)]>);
 
 impl<V> Table<V> {
     pub fn get(&self, key: &str) -> Option<&V> {
@@ -25,17 +25,27 @@ impl<V> Table<V> {
         match self.position(key) {
             Ok(at) => self.0[at].1 = value,
             Err(at) => {
-                self.0.reserve_exact(1);
-                self.0.insert(at, (key.into(), value));
+                let mut entries = mem::take(&mut self.0).into_vec();
+                entries.reserve_exact(1);
+                entries.insert(at, (key.into(), value));
+                self.0 = entries.into();
             }
         }
     }
 
     pub fn remove(&mut self, key: &str) -> Option<V> {
-        self.position(key).ok().map(|at| self.0.remove(at).1)
+        let at = self.position(key).ok()?;
+        let mut entries = mem::take(&mut self.0).into_vec();
+        let (_, value) = entries.remove(at);
+        self.0 = entries.into();
+        Some(value)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &V)> {
+    pub fn map<W>(self, mut convert: impl FnMut(V) -> W) -> Table<W> {
+        Table(self.0.into_iter().map(|(key, value)| (key, convert(value))).collect())
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &V)> {
         self.0.iter().map(|(key, value)| (key.as_str(), value))
     }
 
@@ -46,7 +56,7 @@ impl<V> Table<V> {
 
 impl<V> Default for Table<V> {
     fn default() -> Self {
-        Self(Vec::new())
+        Self(Box::default())
     }
 }
 
@@ -68,13 +78,13 @@ impl<'de, V: Deserialize<'de>> Visitor<'de> for Table<V> {
         Ok(self)
     }
 
-    fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
-        while let Some(entry) = entries.next_entry()? {
-            self.0.push(entry);
+    fn visit_map<A: MapAccess<'de>>(self, mut input: A) -> Result<Self, A::Error> {
+        let mut entries: Vec<(SmolStr, V)> = Vec::new();
+        while let Some(entry) = input.next_entry()? {
+            entries.push(entry);
         }
-        self.0.sort_by(|(left, _), (right, _)| left.cmp(right));
-        self.0.shrink_to_fit();
-        Ok(self)
+        entries.sort_by(|(left, _), (right, _)| left.cmp(right));
+        Ok(Self(entries.into()))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
@@ -27,14 +28,22 @@ const NEVER_SHOWN_AFTER: Duration = Duration::from_secs(30);
 const CONTACT: Duration = Duration::from_secs(4);
 /// A watch that has just opened may still be bringing what the last one missed.
 const CATCHING_UP: Duration = Duration::from_millis(20);
+/// A cluster that has been stalled for longer is taken to be down, and delays no more calls.
+const BRIEF_STALL: Duration = Duration::from_secs(10);
+const RECOVERY_POLL: Duration = Duration::from_millis(50);
 const TICK: Duration = Duration::from_millis(500);
 
 pub struct Vitals {
     pub engine: Arc<Engine>,
     pub watch: Watch,
+    unusable_since: Mutex<Option<Instant>>,
 }
 
 impl Vitals {
+    pub fn new(engine: Arc<Engine>, watch: Watch) -> Self {
+        Self { engine, watch, unusable_since: Mutex::default() }
+    }
+
     /// Whether a new request may select and write.
     pub fn usable(&self) -> Result<(), Error> {
         self.check(STALE_AFTER)?;
@@ -48,6 +57,29 @@ impl Vitals {
             Err(Error::Throttled(_)) => Ok(()),
             other => other,
         }
+    }
+
+    /// If the cluster is unusable in a way that tends to pass, waits for that. Returns whether it did pass in time.
+    ///
+    /// This is for a request that has nowhere else to go.
+    pub async fn recovers_by(&self, deadline: Instant) -> bool {
+        while self.is_briefly_stalled() && Instant::now() + RECOVERY_POLL < deadline {
+            sleep(RECOVERY_POLL).await;
+            if self.usable().is_ok() {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Whether the API server has lately stopped answering, or is partway through listing its servers again.
+    fn is_briefly_stalled(&self) -> bool {
+        let condition = self.watch.condition();
+        let since = self.unusable_since.lock().map(|since| since.max(condition.paged.unwrap_or(since)));
+        matches!(self.usable(), Err(Error::Unavailable(_)))
+            && self.watch.is_synced()
+            && matches!(condition.failure, None | Some(ApiError::TimedOut))
+            && since.is_none_or(|since| since.elapsed() < BRIEF_STALL)
     }
 
     fn check(&self, longest_silence: Duration) -> Result<(), Error> {
@@ -98,6 +130,12 @@ impl Vitals {
             sleep(TICK).await;
             self.engine.update(super::desk::Desk::forget_expired);
             let symptoms = self.engine.symptoms.lock().clone();
+            {
+                let (is_unusable, mut since) = (self.usable().is_err(), self.unusable_since.lock());
+                *since = is_unusable.then(|| since.unwrap_or_else(Instant::now));
+            }
+            // A stream that was slow to open still gets its full time to deliver.
+            last_restart = last_restart.max(self.watch.condition().opened.unwrap_or(last_restart));
             if symptoms.silence() >= NEVER_SHOWN_AFTER && self.watch.condition().failure.is_none() {
                 self.engine.advance(|desk, _| desk.stop_awaiting_watch());
             } else if symptoms.silence() >= STALE_AFTER && last_restart.elapsed() >= STALE_AFTER {

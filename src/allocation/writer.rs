@@ -2,21 +2,20 @@
 
 use std::{sync::Arc, time::Duration};
 
-use serde::Deserialize;
-use smol_str::SmolStr;
+use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{Instrument as _, warn};
 
 use super::{
     Error,
-    desk::{Shown, Write, WriteOutcome},
+    desk::{Shown, WriteOutcome},
     engine::{Engine, PATIENCE},
     index::Id,
     trace::WriteTrace,
 };
 use crate::{
     ambient,
-    cluster::{ApiError, ObjectPath, Turn},
+    cluster::{ApiError, Head, ObjectKey, ObjectPath, Turn},
     resources::GameServer,
     safeguard::Safeguard,
 };
@@ -24,7 +23,7 @@ use crate::{
 const RESENDS: u32 = 2;
 const PAUSE_BEFORE_RESEND: Duration = Duration::from_millis(20);
 const PAUSE_BEFORE_RETRYING_CHORES: Duration = Duration::from_millis(500);
-/// A reply and its watch event come together. Once the reply is this late, the event is as good.
+/// A reply and its watch event come together. Once the reply is this far behind, the event is as good.
 const REPLY_IS_LATE: Duration = Duration::from_millis(250);
 
 pub async fn run(engine: Arc<Engine>, server: Id) {
@@ -56,19 +55,20 @@ async fn write_once(engine: &Arc<Engine>, server: Id) -> bool {
         engine.advance(|desk, now| desk.fail_queue(server, &error, now));
         return false;
     }
-    let Some(write) = engine.update(|desk, now| desk.begin_write(server, now)) else {
+    let Some(mut write) = engine.update(|desk, now| desk.begin_write(server, now)) else {
         engine.announce_progress();
         return true;
     };
-    let shown_as_stored = async {
-        sleep(REPLY_IS_LATE).await;
-        engine.until(|desk| matches!(desk.shown(server), Shown::Stored(_))).await;
-    };
     let trace = WriteTrace::begin(&write);
+    let shown_as_stored = async {
+        (&mut write.shown).await.ok()?;
+        sleep(REPLY_IS_LATE).await;
+        Some(())
+    };
     let outcome = tokio::select! {
         biased;
-        outcome = send(engine, turn, server, &write).instrument(trace.span()) => outcome,
-        () = shown_as_stored => unconfirmed(&ApiError::TimedOut),
+        outcome = send(engine, turn, server, &write.server, &write.patch).instrument(trace.span()) => outcome,
+        Some(()) = shown_as_stored => unconfirmed(&ApiError::TimedOut),
     };
     trace.end(&outcome);
     engine.metrics.write(&outcome, write.tasks);
@@ -77,8 +77,8 @@ async fn write_once(engine: &Arc<Engine>, server: Id) -> bool {
     went_well
 }
 
-async fn send(engine: &Engine, turn: Turn<'_>, server: Id, write: &Write) -> WriteOutcome {
-    let mut doubt = match patch(engine, turn, write).await {
+async fn send(engine: &Engine, turn: Turn<'_>, server: Id, key: &ObjectKey, write: &Value) -> WriteOutcome {
+    let mut doubt = match patch(engine, turn, key, write).await {
         Ok(outcome) => return outcome,
         Err(ApiError::Conflict(_) | ApiError::NotFound(_)) => return WriteOutcome::Conflict,
         Err(ApiError::Throttled { retry_after }) => {
@@ -88,11 +88,8 @@ async fn send(engine: &Engine, turn: Turn<'_>, server: Id, write: &Write) -> Wri
             return WriteOutcome::Failed(Error::Unavailable(error.to_string()));
         }
         Err(error @ ApiError::Refused { .. }) => {
-            warn!(server = %write.server, %error, "could not write to a GameServer");
-            return WriteOutcome::Rejected(format!(
-                "could not write to GameServer {}: {error}",
-                write.server.name
-            ));
+            warn!(server = %key, %error, "could not write to a GameServer");
+            return WriteOutcome::Rejected(format!("could not write to GameServer {}: {error}", key.name));
         }
         Err(error @ (ApiError::TimedOut | ApiError::Unknown(_))) => error,
     };
@@ -102,7 +99,7 @@ async fn send(engine: &Engine, turn: Turn<'_>, server: Id, write: &Write) -> Wri
         if doubt == ApiError::TimedOut || !engine.read(|desk| desk.is_awaited(server)) {
             break;
         }
-        match patch(engine, engine.cluster.turn().await, write).await {
+        match patch(engine, engine.cluster.turn().await, key, write).await {
             Ok(outcome) => return outcome,
             Err(ApiError::Conflict(_)) if !Safeguard::RecogniseOwnWrite.is_on() => {
                 return WriteOutcome::Conflict;
@@ -120,19 +117,14 @@ async fn send(engine: &Engine, turn: Turn<'_>, server: Id, write: &Write) -> Wri
 }
 
 /// Sends the write once, and notes what the answer says about the API server as a whole.
-async fn patch(engine: &Engine, turn: Turn<'_>, write: &Write) -> Result<WriteOutcome, ApiError> {
-    #[derive(Deserialize)]
-    struct Reply {
-        metadata: Metadata,
-    }
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Metadata {
-        resource_version: SmolStr,
-    }
-
-    let path = ObjectPath::of::<GameServer>(&write.server);
-    let reply = turn.within(PATIENCE).metadata_only().merge_patch::<Reply>(&path, &write.patch).await;
+async fn patch(
+    engine: &Engine,
+    turn: Turn<'_>,
+    key: &ObjectKey,
+    write: &Value,
+) -> Result<WriteOutcome, ApiError> {
+    let path = ObjectPath::of::<GameServer>(key);
+    let reply = turn.within(PATIENCE).metadata_only().merge_patch::<Head>(&path, write).await;
     match &reply {
         Err(ApiError::Throttled { retry_after }) => {
             engine.symptoms.lock().paused_until = Some(Instant::now() + *retry_after);

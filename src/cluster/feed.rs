@@ -3,6 +3,8 @@
 //! kube's watcher is not used because it decodes into one type, fails a whole page for one bad object, and
 //! can neither be restarted nor say when it last heard from the API server.
 
+mod event;
+
 use std::{
     collections::{BTreeMap, HashMap},
     sync::{
@@ -18,6 +20,7 @@ use kube::client::Body;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use smol_str::SmolStr;
 use tokio::{
     sync::{Notify, futures::Notified},
     time::{Instant, sleep, timeout},
@@ -25,7 +28,9 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{info, warn};
 
-use super::{ApiError, Collection, Condition, ObjectKey, request};
+pub use self::event::Event;
+use self::event::Position;
+use super::{ApiError, Collection, Condition, Head, ObjectKey, request};
 use crate::ambient;
 
 /// Small pages keep a list's peak memory near that of the slim records made from it.
@@ -44,7 +49,8 @@ pub trait Subscriber: Send {
     fn begin_list(&mut self);
     fn stage(&mut self, object: &str) -> serde_json::Result<()>;
     fn end_list(&mut self);
-    fn apply(&mut self, object: &str) -> serde_json::Result<()>;
+    /// Takes a whole [`Event`], so that its text is scanned only once.
+    fn apply(&mut self, event: &str) -> serde_json::Result<()>;
     fn delete(&mut self, key: ObjectKey);
 }
 
@@ -127,11 +133,11 @@ struct Source {
 
 impl Source {
     async fn run(self: Arc<Self>) {
-        let mut version = None;
+        let mut position = Position::default();
         let mut pause = FIRST_PAUSE;
         loop {
             let began = Instant::now();
-            let outcome = self.follow(&mut version).await;
+            let outcome = self.follow(&mut position).await;
             let lasted =
                 self.condition.lock().opened.is_some_and(|at| at >= began && at.elapsed() > LONGEST_PAUSE);
             if lasted {
@@ -141,9 +147,10 @@ impl Source {
                 Ok(Ended::Restarted) => continue,
                 Ok(Ended::Closed) if lasted => continue,
                 Ok(Ended::Closed) => (Duration::ZERO, FIRST_PAUSE * 5),
-                Err(ApiError::Refused { code: 410, .. }) => {
+                Err(ApiError::Refused { code: 410, message }) => {
                     // The API server no longer has the changes since our version: no failure, but a new list.
-                    version = None;
+                    info!(collection = %self.collection, reason = message, "listing again");
+                    position = Position::default();
                     (Duration::ZERO, LONGEST_PAUSE)
                 }
                 Err(error) => {
@@ -164,18 +171,19 @@ impl Source {
         }
     }
 
-    /// Lists if need be, then passes on changes until the stream ends. `version` is how far it got.
-    async fn follow(&self, version: &mut Option<String>) -> Result<Ended, ApiError> {
-        let version = match version {
+    /// Lists if need be, then passes on changes until the stream ends.
+    async fn follow(&self, position: &mut Position) -> Result<Ended, ApiError> {
+        let version = match position.version() {
             Some(version) if !self.has_newcomers() => version,
-            version => version.insert(self.list().await?),
+            _ => self.list().await?,
         };
+        *position = Position::at(version.clone());
         let lifetime = ambient::jitter(Duration::from_secs(300), 1.0..2.0).as_secs().to_string();
         let parameters = [
             ("watch", "true"),
             ("allowWatchBookmarks", "true"),
             ("timeoutSeconds", &lifetime),
-            ("resourceVersion", version),
+            ("resourceVersion", &version),
         ];
         let open = self.get(&parameters);
         let body = timeout(OPEN_TIMEOUT, open).await.map_err(|_| ApiError::TimedOut)??.into_body();
@@ -187,7 +195,7 @@ impl Source {
         tokio::select! {
             biased;
             () = restart => Ok(Ended::Restarted),
-            outcome = self.stream(body, version) => outcome.map(|()| Ended::Closed),
+            outcome = self.stream(body, position) => outcome.map(|()| Ended::Closed),
         }
     }
 
@@ -195,7 +203,7 @@ impl Source {
         self.listed_below.load(Relaxed) < self.next_subscription.load(Relaxed)
     }
 
-    async fn list(&self) -> Result<String, ApiError> {
+    async fn list(&self) -> Result<SmolStr, ApiError> {
         let audience = ..self.next_subscription.load(Relaxed);
         self.subscribers.lock().range_mut(audience).for_each(|(_, subscriber)| subscriber.begin_list());
         let mut next = String::new();
@@ -204,11 +212,13 @@ impl Source {
                 async { request::read(self.get(&[("limit", PAGE_SIZE), ("continue", &next)]).await?).await };
             let body = timeout(PAGE_TIMEOUT, fetch).await.map_err(|_| ApiError::TimedOut)??;
             let page: Page<'_> = request::decode(&body)?;
+            self.condition.lock().paged = Some(Instant::now());
             let mut subscribers = self.subscribers.lock();
             for object in page.items.iter().flatten() {
                 for (_, subscriber) in subscribers.range_mut(audience) {
                     if let Err(error) = subscriber.stage(object.get()) {
-                        self.unreadable(&request::decode::<Head>(object.get().as_bytes())?.key(), &error);
+                        let head: Head = request::decode(object.get().as_bytes())?;
+                        self.unreadable(&head.metadata.key(), &error);
                     }
                 }
             }
@@ -223,17 +233,17 @@ impl Source {
     }
 
     /// Returns when the stream ends, however it does: only a failure to open the next one counts as failing.
-    async fn stream(&self, mut body: Body, version: &mut String) -> Result<(), ApiError> {
+    async fn stream(&self, mut body: Body, position: &mut Position) -> Result<(), ApiError> {
         let mut partial = Vec::new();
         while let Ok(Some(Ok(frame))) = timeout(LONGEST_SILENCE, body.frame()).await {
             let Some(mut data) = frame.data_ref().map(|data| &data[..]) else { continue };
             while let Some(end) = memchr::memchr(b'\n', data) {
                 let (line, rest) = data.split_at(end + 1);
                 if partial.is_empty() {
-                    self.deliver(line, version)?;
+                    self.deliver(line, position)?;
                 } else {
                     partial.extend_from_slice(line);
-                    self.deliver(&partial, version)?;
+                    self.deliver(&partial, position)?;
                     partial.clear();
                 }
                 data = rest;
@@ -244,32 +254,23 @@ impl Source {
         Ok(())
     }
 
-    fn deliver(&self, line: &[u8], version: &mut String) -> Result<(), ApiError> {
-        let Event { r#type, object } = request::decode(line)?;
-        if r#type == "ERROR" {
-            let Failure { code, message } = request::decode(object.get().as_bytes())?;
-            // A version from the future means that storage was restored, and needs a new list like an old one.
-            let code = if message.contains("Too large resource version") { 410 } else { code };
-            return Err(if code == 410 {
-                ApiError::Refused { code, message }
-            } else {
-                ApiError::Unknown(message)
-            });
-        }
-        let head: Head = request::decode(object.get().as_bytes())?;
+    fn deliver(&self, line: &[u8], position: &mut Position) -> Result<(), ApiError> {
+        let event = if event::is_plainly_applied(line) { None } else { Some(event::read(line)?) };
+        let text = str::from_utf8(line).map_err(|error| ApiError::Unknown(error.to_string()))?;
         for (_, subscriber) in self.subscribers.lock().range_mut(..self.listed_below.load(Relaxed)) {
-            match r#type {
-                "ADDED" | "MODIFIED" => {
-                    if let Err(error) = subscriber.apply(object.get()) {
-                        self.unreadable(&head.key(), &error);
-                        subscriber.delete(head.key());
+            match event.as_ref().map(|event| (event.r#type.as_str(), &event.object.metadata)) {
+                None | Some(("ADDED" | "MODIFIED", _)) => {
+                    if let Err(error) = subscriber.apply(text) {
+                        let key = event::read(line)?.object.metadata.key();
+                        self.unreadable(&key, &error);
+                        subscriber.delete(key);
                     }
                 }
-                "DELETED" => subscriber.delete(head.key()),
-                _ => {}
+                Some(("DELETED", metadata)) => subscriber.delete(metadata.key()),
+                Some(_) => {}
             }
         }
-        *version = head.metadata.resource_version;
+        position.pass(line);
         Ok(())
     }
 
@@ -281,7 +282,7 @@ impl Source {
         let now = Some(Instant::now());
         let before = std::mem::replace(
             &mut *self.condition.lock(),
-            Condition { failure: None, opened: now, heard: now },
+            Condition { failure: None, opened: now, heard: now, paged: None },
         );
         if before.failure.is_some() {
             info!(collection = %self.collection, "the watch has recovered");
@@ -310,41 +311,14 @@ enum Ended {
 
 #[derive(Deserialize)]
 struct Page<'a> {
-    metadata: Metadata,
+    metadata: PageMetadata,
     #[serde(borrow)]
     items: Option<Vec<&'a RawValue>>,
 }
 
-#[derive(Deserialize)]
-struct Event<'a> {
-    r#type: &'a str,
-    #[serde(borrow)]
-    object: &'a RawValue,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Failure {
-    code: u16,
-    message: String,
-}
-
-#[derive(Deserialize)]
-struct Head {
-    metadata: Metadata,
-}
-
-impl Head {
-    fn key(&self) -> ObjectKey {
-        ObjectKey::new(&self.metadata.namespace, &self.metadata.name)
-    }
-}
-
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Metadata {
-    namespace: String,
-    name: String,
-    resource_version: String,
+struct PageMetadata {
+    resource_version: SmolStr,
     r#continue: Option<String>,
 }

@@ -1,6 +1,7 @@
 //! Leader election on a Lease, by client-go's rules, so that usher and Agones can contend for the same one.
 //!
 //! A Lease does not fence: a paused holder can still write after another has taken over.
+//! Its calls pass the process's limits, or a leader with a long queue of work would lose it for being busy.
 
 use std::time::Duration;
 
@@ -108,11 +109,11 @@ impl Lease {
             holder if is_fresh && !holder.is_empty() => return Ok(false),
             _ => self.claim(spec.lease_transitions.unwrap_or(0).saturating_add(1)),
         });
-        self.cluster.replace::<api::Lease>(&self.path(), &lease).await.map(|_| true)
+        self.cluster.urgent_turn().replace::<api::Lease>(&self.path(), &lease).await.map(|_| true)
     }
 
     async fn read(&mut self) -> Result<Option<api::Lease>, ApiError> {
-        let lease: api::Lease = match self.cluster.get(&self.path()).await {
+        let lease: api::Lease = match self.cluster.urgent_turn().get(&self.path()).await {
             Err(ApiError::NotFound(_)) => return Ok(None),
             other => other?,
         };
@@ -126,7 +127,7 @@ impl Lease {
         let mut lease = api::Lease { spec: Some(self.claim(0)), ..api::Lease::default() };
         lease.metadata.name = Some(self.key.name.to_string());
         let leases = Collection::of::<api::Lease>().in_namespace(&self.key.namespace);
-        let created = self.cluster.create::<api::Lease>(&leases, &lease).await;
+        let created = self.cluster.urgent_turn().create::<api::Lease>(&leases, &lease).await;
         if let Err(ApiError::NotFound(_)) = created
             && let Some(fallback) = self.fallback.take()
         {
@@ -156,7 +157,7 @@ impl Lease {
             lease.spec.as_mut().filter(|spec| spec.holder_identity.as_ref() == Some(&self.identity))
         {
             (spec.holder_identity, spec.lease_duration_seconds) = (Some(String::new()), Some(1));
-            self.cluster.replace::<api::Lease>(&self.path(), &lease).await?;
+            self.cluster.urgent_turn().replace::<api::Lease>(&self.path(), &lease).await?;
         }
         Ok(())
     }

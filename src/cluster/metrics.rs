@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use http::Method;
 use opentelemetry::{
-    KeyValue,
+    KeyValue, StringValue,
     metrics::{Counter, Histogram, Meter},
 };
 
@@ -28,18 +28,24 @@ impl Metrics {
     }
 
     pub fn call(&self, method: &Method, url: &str, outcome: Result<u16, &ApiError>, duration: Duration) {
-        let status = match outcome {
-            Ok(code) | Err(&ApiError::Refused { code, .. }) => code.to_string(),
-            Err(ApiError::NotFound(_)) => "404".to_owned(),
-            Err(ApiError::Conflict(_)) => "409".to_owned(),
-            Err(ApiError::Throttled { .. }) => "429".to_owned(),
-            Err(_) => "<error>".to_owned(),
+        let status: StringValue = match outcome {
+            Ok(200) => "200".into(),
+            Ok(code) | Err(&ApiError::Refused { code, .. }) => code.to_string().into(),
+            Err(ApiError::NotFound(_)) => "404".into(),
+            Err(ApiError::Conflict(_)) => "409".into(),
+            Err(ApiError::Throttled { .. }) => "429".into(),
+            Err(_) => "<error>".into(),
         };
-        let verb = KeyValue::new("verb", method.to_string());
-        self.calls.add(1, &[verb.clone(), KeyValue::new("status_code", status)]);
-        self.duration
-            .record(duration.as_secs_f64(), &[verb, KeyValue::new("endpoint", kind_in(url).to_owned())]);
+        let verb = KeyValue::new("verb", spelled_like("PATCH", method.as_str()));
+        self.calls.add(1, &[KeyValue::new("status_code", status), verb.clone()]);
+        let endpoint = KeyValue::new("endpoint", spelled_like("gameservers", kind_in(url)));
+        self.duration.record(duration.as_secs_f64(), &[endpoint, verb]);
     }
+}
+
+/// Makes no copy of the value that most calls have.
+fn spelled_like(usual: &'static str, value: &str) -> StringValue {
+    if value == usual { usual.into() } else { value.to_owned().into() }
 }
 
 /// The plural in a URL. Names and namespaces would make the label's values unbounded.

@@ -70,6 +70,13 @@ impl Pace {
         permit
     }
 
+    /// Takes a token for a call that does not wait for it. Later calls wait that much longer.
+    pub fn count_urgent(&self) {
+        if let Some(rate) = &self.rate {
+            rate.lock().reserve(Instant::now());
+        }
+    }
+
     pub fn calls_in_flight(&self) -> usize {
         MAX_CALLS - self.calls.available_permits()
     }

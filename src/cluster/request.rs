@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::{
-    Method, Request, Response,
+    HeaderValue, Method, Request, Response,
     header::{ACCEPT, CONTENT_TYPE, USER_AGENT},
 };
 use kube::client::Body;
@@ -25,6 +25,8 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 const JSON: &str = "application/json";
 const MERGE_PATCH: &str = "application/merge-patch+json";
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+/// The API server takes the name of the field manager from it.
+const AGENT: HeaderValue = HeaderValue::from_static(concat!("usher/", env!("CARGO_PKG_VERSION")));
 
 /// What must still hold for a deletion to go ahead.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
@@ -42,14 +44,14 @@ pub struct Turn<'a> {
     metrics: Option<&'a Metrics>,
     accept: &'static str,
     timeout: Duration,
-    _permit: SemaphorePermit<'a>,
+    _permit: Option<SemaphorePermit<'a>>,
 }
 
 impl<'a> Turn<'a> {
     pub(super) fn new(
         client: &'a kube::Client,
         metrics: Option<&'a Metrics>,
-        permit: SemaphorePermit<'a>,
+        permit: Option<SemaphorePermit<'a>>,
     ) -> Self {
         Self { client, metrics, accept: JSON, timeout: TIMEOUT, _permit: permit }
     }
@@ -118,9 +120,17 @@ impl<'a> Turn<'a> {
         self.call(Method::POST, subresource.as_str(), JSON, encode(body)?).await.map(drop)
     }
 
-    async fn call(self, method: Method, url: &str, kind: &str, body: Vec<u8>) -> Result<Bytes, ApiError> {
+    async fn call(
+        self,
+        method: Method,
+        url: &str,
+        kind: &'static str,
+        body: Vec<u8>,
+    ) -> Result<Bytes, ApiError> {
         let request = Request::builder().method(&method).uri(url);
-        let request = request.header(ACCEPT, self.accept).header(CONTENT_TYPE, kind);
+        let request = request
+            .header(ACCEPT, HeaderValue::from_static(self.accept))
+            .header(CONTENT_TYPE, HeaderValue::from_static(kind));
         let exchange = async {
             let reply = send(self.client, request, body.into()).await?;
             Ok((reply.status().as_u16(), read(reply).await?))
@@ -140,8 +150,7 @@ pub(super) async fn send(
     request: http::request::Builder,
     body: Body,
 ) -> Result<Response<Body>, ApiError> {
-    // The API server takes the name of the field manager from the user agent.
-    let request = request.header(USER_AGENT, concat!("usher/", env!("CARGO_PKG_VERSION")));
+    let request = request.header(USER_AGENT, AGENT);
     let mut request = request.body(body).map_err(|error| ApiError::NotSent(error.to_string()))?;
     request.headers_mut().extend(telemetry::trace_headers());
     let reply = client.send(request).await.map_err(|error| ApiError::from_transport(&error))?;

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::{
     ApiError, ObjectKey,
-    feed::{Feed, Subscriber},
+    feed::{Event, Feed, Subscriber},
 };
 
 /// What a watch tells its observer. The first change is always `Listed`.
@@ -28,6 +28,8 @@ pub struct Condition {
     pub opened: Option<Instant>,
     /// When the API server last accepted the watch or sent anything on it.
     pub heard: Option<Instant>,
+    /// While a list is under way, when its latest page came.
+    pub paged: Option<Instant>,
 }
 
 /// A running watch, which recovers from every failure by itself. Dropping it ends the calls to its observer.
@@ -39,9 +41,10 @@ pub struct Watch {
 impl Watch {
     pub(super) fn new<T: DeserializeOwned + Send + 'static>(
         feed: Arc<Feed>,
+        reuse: impl FnMut(T) -> T + Send + 'static,
         observer: impl FnMut(Change<T>) + Send + 'static,
     ) -> Self {
-        let subscription = feed.subscribe(Box::new(Typed { observer, staged: Vec::new() }));
+        let subscription = feed.subscribe(Box::new(Typed { reuse, observer, staged: Vec::new() }));
         Self { feed, subscription }
     }
 
@@ -89,18 +92,21 @@ impl Drop for Watch {
 }
 
 /// Decodes objects straight into the observer's own type, which can leave out all that it does not need.
-struct Typed<T, F> {
+struct Typed<T, R, F> {
+    reuse: R,
     observer: F,
     staged: Vec<T>,
 }
 
-impl<T: DeserializeOwned + Send, F: FnMut(Change<T>) + Send> Subscriber for Typed<T, F> {
+impl<T: DeserializeOwned + Send, R: FnMut(T) -> T + Send, F: FnMut(Change<T>) + Send> Subscriber
+    for Typed<T, R, F>
+{
     fn begin_list(&mut self) {
         self.staged = Vec::new();
     }
 
     fn stage(&mut self, object: &str) -> serde_json::Result<()> {
-        self.staged.push(serde_json::from_str(object)?);
+        self.staged.push((self.reuse)(serde_json::from_str(object)?));
         Ok(())
     }
 
@@ -108,8 +114,8 @@ impl<T: DeserializeOwned + Send, F: FnMut(Change<T>) + Send> Subscriber for Type
         (self.observer)(Change::Listed(mem::take(&mut self.staged)));
     }
 
-    fn apply(&mut self, object: &str) -> serde_json::Result<()> {
-        (self.observer)(Change::Applied(serde_json::from_str(object)?));
+    fn apply(&mut self, event: &str) -> serde_json::Result<()> {
+        (self.observer)(Change::Applied(serde_json::from_str::<Event<T>>(event)?.object));
         Ok(())
     }
 

@@ -10,27 +10,14 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 pub use node::Node;
 pub use pod::{Exit, Phase, Pod};
-use serde::{Deserialize, de::IgnoredAny};
+use serde::Deserialize;
 pub use server::{FAILURE, Server};
 use smol_str::SmolStr;
 
-use crate::cluster::ObjectKey;
+use crate::cluster;
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Metadata {
-    namespace: SmolStr,
-    name: SmolStr,
-    uid: SmolStr,
-    resource_version: SmolStr,
-    creation_timestamp: Option<Timestamp>,
-    deletion_timestamp: Option<IgnoredAny>,
-    labels: Option<BTreeMap<SmolStr, SmolStr>>,
-    annotations: Option<BTreeMap<SmolStr, SmolStr>>,
-    finalizers: Option<Vec<SmolStr>>,
-    owner_references: Option<Vec<Owner>>,
-    managed_fields: Option<IgnoredAny>,
-}
+type Texts = BTreeMap<SmolStr, SmolStr>;
+type Metadata = cluster::Metadata<Texts, Texts, Timestamp, Vec<SmolStr>, Vec<Owner>>;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
@@ -42,10 +29,6 @@ pub struct Owner {
 }
 
 impl Metadata {
-    fn key(&self) -> ObjectKey {
-        ObjectKey { namespace: self.namespace.clone(), name: self.name.clone() }
-    }
-
     fn label(&self, key: &str) -> Option<SmolStr> {
         self.labels.as_ref()?.get(key).cloned()
     }

@@ -33,6 +33,12 @@ impl Desk {
         gone.into_iter().for_each(|id| self.forget(id, now));
     }
 
+    /// The index's own copy of a listed server, if that is no different.
+    pub fn reuse(&self, listed: Arc<Server>) -> Arc<Server> {
+        let held = self.index.id_of(listed.key()).and_then(|id| self.index.get(id));
+        held.filter(|held| **held == listed).cloned().unwrap_or(listed)
+    }
+
     pub fn deleted(&mut self, key: &ObjectKey, now: Timestamp) {
         if let Some(id) = self.index.id_of(key) {
             self.forget(id, now);
@@ -70,7 +76,7 @@ impl Desk {
 
     fn advance(&mut self, id: Id, server: &Arc<Server>, skipped_nothing: bool, now: Timestamp) {
         match self.work.get_mut(&id) {
-            None => self.index.update(id, |indexed| *indexed = server.clone()),
+            None => self.index.replace(id, server.clone()),
             Some(work) => {
                 work.watched = server.version;
                 work.outdated &= server.version <= work.stored.version;

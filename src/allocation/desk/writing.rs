@@ -2,6 +2,7 @@
 
 use std::{mem, sync::Arc};
 
+use futures::channel::oneshot;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 use smol_str::SmolStr;
@@ -28,6 +29,8 @@ pub struct Write {
     pub tasks: usize,
     /// Those of its requests that are being traced.
     pub spans: Vec<Span>,
+    /// Fires if the watch shows it as stored.
+    pub shown: oneshot::Receiver<()>,
 }
 
 pub enum WriteOutcome {
@@ -90,6 +93,7 @@ pub(super) struct Flight {
     jobs: Vec<(Job, Effect)>,
     chores: Vec<(Chore, ChoreOutcome)>,
     shown: Shown,
+    tell_writer: Option<oneshot::Sender<()>>,
 }
 
 impl Flight {
@@ -108,6 +112,9 @@ impl Flight {
     pub fn compare_with(&mut self, server: Option<&Arc<Server>>, skipped_nothing: bool) {
         if self.shown == Shown::NotYet {
             self.shown = self.mark.compare_with(server.map(Arc::as_ref), skipped_nothing);
+        }
+        if let Some(writer) = self.tell_writer.take_if(|_| matches!(self.shown, Shown::Stored(_))) {
+            let _ = writer.send(());
         }
     }
 
@@ -198,9 +205,17 @@ impl Desk {
             let (after, patch) = draft.finish(|| stamp.insert(self.lanes.stamp(now)).clone());
             let mark = Mark { base, stamp };
             let spans = jobs.iter().map(|(job, _)| job.span.clone()).filter(|span| !span.is_none()).collect();
-            work.flight =
-                Some(Flight { mark, after: Arc::new(after), standing, jobs, chores, shown: Shown::NotYet });
-            Write { server: key.clone(), patch, tasks, spans }
+            let (tell_writer, shown) = oneshot::channel();
+            work.flight = Some(Flight {
+                mark,
+                after: Arc::new(after),
+                standing,
+                jobs,
+                chores,
+                shown: Shown::NotYet,
+                tell_writer: Some(tell_writer),
+            });
+            Write { server: key.clone(), patch, tasks, spans, shown }
         });
         futile.into_iter().for_each(|(_, outcome)| self.report(&key, outcome));
         self.project(server, now);

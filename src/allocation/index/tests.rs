@@ -128,7 +128,7 @@ fn apply(index: &mut Index, (name, change): Event) {
     });
     let server = server(&name.to_string(), &json!({ "fleet": fleet.to_string() }), &status);
     match known {
-        Some(id) => index.update(id, |held| *held = server),
+        Some(id) => index.replace(id, server),
         None => drop(index.insert(server)),
     }
 }

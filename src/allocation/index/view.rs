@@ -6,6 +6,7 @@ use std::{
 };
 
 use indexmap::IndexSet;
+use smallvec::SmallVec;
 use smol_str::SmolStr;
 
 use super::Id;
@@ -67,10 +68,13 @@ pub struct Candidate<'a> {
     pub tier: (NodeId, &'a [u64]),
 }
 
+/// What a ranking compares, in order. Most compare only one thing.
+type Keys = SmallVec<[u64; 1]>;
+
 /// A server's place within its node.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Rank {
-    keys: Box<[u64]>,
+    keys: Keys,
     tie: u64,
     id: Id,
 }
@@ -79,7 +83,7 @@ struct Rank {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Place {
     load: Reverse<Load>,
-    best: Box<[u64]>,
+    best: Keys,
     node: NodeId,
 }
 

@@ -1,0 +1,49 @@
+//! An object's `metadata`, for readers that want little of it.
+
+use serde::{Deserialize, de::IgnoredAny};
+use smol_str::SmolStr;
+
+use super::ObjectKey;
+
+/// The fields that take work to read are each skipped, unless the reader names a type for them.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Metadata<
+    Labels = IgnoredAny,
+    Annotations = IgnoredAny,
+    Created = IgnoredAny,
+    Finalizers = IgnoredAny,
+    Owners = IgnoredAny,
+> {
+    #[serde(default)]
+    pub namespace: SmolStr,
+    #[serde(default)]
+    pub name: SmolStr,
+    #[serde(default)]
+    pub uid: SmolStr,
+    #[serde(default)]
+    pub resource_version: SmolStr,
+    #[serde(default)]
+    pub generation: i64,
+    pub labels: Option<Labels>,
+    pub annotations: Option<Annotations>,
+    pub creation_timestamp: Option<Created>,
+    pub deletion_timestamp: Option<IgnoredAny>,
+    pub finalizers: Option<Finalizers>,
+    pub owner_references: Option<Owners>,
+    pub managed_fields: Option<IgnoredAny>,
+}
+
+impl<Labels, Annotations, Created, Finalizers, Owners>
+    Metadata<Labels, Annotations, Created, Finalizers, Owners>
+{
+    pub fn key(&self) -> ObjectKey {
+        ObjectKey { namespace: self.namespace.clone(), name: self.name.clone() }
+    }
+}
+
+/// An object of any kind, read for its name and version.
+#[derive(Deserialize)]
+pub struct Head {
+    pub metadata: Metadata,
+}
