@@ -10,6 +10,7 @@ rig::on_real!(
     killing_the_leader_during_a_scale_up_gives_the_exact_count_with_no_clash_or_orphan,
     a_leader_that_stops_hands_over_without_waiting_for_its_lease,
     a_leader_that_cannot_renew_stands_by_and_comes_back,
+    a_leader_with_a_long_queue_of_writes_still_renews,
 );
 
 const LEADING: &str = r#""message":"leading""#;
@@ -102,4 +103,30 @@ async fn a_leader_that_cannot_renew_stands_by_and_comes_back(beside: Namespace) 
     proxy.heal();
     ns.await_field(Kind::FLEET, "arena", "/status/readyReplicas", 2).await?;
     await_count(ns, Kind::POD, 2).await.map(drop)
+}
+
+async fn a_leader_with_a_long_queue_of_writes_still_renews(beside: Namespace) -> Result {
+    let vacant = Vacant::take(&beside).await?;
+    let (ns, proxy) = (&vacant.ns, HttpProxy::api_server(vacant.ns.plane()).await?);
+    let launch = vacant.controllers().flag("--kubeconfig", proxy.kubeconfig());
+    // Its creations queue for longer than the 10 s after which a leader that cannot renew steps down.
+    let usher = launch.args(["--api-server-qps=2", "--max-creation-parallelism=64"]).start().await?;
+    usher.logged(LEADING).await?;
+
+    ns.create(&arena(64, &json!({}))).await?;
+    eventually("the creations have begun", || async {
+        ensure!(proxy.count("POST gameservers") > 0);
+        Ok(())
+    })
+    .await?;
+    let renewals = proxy.count("PUT leases");
+    eventually("it renews twice", || async {
+        ensure!(proxy.count("PUT leases") >= renewals + 2);
+        Ok(())
+    })
+    .await?;
+
+    assert!(proxy.count("POST gameservers") < 48, "the renewals waited for their turn");
+    assert!(!usher.log().contains("lost the Lease"));
+    ns.delete(Kind::FLEET, "arena").await.map(drop)
 }
