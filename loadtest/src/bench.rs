@@ -78,6 +78,28 @@ impl Common {
     }
 }
 
+/// The flags of a benchmark that has several rows.
+#[derive(clap::Args)]
+struct Rows<Row: clap::ValueEnum + Send + Sync + 'static> {
+    /// Run only these rows
+    #[arg(long, value_name = "ROWS", value_delimiter = ',', ignore_case = true)]
+    only: Vec<Row>,
+    /// Rounds of each row, but for the long ones, which run once
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
+    rounds: u8,
+}
+
+impl<Row: clap::ValueEnum + PartialEq + Send + Sync> Rows<Row> {
+    /// Each row to run, with the number of its round. Those in `long` have only one.
+    fn rounds(&self, long: &[Row]) -> Vec<(Row, u8)> {
+        let rounds = |row: Row| {
+            let count = if long.contains(&row) { 1 } else { self.rounds };
+            (0..count).map(move |round| (row.clone(), round))
+        };
+        chosen(&self.only).into_iter().flat_map(rounds).collect()
+    }
+}
+
 pub fn require(tools: &[&str]) -> Result<()> {
     for tool in tools {
         ensure!(

@@ -26,7 +26,7 @@ use self::{
 use crate::{
     Verdict,
     load::{self, Answer, Sample},
-    terminal,
+    terminal::{self, Interrupts},
 };
 
 #[derive(clap::Args)]
@@ -93,7 +93,7 @@ pub async fn run(args: Args) -> Result<Verdict> {
 
     let started = jiff::Timestamp::now();
     let stop = CancellationToken::new();
-    let _interrupts = AbortOnDropHandle::new(tokio::spawn(stop_on_interrupt(stop.clone())));
+    let _interrupts = AbortOnDropHandle::new(tokio::spawn(stop_on(Interrupts::listen()?, stop.clone())));
     let played = play(&scenario, clients.into(), &stop).await;
 
     let answers =
@@ -111,11 +111,11 @@ pub async fn run(args: Args) -> Result<Verdict> {
     Ok(report.verdict(args.max_failed))
 }
 
-async fn stop_on_interrupt(stop: CancellationToken) -> Result<()> {
-    terminal::interrupted().await?;
+async fn stop_on(mut interrupts: Interrupts, stop: CancellationToken) {
+    interrupts.next().await;
     terminal::note("Stopping after the calls in flight. Interrupt again to quit with no audit or report.");
     stop.cancel();
-    terminal::interrupted().await?;
+    interrupts.next().await;
     std::process::exit(130)
 }
 

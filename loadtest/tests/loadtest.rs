@@ -3,8 +3,8 @@
 use std::{path::PathBuf, process::Command};
 
 use rig::{
-    Calls, ControlPlane, Fault, HttpProxy, Kind, Namespace, Output, Pki, Port, Result, Store, Usher, Value,
-    fixtures, json, scratch_file,
+    Authority, Calls, ControlPlane, Fault, HttpProxy, Kind, Namespace, Output, Pki, Port, Process, Result,
+    Signal, Store, Usher, Value, ensure, fixtures, json, scratch_file,
 };
 
 const LOADTEST: &str = env!("CARGO_BIN_EXE_loadtest");
@@ -27,13 +27,24 @@ async fn gateway_with(servers: Vec<Value>) -> Result<(Namespace, Usher)> {
     Ok((ns, gateway))
 }
 
+/// `loadtest run` against `target`, with a client certificate.
+fn against(target: std::net::SocketAddr) -> Command {
+    let (mut command, client) = (Command::new(LOADTEST), &Pki::shared().client);
+    command.args(["run", "--target", &target.to_string()]);
+    command.arg("--cert").arg(client.certificate_file()).arg("--key").arg(client.key_file());
+    command
+}
+
+fn audited(ns: &Namespace, target: std::net::SocketAddr) -> Command {
+    let mut command = against(target);
+    command.arg("--ca").arg(&Pki::shared().ca.file).arg("--kubeconfig").arg(ns.plane().kubeconfig());
+    command
+}
+
 /// An audited run against `target`: its exit status and its JSON.
 async fn run(ns: &Namespace, target: std::net::SocketAddr, args: &[&str]) -> Result<(Option<i32>, Value)> {
-    let pki = Pki::shared();
-    let mut command = Command::new(LOADTEST);
-    command.args(["run", "--json", "-", "--target", &target.to_string()]).args(args);
-    command.arg("--ca").arg(&pki.ca.file).arg("--kubeconfig").arg(ns.plane().kubeconfig());
-    command.arg("--cert").arg(pki.client.certificate_file()).arg("--key").arg(pki.client.key_file());
+    let mut command = audited(ns, target);
+    command.args(["--json", "-"]).args(args);
     let output = rig::run(&mut command, "").await?;
     let report = serde_json::from_str(&output.stdout).map_err(|_| rig::anyhow!("no report: {output:?}"))?;
     Ok((output.status.code(), report))
@@ -114,6 +125,94 @@ async fn a_scenario_fills_shared_servers_and_its_text_stays_text_in_the_page() -
 }
 
 #[tokio::test]
+async fn an_interrupted_run_still_audits_gives_back_and_reports() -> Result {
+    let (ns, gateway) = gateway_with(fixtures::fleet_servers("arena", 200)).await?;
+    let path = scratch_file("interrupted.json", "")?;
+    let mut command = audited(&ns, gateway.address());
+    command.args(["-n", ns.name(), "--rate", "3", "--duration", "1h", "--give-back", "ready", "--json"]);
+    let run = Process::spawn("loadtest", command.arg(&path))?;
+    run.until("it takes a server", || async {
+        ensure!(!ns.servers_in("Allocated").await?.is_empty());
+        Ok(())
+    })
+    .await?;
+
+    run.signal(Signal::SIGINT)?;
+
+    assert!(run.exited().await?.success(), "{}", run.log());
+    let report: Value = serde_json::from_slice(&std::fs::read(path)?)?;
+    assert!(report["interrupted"] == true && report["total"]["allocated"].as_u64() > Some(0), "{report:#}");
+    assert_eq!(report["audit"]["givenBack"], report["total"]["allocated"]);
+    assert_eq!(ns.servers_in("Ready").await?.len(), 200);
+    Ok(())
+}
+
+/// util-linux's `script` gives the run a terminal.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn progress_is_shown_on_a_terminal_and_nowhere_else() -> Result {
+    let (ns, gateway) = gateway_with(fixtures::fleet_servers("arena", 1)).await?;
+    let mut run = audited(&ns, gateway.address());
+    run.args(["-n", ns.name(), "--rate", "2", "--calls", "4", "--give-back", "ready"]);
+    let mut on_terminal = Command::new("script");
+    // A command's debug form is its words, quoted.
+    on_terminal.env("TERM", "xterm").args(["--quiet", "--command", &format!("{run:?}"), "/dev/null"]);
+
+    let shown = rig::run(&mut on_terminal, "").await?.stdout;
+    let piped = rig::run(&mut run, "").await?;
+
+    assert!(shown.contains('░') && shown.contains(" calls, ") && shown.contains(" failed"), "{shown}");
+    assert_eq!((piped.stderr.as_str(), piped.stdout.contains('░')), ("", false));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_second_interrupt_does_not_wait_for_the_calls_in_flight() -> Result {
+    let (ns, gateway) = gateway_with(Vec::new()).await?;
+    let proxy = HttpProxy::gateway(gateway.address()).await?;
+    proxy.inject(Calls::Path("/Allocate"), Fault::Hang);
+    let run = Process::spawn("loadtest", audited(&ns, proxy.address()).args(["--timeout", "10m"]))?;
+    run.until("it calls", || async {
+        ensure!(proxy.count("POST Allocate") > 0);
+        Ok(())
+    })
+    .await?;
+
+    run.signal(Signal::SIGINT)?;
+    run.logged("Interrupt again").await?;
+    run.signal(Signal::SIGINT)?;
+
+    assert_eq!(run.exited().await?.code(), Some(130));
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_gateway_is_known_by_its_authority_and_a_name_or_by_its_own_certificate() -> Result {
+    let ns = ControlPlane::start(Store::Embedded, usher()).await?.namespace().await?;
+    ns.create_all(fixtures::fleet_servers("arena", 2)).await?;
+    let authority = Authority::new("elsewhere")?;
+    let (own, sibling) = (authority.server(&["gateway.test"])?, authority.server(&["gateway.test"])?);
+    let gateway = Usher::gateway(ns.plane()).flag("--tls-dir", &own.dir).start().await?;
+
+    for (ca, name, refusal) in [
+        (authority.file.clone(), None, Some("not valid for name")),
+        (authority.file.clone(), Some("other.test"), Some("not valid for name")),
+        (authority.file.clone(), Some("gateway.test"), None),
+        (Pki::shared().ca.file.clone(), Some("gateway.test"), Some("invalid peer certificate")),
+        (own.certificate_file(), None, None),
+        (sibling.certificate_file(), Some("gateway.test"), Some("invalid peer certificate")),
+    ] {
+        let mut command = against(gateway.address());
+        command.args(["-n", ns.name(), "--calls", "1", "--ca"]).arg(&ca);
+        let output = rig::run(command.args(name.iter().flat_map(|name| ["--server-name", name])), "").await?;
+
+        assert_eq!(output.status.code(), Some(refusal.map_or(0, |_| 2)), "{ca:?} {name:?}: {output:?}");
+        assert!(output.stderr.contains(refusal.unwrap_or_default()), "{ca:?} {name:?}: {output:?}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_mistake_is_one_error_that_names_it() -> Result {
     let closed = Port::reserve()?;
     let target = format!("http://{}", closed.address());
@@ -165,7 +264,7 @@ async fn the_benchmarks_run_from_start_to_table() -> Result {
     if !rig::have(&["etcd", "kube-apiserver"]) {
         return Ok(());
     }
-    let compare = "compare --calls 3 --allocations 20 --increments 50 --servers 30 --churn 1s --churn-rate 5";
+    let compare = "compare --calls 3 --allocations 20 --increments 50 --servers 30 --churn 1s --churn-rate 5 --waiting 3 --idle 100ms";
     let lines =
         ["Three replicas: failed or given twice", "Counters: servers with a wrong count", "Churn: failed"];
     assert_eq!(figures(compare, "usher", lines).await?, [Some(0.0); 3]);

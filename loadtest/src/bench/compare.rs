@@ -4,8 +4,9 @@ mod memory;
 mod raw;
 mod speed;
 mod stock;
+mod waiting;
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::Result;
 use clap::value_parser;
@@ -14,11 +15,15 @@ use tokio::sync::OnceCell;
 
 use self::stock::Stock;
 use super::{
-    Common, Table, chosen,
+    Common, Rows, Table,
     gateway::{Make, USHER},
     in_turn, size,
 };
-use crate::{Verdict, duration, terminal};
+use crate::{
+    Verdict, duration,
+    load::{Sample, Summary},
+    terminal,
+};
 
 const RAW: &str = "raw write";
 
@@ -34,6 +39,8 @@ enum Row {
     Counters,
     /// What a second gateway in front adds
     Forwarding,
+    /// Requests that wait for capacity: their memory and CPU, and how soon one takes a new server
+    Waiting,
     /// Resident memory with many servers
     Memory,
     /// Memory while servers are allocated, deleted and replaced
@@ -45,15 +52,11 @@ enum Row {
 pub struct Args {
     #[command(flatten)]
     common: Common,
-    /// Run only these rows
-    #[arg(long, value_name = "ROWS", value_delimiter = ',', ignore_case = true)]
-    only: Vec<Row>,
+    #[command(flatten)]
+    rows: Rows<Row>,
     /// Leave out Agones at its default settings, which takes the longest
     #[arg(long, requires = "agones")]
     tuned_only: bool,
-    /// Rounds of each row but the churn
-    #[arg(long, value_name = "N", default_value_t = 3, value_parser = value_parser!(u8).range(1..))]
-    rounds: u8,
     /// Calls by the one caller
     #[arg(long, value_name = "N", default_value_t = 100, value_parser = size)]
     calls: usize,
@@ -63,6 +66,12 @@ pub struct Args {
     /// Counter increments, on twice the servers of 100 rooms that they need
     #[arg(long, value_name = "N", default_value_t = 4000, value_parser = size)]
     increments: usize,
+    /// Requests that wait at once
+    #[arg(long, value_name = "N", default_value_t = 10_000, value_parser = size)]
+    waiting: usize,
+    /// How long their CPU is measured for
+    #[arg(long, value_name = "DURATION", default_value = "20s", value_parser = duration::parse)]
+    idle: Duration,
     /// Servers for the memory and churn rows
     #[arg(long, value_name = "N", default_value_t = 10_000, value_parser = size)]
     servers: usize,
@@ -101,10 +110,8 @@ pub async fn run(args: Args) -> Result<Verdict> {
     let mut lab = Lab { args: &args, plane, front: OnceCell::new(), stock, makes, table };
 
     let outcome = async {
-        for row in chosen(&args.only) {
-            for round in 0..if row == Row::Churn { 1 } else { args.rounds } {
-                lab.measure(row, round).await?;
-            }
+        for (row, round) in args.rows.rounds(&[Row::Churn]) {
+            lab.measure(row, round).await?;
         }
         Ok(())
     };
@@ -131,9 +138,34 @@ impl Lab<'_> {
                 (Row::Counters, Some(make)) => self.counters(make).await?,
                 (Row::Forwarding, Some(make)) => self.forwarding(make).await?,
                 (Row::Memory, Some(make)) => self.memory(make).await?,
-                (Row::Forwarding | Row::Memory, None) | (Row::Churn, _) => {}
+                (Row::Waiting, Some(Make::Usher)) => self.waiting().await?,
+                (Row::Forwarding | Row::Memory, None) | (Row::Waiting | Row::Churn, _) => {}
             }
         }
         Ok(())
     }
+}
+
+/// The summary, after telling the user why calls failed: the commonest messages, and when each was first and last seen.
+fn summarise(samples: &[Sample]) -> Summary {
+    const SHOWN: usize = 8;
+    let mut failures: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for sample in samples {
+        if let Err(failure) = &sample.outcome {
+            failures
+                .entry((&failure.code, terminal::one_line(&failure.message)))
+                .or_default()
+                .push(sample.due);
+        }
+    }
+    let mut failures = Vec::from_iter(failures);
+    failures.sort_by_key(|(_, times)| std::cmp::Reverse(times.len()));
+    for ((code, message), times) in failures.iter().take(SHOWN) {
+        let (count, all) = (times.len(), samples.len());
+        let (first, last) = (times[0], times[count - 1]);
+        terminal::note(format_args!(
+            "  {count} of {all} calls, {first:.1?} to {last:.1?}: {code}: {message}"
+        ));
+    }
+    Summary::of(samples)
 }

@@ -16,7 +16,7 @@ use rig::{ControlPlane, Tuning};
 
 use self::world::Stage;
 use super::{
-    Agones, Common, Table, chosen,
+    Agones, Common, Rows, Table, chosen,
     gateway::Make,
     in_turn, size,
     table::{Line, Target},
@@ -95,15 +95,11 @@ impl Setup {
 pub struct Args {
     #[command(flatten)]
     common: Common,
-    /// Run only these rows
-    #[arg(long, value_name = "ROWS", value_delimiter = ',', ignore_case = true)]
-    only: Vec<Row>,
+    #[command(flatten)]
+    rows: Rows<Row>,
     /// Run only these columns [default: all that the binaries allow]
     #[arg(long, value_name = "SETUPS", value_delimiter = ',', ignore_case = true, requires = "agones")]
     setups: Vec<Setup>,
-    /// Rounds of each row but long-outage and lossy
-    #[arg(long, value_name = "N", default_value_t = 3, value_parser = value_parser!(u8).range(1..))]
-    rounds: u8,
     /// Rows to run at once. Most of their time is waiting, but each one's start disturbs the others' timings
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u8).range(1..))]
     jobs: u8,
@@ -130,10 +126,8 @@ pub async fn run(args: Args) -> Result<Verdict> {
     let mut table = Table::new(stages.iter().map(|(name, _)| *name).collect(), Setup::Usher.name());
 
     let mut runs = Vec::new();
-    for row in chosen(&args.only) {
-        for round in 0..if matches!(row, Row::LongOutage | Row::Lossy) { 1 } else { args.rounds } {
-            runs.extend(in_turn(&stages, round).into_iter().map(|(name, stage)| (row, name, stage)));
-        }
+    for (row, round) in args.rows.rounds(&[Row::LongOutage, Row::Lossy]) {
+        runs.extend(in_turn(&stages, round).into_iter().map(|(name, stage)| (row, name, stage)));
     }
     let args = &args;
     let run = |(row, name, stage): (Row, &'static str, Stage)| async move {

@@ -71,6 +71,12 @@ impl Gateway {
         Ok(Some(usher.metrics().await?.sum("usher_failovers_total", &[])))
     }
 
+    /// How many requests are waiting for capacity.
+    pub async fn waiting(&self) -> Result<usize> {
+        let Running::Usher(usher) = &self.running else { return Ok(0) };
+        Ok(usher.metrics().await?.sum("usher_waiting_requests", &[]) as usize)
+    }
+
     /// Repeats a request that nothing matches until the answer is "full", which opens every connection on its way.
     pub async fn warm_up(&self, hopeless: &Request) -> Result<()> {
         eventually("the gateway answers", || async {

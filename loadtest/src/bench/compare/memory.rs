@@ -10,6 +10,7 @@ use tokio::time::sleep;
 use super::{
     Lab,
     stock::{ARENA, Stock},
+    summarise,
 };
 use crate::{
     bench::{
@@ -17,7 +18,7 @@ use crate::{
         mebibytes,
         table::{Line, Target, median},
     },
-    load::{self, Failure, Load, Summary, fresh_key},
+    load::{self, Failure, Load, fresh_key},
     terminal,
 };
 
@@ -39,8 +40,9 @@ impl Lab<'_> {
     pub(super) async fn memory(&mut self, make: &Make) -> Result<()> {
         self.many_servers().await?;
         let gateway = self.gateway(make).await?;
-        // One allocation builds whatever is built on demand; the pause lets start-up garbage go.
+        // One allocation and one scrape build what is built on demand; the pause lets start-up garbage go.
         gateway.client.allocate(&Request::fleet(self.stock.ns.name(), ARENA)).await?;
+        gateway.failovers().await?;
         sleep(Duration::from_secs(2)).await;
         self.table.record(RESIDENT, make.name(), mebibytes(gateway.process().resident_memory()?));
         Ok(())
@@ -90,7 +92,7 @@ impl Lab<'_> {
             let own: Vec<_> = samples.iter().skip(index).step_by(makes.len()).cloned().collect();
             self.table.record(AFTER_CHURN, make.name(), late);
             self.table.record(GROWTH, make.name(), (late / early - 1.0) * 100.0);
-            self.table.record(CHURN_FAILED, make.name(), Summary::of(&own).failed as f64);
+            self.table.record(CHURN_FAILED, make.name(), summarise(&own).failed as f64);
         }
         Ok(())
     }

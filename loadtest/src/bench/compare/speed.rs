@@ -13,6 +13,7 @@ use rig::{Client, ControlPlane, Pki, Protocol, Request, TcpProxy, Tuning, Value,
 use super::{
     Lab, RAW, raw,
     stock::{ARENA, LOBBY, ROOMS},
+    summarise,
 };
 use crate::{
     bench::{
@@ -21,7 +22,6 @@ use crate::{
     },
     duration::millis,
     load::{self, Answer, Latencies, Load, Pace, Sample, Summary, fresh_key},
-    terminal,
 };
 
 const CALLERS: usize = 40;
@@ -254,20 +254,6 @@ async fn send(load: Load, gateways: &[&Gateway], request: Request, keyed: bool) 
         load::allocate(clients[number % clients.len()].clone(), request, CALL_LIMIT)
     };
     load.drive(call).await
-}
-
-/// The summary, after telling the user why calls failed.
-fn summarise(samples: &[Sample]) -> Summary {
-    let summary = Summary::of(samples);
-    for (code, errors) in &summary.errors {
-        terminal::note(format_args!(
-            "  {} of {} calls: {code}: {}",
-            errors.count,
-            samples.len(),
-            errors.example
-        ));
-    }
-    summary
 }
 
 fn answers(samples: &[Sample]) -> impl Iterator<Item = &Answer> {

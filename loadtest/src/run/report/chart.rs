@@ -3,11 +3,13 @@
 use super::html::escape;
 
 const WIDTH: f64 = 900.0;
-const HEIGHT: f64 = 240.0;
+const HEIGHT: f64 = 250.0;
 const LEFT: f64 = 50.0;
 const RIGHT: f64 = WIDTH - 24.0;
-const TOP: f64 = 20.0;
+const TOP: f64 = 30.0;
 const BOTTOM: f64 = HEIGHT - 24.0;
+/// Wide enough for most letters of the charts' font.
+const LETTER: f64 = 7.0;
 
 pub struct Series {
     pub name: &'static str,
@@ -46,33 +48,46 @@ impl Chart<'_> {
         for (value, label) in self.x_ticks.iter().filter(|(value, _)| *value <= self.x_max + 1e-6) {
             parts.push(text(x(*value), HEIGHT - 6.0, "middle", label));
         }
+        // A name takes the first of two lines that is free. Without one it is left out, but for the mark's tooltip.
+        let mut free_from = [0.0; 2];
         for (value, name) in &self.marks {
+            let (at, width) = (x(*value), name.chars().count() as f64 * LETTER);
             parts.push(format!(
-                r#"<line class="mark" x1="{0:.1}" x2="{0:.1}" y1="2" y2="{BOTTOM}"/>"#,
-                x(*value)
+                r#"<line class="mark" x1="{at:.1}" x2="{at:.1}" y1="2" y2="{BOTTOM}"><title>{}</title></line>"#,
+                escape(name)
             ));
-            parts.push(text(x(*value) + 5.0, 12.0, "start", name));
+            let start = (at + 5.0).min(WIDTH - width).max(0.0);
+            if let Some(line) = free_from.iter().position(|free| *free <= start) {
+                free_from[line] = start + width + LETTER;
+                parts.push(text(start, 12.0 + 14.0 * line as f64, "start", name));
+            }
         }
         for series in &self.series {
-            let mut path = String::new();
             for run in series.points.split(|(_, value)| value.is_none()) {
-                let spots: Vec<_> = run
-                    .iter()
-                    .map(|(at, value)| format!("{:.1} {:.1}", x(*at), y(value.unwrap_or(0.0))))
-                    .collect();
-                // Starting with a step of no length makes a lone point show as a dot.
-                path.extend(spots.first().map(|first| format!("M{first}L{}", spots.join("L"))));
+                let spots: Vec<_> = run.iter().map(|(at, value)| (x(*at), y(value.unwrap_or(0.0)))).collect();
+                parts.extend(line(series.class, &spots));
             }
-            parts.push(format!(r#"<path class="{}" d="{path}"/>"#, series.class));
         }
 
         let key = |series: &Series| format!(r#"<span class="{}">━ {}</span>"#, series.class, series.name);
         format!(
-            r#"<h2>{title}{}</h2><svg viewBox="0 0 {WIDTH} {HEIGHT}" role="img" aria-label="{title}">{}</svg>"#,
+            r#"<h2>{title}{}</h2><div class="wide"><svg viewBox="0 0 {WIDTH} {HEIGHT}" role="img" aria-label="{title}">{}</svg></div>"#,
             self.series.iter().map(key).collect::<String>(),
             parts.concat(),
             title = self.title,
         )
+    }
+}
+
+/// A line through `spots`, or a dot if there is only one.
+fn line(class: &str, spots: &[(f64, f64)]) -> Option<String> {
+    match spots {
+        [] => None,
+        [(x, y)] => Some(format!(r#"<circle class="{class}" cx="{x:.1}" cy="{y:.1}" r="3.5"/>"#)),
+        _ => {
+            let steps: Vec<_> = spots.iter().map(|(x, y)| format!("{x:.1} {y:.1}")).collect();
+            Some(format!(r#"<path class="{class}" d="M{}"/>"#, steps.join("L")))
+        }
     }
 }
 

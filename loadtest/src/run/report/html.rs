@@ -17,7 +17,7 @@ pub fn page(report: &Report) -> String {
     let tiles = [
         ("allocated", total.allocated.to_string()),
         ("failed", total.failed.to_string()),
-        ("a second", format!("{:.0}", total.allocated_per_second)),
+        ("per second", format!("{:.0}", total.allocated_per_second)),
         ("median", millis(total.latency_ms.p50)),
         ("99th percentile", millis(total.latency_ms.p99)),
     ];
@@ -45,13 +45,14 @@ pub fn page(report: &Report) -> String {
         "<!doctype html>\n<html lang=\"en\"><meta charset=\"utf-8\">\
          <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\
          <title>{title}</title><style>{STYLE}</style>\n<h1>{title}</h1>\
-         <p>{targets} over {protocol}, {started}, for {seconds:.1} s{interrupted}</p>\
+         <p>{targets} over {protocol}, {started}, for {seconds:.decimals$} s{interrupted}</p>\
          <div class=\"tiles\">{tiles}</div>\n{sections}\n</html>\n",
         title = escape(&report.scenario),
         targets = escape(&report.targets.join(", ")),
         protocol = report.protocol.name(),
         started = report.started.strftime("%Y-%m-%d %H:%M UTC"),
         seconds = total.seconds,
+        decimals = if total.seconds < 1.0 { 3 } else { 1 },
         interrupted = if report.interrupted { " (interrupted)" } else { "" },
         sections = sections.join("\n"),
     )
@@ -113,7 +114,7 @@ fn table(title: &str, class: &str, rows: Vec<Vec<String>>) -> String {
         )
     };
     format!(
-        "<h2>{title}</h2><table class=\"{class}\">{}</table>",
+        "<h2>{title}</h2><div class=\"wide\"><table class=\"{class}\">{}</table></div>",
         rows.into_iter().enumerate().map(row).collect::<String>()
     )
 }
