@@ -1,0 +1,101 @@
+{{/* Refuses what the schema cannot: values that contradict each other, or the cluster. It renders nothing. */}}
+{{- $faults := list }}
+{{- $v := .Values }}
+{{- $certificates := $v.certificates }}
+
+{{- if not $v.image.repository }}
+  {{- $faults = append $faults "image.repository: required. No image is published: make one with deploy/image/build, and push it to your registry" }}
+{{- else if regexMatch "[:@][^/]*$" $v.image.repository }}
+  {{- $faults = append $faults "image.repository: must not end in a tag or digest. Those go in image.tag and image.digest" }}
+{{- end }}
+
+{{- /* Each row: whether it is broken, and the message. */}}
+{{- range list
+  (list (and (eq $v.profile "gateway") $v.crds.install) "crds.install: the profile gateway runs on Agones' CRDs")
+  (list (and $v.crds.preserveUnknownPodFields (not (include "usher.hasCrds" .))) "crds.preserveUnknownPodFields: this release installs no CRDs")
+  (list (and (eq $v.profile "front-door") (eq (toString $v.allocation.routeByPolicy) "false")) "allocation.routeByPolicy: the profile front-door has no servers of its own, so it cannot be false")
+  (list (and $v.uninstall.deleteGameServers (ne $v.profile "full")) "uninstall.deleteGameServers: only the profile full has game servers of its own")
+  (list (and $v.uninstall.deleteGameServers (not (include "usher.hasCrds" .))) "uninstall.deleteGameServers: it deletes the CRDs, which this release does not install (crds.install)")
+  (list (and $v.uninstall.deleteGameServers (not (int $v.controllers.replicas))) "uninstall.deleteGameServers: it needs running controllers, but controllers.replicas is 0")
+  (list (and (eq $v.profile "full") $v.extensions.register (not (int $v.extensions.replicas))) "extensions.replicas: with 0, the webhooks would refuse every write. Set extensions.register to false too")
+  (list (eq (int $v.extensions.port) (int $v.extensions.adminPort)) "extensions.port: must differ from extensions.adminPort")
+  (list (and $v.policies.secretNames (not (include "usher.policyNamespaces" . | fromJsonArray))) "policies.secretNames: policies.namespaces is empty, so no Secret can be read")
+  (list (and (ne $v.gateway.tls "mutual") $certificates.clientCAs) "certificates.clientCAs: clients are checked only when gateway.tls is mutual")
+  (list (and (ne $v.gateway.tls "mutual") (not (kindIs "invalid" $v.gateway.accessRules))) "gateway.accessRules: clients are known by their certificates, so gateway.tls must be mutual")
+  (list (and (eq $v.gateway.tls "none") $certificates.hosts) "certificates.hosts: the gateway has no certificate when gateway.tls is none")
+  (list (and (eq $certificates.source "existing") $certificates.hosts) "certificates.hosts: the chart issues nothing when certificates.source is existing")
+  (list (and (ne $certificates.source "cert-manager") $certificates.issuerRef) "certificates.issuerRef: needs certificates.source to be cert-manager")
+  (list (and (ne $certificates.source "existing") $certificates.extensionsCA) "certificates.extensionsCA: needs certificates.source to be existing")
+}}
+  {{- if first . }}{{ $faults = append $faults (last .) }}{{ end }}
+{{- end }}
+
+{{- if ne $v.profile "full" }}
+  {{- range $key, $value := dict "controllers.additionalPortRanges" $v.controllers.additionalPortRanges "extensions.hostNetwork" $v.extensions.hostNetwork "sidecar.image" $v.sidecar.image }}
+    {{- if $value }}{{ $faults = append $faults (printf "%s: the profile %s runs neither controllers nor extensions" $key $v.profile) }}{{ end }}
+  {{- end }}
+{{- end }}
+
+{{- $ranges := dict "controllers.minPort" (list $v.controllers.minPort $v.controllers.maxPort) }}
+{{- range $name, $range := $v.controllers.additionalPortRanges }}
+  {{- $_ := set $ranges (printf "controllers.additionalPortRanges.%s" $name) $range }}
+{{- end }}
+{{- range $key, $range := $ranges }}
+  {{- if gt (int (first $range)) (int (last $range)) }}
+    {{- $faults = append $faults (printf "%s: the range starts at %v, above its end at %v" $key (first $range) (last $range)) }}
+  {{- end }}
+  {{- range $otherKey, $other := $ranges }}
+    {{- if and (lt $key $otherKey) (le (int (first $range)) (int (last $other))) (le (int (first $other)) (int (last $range))) }}
+      {{- $faults = append $faults (printf "%s: overlaps the range of %s" $key $otherKey) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+
+{{- range $key, $service := dict "gateway.service" $v.gateway.service "ping.http" $v.ping.http "ping.udp" $v.ping.udp }}
+  {{- range $field, $types := dict "loadBalancerIP" "LoadBalancer" "loadBalancerSourceRanges" "LoadBalancer" "nodePort" "NodePort or LoadBalancer" "externalTrafficPolicy" "NodePort or LoadBalancer" }}
+    {{- if and (get $service $field) (not (contains $service.type $types)) }}
+      {{- $faults = append $faults (printf "%s.%s: needs %s.type to be %s" $key $field $key $types) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+
+{{- /* `helm template` and `helm lint` see no cluster. */}}
+{{- if lookup "v1" "Namespace" "" "kube-system" }}
+  {{- range $key, $namespaces := dict "gameNamespaces" $v.gameNamespaces "policies.namespaces" $v.policies.namespaces }}
+    {{- range without ($namespaces | default list) $.Release.Namespace }}
+      {{- if not (lookup "v1" "Namespace" "" .) }}
+        {{- $faults = append $faults (printf "%s: there is no namespace %s. Create it first" $key .) }}
+      {{- end }}
+    {{- end }}
+  {{- end }}
+  {{- $has := .Capabilities.APIVersions }}
+  {{- if and (eq $v.profile "full") ($has.Has "agones.dev/v1/Fleet") }}
+    {{- range (lookup "agones.dev/v1" "Fleet" "" "").items }}
+      {{- if and (or (dig "status" "readyReplicas" 0 .) (dig "status" "allocatedReplicas" 0 .)) (not (has .metadata.namespace $v.gameNamespaces)) }}
+        {{- $faults = append $faults (printf "gameNamespaces: must list %s, where the Fleet %s has servers running" .metadata.namespace .metadata.name) }}
+      {{- end }}
+    {{- end }}
+  {{- end }}
+  {{- $secrets := list }}
+  {{- if eq $certificates.source "existing" }}
+    {{- if ne $v.gateway.tls "none" }}{{ $secrets = append $secrets "allocator-tls" }}{{ end }}
+    {{- if and (eq $v.gateway.tls "mutual") (not $certificates.clientCAs) }}{{ $secrets = append $secrets "allocator-client-ca" }}{{ end }}
+    {{- if eq $v.profile "full" }}{{ $secrets = append $secrets (printf "%s-extensions-tls" (include "usher.name" .)) }}{{ end }}
+  {{- end }}
+  {{- range $secrets }}
+    {{- if not (lookup "v1" "Secret" $.Release.Namespace .) }}
+      {{- $faults = append $faults (printf "certificates.source: it is existing, but namespace %s has no Secret %s" $.Release.Namespace .) }}
+    {{- end }}
+  {{- end }}
+  {{- range list
+    (list (not (or (include "usher.hasCrds" .) ($has.Has "agones.dev/v1"))) (printf "%s: this release installs no CRDs, and the cluster has none" (eq $v.profile "gateway" | ternary "profile" "crds.install")))
+    (list (and (eq $v.profile "gateway") (not (include "usher.hasGatewayService" .)) (not (lookup "v1" "Service" .Release.Namespace $v.gateway.service.name))) (printf "gateway.service.name: namespace %s has no Service %s to join. Install in Agones' namespace, or set gateway.service.create" .Release.Namespace $v.gateway.service.name))
+    (list (and (eq $certificates.source "cert-manager") (not ($has.Has "cert-manager.io/v1"))) "certificates.source: cert-manager is not installed")
+    (list (and $v.metrics.serviceMonitor.enabled (not ($has.Has "monitoring.coreos.com/v1"))) "metrics.serviceMonitor.enabled: the Prometheus operator is not installed")
+    (list (and $v.priorityClass.name (not $v.priorityClass.create) (not (lookup "scheduling.k8s.io/v1" "PriorityClass" "" $v.priorityClass.name))) "priorityClass.name: there is no such class, and priorityClass.create is false")
+  }}
+    {{- if first . }}{{ $faults = append $faults (last .) }}{{ end }}
+  {{- end }}
+{{- end }}
+
+{{- with $faults }}{{ fail (printf "\n- %s" (join "\n- " .)) }}{{ end }}

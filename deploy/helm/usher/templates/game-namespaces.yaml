@@ -1,0 +1,57 @@
+{{/* What running matches depend on. It has Agones' names, and outlasts the release. */}}
+{{- if eq .Values.profile "full" }}
+{{- $account := .Values.sidecar.serviceAccount }}
+{{- $keep := include "usher.keep" . | fromYaml }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: agones-sdk
+  labels:
+    {{- include "usher.sharedLabels" . | nindent 4 }}
+  annotations: {{ toJson $keep }}
+rules:
+  - {apiGroups: [agones.dev], resources: [gameservers], verbs: [list, watch, patch{{ if $account.allowUpdate }}, update{{ end }}]}
+  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+{{- range $namespace := .Values.gameNamespaces }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ quote $account.name }}
+  namespace: {{ quote $namespace }}
+  labels:
+    {{- include "usher.sharedLabels" $ | nindent 4 }}
+  annotations: {{ merge dict $keep ($account.annotations | default dict) | toJson }}
+{{- with $.Values.image.pullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ quote . }}
+  {{- end }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: agones-sdk-access
+  namespace: {{ quote $namespace }}
+  labels:
+    {{- include "usher.sharedLabels" $ | nindent 4 }}
+  annotations: {{ toJson $keep }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: agones-sdk}
+subjects: [{kind: ServiceAccount, name: {{ quote $account.name }}, namespace: {{ quote $namespace }}}]
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: agones-gameserver-safe-to-evict-false
+  namespace: {{ quote $namespace }}
+  labels:
+    {{- include "usher.sharedLabels" $ | nindent 4 }}
+  annotations: {{ toJson $keep }}
+spec:
+  maxUnavailable: 0%
+  selector:
+    matchLabels: {agones.dev/safe-to-evict: "false"}
+{{- end }}
+{{- end }}

@@ -1,0 +1,31 @@
+{{- $full := eq .Values.profile "full" }}
+{{- range $role := ternary (list "gateway" "extensions") (list "gateway") $full }}
+  {{- include "usher.grant" (dict "root" $ "role" $role "rules" (include "usher.rules.allocating" $)) }}
+  {{- if ne $.Values.profile "front-door" }}
+    {{- range $.Values.gameNamespaces }}
+      {{- include "usher.grant" (dict "root" $ "role" $role "suffix" "-demand" "namespace" . "rules" (include "usher.rules.demand" $)) }}
+    {{- end }}
+  {{- end }}
+  {{- range include "usher.policyNamespaces" $ | fromJsonArray }}
+    {{- include "usher.grant" (dict "root" $ "role" $role "suffix" "-secrets" "namespace" . "rules" (include "usher.rules.secrets" $)) }}
+  {{- end }}
+{{- end }}
+
+{{- if $full }}
+{{- include "usher.grant" (dict "root" . "role" "controllers" "rules" (include "usher.rules.controllers" .)) }}
+{{- include "usher.grant" (dict "root" . "role" "controllers" "suffix" "-leadership" "namespace" .Release.Namespace "rules" (include "usher.rules.leadership" .)) }}
+{{- range .Values.gameNamespaces }}
+  {{- include "usher.grant" (dict "root" $ "role" "controllers" "suffix" "-pods" "namespace" . "rules" (include "usher.rules.pods" $)) }}
+{{- end }}
+---
+# The extensions read the API server's front-proxy CA, to check that an allocation comes from it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ include "usher.name" . }}-extensions
+  namespace: kube-system
+  labels:
+    {{- include "usher.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: extension-apiserver-authentication-reader}
+subjects: [{kind: ServiceAccount, name: {{ include "usher.name" . }}-extensions, namespace: {{ quote .Release.Namespace }}}]
+{{- end }}
