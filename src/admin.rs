@@ -1,34 +1,49 @@
-//! Probes, metrics and the status page, over plain HTTP. Nothing here changes anything.
+//! Probes, metrics and the status page, over plain HTTP. Only under `usher dev` can a request change anything.
 
+mod certificates;
+mod controls;
 mod page;
+mod problems;
+pub mod status;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, OnceLock},
+};
 
 use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use opentelemetry::KeyValue;
-pub use page::Table;
 use parking_lot::RwLock;
 
+use self::{
+    certificates::Certificates,
+    status::{Check, Status},
+};
+pub use self::{certificates::Expiries, controls::Controls};
 use crate::{
+    ambient,
     server::{Body, respond},
     telemetry::Metrics,
 };
 
+const JSON: &str = "application/json; charset=utf-8";
 const TEXT: &str = "text/plain; charset=utf-8";
 
-type Check = Box<dyn Fn() -> Result<(), String> + Send + Sync>;
-type Section = Box<dyn Fn() -> Table + Send + Sync>;
+type Condition = Box<dyn Fn() -> Result<(), String> + Send + Sync>;
+type Reporter = Box<dyn Fn(&mut Status) + Send + Sync>;
 
 /// What the roles of one process report about themselves.
 #[derive(Clone)]
 pub struct Admin {
     metrics: Metrics,
     checks: Arc<Checks>,
-    sections: Arc<RwLock<Vec<(String, Section)>>>,
+    reporters: Arc<RwLock<Vec<Reporter>>>,
+    certificates: Arc<Certificates>,
+    controls: Arc<OnceLock<Box<dyn Controls>>>,
 }
 
 #[derive(Default)]
-struct Checks(RwLock<Vec<(&'static str, Check)>>);
+struct Checks(RwLock<Vec<(&'static str, Condition)>>);
 
 impl Checks {
     fn run(&self) -> Vec<(&'static str, Result<(), String>)> {
@@ -50,7 +65,8 @@ impl Admin {
                 }
             })
             .build();
-        Self { metrics, checks, sections: Arc::default() }
+        let certificates = Certificates::observed_by(&metrics.meter());
+        Self { metrics, checks, certificates, reporters: Arc::default(), controls: Arc::default() }
     }
 
     /// Adds a condition for readiness. It runs on every probe, so it must not block; its error says what is wrong.
@@ -66,38 +82,75 @@ impl Admin {
         self.checks.run().iter().all(|(_, result)| result.is_ok())
     }
 
-    /// Adds a table to the status page. The page escapes its text.
-    pub fn section(&self, title: impl Into<String>, table: impl Fn() -> Table + Send + Sync + 'static) {
-        self.sections.write().push((title.into(), Box::new(table)));
+    /// Adds a role's part of the status. It runs whenever someone looks, so it must not block.
+    pub fn report(&self, fill_in: impl Fn(&mut Status) + Send + Sync + 'static) {
+        self.reporters.write().push(Box::new(fill_in));
+    }
+
+    /// Adds certificates whose expiry is to be shown and exported. `kind` says what sort of thing uses them.
+    pub fn certificates(&self, kind: &'static str, list: impl Fn() -> Expiries + Send + Sync + 'static) {
+        self.certificates.add(kind, Box::new(list));
+    }
+
+    /// Gives the page buttons. Only `usher dev` does.
+    pub fn add_controls(&self, controls: impl Controls + 'static) {
+        self.controls.get_or_init(|| Box::new(controls));
     }
 
     pub fn answer<B>(&self, request: &Request<B>) -> Response<Body> {
+        let path = request.uri().path();
+        if request.method() == Method::POST
+            && let Some((controls, order)) = self.controls.get().zip(path.strip_prefix("/dev/"))
+        {
+            let allowed = controls::check_sender(request.headers());
+            return match allowed.map(|()| controls.obey(&order.replace('/', " "))) {
+                Ok(Ok(())) => respond(StatusCode::OK, TEXT, "done\n"),
+                Ok(Err(mistake)) => respond(StatusCode::BAD_REQUEST, TEXT, mistake + "\n"),
+                Err(refusal) => respond(StatusCode::FORBIDDEN, TEXT, format!("{refusal}\n")),
+            };
+        }
         if !matches!(*request.method(), Method::GET | Method::HEAD) {
             let mut response = respond(StatusCode::METHOD_NOT_ALLOWED, TEXT, "method not allowed\n");
             response.headers_mut().insert(header::ALLOW, HeaderValue::from_static("GET, HEAD"));
             return response;
         }
         let full = request.uri().query().is_some_and(|query| query.split('&').any(|pair| pair == "full=1"));
-        match request.uri().path() {
+        match path {
             // A task that dies ends the process, and a restart cures nothing else, so answering is the test.
             "/live" => probe(vec![], full),
             "/ready" => probe(self.checks.run(), full),
             "/metrics" => {
                 respond(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", self.metrics.render())
             }
-            "/" => self.status_page(),
-            _ => respond(StatusCode::NOT_FOUND, TEXT, "not found; try /, /live, /ready or /metrics\n"),
+            "/" => page::index(&self.status_json()),
+            "/status.json" => page::guarded(JSON, self.status_json()),
+            _ => path.strip_prefix("/page/").and_then(page::file).unwrap_or_else(|| {
+                respond(
+                    StatusCode::NOT_FOUND,
+                    TEXT,
+                    "not found; try /, /status.json, /live, /ready or /metrics\n",
+                )
+            }),
         }
     }
 
-    fn status_page(&self) -> Response<Body> {
-        let checks = self.checks.run().into_iter().map(|(name, result)| [name.to_owned(), verdict(result)]);
-        let mut tables = vec![("Readiness".to_owned(), Table::new(["Check", "Result"], checks))];
-        tables.extend(self.sections.read().iter().map(|(title, table)| (title.clone(), table())));
-        let mut response = respond(StatusCode::OK, "text/html; charset=utf-8", page::render(&tables));
-        let policy = HeaderValue::from_static("default-src 'none'; style-src 'unsafe-inline'");
-        response.headers_mut().insert(header::CONTENT_SECURITY_POLICY, policy);
-        response
+    fn status_json(&self) -> String {
+        let check = |(name, result): (&str, Result<(), String>)| Check {
+            name: name.to_owned(),
+            failure: result.err(),
+        };
+        let mut status = Status {
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            time: ambient::now(),
+            checks: self.checks.run().into_iter().map(check).collect(),
+            certificates: self.certificates.list(),
+            dev: self.controls.get().map(|controls| controls.state()),
+            ..Status::default()
+        };
+        self.reporters.read().iter().for_each(|fill_in| fill_in(&mut status));
+        status.problems = problems::of(&status);
+        // Only a map with keys that are not text fails to encode, and there is none.
+        serde_json::to_string(&status).unwrap_or_default()
     }
 }
 
@@ -110,7 +163,7 @@ fn probe(results: Vec<(&str, Result<(), String>)>, full: bool) -> Response<Body>
     let shown: BTreeMap<_, _> =
         results.into_iter().filter(|_| full).map(|(name, r)| (name, verdict(r))).collect();
     let status = if passes { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
-    respond(status, "application/json; charset=utf-8", format!("{}\n", serde_json::json!(shown)))
+    respond(status, JSON, format!("{}\n", serde_json::json!(shown)))
 }
 
 #[cfg(test)]
@@ -143,13 +196,10 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn the_status_page_shows_users_text_as_text() {
+    async fn users_text_cannot_end_the_element_that_holds_the_status() {
         let admin = Admin::new(Metrics::new().unwrap());
-        admin.section("<i>", || Table::new(["Fleet"], [["<script>&".to_owned()]]));
+        admin.ready_when("policies", || Err("</script><!--".into()));
         let (_, page) = call(&admin, "GET", "/").await;
-        assert!(
-            page.contains("<h2>&lt;i&gt;</h2>") && page.contains("<td>&lt;script&gt;&amp;</td>"),
-            "{page}"
-        );
+        assert!(page.contains(r"\u003c/script>\u003c!--") && !page.contains("</script><!--"), "{page}");
     }
 }

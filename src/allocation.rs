@@ -33,6 +33,7 @@ mod validation;
 
 // Waiting and writing.
 mod allocator;
+mod census;
 mod claiming;
 mod engine;
 mod keyed;

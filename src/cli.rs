@@ -4,6 +4,7 @@
 
 mod allocate;
 mod certs;
+mod completions;
 mod crds;
 mod dev;
 mod doctor;
@@ -17,13 +18,20 @@ mod probe;
 mod runtime;
 mod sdk_server;
 mod serve;
+mod status;
 mod strays;
 
 use std::process::{ExitCode, Termination};
 
+const EXAMPLES: &str = "\
+Examples:
+  usher dev
+  usher status
+  usher help allocate";
+
 /// A multi-cluster allocation gateway and controllers for dedicated game servers on Kubernetes.
 #[derive(clap::Parser)]
-#[command(name = "usher", version, max_term_width = 110, args_override_self = true)]
+#[command(name = "usher", version, max_term_width = 110, args_override_self = true, after_help = EXAMPLES)]
 enum Command {
     /// Run the gateway, the controllers and the API server extensions, or some of them.
     Serve(Box<serve::Args>),
@@ -31,6 +39,8 @@ enum Command {
     Dev(dev::Args),
     /// Ask a gateway for a game server.
     Allocate(Box<allocate::Args>),
+    /// Show which regions are healthy, with Fleets, traffic and recent requests.
+    Status(status::Args),
     /// List the servers that a stock Agones cluster allocated for requests that were served elsewhere.
     Strays(strays::Args),
     /// Let one cluster's gateways allocate in another.
@@ -47,6 +57,13 @@ enum Command {
     Ping(ping::Args),
     /// Run a small UDP game server, for trying usher.
     ExampleGame(example_game::Args),
+    /// Print a script that completes usher's commands in a shell.
+    Completions(completions::Args),
+}
+
+/// Every command and flag, with its variable. The completions and the manual's tables are made from it.
+pub fn command() -> clap::Command {
+    invocation::with_variables()
 }
 
 /// Runs the command that the process's arguments and environment ask for.
@@ -61,6 +78,8 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Serve(args) => serve::run(*args).map(Termination::report),
         Command::Dev(args) => dev::run(args).map(Termination::report),
         Command::Allocate(args) => allocate::run(&args),
+        Command::Status(args) => status::run(&args),
+        Command::Completions(args) => completions::run(&args).map(Termination::report),
         Command::Strays(args) => strays::run(&args).map(Termination::report),
         Command::Join(args) => join::run(&args).map(Termination::report),
         Command::Doctor(args) => doctor::run(&args),

@@ -2,7 +2,9 @@
 
 // Deciding, with no I/O.
 mod call;
+mod discretion;
 mod health;
+mod journal;
 mod outcome;
 mod plan;
 mod policy;
@@ -15,6 +17,8 @@ mod dispatch;
 mod forward;
 mod link;
 mod metrics;
+mod overview;
+mod recorder;
 mod remote;
 mod resolver;
 mod retry;
@@ -27,8 +31,10 @@ pub use self::{
     admission::{Caller, Pass},
     call::Call,
     dial::{Connection, Credentials, Dial, Network, SendError, Tls},
+    journal::{Entry, Verdict},
     link::greet,
     outcome::{Error, Reason, Routed},
+    overview::{Overview, Region, State},
     policy::Endpoint,
     router::{Router, Settings},
     witness::Witness,

@@ -7,12 +7,15 @@ mod logs;
 mod metrics;
 mod otlp;
 mod process;
+mod traces;
 
 pub use logs::{LogArgs, causes};
 pub use metrics::Metrics;
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_sdk::trace::SdkTracerProvider;
-pub use otlp::{Collector, continue_trace, trace_headers};
+pub use otlp::Collector;
+pub use process::observe_process;
+pub use traces::{continue_trace, describe_span, trace_headers, trace_id};
 use tracing::Level;
 use tracing_subscriber::{Layer, filter::Targets};
 
@@ -38,10 +41,15 @@ impl Telemetry {
         let (reader, traces) = collector.map(Collector::exporters).transpose()?.unzip();
         logs.install_with(traces.as_ref().map(|traces| {
             let spans = tracing_opentelemetry::layer().with_tracer(traces.tracer("usher"));
+            let spans = spans
+                .with_location(false)
+                .with_threads(false)
+                .with_tracked_inactivity(false)
+                .with_target(false);
             spans.with_filter(Targets::new().with_target("usher", Level::INFO)).boxed()
         }));
         let metrics = Metrics::with_reader(reader)?;
-        process::observe(&metrics.meter());
+        observe_process(&metrics.meter());
         Ok(Self { metrics, traces })
     }
 

@@ -1,57 +1,44 @@
-//! The status page: titled tables, with no script.
+//! The status page's files, which are part of the binary. The scripts put text on the page only as text.
 
-const MAX_ROWS: usize = 500;
+use http::{HeaderValue, Response, StatusCode, header};
 
-const HEAD: &str = concat!(
-    "<!doctype html><html lang=en><meta charset=utf-8><title>usher</title>",
-    "<meta name=viewport content='width=device-width'>",
-    "<style>:root{color-scheme:light dark}body{font:15px system-ui;margin:2em}h2{font-size:1.1em;margin-top:2em}",
-    "table{border-collapse:collapse}th,td{border-bottom:1px solid #8884;padding:.3em 2em .3em 0;text-align:left}",
-    "</style><h1>usher ",
-    env!("CARGO_PKG_VERSION"),
-    "</h1><p><a href=metrics>metrics</a> · <a href='ready?full=1'>ready</a></p>",
-);
+use crate::server::{Body, respond};
 
-/// Plain text in rows and columns.
-pub struct Table {
-    columns: Vec<&'static str>,
-    rows: Vec<Vec<String>>,
-    left_out: usize,
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+const FILES: [(&str, &str, &str); 8] = [
+    ("style.css", "text/css; charset=utf-8", include_str!("page/style.css")),
+    ("icon.svg", "image/svg+xml", include_str!("page/icon.svg")),
+    ("main.js", SCRIPT, include_str!("page/main.js")),
+    ("controls.js", SCRIPT, include_str!("page/controls.js")),
+    ("dom.js", SCRIPT, include_str!("page/dom.js")),
+    ("format.js", SCRIPT, include_str!("page/format.js")),
+    ("plots.js", SCRIPT, include_str!("page/plots.js")),
+    ("tables.js", SCRIPT, include_str!("page/tables.js")),
+];
+
+/// Nothing from elsewhere, no markup made from strings, and no framing, by which another site could borrow clicks.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+    base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
+
+/// The page, with the status that it draws first.
+pub fn index(status_json: &str) -> Response<Body> {
+    // In JSON `<` occurs only within strings, where this means the same and cannot end the element.
+    let page = include_str!("page/index.html").replace("{STATUS}", &status_json.replace('<', "\\u003c"));
+    guarded("text/html; charset=utf-8", page)
 }
 
-impl Table {
-    pub fn new<const N: usize>(
-        columns: [&'static str; N],
-        rows: impl IntoIterator<Item = [String; N]>,
-    ) -> Self {
-        let mut rest = rows.into_iter();
-        let rows = rest.by_ref().take(MAX_ROWS).map(Vec::from).collect();
-        Self { columns: columns.into(), rows, left_out: rest.count() }
+pub fn file(name: &str) -> Option<Response<Body>> {
+    FILES.iter().find(|(known, ..)| *known == name).map(|&(_, kind, text)| guarded(kind, text))
+}
+
+pub fn guarded(content_type: &'static str, body: impl Into<bytes::Bytes>) -> Response<Body> {
+    let mut response = respond(StatusCode::OK, content_type, body);
+    for (name, value) in [
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::CACHE_CONTROL, "no-store"),
+    ] {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
     }
-}
-
-pub fn render(tables: &[(String, Table)]) -> String {
-    let mut page = HEAD.to_owned();
-    for (title, table) in tables {
-        page += &element("h2", title);
-        if table.rows.is_empty() {
-            page += &element("p", "None.");
-            continue;
-        }
-        page += "<table><tr>";
-        page.extend(table.columns.iter().map(|column| element("th", column)));
-        for row in &table.rows {
-            page += "\n<tr>";
-            page.extend(row.iter().map(|cell| element("td", cell)));
-        }
-        page += "</table>\n";
-        if table.left_out > 0 {
-            page += &element("p", &format!("And {} more.", table.left_out));
-        }
-    }
-    page
-}
-
-fn element(tag: &str, text: &str) -> String {
-    format!("<{tag}>{}</{tag}>", text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"))
+    response
 }

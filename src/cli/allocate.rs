@@ -22,17 +22,22 @@ const REPLY_GRACE: Duration = Duration::from_millis(500);
 /// The longest that we ask for; `grpc-timeout` has a limited range.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 
-const EXIT_CODES: &str = "\
+const AFTER_HELP: &str = "\
 Exit codes:
   0  a server was allocated
   1  a file could not be used, or the gateway failed in some other way
   2  the arguments or the request are invalid
   3  no server matches
   4  the gateway or its clusters did not answer; repeat with the same --idempotency-key, and --retry
-  5  the gateway refuses this caller or this key, or has no policy for the request";
+  5  the gateway refuses this caller or this key, or has no policy for the request
+
+Examples:
+  usher allocate --endpoint eu.example.com --cacert ca.crt --cert client.crt --key client.key --fleet arena
+  usher allocate --fleet arena --multi-cluster --set-label map=docks --idempotency-key match-42
+  usher allocate -f config/request.json -o json";
 
 #[derive(clap::Args)]
-#[command(after_help = EXIT_CODES)]
+#[command(after_help = AFTER_HELP)]
 #[group(skip)]
 pub struct Args {
     /// Names this request, so that a repeat gets the same server

@@ -3,7 +3,12 @@
 use super::output;
 use crate::resources::{UnknownPodFields, crds_with};
 
+const EXAMPLES: &str = "\
+Examples:
+  usher crds | kubectl apply -f -";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Store Pod template fields that are newer than usher. kubectl then no longer points out misspelt ones.
     #[arg(long)]

@@ -11,19 +11,30 @@ mod game;
 mod link;
 mod manifests;
 mod node;
+mod panel;
 mod ports;
 mod region;
 mod session;
 mod store;
 mod topology;
+mod traffic;
 
-use std::path::PathBuf;
+use std::{env, fs, path::PathBuf};
 
 use self::{control::Order, game::Game, link::Condition, manifests::Source, topology::Name};
 use super::output::print;
 
+const DIRECTORY_VARIABLE: &str = "USHER_DEV_DIR";
+
+const EXAMPLES: &str = "\
+Examples:
+  usher dev
+  usher dev -f k8s/ -- ./my-server --port '$(PORT)'
+  usher dev cut us";
+
 #[derive(clap::Args)]
 #[command(
+    after_help = EXAMPLES,
     args_conflicts_with_subcommands = true,
     subcommand_value_name = "ACTION",
     subcommand_help_heading = "Actions"
@@ -42,7 +53,7 @@ pub struct Args {
     port: Option<u16>,
 
     /// Where certificates, kubeconfigs and game logs are kept while it runs [default: a temporary directory]
-    #[arg(long, env = "USHER_DEV_DIR", value_name = "DIR", global = true)]
+    #[arg(long, env = DIRECTORY_VARIABLE, value_name = "DIR", global = true)]
     dir: Option<PathBuf>,
 
     /// Show everything that the regions log
@@ -56,10 +67,13 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Action {
     /// Make a region of the running `usher dev` close every connection.
+    #[command(after_help = "Examples:\n  usher dev cut us")]
     Cut(Target),
     /// Make a region accept connections and answer nothing.
+    #[command(after_help = "Examples:\n  usher dev silence us")]
     Silence(Target),
     /// End a region's fault.
+    #[command(after_help = "Examples:\n  usher dev heal us")]
     Heal(Target),
     /// Serve one empty embedded store on loopback, for tests.
     #[command(hide = true)]
@@ -74,6 +88,13 @@ struct Target {
     /// The region
     #[arg(ignore_case = true)]
     region: Name,
+}
+
+/// The address of the front door's status page, if `usher dev` is running.
+pub fn status_page() -> Option<String> {
+    let chosen = env::var_os(DIRECTORY_VARIABLE).filter(|path| !path.is_empty()).map(PathBuf::from);
+    let directory = directory::locate(chosen.as_deref()).ok().filter(|path| control::is_listening(path))?;
+    fs::read_to_string(directory.join(Name::FRONT_DOOR.as_str()).join(region::STATUS_PAGE)).ok()
 }
 
 pub fn run(mut args: Args) -> anyhow::Result<()> {

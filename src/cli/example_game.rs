@@ -25,7 +25,8 @@ const CONNECT_LIMIT: Duration = Duration::from_secs(30);
 #[derive(clap::Args)]
 #[command(
     after_help = "Datagrams: MATCH (what the game knows of its match), READY (back to the pool), EXIT (end \
-    the match), UNHEALTHY (stop the health pings), CRASH. Any other is echoed after \"ACK: \"."
+    the match), UNHEALTHY (stop the health pings), CRASH. Any other is echoed after \"ACK: \".\n\n\
+    Examples:\n  usher example-game --port 7654"
 )]
 pub struct Args {
     /// The UDP port that players use

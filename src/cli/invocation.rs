@@ -16,10 +16,8 @@ const SIDECAR: &str = "sdk-server";
 
 pub fn parse() -> anyhow::Result<Command> {
     let mut arguments: Vec<OsString> = env::args_os().collect();
-    let mut usher = Command::command().mut_subcommands(|command| {
-        let command = if takes_file(&command) { layers::with_own_variables(command) } else { command };
-        layers::with_go_conventions(command, is_blank)
-    });
+    let mut usher =
+        with_variables().mut_subcommands(|command| layers::with_go_conventions(command, is_blank));
 
     if let Some(implied) = implied_command(&usher, arguments.get(1..).unwrap_or_default(), is_blank) {
         arguments.insert(arguments.len().min(1), implied.into());
@@ -37,6 +35,12 @@ pub fn parse() -> anyhow::Result<Command> {
         usher = usher.mut_subcommand(name, |_| layered);
     }
     Ok(Command::from_arg_matches(&usher.try_get_matches_from(arguments)?)?)
+}
+
+pub fn with_variables() -> clap::Command {
+    Command::command().mut_subcommands(|command| {
+        if takes_file(&command) { layers::with_own_variables(command) } else { command }
+    })
 }
 
 fn is_blank(variable: &OsStr) -> bool {

@@ -20,7 +20,13 @@ use crate::{
 
 const DRAIN_LIMIT: Duration = Duration::from_secs(10);
 
+const EXAMPLES: &str = "\
+Examples:
+  usher ping
+  usher ping --listen :5000 --http-response eu-west --udp-rate-limit 50";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Where HTTP and UDP listen
     #[arg(long, env = "USHER_LISTEN", value_name = "ADDR", default_value = ":8080", value_parser = parse_address)]

@@ -31,7 +31,13 @@ const FLUSH_LIMIT: Duration = Duration::from_secs(10);
 /// Enough to answer the call that ended the game.
 const DRAIN_LIMIT: Duration = Duration::from_millis(200);
 
+const EXAMPLES: &str = "\
+Examples:
+  usher sdk-server --local
+  usher sdk-server --gameserver-name arena-x7k2p --pod-namespace games";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// The GameServer to serve
     #[arg(long, env = "GAMESERVER_NAME", value_name = "NAME")]

@@ -5,6 +5,7 @@ pub mod controllers;
 mod extensions;
 mod gateway;
 mod routing;
+mod status;
 
 use std::{collections::BTreeSet, net::SocketAddr, num::NonZeroU32, path::PathBuf, time::Duration};
 
@@ -29,7 +30,14 @@ enum Role {
     Extensions,
 }
 
+const EXAMPLES: &str = "\
+Examples:
+  usher serve --roles gateway --tls-dir certs/server --client-ca-dir certs/client-ca
+  usher serve --roles controllers --min-port 7000 --max-port 8000
+  usher serve --config config/front-door.yaml --otlp-endpoint http://localhost:4317";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 #[group(skip)]
 pub struct Args {
     /// A YAML file of settings, keyed by flag name. Flags and variables override it
@@ -153,6 +161,13 @@ pub async fn start(args: &Args, context: &Context) -> anyhow::Result<()> {
     tracing::info!(version = env!("CARGO_PKG_VERSION"), roles = ?args.roles, "starting");
 
     let router = (gateway.is_some() || extensions.is_some()).then(|| args.routing.start(context));
+    if let Some(router) = &router {
+        status::report_routing(&context.admin, router);
+        // The controllers know more of the Fleets, and have it to hand.
+        if controllers.is_none() {
+            status::report_indexed_fleets(&context.admin, router.allocator().clone());
+        }
+    }
     if let Some((gateway, router)) = gateway.zip(router.clone()) {
         gateway.start(context, router).await?;
     }

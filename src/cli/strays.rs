@@ -26,7 +26,13 @@ use crate::{
 /// Keeps a label selector well inside the limits that proxies put on a URL.
 const ATTEMPTS_PER_LIST: usize = 100;
 
+const EXAMPLES: &str = "\
+Examples:
+  usher strays --kubeconfig front-door.yaml --remote-kubeconfig agones-us.yaml
+  usher strays --attempt 3f9c0a7e5b1d4c2a8e6f0b97 --remote-kubeconfig agones-us.yaml -o json";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// The Agones cluster to search
     #[arg(long, value_name = "FILE")]

@@ -53,6 +53,10 @@ impl Health {
         failing.map(|penalty| penalty.reason.as_str())
     }
 
+    pub fn failing_since(&self) -> Option<Instant> {
+        self.trouble().and(self.penalty.as_ref()).map(|penalty| penalty.since)
+    }
+
     /// A trial, once given out, must end in `served`, `failed` or `inconclusive`.
     pub fn take_place(&mut self) -> Place {
         match &mut self.penalty {

@@ -9,7 +9,12 @@ use opentelemetry::{
 use tokio::time::Instant;
 use tracing::{Span, debug};
 
-use super::{Error, Reason, Routed, Router, outcome::Outcome, policy::Policy};
+use super::{
+    Error, Reason, Routed, Router,
+    outcome::Outcome,
+    policy::Policy,
+    recorder::{Ended, Recorder},
+};
 use crate::{
     allocation::{Scheduling, ValidRequest},
     resources::keys,
@@ -20,6 +25,7 @@ const SECONDS: [f64; 17] =
     [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1.0, 2.0, 3.0, 5.0, 10.0, 30.0];
 
 pub struct Metrics {
+    pub recorder: Recorder,
     requests: Histogram<f64>,
     calls: Counter<u64>,
     call_duration: Histogram<f64>,
@@ -36,7 +42,11 @@ impl Metrics {
         let seconds = |name, help| {
             meter.f64_histogram(name).with_description(help).with_boundaries(SECONDS.into()).build()
         };
+        let shed = counter("usher_requests_shed_total", "Requests refused because too many were in flight");
+        // Prometheus sees no increase in a series that begins above zero.
+        shed.add(0, &[]);
         Self {
+            recorder: Recorder::new(),
             requests: seconds(
                 "agones_gameserver_allocations_duration_seconds",
                 "Allocation requests, from end to end",
@@ -62,7 +72,7 @@ impl Metrics {
                 .i64_up_down_counter("usher_revocations_pending")
                 .with_description("Attempts that a cluster has yet to confirm as revoked")
                 .build(),
-            shed: counter("usher_requests_shed_total", "Requests refused because too many were in flight"),
+            shed,
         }
     }
 
@@ -74,15 +84,23 @@ impl Metrics {
             scheduling,
             status: "error",
             served: None,
+            is_finished: false,
         }
     }
 
-    pub fn call(&self, _: &Span, policy: &Policy, _: &ValidRequest, outcome: &Outcome, duration: Duration) {
-        let outcome = outcome.label();
+    pub fn call(
+        &self,
+        span: &Span,
+        policy: &Policy,
+        request: &ValidRequest,
+        outcome: &Outcome,
+        duration: Duration,
+    ) {
+        self.recorder.call(span, &policy.key, request, outcome);
         let labels = [
             cluster(policy),
             KeyValue::new("region", policy.region.clone()),
-            KeyValue::new("outcome", outcome),
+            KeyValue::new("outcome", outcome.label()),
         ];
         self.calls.add(1, &labels);
         self.call_duration.record(duration.as_secs_f64(), &labels[..2]);
@@ -106,6 +124,12 @@ impl Metrics {
 
     pub fn shed(&self) {
         self.shed.add(1, &[]);
+        self.unanswered("the gateway is overloaded", None);
+    }
+
+    fn unanswered(&self, reason: &str, took: Option<Duration>) {
+        let result = Err(&Error::not_written(reason));
+        self.recorder.request(&Ended { result, namespace: "", request: None, forwarded: false, took });
     }
 }
 
@@ -122,17 +146,26 @@ pub struct RequestTimer<'a> {
     status: &'static str,
     /// The cluster, and the Fleet if the server has one.
     served: Option<(Arc<str>, Option<String>)>,
+    is_finished: bool,
 }
 
 impl RequestTimer<'_> {
     pub fn finish(
         &mut self,
         result: &Result<Routed, Error>,
-        _: &str,
-        _: Option<&ValidRequest>,
+        namespace: &str,
+        request: Option<&ValidRequest>,
         forwarded: bool,
     ) {
-        let elapsed_ms = self.began.elapsed().as_secs_f64() * 1000.0;
+        let took = self.began.elapsed();
+        let ended = Ended { result: result.as_ref(), namespace, request, forwarded, took: Some(took) };
+        ended.describe_span();
+        self.metrics.recorder.request(&ended);
+        if !self.is_routed {
+            self.metrics.recorder.direct_request(&ended);
+        }
+        self.is_finished = true;
+        let elapsed_ms = took.as_secs_f64() * 1000.0;
         match result {
             Ok(Routed { allocation, cluster, passed_over, .. }) => {
                 let fleet = allocation.metadata.labels.get(keys::FLEET).filter(|fleet| !fleet.is_empty());
@@ -163,6 +196,9 @@ impl RequestTimer<'_> {
 
 impl Drop for RequestTimer<'_> {
     fn drop(&mut self) {
+        if !self.is_finished {
+            self.metrics.unanswered("the caller left before its answer", Some(self.began.elapsed()));
+        }
         let (cluster, fleet) = self.served.take().unzip();
         let labels = [
             cluster.map_or(KeyValue::new("cluster_name", "none"), |name| KeyValue::new("cluster_name", name)),

@@ -102,6 +102,10 @@ impl Remote {
         self.health.lock().trouble().map(str::to_owned)
     }
 
+    pub fn failing_for(&self) -> Option<Duration> {
+        self.health.lock().failing_since().map(|since| Instant::from_std(since).elapsed())
+    }
+
     /// Where it stands for one request, which must then report how its call went.
     pub fn take_place(self: &Arc<Self>) -> Visit {
         let place = self.health.lock().take_place();

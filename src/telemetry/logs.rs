@@ -14,12 +14,18 @@ use tracing::{
 };
 use tracing_subscriber::{
     Layer, Registry,
+    field::RecordFields,
     filter::{FilterExt, Targets, filter_fn},
-    fmt::{FmtContext, FormatEvent, FormatFields, format::Writer},
+    fmt::{
+        FmtContext, FormatEvent, FormatFields,
+        format::{DefaultFields, Writer},
+    },
     layer::SubscriberExt,
     registry::LookupSpan,
     util::SubscriberInitExt,
 };
+
+use super::trace_id;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum LogFormat {
@@ -68,12 +74,16 @@ impl LogArgs {
         let filter = Targets::new()
             .with_default(libraries)
             .with_target("usher", self.log_level)
+            // A quiet log must still say who did what.
+            .with_target("usher::audit", self.log_level.max(Level::INFO))
             .and(filter_fn(|metadata| metadata.is_event()));
         // Reporting a failed write would panic when it is standard error that has closed.
         let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).log_internal_errors(false);
         let lines = match self.log_format {
             LogFormat::Json => lines.event_format(JsonLines).boxed(),
-            LogFormat::Text => lines.with_ansi(io::stderr().is_terminal()).with_target(false).boxed(),
+            LogFormat::Text => {
+                lines.with_ansi(io::stderr().is_terminal()).with_target(false).fmt_fields(TextFields).boxed()
+            }
         };
         let layers: Vec<_> = traces.into_iter().chain([lines.with_filter(filter).boxed()]).collect();
         let _ = Registry::default().with(layers).try_init();
@@ -90,6 +100,20 @@ pub fn causes(error: &(dyn Error + 'static)) -> String {
         }
     }
     line.replace('\n', " ")
+}
+
+/// The usual text, and the trace's id. A line break in a field is escaped, so that it cannot pass for a line.
+struct TextFields;
+
+impl<'a> FormatFields<'a> for TextFields {
+    fn format_fields<R: RecordFields>(&self, mut line: Writer<'a>, fields: R) -> fmt::Result {
+        let mut text = String::new();
+        DefaultFields::new().format_fields(Writer::new(&mut text), fields)?;
+        text.chars().try_for_each(|c| {
+            if c.is_control() { write!(line, "{}", c.escape_default()) } else { line.write_char(c) }
+        })?;
+        trace_id().map_or(Ok(()), |id| write!(line, " trace_id={id}"))
+    }
 }
 
 /// `time`, `severity` and `message` are the keys that Agones writes and that Cloud Logging reads.
@@ -111,6 +135,7 @@ where
         let mut fields = JsonFields { line, written: Ok(()) };
         event.record(&mut fields);
         fields.written?;
+        trace_id().map_or(Ok(()), |id| write!(fields.line, r#","trace_id":"{id}""#))?;
         writeln!(fields.line, r#","logger":{}}}"#, Value::from(event.metadata().target()))
     }
 }

@@ -34,7 +34,7 @@ impl Metrics {
             .scope_info_enabled(false)
             .build()?;
         let mut provider = SdkMeterProvider::builder()
-            .with_resource(otlp::resource())
+            .with_resource(if otlp.is_some() { otlp::exported_resource() } else { otlp::resource() })
             .with_reader(prometheus)
             .with_view(|instrument: &Instrument| match instrument.kind() {
                 InstrumentKind::ObservableGauge => {

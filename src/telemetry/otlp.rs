@@ -1,21 +1,17 @@
-//! Sending metrics and traces to an OpenTelemetry collector, and carrying a trace across a call.
+//! Sending metrics and traces to an OpenTelemetry collector.
 
-use std::{collections::HashMap, str::FromStr, time::Duration};
+use std::{str::FromStr, sync::LazyLock, time::Duration};
 
-use http::{HeaderMap, Uri};
-use opentelemetry::{KeyValue, propagation::TextMapPropagator};
+use http::Uri;
+use opentelemetry::KeyValue;
 use opentelemetry_otlp::{MetricExporter, SpanExporter, WithTonicConfig};
-use opentelemetry_sdk::{
-    Resource, metrics::PeriodicReader, propagation::TraceContextPropagator, trace::SdkTracerProvider,
-};
+use opentelemetry_sdk::{Resource, metrics::PeriodicReader, trace::SdkTracerProvider};
 use tonic::transport::{ClientTlsConfig, Endpoint};
-use tracing::Span;
-use tracing_opentelemetry::OpenTelemetrySpanExt;
 
 use super::Error;
+use crate::ambient;
 
 const EXPORT_LIMIT: Duration = Duration::from_secs(4);
-const TRACE_HEADERS: [&str; 2] = ["traceparent", "tracestate"];
 
 /// The address of a collector's OTLP gRPC port.
 #[derive(Clone, Debug)]
@@ -44,10 +40,22 @@ impl Collector {
         let channel = endpoint.connect_lazy();
         let metrics = MetricExporter::builder().with_tonic().with_channel(channel.clone()).build()?;
         let spans = SpanExporter::builder().with_tonic().with_channel(channel).build()?;
-        let traces =
-            SdkTracerProvider::builder().with_resource(resource()).with_batch_exporter(spans).build();
+        let traces = SdkTracerProvider::builder()
+            .with_resource(exported_resource())
+            .with_batch_exporter(spans)
+            .build();
         Ok((PeriodicReader::builder(metrics).build(), traces))
     }
+}
+
+/// With an id for the process, or a backend would take all replicas' counters for one.
+pub fn exported_resource() -> Resource {
+    static INSTANCE: LazyLock<u64> = LazyLock::new(ambient::random);
+    let named = resource();
+    Resource::builder_empty()
+        .with_attribute(KeyValue::new("service.instance.id", format!("{:016x}", *INSTANCE)))
+        .with_attributes(named.iter().map(|(key, value)| KeyValue::new(key.clone(), value.clone())))
+        .build()
 }
 
 /// Names the service `usher`, unless the SDK's own variables have named it.
@@ -59,27 +67,4 @@ pub fn resource() -> Resource {
         return builder.build();
     }
     builder.with_service_name("usher").build()
-}
-
-/// Makes `span`, not yet entered, a child of the caller's, if `headers` name one.
-pub fn continue_trace(span: &Span, headers: &HeaderMap) {
-    if span.is_disabled() {
-        return;
-    }
-    let header = |name: &str| Some((name.to_owned(), headers.get(name)?.to_str().ok()?.to_owned()));
-    let carrier: HashMap<_, _> = TRACE_HEADERS.into_iter().filter_map(header).collect();
-    // Fails only when traces are not exported.
-    let _ = span.set_parent(TraceContextPropagator::new().extract(&carrier));
-}
-
-/// The headers that make a remote call part of the current trace. Empty when there is none.
-pub fn trace_headers() -> HeaderMap {
-    let span = Span::current();
-    if span.is_disabled() {
-        return HeaderMap::new();
-    }
-    let mut carrier = HashMap::new();
-    TraceContextPropagator::new().inject_context(&span.context(), &mut carrier);
-    carrier.retain(|_, value| !value.is_empty());
-    HeaderMap::try_from(&carrier).unwrap_or_default()
 }

@@ -9,7 +9,7 @@ use tokio::runtime::Handle;
 const TICKS_PER_SECOND: f64 = 100.0;
 
 /// Counts the tasks of the runtime that it is called on.
-pub fn observe(meter: &Meter) {
+pub fn observe_process(meter: &Meter) {
     let runtime = Handle::current().metrics();
     meter
         .u64_observable_gauge("usher_tasks")

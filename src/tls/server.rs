@@ -100,11 +100,6 @@ impl ServerTls {
         })
     }
 
-    /// When the server certificate expires, in Unix seconds.
-    pub fn expires(&self) -> i64 {
-        self.current.borrow().identity.expires
-    }
-
     /// Those of every certificate that the listener depends on.
     pub fn expiries(&self) -> Vec<Expiry> {
         let material = self.current.borrow().clone();

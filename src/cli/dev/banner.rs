@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     directory::{AUTHORITY, CLIENT_CERTIFICATE, CLIENT_KEY},
@@ -34,6 +34,7 @@ impl Banner<'_> {
         let sections = [
             "usher dev is running three regions. Ctrl-C stops them and removes their files.".to_owned(),
             indent(&self.regions()),
+            format!("Open {front}'s status page to send traffic, cut a region and watch it fail over."),
             format!(
                 "Ask {front} for a game server in any of these ways. Its policies try {preferred} first."
             ),
@@ -78,14 +79,11 @@ impl Banner<'_> {
         let [ca, cert, key] = [AUTHORITY, CLIENT_CERTIFICATE, CLIENT_KEY].map(|name| self.file(name));
         let tls = format!("--cacert {ca} --cert {cert} --key {key}");
 
-        let mut body = json!({"namespace": "default", "multiClusterSetting": {"enabled": true}});
         let mut flags = "--multi-cluster".to_owned();
         if let Some((namespace, fleet)) = self.fleet {
-            body["namespace"] = namespace.into();
-            body["gameServerSelectors"] = json!([{"matchLabels": {keys::FLEET: fleet}}]);
             flags = format!("{flags} --namespace {} --fleet {}", quote(namespace), quote(fleet));
         }
-        let body = quote(&body.to_string());
+        let body = quote(&example_request(self.fleet).to_string());
         [
             format!("{usher} allocate --endpoint {gateway} {flags} \\\n  {tls}"),
             format!("curl {tls} \\\n  -d {body} \\\n  https://{gateway}/gameserverallocation"),
@@ -96,6 +94,16 @@ impl Banner<'_> {
     fn file(&self, name: &str) -> String {
         quote(self.directory.join(name).to_string_lossy().trim_end_matches('/'))
     }
+}
+
+/// A REST body that asks by policy for a server of the Fleet with this namespace and name, or for any.
+pub fn example_request(fleet: Option<(&str, &str)>) -> Value {
+    let mut body = json!({"namespace": "default", "multiClusterSetting": {"enabled": true}});
+    if let Some((namespace, fleet)) = fleet {
+        body["namespace"] = namespace.into();
+        body["gameServerSelectors"] = json!([{"matchLabels": {keys::FLEET: fleet}}]);
+    }
+    body
 }
 
 /// `usher` if that finds this very program, and its path if not, as after `cargo run`.

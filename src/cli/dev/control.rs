@@ -33,6 +33,10 @@ pub struct Order {
 }
 
 impl Order {
+    pub fn verb(self) -> &'static str {
+        VERBS.iter().find(|(_, condition)| *condition == self.condition).map_or("", |(verb, _)| verb)
+    }
+
     /// What is true once the order has been carried out.
     pub fn effect(self) -> &'static str {
         match self.condition {
@@ -45,9 +49,7 @@ impl Order {
 
 impl fmt::Display for Order {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let verb =
-            VERBS.iter().find(|(_, condition)| *condition == self.condition).map_or("", |(verb, _)| verb);
-        write!(f, "{verb} {}", self.region)
+        write!(f, "{} {}", self.verb(), self.region)
     }
 }
 
@@ -76,6 +78,11 @@ pub fn send(directory: &Path, order: Order) -> anyhow::Result<String> {
     Some(answer)
         .filter(|answer| !answer.is_empty())
         .ok_or_else(|| anyhow!("`usher dev` did not take the order"))
+}
+
+/// A run that was killed leaves its files behind, but nothing that listens.
+pub fn is_listening(directory: &Path) -> bool {
+    net::UnixStream::connect(directory.join(SOCKET)).is_ok()
 }
 
 /// Where orders arrive.

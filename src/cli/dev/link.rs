@@ -21,9 +21,12 @@ pub enum Condition {
     Silent,
 }
 
+/// Sets and reads a link's condition.
+pub type Switch = watch::Sender<Condition>;
+
 /// Dropping it closes its port and its connections.
 pub struct Link {
-    condition: watch::Sender<Condition>,
+    condition: Switch,
     _proxy: AbortOnDropHandle<()>,
 }
 
@@ -33,8 +36,8 @@ impl Link {
         Self { condition, _proxy: AbortOnDropHandle::new(tokio::spawn(accept(listener, gateway, seen))) }
     }
 
-    pub fn set(&self, condition: Condition) {
-        self.condition.send_replace(condition);
+    pub fn switch(&self) -> Switch {
+        self.condition.clone()
     }
 }
 

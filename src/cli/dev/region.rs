@@ -29,11 +29,13 @@ use crate::{
     cluster::Cluster,
     embedded::{Kind, Store, processes},
     resources::{DEFAULT_PORT_RANGE, State},
-    telemetry::Metrics,
+    telemetry::{Metrics, observe_process},
     tls::{Clients, ServerTls},
 };
 
 pub const KUBECONFIG: &str = "kubeconfig";
+/// The file that holds its address.
+pub const STATUS_PAGE: &str = "status-page";
 pub const LOGS: &str = "logs";
 /// Nothing here outlives the process, so there is little worth waiting for.
 const DRAIN_LIMIT: Duration = Duration::from_secs(2);
@@ -56,6 +58,8 @@ pub struct Region {
     pub name: Name,
     pub store: Store,
     pub gateway: SocketAddr,
+    /// The gateway's own port, behind the link.
+    pub inner_gateway: SocketAddr,
     pub admin: SocketAddr,
     pub link: Link,
     pub context: Context,
@@ -67,6 +71,7 @@ impl Region {
     pub async fn start(plan: Plan) -> anyhow::Result<Self> {
         let Plan { name, store, entrance, directory, shared_directory, port_ranges, game } = plan;
         let context = Context::new(Cluster::new(store.client()), Metrics::new()?, game.feature_gates);
+        observe_process(&context.meter);
         let trusted = directory.join("client-ca");
         fs::create_dir_all(&trusted)?;
         fs::copy(shared_directory.join(AUTHORITY), trusted.join(AUTHORITY))?;
@@ -91,14 +96,16 @@ impl Region {
         let api = context.listen("store", ports::ANY, Some(tls), handler).await?;
         fs::write(directory.join(KUBECONFIG), kubeconfig(name, api, &shared_directory))?;
 
-        let (options, stop_node) =
-            (game.on(format!("{name}-node"), directory.join(LOGS))?, CancellationToken::new());
+        fs::write(directory.join(STATUS_PAGE), format!("http://{}/\n", bound("admin")?))?;
+
+        let (options, stop_node) = (game.on(name.node(), directory.join(LOGS))?, CancellationToken::new());
         let (running, supervisor) =
             (processes::run(context.cluster.clone(), options, stop_node.clone()), context.clone());
         Ok(Self {
             name,
             store,
             gateway: entrance.local_addr()?,
+            inner_gateway: bound("gateway")?,
             admin: bound("admin")?,
             link: Link::open(entrance, bound("gateway")?),
             node: tokio::spawn(

@@ -7,19 +7,22 @@ use futures::future::{join_all, select_all};
 use tokio::{
     runtime::{Builder, Handle, Runtime},
     signal::unix::{SignalKind, signal},
+    task::JoinSet,
     time::{Instant, sleep},
 };
 
 use super::{
     Args,
-    banner::Banner,
-    control::{Control, Order},
-    directory::{self, AUTHORITY, Directory},
+    banner::{Banner, example_request},
+    control::Control,
+    directory::{self, AUTHORITY, CLIENT_CERTIFICATE, CLIENT_KEY, Directory},
     feed::{self, Feed},
     manifests::Manifests,
+    panel::{Panel, Switchboard},
     ports,
     region::{Plan, Region},
     topology::{self, Name},
+    traffic::{Matchmaker, Traffic},
 };
 use crate::{
     cli::{
@@ -27,7 +30,7 @@ use crate::{
         runtime::{Signals, single_threaded},
     },
     embedded::{Kind, Store},
-    tls::Authority,
+    tls::{Authority, client_config},
 };
 
 const CERTIFICATE_LIFETIME: Duration = Duration::from_secs(90 * 86_400);
@@ -93,19 +96,33 @@ impl Session<'_> {
             let started = site.threads.spawn(Region::start(plan)).await?;
             regions.push(started.with_context(|| format!("cannot start region {}", site.name))?);
         }
-        let obey = |order: Order| {
-            regions
-                .iter()
-                .filter(|region| region.name == order.region)
-                .for_each(|region| region.link.set(order.condition));
-            feed::say(Some(order.region), order.effect());
-        };
+        let switchboard = Switchboard::of(regions);
+        let _matchmakers = self.add_controls(regions, &switchboard)?;
+        let obey = |order| switchboard.obey(order);
         let failures = select_all(regions.iter().map(|region| Box::pin(region.context.failed())));
         tokio::select! {
             Err(error) = self.announce(regions) => Err(error),
             error = control.serve(obey, |usage| feed::say(None, usage)) => Err(anyhow!(error).context("cannot take orders")),
             (error, ..) = failures => Err(error),
         }
+    }
+
+    /// Gives each status page its buttons, and a matchmaker to send its traffic until the result is dropped.
+    fn add_controls(&self, regions: &[Region], switchboard: &Switchboard) -> anyhow::Result<JoinSet<()>> {
+        let read = |name| fs::read(self.directory.path().join(name));
+        let tls =
+            client_config(&[&read(AUTHORITY)?], Some((&read(CLIENT_CERTIFICATE)?, &read(CLIENT_KEY)?)))?;
+        let request = example_request(self.manifests.first_fleet());
+        let mut matchmakers = JoinSet::new();
+        for region in regions {
+            let clusters = regions.iter().map(|region| region.context.cluster.clone()).collect();
+            let matchmaker =
+                Matchmaker::new((region.name, region.inner_gateway), tls.clone(), &request, clusters)?;
+            let traffic = Traffic::default();
+            matchmakers.spawn(matchmaker.run(traffic.clone()));
+            region.context.admin.add_controls(Panel { switchboard: switchboard.clone(), traffic });
+        }
+        Ok(matchmakers)
     }
 
     /// Gives each region its port, its certificates and its routes to the others.

@@ -33,6 +33,11 @@ impl Name {
         }
     }
 
+    /// What its one node is called.
+    pub fn node(self) -> String {
+        format!("{self}-node")
+    }
+
     pub fn priority_and_weight(self) -> (u32, u32) {
         match self {
             Self::Us => (1, 100),

@@ -17,7 +17,7 @@ use anyhow::anyhow;
 use futures::FutureExt;
 use http::{Request, Response};
 use hyper::body::Incoming;
-use opentelemetry::{KeyValue, metrics::Meter};
+use opentelemetry::metrics::Meter;
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -37,7 +37,7 @@ pub struct Context {
     pub cluster: Cluster,
     pub meter: Meter,
     pub gates: Gates,
-    /// Takes readiness checks and status page sections.
+    /// Takes readiness checks, and what the status page shows.
     pub admin: Admin,
     /// Cancelled first: say that we are going, but keep serving.
     pub draining: CancellationToken,
@@ -66,6 +66,8 @@ impl Context {
     pub fn new(cluster: Cluster, metrics: Metrics, gates: Gates) -> Self {
         let (meter, admin) = (metrics.meter(), Admin::new(metrics));
         cluster.report_to(&meter);
+        let expiries = cluster.expiries().to_vec();
+        admin.certificates("kubernetes", move || vec![("api-server".to_owned(), expiries.clone())]);
         let (owner, draining) = (Arc::<Owner>::default(), CancellationToken::new());
         let (started, leaving) = (owner.started.clone(), draining.clone());
         admin.ready_when("serving", move || match (started.load(Relaxed), leaving.is_cancelled()) {
@@ -117,11 +119,7 @@ impl Context {
         let listener = self.bind(name, address).await?;
         let address = listener.address();
         if let Some(tls) = tls.clone() {
-            self.meter
-                .i64_observable_gauge("usher_certificate_expiry_timestamp_seconds")
-                .with_description("When a listener's certificate expires")
-                .with_callback(move |gauge| gauge.observe(tls.expires(), &[KeyValue::new("listener", name)]))
-                .build();
+            self.admin.certificates("listener", move || vec![(name.to_owned(), tls.expiries())]);
         }
         self.spawn(name, listener.serve(tls, handler, self.stop.clone()));
         Ok(address)

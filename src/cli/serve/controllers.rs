@@ -6,7 +6,6 @@ use anyhow::{Context as _, anyhow, bail, ensure};
 
 use super::context::Context;
 use crate::{
-    admin::Table,
     cluster::{Lease, ObjectKey},
     config::{Gates, parse_duration},
     controllers::{Batch, Controllers, Settings, Sidecar},
@@ -254,35 +253,9 @@ impl Role {
             if namespace.is_some() { lease } else { lease.or_in_namespace("default") }
         });
         let controllers = Arc::new(Controllers::start(&context.cluster, self.settings, &context.meter));
-        let (probed, shown, stop) = (controllers.clone(), controllers.clone(), context.stop.clone());
+        let (probed, stop) = (controllers.clone(), context.stop.clone());
         context.admin.ready_when("controllers", move || probed.readiness());
-        context.admin.section("Controllers", move || {
-            Table::new(
-                ["This replica"],
-                [[if shown.is_leading() { "leads" } else { "stands by" }.to_owned()]],
-            )
-        });
-        let shown = controllers.clone();
-        context.admin.section("Autoscalers", move || autoscalers_table(&shown));
+        super::status::report_controllers(&context.admin, &controllers);
         context.spawn("controllers", async move { controllers.run(lease, &stop).await });
     }
-}
-
-fn autoscalers_table(controllers: &Controllers) -> Table {
-    let rows = controllers.autoscalers().into_iter().map(|autoscaler| {
-        let status = &autoscaler.status;
-        let state = match (status.able_to_scale, status.scaling_limited) {
-            (false, _) => "unable",
-            (true, true) => "limited",
-            (true, false) => "able",
-        };
-        [
-            ObjectKey::of(&*autoscaler).to_string(),
-            autoscaler.spec.fleet_name.clone(),
-            status.last_applied_policy.clone(),
-            status.desired_replicas.to_string(),
-            state.to_owned(),
-        ]
-    });
-    Table::new(["Autoscaler", "Fleet", "Policy", "Desired", "State"], rows)
 }

@@ -43,7 +43,8 @@ impl Role {
     pub async fn start(self, context: &Context, router: Router) -> anyhow::Result<()> {
         let rules = Rules { gates: context.gates, port_ranges: self.port_ranges };
         let extensions = Arc::new(Extensions::start(&context.cluster, router, rules, &context.meter));
-        let probed = extensions.clone();
+        let (probed, shown) = (extensions.clone(), extensions.clone());
+        context.admin.certificates("kubernetes", move || vec![("front-proxy".to_owned(), shown.expiries())]);
         context.admin.ready_when("extensions", move || probed.readiness());
         let handler = move |request| {
             let extensions = extensions.clone();

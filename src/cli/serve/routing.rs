@@ -4,7 +4,6 @@ use std::{sync::Arc, time::Duration};
 
 use super::context::Context;
 use crate::{
-    admin::Table,
     allocation,
     config::{Gate, parse_duration},
     routing::{Router, Settings, Tls},
@@ -72,27 +71,9 @@ impl Args {
             },
         };
         let router = Router::start(&context.cluster, settings, Arc::new(Tls), &context.meter);
-        let (checked, shown, flushed) = (router.clone(), router.clone(), router.clone());
+        let (checked, flushed) = (router.clone(), router.clone());
         context.admin.ready_when("allocation", move || checked.readiness());
-        context.admin.section("Clusters", move || clusters(&shown));
         context.after_drain(async move { flushed.flush(FLUSH).await });
         router
     }
-}
-
-fn clusters(router: &Router) -> Table {
-    let rows = router.ways().into_iter().map(|(target, endpoint, trouble)| {
-        let policy = &target.policy;
-        let rank = format!("{} / {}", policy.priority, policy.weight);
-        let health = trouble.unwrap_or_else(|| "healthy".to_owned());
-        [
-            policy.key.to_string(),
-            rank,
-            policy.cluster.to_string(),
-            policy.region.to_string(),
-            endpoint,
-            health,
-        ]
-    });
-    Table::new(["Policy", "Priority / weight", "Cluster", "Region", "Endpoint", "Health"], rows)
 }

@@ -1,0 +1,29 @@
+//! The buttons that the page has under `usher dev`, and keeping other web sites from pressing them.
+
+use http::{HeaderMap, header, uri::Authority};
+
+use super::status::Dev;
+
+/// A browser sends a header of this kind to another origin only if a preflight allows it, and none does.
+const PROOF: &str = "usher-dev";
+
+pub trait Controls: Send + Sync {
+    fn state(&self) -> Dev;
+    /// Carries out an order such as `cut us`, or says what is wrong with it.
+    fn obey(&self, order: &str) -> Result<(), String>;
+}
+
+/// Whether a request comes from the page itself, or from a program on this machine.
+pub fn check_sender(headers: &HeaderMap) -> Result<(), &'static str> {
+    let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
+    let host = text(header::HOST).unwrap_or_default();
+    // A site can point a name of its own at loopback, and would then be this page's origin.
+    let is_loopback = |host: Authority| ["localhost", "127.0.0.1", "[::1]"].contains(&host.host());
+    if !host.parse().is_ok_and(is_loopback) {
+        return Err("the controls work only at localhost or 127.0.0.1");
+    }
+    if text(header::ORIGIN).is_some_and(|origin| origin.strip_prefix("http://") != Some(host)) {
+        return Err("the controls work only from the status page");
+    }
+    if headers.contains_key(PROOF) { Ok(()) } else { Err("the controls need the header usher-dev") }
+}

@@ -1,0 +1,106 @@
+// Fetches the status every second, and draws it.
+
+/** @import { Status } from "./status.js" */
+/** @import { Child, Tone } from "./dom.js" */
+
+import { Controls } from "./controls.js";
+import { byId, html, icon, update } from "./dom.js";
+import { clock, number, span } from "./format.js";
+import { Plots } from "./plots.js";
+import * as tables from "./tables.js";
+
+const INTERVAL_MS = 1000;
+const PATIENCE_MS = 5000;
+const MOST_PROBLEMS = 6;
+
+const pause = byId("pause");
+const onlyProblems = /** @type {HTMLInputElement} */ (byId("only-problems"));
+const plots = new Plots(byId("plots"));
+const controls = new Controls(byId("dev"), refresh);
+
+/** @type {Status} */
+let status = JSON.parse(byId("first-status").textContent ?? "");
+let isLost = false;
+let isPaused = false;
+
+/**
+ * @param {Tone} tone
+ * @param {string} summary
+ * @param {...Child} reason
+ */
+function finding(tone, summary, ...reason) {
+  return html("div", `finding ${tone}`, icon(tone), html("strong", "", summary), html("p", "", ...reason));
+}
+
+function findings() {
+  const { problems, allocation, time } = status;
+  if (isLost) {
+    return [finding("critical", "This replica is not answering", `What follows is from ${clock(time)}.`)];
+  }
+  const found = problems.slice(0, MOST_PROBLEMS).map(({ severity, summary, reason, since }) => {
+    // It changes every second, which a screen reader would announce.
+    const lasted = since && html("span", { "aria-hidden": "true" }, ` · for ${span(since, time)}`);
+    return finding(severity, summary, reason, lasted);
+  });
+  const more = problems.slice(MOST_PROBLEMS).map((problem) => problem.summary);
+  if (more.length > 0) found.push(finding("notice", `And ${more.length} more`, more.join("; ")));
+  if (found.length === 0) {
+    const healthy = new Set(allocation?.regions.filter((r) => r.state === "healthy").map((r) => r.cluster))
+      .size;
+    const about = `${healthy} ${healthy === 1 ? "cluster is" : "clusters are"} healthy.`;
+    found.push(finding("good", "All is well", allocation ? about : "This replica is ready."));
+  }
+  if (isPaused) found.push(finding("notice", "Paused", `This is as it was at ${clock(time)}.`));
+  return found;
+}
+
+function draw() {
+  const { allocation, controllers, version, problems, dev, time } = status;
+  const headline = isLost ? "Not answering" : problems[0]?.summary;
+  document.title = [headline, "usher", allocation?.cluster].filter(Boolean).join(" · ");
+  document.body.classList.toggle("lost", isLost);
+  document.body.classList.toggle("without-allocation", !allocation);
+
+  const facts = [
+    `v${version}`,
+    controllers && `as a controller it ${controllers}`,
+    allocation && `${number(allocation.inFlight)} in flight`,
+    allocation && `${number(allocation.waiting)} waiting for a server`,
+  ];
+  update(byId("process"), [new Text(facts.filter(Boolean).join(" · "))]);
+  update(byId("verdict"), findings());
+  update(byId("fleets"), tables.fleets(status));
+  update(byId("certificates"), tables.certificates(status));
+  if (!allocation) return;
+  update(byId("cluster"), [new Text(allocation.cluster)]);
+  update(byId("regions"), tables.regions(allocation.regions));
+  update(byId("recent"), tables.requests(allocation.recent, onlyProblems.checked));
+  plots.draw(allocation, time);
+  if (dev) controls.draw(dev, allocation.cluster);
+}
+
+async function refresh() {
+  try {
+    const reply = await fetch("status.json", { signal: AbortSignal.timeout(PATIENCE_MS) });
+    if (!reply.ok) throw new Error(reply.statusText);
+    const fresh = await reply.json();
+    if (!isPaused) status = fresh;
+    isLost = false;
+  } catch {
+    isLost = true;
+  }
+  draw();
+}
+
+pause.addEventListener("click", () => {
+  isPaused = !isPaused;
+  pause.setAttribute("aria-pressed", String(isPaused));
+  draw();
+});
+onlyProblems.addEventListener("change", draw);
+
+draw();
+for (;;) {
+  await new Promise((resolve) => setTimeout(resolve, INTERVAL_MS));
+  if (!isPaused) await refresh();
+}

@@ -1,0 +1,179 @@
+// The page's tables, each a function of the status.
+
+/** @import { Autoscaler, Entry, Fleet, Region, Status } from "./status.js" */
+/** @import { Child, Tone } from "./dom.js" */
+
+import { html, icon, svg } from "./dom.js";
+import { clock, latency, NONE, number, percent, span } from "./format.js";
+
+const MOST_ROWS = 500;
+const MOST_REQUESTS = 50;
+const MOST_CERTIFICATES = 4;
+
+/** @type {Record<Region["state"], Tone>} */
+const TONES = {
+  healthy: "good",
+  full: "warning",
+  degraded: "warning",
+  failing: "critical",
+  drained: "notice",
+  unused: "notice",
+  unknown: "notice",
+};
+
+/**
+ * @template Row
+ * @typedef {[heading: string, classes: string, cell: (row: Row) => Child[]]} Column
+ */
+
+/**
+ * @template Row
+ * @param {{ name: string, empty: string, most?: number, tone?: (row: Row) => string }} table
+ * @param {Row[]} rows
+ * @param {Column<Row>[]} columns
+ */
+function table({ name, empty, most = MOST_ROWS, tone }, rows, columns) {
+  if (rows.length === 0) return [html("p", "note", empty)];
+  const head = columns.map(([heading, classes]) => html("th", { class: classes, scope: "col" }, heading));
+  const body = rows.slice(0, most).map((row) => {
+    const cells = columns.map(([, classes, cell]) => html("td", classes, ...cell(row)));
+    return html("tr", tone?.(row) ?? "", ...cells);
+  });
+  const whole = html("table", "", html("thead", "", html("tr", "", ...head)), html("tbody", "", ...body));
+  const scrolling = html("div", { class: "scroll", tabindex: 0, role: "group", "aria-label": name }, whole);
+  const more = html("p", "note", `${number(rows.length - most)} more are in the JSON.`);
+  return rows.length > most ? [scrolling, more] : [scrolling];
+}
+
+/** @param {string | null | false} text */
+const detail = (text) => (text ? html("div", "detail", text) : null);
+
+/**
+ * @param {number} value
+ * @param {string} tone For any value but zero.
+ */
+const count = (value, tone) => [html("span", value ? tone : "zero", number(value))];
+
+/** @param {[tone: string, share: number][]} parts */
+function bar(parts) {
+  let left = 0;
+  const pieces = parts.map(([tone, share]) => {
+    left += share;
+    return svg("rect", { class: tone, x: left - share, width: share, height: 1 });
+  });
+  const attributes = { class: "bar", viewBox: "0 0 1 1", preserveAspectRatio: "none", "aria-hidden": "true" };
+  return svg("svg", attributes, ...pieces);
+}
+
+/** @param {Region[]} rows */
+export function regions(rows) {
+  const isSpread = new Set(rows.filter((row) => row.policy).map((row) => row.namespace)).size > 1;
+  /** @param {Region} row */
+  const whereabouts = ({ region, cluster, namespace, policy, endpoints }) => {
+    const address = policy ? endpoints.join(", ") || "this cluster" : "requests that name no policy";
+    return [region !== cluster && cluster, isSpread && namespace, address].filter(Boolean).join(" · ");
+  };
+  /** @param {Region} row */
+  const health = ({ state, reason }) => [
+    html("span", `state ${TONES[state]}`, icon(TONES[state]), state),
+    detail(reason),
+  ];
+  /** @param {Region} row */
+  const share = ({ share }) => [
+    html("div", "share", html("span", "", percent(share)), bar([["accent", share ?? 0]])),
+  ];
+  return table({ name: "Regions", empty: "None.", tone: (row) => TONES[row.state] }, rows, [
+    ["Region", "name", (row) => [html("strong", "", row.region), detail(whereabouts(row))]],
+    ["Health", "wide", health],
+    ["Priority", "number", (row) => [number(row.priority)]],
+    ["Weight", "number", (row) => [number(row.weight)]],
+    ["Share of traffic", "", share],
+    ["Allocated", "number", (row) => count(row.lastMinute.allocated, "")],
+    ["Full", "number", (row) => count(row.lastMinute.full, "warning")],
+    ["Failed", "number", (row) => count(row.lastMinute.failed, "critical")],
+  ]);
+}
+
+/**
+ * @param {Entry[]} all
+ * @param {boolean} onlyProblems
+ */
+export function requests(all, onlyProblems) {
+  const rows = all.filter((row) => !onlyProblems || row.verdict !== "allocated" || row.passedOver.length > 0);
+  const empty = onlyProblems ? "No request has failed or been sent elsewhere." : "No requests yet.";
+  return table({ name: "Recent requests", empty }, rows.slice(0, MOST_REQUESTS), [
+    ["Time", "time", (row) => [clock(row.time)]],
+    ["Fleet", "name", (row) => [row.fleet ?? NONE, detail(row.namespace)]],
+    ["Path", "wide", path],
+    ["Took", "number", (row) => [latency(row.durationMs)]],
+  ]);
+}
+
+/** @param {Entry} entry */
+function path({ verdict, forwarded, passedOver, cluster, server, error, traceId }) {
+  /** @type {(tone: Tone, text: string, said: string) => HTMLElement} */
+  const stop = (tone, text, said) => html("li", tone, icon(tone), html("span", "unseen", said), text);
+  const ends = {
+    allocated: stop("good", cluster ?? "", "served by "),
+    full: stop("warning", "no server", ""),
+    refused: stop("notice", "refused", ""),
+    failed: stop("critical", "failed", ""),
+  };
+  const stops = [
+    forwarded && html("li", "notice", "another gateway"),
+    ...passedOver.map((passed) => stop("warning", passed.cluster, "passed over ")),
+    ends[verdict],
+  ];
+  return [
+    html("div", "path", html("ol", "", ...stops), server && html("code", "", server)),
+    ...passedOver.map((passed) => detail(`${passed.cluster}: ${passed.reason}`)),
+    detail(error),
+    detail(traceId && `trace ${traceId}`),
+  ];
+}
+
+/** @param {Status} status */
+export function fleets({ fleets, autoscalers }) {
+  /** @type {Map<string, Autoscaler>} */
+  const scalers = new Map(autoscalers.map((each) => [`${each.namespace}/${each.fleet}`, each]));
+  /** @param {Fleet} fleet */
+  const about = ({ namespace, name }) => {
+    const scaler = scalers.get(`${namespace}/${name}`);
+    const states = { able: "", limited: ", at its limit", unable: ", failing" };
+    return scaler ? `${namespace} · ${scaler.policy} autoscaler${states[scaler.state]}` : namespace;
+  };
+  /** @param {Fleet} fleet */
+  const use = ({ ready, allocated, desired }) => {
+    const whole = Math.max(ready + allocated, desired ?? 0, 1);
+    return bar([
+      ["good", ready / whole],
+      ["accent", allocated / whole],
+    ]);
+  };
+  /** @type {Column<Fleet>[]} */
+  const columns = [
+    ["Fleet", "wide", (row) => [html("strong", "", row.name || "No Fleet"), detail(about(row)), use(row)]],
+    [
+      "Ready",
+      "number",
+      (row) => [html("span", row.ready || row.desired === 0 ? "good" : "critical", number(row.ready))],
+    ],
+    ["Allocated", "number", (row) => count(row.allocated, "accent")],
+  ];
+  if (fleets.some((row) => row.desired !== null))
+    columns.push(["Desired", "number", (row) => [number(row.desired)]]);
+  return table({ name: "Fleets", empty: "This cluster has no game servers." }, fleets, columns);
+}
+
+/** @param {Status} status */
+export function certificates({ certificates, time }) {
+  /** @param {string} expires */
+  const left = (expires) =>
+    Date.parse(expires) > Date.parse(time)
+      ? `in ${span(time, expires)}`
+      : html("span", "critical", "expired");
+  return table({ name: "Certificates", empty: "None is in use.", most: MOST_CERTIFICATES }, certificates, [
+    ["Subject", "wide", (row) => [row.subject, detail(`${row.kind} ${row.name} · ${row.role}`)]],
+    ["Expires", "number", (row) => [left(row.expires)]],
+  ]);
+}

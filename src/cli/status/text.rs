@@ -1,0 +1,113 @@
+//! A status as text, with what is wrong first.
+
+use jiff::Timestamp;
+
+use crate::{
+    admin::status::{Fleet, Problem, Status},
+    cli::output::{printable, table},
+    routing::{Entry, Overview, Region},
+};
+
+const NONE: &str = "-";
+
+pub fn render(status: &Status, address: &str, recent: usize) -> String {
+    let cluster = status.allocation.as_ref().map(|overview| format!("cluster {}", overview.cluster));
+    let controllers = status.controllers.as_ref().map(|part| format!("as a controller it {part}"));
+    let title = [Some(format!("usher {} at {address}", status.version)), cluster, controllers];
+    let mut sections = vec![printable(&title.into_iter().flatten().collect::<Vec<_>>().join(", "))];
+
+    let problems: Vec<_> =
+        status.problems.iter().map(|each| printable(&problem(each, status.time))).collect();
+    sections.push(if problems.is_empty() { "All is well.".to_owned() } else { problems.join("\n") });
+    if let Some(overview) = &status.allocation {
+        let headings =
+            ["REGION", "POLICY", "PRIORITY", "WEIGHT", "HEALTH", "SHARE", "ALLOCATED", "FULL", "FAILED"];
+        sections.extend([traffic(overview), titled(headings, overview.regions.iter().map(region))]);
+    }
+    let fleets = status.fleets.iter().map(|each| fleet(each, status));
+    sections.push(titled(["FLEET", "READY", "ALLOCATED", "DESIRED", "AUTOSCALER"], fleets));
+    let requests = status.allocation.iter().flat_map(|overview| &overview.recent).take(recent).map(request);
+    sections.push(titled(["TIME (UTC)", "FLEET", "TOOK", "PATH"], requests));
+    sections.extend(status.certificates.first().map(|next| {
+        let (subject, day) = (&next.subject, next.expires.strftime("%F"));
+        printable(&format!(
+            "The first certificate to expire is {subject}, of {} {}, on {day}.",
+            next.kind, next.name
+        ))
+    }));
+    sections.retain(|section| !section.is_empty());
+    sections.join("\n\n")
+}
+
+/// Empty if there are no rows.
+fn titled<const N: usize>(headings: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let rows: Vec<_> = [headings.map(String::from)].into_iter().chain(rows).collect();
+    if rows.len() > 1 { table(&rows) } else { String::new() }
+}
+
+fn or_none(value: Option<impl ToString>) -> String {
+    value.map_or_else(|| NONE.to_owned(), |value| value.to_string())
+}
+
+fn milliseconds(ms: f64) -> String {
+    if ms < 10.0 { format!("{ms:.1} ms") } else { format!("{ms:.0} ms") }
+}
+
+fn problem(Problem { severity, summary, reason, since }: &Problem, now: Timestamp) -> String {
+    let lasted = since.map(|since| jiff::SignedDuration::from_secs(now.duration_since(since).as_secs()));
+    let lasted = lasted.map(|time| format!(" (for {time:#})")).unwrap_or_default();
+    format!("{}  {summary}{lasted}: {reason}", format!("{severity:?}").to_uppercase())
+}
+
+fn traffic(Overview { last_minute, in_flight, waiting, .. }: &Overview) -> String {
+    let tally = last_minute.tally;
+    let [p50, p99] = [last_minute.p50_ms, last_minute.p99_ms].map(|ms| or_none(ms.map(milliseconds)));
+    format!(
+        "Last minute: {:.1} requests/s, p50 {p50}, p99 {p99}; {} allocated, {} full, {} refused, {} failed\n\
+         Now: {in_flight} in flight, {waiting} waiting for a server",
+        f64::from(tally.total()) / last_minute.seconds.max(1.0),
+        tally.allocated,
+        tally.full,
+        tally.refused,
+        tally.failed,
+    )
+}
+
+fn region(region: &Region) -> [String; 9] {
+    [
+        region.title(),
+        or_none(region.policy.as_ref().map(|name| format!("{}/{name}", region.namespace))),
+        or_none(region.priority),
+        or_none(region.weight),
+        format!("{:?}", region.state).to_lowercase(),
+        or_none(region.share.map(|share| format!("{:.0}%", share * 100.0))),
+        region.last_minute.allocated.to_string(),
+        region.last_minute.full.to_string(),
+        region.last_minute.failed.to_string(),
+    ]
+}
+
+fn fleet(Fleet { namespace, name, ready, allocated, desired }: &Fleet, status: &Status) -> [String; 5] {
+    let autoscaler =
+        status.autoscalers.iter().find(|each| each.namespace == *namespace && each.fleet == *name);
+    [
+        format!("{namespace}/{}", if name.is_empty() { "(no Fleet)" } else { name }),
+        ready.to_string(),
+        allocated.to_string(),
+        or_none(*desired),
+        or_none(autoscaler.map(|each| format!("{} {}", each.policy, each.state).trim().to_owned())),
+    ]
+}
+
+fn request(entry: &Entry) -> [String; 4] {
+    let passed = entry.passed_over.iter().map(|passed| format!("{} ({})", passed.cluster, passed.reason));
+    let served =
+        entry.cluster.iter().zip(&entry.server).map(|(cluster, server)| format!("{cluster}: {server}"));
+    let path: Vec<_> = passed.chain(served).chain(entry.error.clone()).collect();
+    [
+        entry.time.strftime("%T").to_string(),
+        or_none(entry.fleet.as_ref().map(|fleet| format!("{}/{fleet}", entry.namespace))),
+        milliseconds(entry.duration_ms),
+        path.join(" -> "),
+    ]
+}

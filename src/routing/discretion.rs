@@ -1,0 +1,56 @@
+//! Saying why a request failed without repeating its annotations, which often hold tokens.
+
+use std::collections::BTreeSet;
+
+use super::Error;
+use crate::allocation::ValidRequest;
+
+/// A shorter word gives nothing away, and would be found in every sentence.
+const SHORTEST_WORD: usize = 3;
+
+/// An invalid request's own messages quote it, so only its fields are named.
+pub fn account_of(error: &Error, request: Option<&ValidRequest>) -> String {
+    match error {
+        Error::Invalid(violations) => {
+            let fields: Vec<_> = violations.iter().take(3).map(|violation| &*violation.field).collect();
+            format!("the request is invalid: {:.200}", fields.join(", "))
+        }
+        _ => conceal(&error.to_string(), request),
+    }
+}
+
+/// An admission webhook or a remote gateway may have quoted the request in `reason`.
+pub fn conceal(reason: &str, request: Option<&ValidRequest>) -> String {
+    without_words_of(request.iter().flat_map(|request| request.metadata.annotations.values()), reason)
+}
+
+/// It goes by words, because a value may have been escaped or cut short on its way into `text`.
+fn without_words_of<'a>(values: impl Iterator<Item = &'a String>, text: &str) -> String {
+    let is_break = |c: char| !c.is_alphanumeric();
+    let secret: BTreeSet<&str> = values.flat_map(|value| value.split(is_break)).collect();
+    let mut shown = String::with_capacity(text.len());
+    for piece in text.split_inclusive(is_break) {
+        let word = piece.trim_end_matches(is_break);
+        let begins_one = secret.range(word..).next().is_some_and(|whole| whole.starts_with(word));
+        shown += if word.len() >= SHORTEST_WORD && begins_one { "***" } else { word };
+        shown += &piece[word.len()..];
+    }
+    shown
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_is_hidden_however_it_was_quoted() {
+        let values = [r#"{"token":"s3cr3tt0k3n"}"#.to_owned(), "1".to_owned()];
+        for (text, expected) in [
+            ("could not connect to 10.0.0.1:443", "could not connect to 10.0.0.1:443"),
+            (r#"denied: "{\"token\":\"s3cr3tt0k3n\"}""#, r#"denied: "{\"***\":\"***\"}""#),
+            ("denied: s3cr3tt; us: full", "denied: ***; us: full"),
+        ] {
+            assert_eq!(without_words_of(values.iter(), text), expected);
+        }
+    }
+}
