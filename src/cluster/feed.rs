@@ -206,11 +206,11 @@ impl Source {
     async fn list(&self) -> Result<SmolStr, ApiError> {
         let audience = ..self.next_subscription.load(Relaxed);
         self.subscribers.lock().range_mut(audience).for_each(|(_, subscriber)| subscriber.begin_list());
-        let mut next = String::new();
+        let (mut next, mut body) = (String::new(), Vec::new());
         loop {
-            let fetch =
-                async { request::read(self.get(&[("limit", PAGE_SIZE), ("continue", &next)]).await?).await };
-            let body = timeout(PAGE_TIMEOUT, fetch).await.map_err(|_| ApiError::TimedOut)??;
+            timeout(PAGE_TIMEOUT, self.read_page(&next, &mut body))
+                .await
+                .map_err(|_| ApiError::TimedOut)??;
             let page: Page<'_> = request::decode(&body)?;
             self.condition.lock().paged = Some(Instant::now());
             let mut subscribers = self.subscribers.lock();
@@ -230,6 +230,17 @@ impl Source {
                 return Ok(page.metadata.resource_version);
             }
         }
+    }
+
+    /// All pages go through one buffer, so that they leave no holes among the records that are made from them.
+    async fn read_page(&self, token: &str, buffer: &mut Vec<u8>) -> Result<(), ApiError> {
+        let mut body = self.get(&[("limit", PAGE_SIZE), ("continue", token)]).await?.into_body();
+        buffer.clear();
+        while let Some(frame) = body.frame().await {
+            let frame = frame.map_err(|error| ApiError::from_transport(&error))?;
+            buffer.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
+        }
+        Ok(())
     }
 
     /// Returns when the stream ends, however it does: only a failure to open the next one counts as failing.

@@ -161,7 +161,7 @@ pub(super) async fn send(
     Err(ApiError::from_reply(head.status, &head.headers, &body.collect_bytes().await.unwrap_or_default()))
 }
 
-pub(super) async fn read(reply: Response<Body>) -> Result<Bytes, ApiError> {
+async fn read(reply: Response<Body>) -> Result<Bytes, ApiError> {
     reply.into_body().collect_bytes().await.map_err(|error| ApiError::from_transport(&error))
 }
 

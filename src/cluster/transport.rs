@@ -27,6 +27,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long a connection may be quiet before it is pinged, and then how long the answer may take.
 const KEEP_ALIVE: Duration = Duration::from_secs(5);
 const TCP_KEEP_ALIVE: Duration = Duration::from_secs(15);
+/// A list would grow its connection's buffer to 400 kB, and the watch that follows would keep it.
+const STREAM_BUFFER: usize = 32 << 10;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ConnectError {
@@ -91,7 +93,10 @@ fn client(config: &Config, purpose: Purpose) -> Result<kube::Client, BoxError> {
             http.http2_keep_alive_interval(KEEP_ALIVE).http2_keep_alive_timeout(KEEP_ALIVE);
             tls.enable_all_versions().wrap_connector(tcp)
         }
-        Purpose::Streams => tls.enable_http1().wrap_connector(tcp),
+        Purpose::Streams => {
+            http.http1_max_buf_size(STREAM_BUFFER);
+            tls.enable_http1().wrap_connector(tcp)
+        }
     };
 
     let service = ServiceBuilder::new()
