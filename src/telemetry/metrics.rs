@@ -12,6 +12,8 @@ use super::{Error, otlp};
 
 /// Observed gauges describe objects that exist, such as each game server, so the SDK's 2,000 series is too few.
 const MAX_GAUGE_SERIES: usize = 100_000;
+/// The SDK takes room for the limit at once, 130 kB for that one, so gauges of anything else get less.
+const MAX_OTHER_GAUGE_SERIES: usize = 7_000;
 
 /// One registry of metrics. Names are exported exactly as instruments spell them, as dashboards expect.
 #[derive(Clone)]
@@ -38,7 +40,10 @@ impl Metrics {
             .with_reader(prometheus)
             .with_view(|instrument: &Instrument| match instrument.kind() {
                 InstrumentKind::ObservableGauge => {
-                    Stream::builder().with_cardinality_limit(MAX_GAUGE_SERIES).build().ok()
+                    let is_of_many =
+                        ["gameserver", "fleet"].iter().any(|kind| instrument.name().contains(kind));
+                    let limit = if is_of_many { MAX_GAUGE_SERIES } else { MAX_OTHER_GAUGE_SERIES };
+                    Stream::builder().with_cardinality_limit(limit).build().ok()
                 }
                 _ => None,
             });
