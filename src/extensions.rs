@@ -2,6 +2,7 @@
 
 pub mod admission;
 mod allocations;
+mod bulk;
 mod document;
 mod front_proxy;
 mod media;
@@ -9,7 +10,6 @@ mod status;
 mod webhooks;
 
 use http::{Method, Request, Response, StatusCode};
-use hyper::body::Incoming;
 use opentelemetry::metrics::Meter;
 use serde_json::{Value, json};
 
@@ -26,7 +26,7 @@ use crate::{
     cluster::Cluster,
     resources::syntax,
     routing::Router,
-    server::{Body, read_body, respond},
+    server::{Body, Incoming, read_body, respond},
     tls::Expiry,
 };
 

@@ -3,7 +3,11 @@
 //! One port speaks HTTP/1.1 and HTTP/2, with TLS or without; the protocol is told from the first bytes.
 
 mod body;
+mod budget;
+mod call;
 mod connection;
+mod crowd;
+mod handshake;
 mod rate;
 mod throttle;
 
@@ -14,18 +18,19 @@ use std::{
     time::Duration,
 };
 
-pub use body::{BodyError, read_body, respond};
+pub use body::{BodyError, READ_LIMIT, read_body, respond};
+pub use budget::Budget;
+use budget::Limit;
+use call::Activity;
+pub use call::Incoming;
 use connection::{Shared, serve_connection};
+use crowd::Crowd;
 use http::{Request, Response};
-use hyper::body::Incoming;
 pub use rate::Bucket;
 use rustls::pki_types::CertificateDer;
 use socket2::SockRef;
 pub use throttle::Throttle;
-use tokio::{
-    net::{TcpListener, TcpStream},
-    task::JoinSet,
-};
+use tokio::net::{TcpListener, TcpStream};
 use tokio_util::sync::CancellationToken;
 
 use crate::tls::{self, Name, ServerTls};
@@ -33,7 +38,6 @@ use crate::tls::{self, Name, ServerTls};
 pub type Body = tonic::body::Body;
 
 const BACKLOG: i32 = 4096;
-const MAX_CONNECTIONS: usize = 10_000;
 
 /// The other end of a connection. Every request has an `Arc<Peer>` among its extensions.
 #[derive(Debug)]
@@ -71,6 +75,8 @@ pub fn parse_address(text: &str) -> Result<SocketAddr, String> {
 pub struct Listener {
     socket: TcpListener,
     address: SocketAddr,
+    room: usize,
+    budget: Arc<Budget>,
 }
 
 impl Listener {
@@ -86,11 +92,20 @@ impl Listener {
         };
         let socket =
             bound.map_err(|e| io::Error::new(e.kind(), format!("cannot listen on {address}: {e}")))?;
-        Ok(Self { address: socket.local_addr()?, socket })
+        Ok(Self {
+            address: socket.local_addr()?,
+            socket,
+            room: crowd::room_for_connections(),
+            budget: Arc::default(),
+        })
     }
 
     pub fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    pub fn budget(&self) -> Arc<Budget> {
+        self.budget.clone()
     }
 
     /// Logs the line from which people and scripts learn the port.
@@ -109,8 +124,12 @@ impl Listener {
         F: Future<Output = Response<Body>> + Send + 'static,
     {
         let shared = Arc::new(Shared::new(tls.clone(), stop.clone()));
-        let serve = |(tcp, address)| serve_connection(tcp, address, handler.clone(), shared.clone());
-        let mut connections = JoinSet::new();
+        let admit = |crowd: &mut Crowd, (tcp, peer): (TcpStream, SocketAddr)| {
+            let activity = Activity::new(self.budget.clone());
+            let serve = serve_connection(tcp, peer, activity.clone(), handler.clone(), shared.clone());
+            crowd.admit(peer.ip(), activity, serve);
+        };
+        let mut crowd = Crowd::default();
         let mut reload = std::pin::pin!(async {
             match &tls {
                 Some(tls) => tls.keep_fresh().await,
@@ -122,24 +141,33 @@ impl Listener {
                 biased;
                 () = stop.cancelled() => break,
                 never = &mut reload => match never {},
-                Some(_) = connections.join_next() => {}
+                Some(()) = crowd.next_to_leave() => {}
                 accepted = self.socket.accept() => match accepted {
-                    Ok((_, peer)) if connections.len() >= MAX_CONNECTIONS => {
-                        shared.complain(peer, "refused a connection", &"the listener is at its limit");
+                    Ok(accepted) if crowd.len() < self.room => admit(&mut crowd, accepted),
+                    Ok((tcp, peer)) => {
+                        self.budget.count_refusal(Limit::Connections);
+                        if crowd.make_room(Some(peer.ip())) {
+                            shared.complain(peer, "closed a connection to admit this one", &Limit::Connections);
+                            admit(&mut crowd, (tcp, peer));
+                        } else {
+                            shared.complain(peer, "refused a connection", &Limit::Connections);
+                        }
                     }
-                    Ok(accepted) => drop(connections.spawn(serve(accepted))),
                     Err(error) => {
                         shared.complain(self.address, "cannot accept a connection", &error);
                         // Usually file descriptors have run out, and trying again at once would spin.
+                        if error.raw_os_error() == Some(nix::libc::EMFILE) {
+                            crowd.make_room(None);
+                        }
                         tokio::time::sleep(Duration::from_millis(20)).await;
                     }
                 },
             }
         }
         for accepted in take_backlog(self.socket) {
-            connections.spawn(serve(accepted));
+            admit(&mut crowd, accepted);
         }
-        while connections.join_next().await.is_some() {}
+        while crowd.next_to_leave().await.is_some() {}
     }
 }
 

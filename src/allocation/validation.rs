@@ -9,6 +9,8 @@ const MAX_SELECTORS: usize = 100;
 const MAX_PRIORITIES: usize = 32;
 /// Of label tests, counters and lists together, in one selector; and of actions in one request.
 const MAX_TERMS: usize = 1000;
+/// Of the values that a request adds to lists. Kubernetes stores little more than a megabyte in one object.
+const MAX_ADDED_BYTES: usize = 768 << 10;
 /// A request with more is reported by its first ones.
 const MAX_VIOLATIONS: usize = 20;
 const LONGEST_QUOTE: usize = 80;
@@ -118,6 +120,11 @@ impl Report {
             }
         }
         self.at_most(&|| "spec.lists".into(), request.lists.len(), MAX_TERMS);
+        let added = request.lists.values().flat_map(|action| &action.add_values);
+        if added.map(String::len).sum::<usize>() > MAX_ADDED_BYTES {
+            let rule = format!("addValues must have at most {MAX_ADDED_BYTES} bytes in all");
+            self.add("spec.lists".into(), Cause::TooLong, rule);
+        }
         for (name, action) in &request.lists {
             let path = |field| format!("spec.lists[{}].{field}", shortened(name));
             self.not_negative(&|| path("capacity"), action.capacity);

@@ -83,7 +83,7 @@ impl Rules {
                 let inherited = old.map(ranges).unwrap_or_default();
                 let mut found =
                     old.map_or_else(|| fleet.validate(gates), |old| fleet.validate_update(old, gates));
-                found.extend(ranges(fleet).into_iter().filter(|violation| !inherited.contains(violation)));
+                found.extend(Violation::new_since(ranges(fleet), &inherited));
                 found
             }),
             Kind::FleetAutoscaler => {
@@ -125,11 +125,15 @@ fn default_sync(object: &mut Value) {
 /// Gives each Passthrough port the host port that the platform has just chosen for it.
 fn pass_ports_through(pod: &mut Value) {
     let listed = pod["metadata"]["annotations"][keys::PASSTHROUGH_PORTS].as_str().unwrap_or_default();
-    let Ok(indexes) = serde_json::from_str::<BTreeMap<String, Vec<usize>>>(listed) else { return };
+    let Ok(indexes) = serde_json::from_str::<BTreeMap<String, BTreeSet<usize>>>(listed) else { return };
     for list in ["/spec/containers", "/spec/initContainers"] {
         for container in pod.pointer_mut(list).and_then(Value::as_array_mut).into_iter().flatten() {
-            for index in container["name"].as_str().and_then(|name| indexes.get(name)).into_iter().flatten() {
-                if let Some(Value::Object(port)) = container.pointer_mut(&format!("/ports/{index}"))
+            let Some(listed) = container["name"].as_str().and_then(|name| indexes.get(name)) else {
+                continue;
+            };
+            let ports = container.get_mut("ports").and_then(Value::as_array_mut).into_iter().flatten();
+            for (_, port) in ports.enumerate().filter(|(index, _)| listed.contains(index)) {
+                if let Value::Object(port) = port
                     && let Some(host_port) = port.get("hostPort").cloned()
                 {
                     port.insert("containerPort".to_owned(), host_port);

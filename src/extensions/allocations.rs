@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use http::{HeaderValue, Request, Response, StatusCode, header::WARNING};
-use hyper::body::Incoming;
 use tracing::{Instrument as _, info_span};
 
 use super::{
@@ -17,7 +16,7 @@ use crate::{
     ambient,
     config::{Gate, Gates},
     routing::{self, Call, Caller, Router},
-    server::{Body, Peer, read_body},
+    server::{Body, Incoming, Peer, read_body},
     telemetry,
     wire::rest::http_status,
 };

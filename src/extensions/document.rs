@@ -15,6 +15,9 @@ pub const GROUP: &str = "allocation.agones.dev";
 pub const API_VERSION: &str = "allocation.agones.dev/v1";
 pub const KIND: &str = "GameServerAllocation";
 
+/// A key is repeated in the path of every unknown field below it.
+const LONGEST_KEY: usize = 80;
+
 /// Dropping a field that is named like one of these, in another case or in gRPC's spelling, would silently make a
 /// request match more servers than its author meant.
 const NARROWING: &str = "containsvalue counters gameserverselectors gameserverstate labelselector lists \
@@ -201,7 +204,10 @@ fn spell(path: &serde_ignored::Path<'_>) -> String {
     match path {
         Path::Root => String::new(),
         Path::Seq { parent, index } => format!("{}[{index}]", spell(parent)),
-        Path::Map { parent, key } => format!("{}.{key}", spell(parent)).trim_start_matches('.').to_owned(),
+        Path::Map { parent, key } => {
+            let key = &key[..key.floor_char_boundary(LONGEST_KEY)];
+            format!("{}.{key}", spell(parent)).trim_start_matches('.').to_owned()
+        }
         Path::Some { parent } | Path::NewtypeStruct { parent } | Path::NewtypeVariant { parent } => {
             spell(parent)
         }

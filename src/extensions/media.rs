@@ -1,12 +1,14 @@
 //! JSON or YAML, in and out.
 
+use std::fmt::Display;
+
 use http::{
     HeaderMap, Response, StatusCode,
     header::{ACCEPT, CONTENT_TYPE},
 };
 use serde_json::Value;
 
-use super::status::Status;
+use super::{bulk, status::Status};
 use crate::{
     config::{decode_text, yaml_documents},
     server::{Body, respond},
@@ -51,17 +53,18 @@ impl Media {
     }
 
     pub fn decode(self, body: &[u8]) -> Result<Value, Status> {
-        let decoded = decode_text(body).map_err(|error| error.to_string()).and_then(|text| match self {
-            Self::Json => serde_json::from_str(&text).map_err(|error| error.to_string()),
-            Self::Yaml => {
-                match <[Value; 1]>::try_from(yaml_documents(&text).map_err(|error| error.to_string())?) {
-                    Ok([document]) => Ok(document),
-                    Err(_) => Err("it must hold exactly one document".to_owned()),
-                }
-            }
-        });
-        decoded
-            .map_err(|cause| Status::new(StatusCode::BAD_REQUEST, format!("cannot read the body: {cause}")))
+        let unreadable = |cause: &dyn Display| {
+            Status::new(StatusCode::BAD_REQUEST, format!("cannot read the body: {cause}"))
+        };
+        let text = decode_text(body).map_err(|error| unreadable(&error))?;
+        if self == Self::Json {
+            bulk::check(text.as_bytes())?;
+            return serde_json::from_str(&text).map_err(|error| unreadable(&error));
+        }
+        match <[Value; 1]>::try_from(yaml_documents(&text).map_err(|error| unreadable(&error))?) {
+            Ok([document]) => Ok(document),
+            Err(_) => Err(unreadable(&"it must hold exactly one document")),
+        }
     }
 
     pub fn respond(self, status: StatusCode, object: &Value) -> Response<Body> {

@@ -7,6 +7,9 @@ use serde_json::{Value, json};
 
 use crate::{resources::Violation, server::BodyError};
 
+/// An object with more faults is reported by its first ones.
+const MAX_CAUSES: usize = 100;
+
 #[derive(Debug)]
 pub struct Status {
     code: StatusCode,
@@ -21,6 +24,7 @@ impl Status {
 
     /// In the form of the API server's own validation errors, which `kubectl` prints cause by cause.
     pub fn invalid(group: &str, kind: &str, name: &str, violations: &[Violation]) -> Self {
+        let violations = &violations[..violations.len().min(MAX_CAUSES)];
         let listed = violations.iter().map(Violation::to_string).collect::<Vec<_>>().join(", ");
         let listed = if violations.len() > 1 { format!("[{listed}]") } else { listed };
         let cause =
@@ -72,7 +76,8 @@ impl Status {
 impl From<BodyError> for Status {
     fn from(error: BodyError) -> Self {
         let code = match error {
-            BodyError::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            BodyError::Busy => StatusCode::SERVICE_UNAVAILABLE,
+            BodyError::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
             BodyError::TimedOut => StatusCode::REQUEST_TIMEOUT,
             BodyError::Broken => StatusCode::BAD_REQUEST,
         };

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::{
     admission::{Kind, Rules},
+    bulk,
     status::Status,
 };
 use crate::ambient;
@@ -59,6 +60,7 @@ impl Webhooks {
     }
 
     pub fn review(&self, phase: Phase, body: &[u8]) -> Result<Value, Status> {
+        bulk::check(body)?;
         let Review { request } = serde_json::from_slice(body).map_err(|error| {
             Status::new(StatusCode::BAD_REQUEST, format!("not an AdmissionReview: {error}"))
         })?;

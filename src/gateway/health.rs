@@ -3,6 +3,7 @@
 use std::{convert::Infallible, sync::OnceLock, time::Duration};
 
 use futures::{StreamExt as _, stream::BoxStream};
+use http_body_util::Limited;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status, body::Body};
@@ -11,14 +12,17 @@ use tonic_health::pb::{
     health_check_response::ServingStatus,
     health_server::{self, HealthServer},
 };
-use tower::util::BoxCloneSyncService;
+use tower::{ServiceExt as _, service_fn, util::BoxCloneSyncService};
 
 use crate::{
     routing::Router,
+    server::{BodyError, READ_LIMIT},
     wire::{self, headers},
 };
 
 const ALLOCATION_SERVICE: &str = "allocation.AllocationService";
+/// Of all the messages of one call. They hold only names.
+const MAX_REQUEST_BYTES: usize = 256 << 10;
 const WATCH_INTERVAL: Duration = Duration::from_millis(250);
 
 type Service = BoxCloneSyncService<http::Request<Body>, http::Response<Body>, Infallible>;
@@ -32,7 +36,7 @@ pub struct Services {
 
 impl Services {
     pub fn new(router: Router, draining: CancellationToken) -> Self {
-        let health = Service::new(HealthServer::new(Health { router, draining }));
+        let health = bounded(Service::new(HealthServer::new(Health { router, draining })));
         Self { health, reflection: OnceLock::new(), older_reflection: OnceLock::new() }
     }
 
@@ -47,16 +51,26 @@ impl Services {
         };
         match path.split('/').nth(1)? {
             "grpc.health.v1.Health" => Some(self.health.clone()),
-            "grpc.reflection.v1.ServerReflection" => {
-                self.reflection.get_or_init(|| reflection().build_v1().ok().map(Service::new)).clone()
-            }
+            "grpc.reflection.v1.ServerReflection" => self
+                .reflection
+                .get_or_init(|| reflection().build_v1().ok().map(Service::new).map(bounded))
+                .clone(),
             "grpc.reflection.v1alpha.ServerReflection" => self
                 .older_reflection
-                .get_or_init(|| reflection().build_v1alpha().ok().map(Service::new))
+                .get_or_init(|| reflection().build_v1alpha().ok().map(Service::new).map(bounded))
                 .clone(),
             _ => None,
         }
     }
+}
+
+/// tonic would wait for a request for ever.
+fn bounded(service: Service) -> Service {
+    Service::new(service_fn(move |request: http::Request<Body>| {
+        let request = request.map(|body| Body::new(Limited::new(body, MAX_REQUEST_BYTES)));
+        let answer = timeout(READ_LIMIT, service.clone().oneshot(request));
+        async { answer.await.unwrap_or_else(|_| Ok(Status::from(BodyError::TimedOut).into_http())) }
+    }))
 }
 
 #[derive(Clone)]

@@ -9,11 +9,14 @@ use bytes::{BufMut as _, BytesMut};
 use http::{HeaderMap, HeaderValue, Request, Response, header::CONTENT_TYPE};
 use http_body::Frame;
 use http_body_util::StreamBody;
-use prost::Message;
+use prost::{Message, Name};
 use tonic::Status;
 
-use super::{MAX_MESSAGE, RequestBody, unreadable};
-use crate::server::{Body, read_body};
+use super::{MAX_MESSAGE, RequestBody};
+use crate::{
+    server::{Body, read_body},
+    wire::json,
+};
 
 /// A flag for compression, and a length.
 const PREFIX: usize = 5;
@@ -23,7 +26,7 @@ pub fn is_protobuf(headers: &HeaderMap) -> bool {
     matches!(content_type.map(str::trim), Some("application/grpc" | "application/grpc+proto"))
 }
 
-pub async fn answer<Q: Message + Default, A: Message, F: Future<Output = Result<A, Status>>>(
+pub async fn answer<Q: Name + Default, A: Message, F: Future<Output = Result<A, Status>>>(
     request: Request<impl RequestBody>,
     handle: impl FnOnce(Q) -> F,
 ) -> Response<Body> {
@@ -31,11 +34,11 @@ pub async fn answer<Q: Message + Default, A: Message, F: Future<Output = Result<
     result.map_or_else(Status::into_http, |message| reply(&message))
 }
 
-pub async fn read<M: Message + Default>(body: impl RequestBody) -> Result<M, Status> {
-    let body = read_body(body, PREFIX + MAX_MESSAGE).await.map_err(|error| unreadable(&error))?;
+pub async fn read<M: Name + Default>(body: impl RequestBody) -> Result<M, Status> {
+    let body = read_body(body, PREFIX + MAX_MESSAGE).await?;
     match body.split_first_chunk::<PREFIX>() {
         Some(([0, length @ ..], message)) if u32::from_be_bytes(*length) as usize == message.len() => {
-            M::decode(message).map_err(|error| Status::invalid_argument(error.to_string()))
+            json::decode_protobuf(message).map_err(Status::invalid_argument)
         }
         Some(([1, ..], _)) => Err(Status::unimplemented("compressed messages are not supported")),
         _ => Err(Status::invalid_argument("the request must be exactly one gRPC message")),

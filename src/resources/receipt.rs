@@ -170,7 +170,10 @@ impl Ledger {
                 }
                 return Err(match (serde_json::from_str(annotation), other) {
                     (Ok(Versioned { v }), _) if v > VERSION => Unreadable::Newer(v),
-                    (_, Err(error)) => Unreadable::Damaged(error.to_string()),
+                    // The parser's own message would quote the annotation, which is no text for a log.
+                    (_, Err(error)) => {
+                        Unreadable::Damaged(format!("the fault is at column {}", error.column()))
+                    }
                     (_, Ok(stored)) => Unreadable::Damaged(format!("there is no format {}", stored.v)),
                 });
             }

@@ -92,8 +92,7 @@ impl Fleet {
 
     /// Refuses only what the update brings in, so that a Fleet stored under looser rules can still be scaled.
     pub fn validate_update(&self, old: &Self, gates: Gates) -> Vec<Violation> {
-        let inherited = old.validate(gates);
-        self.validate(gates).into_iter().filter(|violation| !inherited.contains(violation)).collect()
+        Violation::new_since(self.validate(gates), &old.validate(gates))
     }
 }
 

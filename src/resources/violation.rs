@@ -1,6 +1,6 @@
 //! One reason to refuse an object or a request.
 
-use std::fmt;
+use std::{collections::HashSet, fmt};
 
 /// A field that breaks a rule.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,6 +17,14 @@ impl Violation {
     /// A violation of `field`.
     pub fn new(field: impl Into<String>, cause: Cause, message: impl Into<String>) -> Self {
         Self { field: field.into(), cause, message: message.into() }
+    }
+
+    /// Those of `found` that are not among the `inherited`.
+    pub(crate) fn new_since(mut found: Vec<Self>, inherited: &[Self]) -> Vec<Self> {
+        let inherited: HashSet<_> =
+            inherited.iter().map(|old| (&*old.field, old.cause, &*old.message)).collect();
+        found.retain(|new| !inherited.contains(&(&*new.field, new.cause, &*new.message)));
+        found
     }
 }
 

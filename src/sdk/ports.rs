@@ -7,13 +7,12 @@ use std::{
 
 use futures::future::join_all;
 use http::{Request, Response, StatusCode};
-use hyper::body::Incoming;
 use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
 use super::{Checklist, Session, Sidecar, grpc::Service};
 use crate::{
-    server::{Body, Listener, respond},
+    server::{Body, Incoming, Listener, respond},
     wire::{
         pb::sdk::{self as pb, alpha, beta},
         rest::is_grpc,

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use http::{Request, Response};
-use hyper::body::Incoming;
 use percent_encoding::percent_decode_str;
 use prost::Name;
 use prost_types::FieldMask;
@@ -12,7 +11,7 @@ use tonic::{Request as Call, Status};
 
 use super::{grpc::Service, ports::MAX_MESSAGE, streams};
 use crate::{
-    server::{Body, read_body},
+    server::{Body, Incoming, read_body},
     wire::{
         json,
         pb::sdk::{
@@ -38,8 +37,7 @@ async fn route(service: &Service, request: Request<Incoming>) -> Answer {
         _ => {}
     }
     let (head, body) = request.into_parts();
-    let body =
-        read_body(body, MAX_MESSAGE).await.map_err(|error| Status::invalid_argument(error.to_string()))?;
+    let body = read_body(body, MAX_MESSAGE).await?;
     let (method, path) = (head.method.as_str(), head.uri.path());
     match path.split('/').skip(1).collect::<Vec<_>>()[..] {
         ["alpha", "player", ref rest @ ..] => players(service, method, rest, &body).await,

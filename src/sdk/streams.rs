@@ -10,7 +10,7 @@ use http::{
 };
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
-use hyper::{body::Incoming, upgrade::OnUpgrade};
+use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use serde::de::IgnoredAny;
 use tokio_tungstenite::{
@@ -25,7 +25,7 @@ use tonic::Status;
 
 use super::grpc::Service;
 use crate::{
-    server::Body,
+    server::{Body, Incoming},
     wire::{json, pb::sdk as pb, rest},
 };
 

@@ -5,16 +5,13 @@ use std::{
     io,
     net::SocketAddr,
     pin::pin,
-    sync::{
-        Arc, OnceLock,
-        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
-    },
+    sync::{Arc, OnceLock, atomic::Ordering::Relaxed},
     time::Duration,
 };
 
-use http::{HeaderValue, Request, Response, StatusCode, Version, header::CONNECTION};
-use http_body_util::BodyExt;
-use hyper::{body::Incoming, service::service_fn};
+use http::{HeaderValue, Method, Request, Response, StatusCode, Version, header::CONNECTION};
+use http_body::Body as _;
+use hyper::service::service_fn;
 use hyper_util::{
     rt::{TokioExecutor, TokioIo, TokioTimer},
     server::conn::auto,
@@ -27,16 +24,20 @@ use tokio::{
 };
 use tokio_util::{either::Either, sync::CancellationToken};
 
-use super::{Body, Peer, Throttle};
+use super::{
+    Body, Peer, Throttle,
+    call::{Activity, Call, Dialect, Incoming},
+    handshake::Metered,
+};
 use crate::tls::{Admission, ServerTls, Withdrawal};
 
-const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
+pub const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
 /// Also the time allowed for a request's head. Above the 90 s after which Go's and hyper's clients drop an idle
 /// connection themselves, so that they never send into one that is closing.
-const HTTP1_IDLE_LIMIT: Duration = Duration::from_secs(120);
-const MAX_HEADER_BYTES: u32 = 64 << 10;
+pub const HTTP1_IDLE_LIMIT: Duration = Duration::from_secs(120);
+pub const MAX_HEADER_BYTES: u32 = 64 << 10;
 /// A matchmaker may send a whole burst down one connection.
-const MAX_STREAMS: u32 = 4096;
+pub const MAX_STREAMS: u32 = 4096;
 /// How long a closing connection waits for a request that is already on the wire.
 const LINGER: Duration = Duration::from_secs(1);
 /// How long a client that has lost our trust has to collect the answers that it is owed.
@@ -74,63 +75,21 @@ impl Shared {
     }
 }
 
-/// What a connection's requests tell the task that will close it.
-#[derive(Default)]
-struct Activity {
-    is_http2: AtomicBool,
-    is_withdrawn: AtomicBool,
-    begun: AtomicUsize,
-    ended: AtomicUsize,
-}
-
-impl Activity {
-    /// Resolves after a whole `period` with no call.
-    async fn quiet_for(&self, period: Duration) {
-        loop {
-            let ended = self.ended.load(Relaxed);
-            sleep(period).await;
-            if self.begun.load(Relaxed) == ended {
-                return;
-            }
-        }
-    }
-
-    /// Resolves if the peer sits idle without ever speaking HTTP/2, whose clients keep connections open on purpose.
-    async fn abandoned(&self) {
-        self.quiet_for(HTTP1_IDLE_LIMIT).await;
-        if self.is_http2.load(Relaxed) {
-            std::future::pending::<()>().await;
-        }
+/// Resolves if the peer sits idle without ever speaking HTTP/2, whose clients keep connections open on purpose.
+async fn abandoned(activity: &Activity) {
+    activity.quiet_for(HTTP1_IDLE_LIMIT).await;
+    if activity.is_http2.load(Relaxed) {
+        std::future::pending::<()>().await;
     }
 }
 
-/// Lasts from a request's head to the end of its response's body.
-struct Call(Arc<Activity>);
-
-impl Call {
-    fn begin(activity: &Arc<Activity>, version: Version) -> Self {
-        activity.is_http2.store(version == Version::HTTP_2, Relaxed);
-        activity.begun.fetch_add(1, Relaxed);
-        Self(activity.clone())
-    }
-
-    /// `map_err` is the one adaptor that keeps a body's length, and so its `Content-Length`.
-    fn end_with(self, body: Body) -> Body {
-        Body::new(body.map_err(move |error| {
-            let _held = &self;
-            error
-        }))
-    }
-}
-
-impl Drop for Call {
-    fn drop(&mut self) {
-        self.0.ended.fetch_add(1, Relaxed);
-    }
-}
-
-pub async fn serve_connection<H, F>(tcp: TcpStream, address: SocketAddr, handler: H, shared: Arc<Shared>)
-where
+pub async fn serve_connection<H, F>(
+    tcp: TcpStream,
+    address: SocketAddr,
+    activity: Arc<Activity>,
+    handler: H,
+    shared: Arc<Shared>,
+) where
     H: Fn(Request<Incoming>) -> F + Send + Sync + 'static,
     F: Future<Output = Response<Body>> + Send + 'static,
 {
@@ -139,24 +98,27 @@ where
     let _ = SockRef::from(&tcp).set_tcp_keepalive(&TcpKeepalive::new().with_time(Duration::from_secs(60)));
     let address = SocketAddr::new(address.ip().to_canonical(), address.port());
     let mut peer = Peer { address, certificate: None, presented: vec![], names: OnceLock::new() };
-    let activity = Activity::default();
     let (stream, admission) = match &shared.tls {
         None => (Either::Left(tcp), None),
-        Some(tls) => match timeout(HANDSHAKE_LIMIT, tls.accept(tcp)).await {
-            Ok(Ok((stream, admission))) => {
-                activity.is_http2.store(stream.get_ref().1.alpn_protocol() == Some(b"h2"), Relaxed);
-                (peer.certificate, peer.presented) =
-                    (admission.verified().cloned(), admission.chain().to_vec());
-                (Either::Right(Box::new(stream)), Some(admission))
+        Some(tls) => {
+            match timeout(HANDSHAKE_LIMIT, tls.accept(Metered::new(tcp, activity.budget.clone()))).await {
+                Ok(Ok((mut stream, admission))) => {
+                    stream.get_mut().0.end_handshake();
+                    activity.is_verified.store(admission.verified().is_some(), Relaxed);
+                    activity.is_http2.store(stream.get_ref().1.alpn_protocol() == Some(b"h2"), Relaxed);
+                    (peer.certificate, peer.presented) =
+                        (admission.verified().cloned(), admission.chain().to_vec());
+                    (Either::Right(Box::new(stream)), Some(admission))
+                }
+                Ok(Err(error)) if error.kind() == io::ErrorKind::InvalidData => {
+                    return shared.complain(address, "a TLS handshake failed", &error);
+                }
+                // Load balancers' TCP checks connect and leave.
+                Ok(Err(_)) | Err(_) => return,
             }
-            Ok(Err(error)) if error.kind() == io::ErrorKind::InvalidData => {
-                return shared.complain(address, "a TLS handshake failed", &error);
-            }
-            // Load balancers' TCP checks connect and leave.
-            Ok(Err(_)) | Err(_) => return,
-        },
+        }
     };
-    serve_http(stream, Arc::new(peer), admission, Arc::new(activity), handler, &shared).await;
+    serve_http(stream, Arc::new(peer), admission, activity, handler, &shared).await;
 }
 
 async fn serve_http<H, F>(
@@ -170,15 +132,25 @@ async fn serve_http<H, F>(
     H: Fn(Request<Incoming>) -> F + Send + Sync + 'static,
     F: Future<Output = Response<Body>> + Send + 'static,
 {
-    let service = service_fn(|mut request: Request<Incoming>| {
-        let version = request.version();
-        let call = Call::begin(&activity, version);
+    let service = service_fn(|mut request: Request<hyper::body::Incoming>| {
+        let (version, dialect) = (request.version(), Dialect::of(&request));
+        let is_repeatable = request.method() == Method::GET;
         request.extensions_mut().insert(peer.clone());
-        // Boxed, or hyper would copy its several kilobytes ten times on the way into a task.
-        let answer = (!activity.is_withdrawn.load(Relaxed)).then(|| Box::pin(handler(request)));
+        let begun = (!activity.is_withdrawn.load(Relaxed)).then(|| {
+            let call = Call::begin(&activity, &request)?;
+            // Boxed, or hyper would copy its several kilobytes ten times on the way into a task.
+            Ok((Box::pin(handler(request.map(|body| call.read(body)))), call))
+        });
         let shared = shared.clone();
         async move {
-            let mut response = answer.ok_or("the client is no longer trusted")?.await;
+            let (mut response, call) = match begun.ok_or("the client is no longer trusted")? {
+                Ok((answer, call)) => (answer.await, call),
+                Err(limit) => return Ok(dialect.refuse(limit)),
+            };
+            // A small request can ask for a large page, and never read it.
+            if is_repeatable && let Err(limit) = call.charge(response.size_hint().lower() as usize) {
+                return Ok(dialect.refuse(limit));
+            }
             let is_upgrade = response.status() == StatusCode::SWITCHING_PROTOCOLS;
             if version != Version::HTTP_2 && !is_upgrade && shared.stop.is_cancelled() {
                 response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
@@ -208,7 +180,7 @@ async fn serve_http<H, F>(
         _ = connection.as_mut() => return,
         () = stopped => None,
         limit = &mut withdrawn => Some(limit),
-        () = activity.abandoned() => None,
+        () = abandoned(&activity) => None,
     };
 
     connection.as_mut().graceful_shutdown();

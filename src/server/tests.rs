@@ -151,7 +151,7 @@ async fn oversized_headers_and_bodies_are_refused() {
     let frame = || Ok::<_, Infallible>(http_body::Frame::data(Bytes::from("endless")));
     assert_eq!(
         read_body(StreamBody::new(futures::stream::repeat_with(frame)), 100).await,
-        Err(BodyError::TooLarge)
+        Err(BodyError::TooLarge(100))
     );
     assert_eq!(read_body("1234".to_owned(), 4).await, Ok("1234".into()));
 }

@@ -9,7 +9,10 @@ use rustls::{
     pki_types::{CertificateDer, UnixTime},
     server::danger::{ClientCertVerified, ClientCertVerifier},
 };
-use tokio::{net::TcpStream, sync::watch};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    sync::watch,
+};
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
 use super::{
@@ -138,7 +141,10 @@ impl ServerTls {
         }
     }
 
-    pub async fn accept(&self, tcp: TcpStream) -> io::Result<(TlsStream<TcpStream>, Admission)> {
+    pub async fn accept<S: AsyncRead + AsyncWrite + Unpin>(
+        &self,
+        tcp: S,
+    ) -> io::Result<(TlsStream<S>, Admission)> {
         let mut material = self.current.subscribe();
         let acceptor = TlsAcceptor::from(material.borrow_and_update().config.clone());
         let stream = acceptor.accept(tcp).await?;

@@ -6,6 +6,7 @@
 //! Input is more forgiving than grpc-gateway's where that would silently drop what the caller meant: a name
 //! that differs from a known one only in letter case or underscores is that name.
 
+mod census;
 mod read;
 mod schema;
 #[cfg(test)]
@@ -16,6 +17,7 @@ use std::fmt;
 
 use prost::Name;
 
+pub use self::census::MAX_ENTRIES;
 use self::schema::Message;
 
 /// Why a body is not the message that was expected.
@@ -55,7 +57,19 @@ pub fn decode<M: Name + Default>(body: &[u8]) -> Result<M, JsonError> {
         return Ok(M::default());
     }
     let bytes = read::to_protobuf(Message::of::<M>(), text)?;
-    M::decode(bytes.as_slice()).map_err(|error| JsonError::of_body(error.to_string()))
+    decode_protobuf(&bytes).map_err(JsonError::of_body)
+}
+
+/// Reads protobuf, within the bound on entries that JSON has too.
+pub fn decode_protobuf<M: Name + Default>(bytes: &[u8]) -> Result<M, String> {
+    // An entry takes at least two bytes, so most messages need no count.
+    if bytes.len() > 2 * MAX_ENTRIES {
+        let entries = census::count_entries(Message::of::<M>(), bytes).ok_or("the message is malformed")?;
+        if entries > MAX_ENTRIES {
+            return Err(format!("the message has more than {MAX_ENTRIES} entries in its lists and maps"));
+        }
+    }
+    M::decode(bytes).map_err(|error| error.to_string())
 }
 
 /// Writes every field, zero or not, under its name in the `.proto` file.

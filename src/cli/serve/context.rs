@@ -16,8 +16,7 @@ use std::{
 use anyhow::anyhow;
 use futures::FutureExt;
 use http::{Request, Response};
-use hyper::body::Incoming;
-use opentelemetry::metrics::Meter;
+use opentelemetry::{KeyValue, metrics::Meter};
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -26,7 +25,7 @@ use crate::{
     admin::Admin,
     cluster::Cluster,
     config::Gates,
-    server::{Body, Listener},
+    server::{Body, Incoming, Listener},
     telemetry::Metrics,
     tls::ServerTls,
 };
@@ -136,6 +135,16 @@ impl Context {
 
     async fn bind(&self, name: &'static str, address: SocketAddr) -> io::Result<Listener> {
         let listener = Listener::bind(address).await?.announce(name);
+        let budget = listener.budget();
+        self.meter
+            .u64_observable_counter("usher_listener_refusals_total")
+            .with_description("Connections, handshakes and calls that a listener had no room for, by limit")
+            .with_callback(move |counter| {
+                for (limit, count) in budget.refusals() {
+                    counter.observe(count, &[KeyValue::new("listener", name), KeyValue::new("limit", limit)]);
+                }
+            })
+            .build();
         self.owner.addresses.lock().insert(name, listener.address());
         Ok(listener)
     }

@@ -1,5 +1,7 @@
 //! The rules for a GameServer's spec, wherever it stands.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
 use super::Report;
@@ -26,11 +28,12 @@ impl Report {
                 format!("Could not find a container named {}", spec.container),
             );
         }
+        let owners: HashSet<_> =
+            spec.template.container_names().chain(spec.template.sidecar_names()).collect();
         for (index, port) in spec.ports.iter().enumerate() {
             let path = format!("{path}.ports[{index}]");
             self.port_numbers(&path, port, ports_assigned);
-            let mut owners = spec.template.container_names().chain(spec.template.sidecar_names());
-            if !spec.container.is_empty() && !owners.any(|name| name == port.container) {
+            if !spec.container.is_empty() && !owners.contains(port.container.as_str()) {
                 let rule = "Container must be empty or the name of a container in the pod template";
                 self.invalid(format!("{path}.container"), &port.container, rule);
             }

@@ -1,0 +1,161 @@
+//! What the calls and handshakes of one listener may hold between them.
+//!
+//! Small users are never counted, and large ones are refused first. So a flood leaves room for ordinary callers
+//! without anyone having to tell the two apart.
+
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+/// The first bytes of a call or a handshake, which is all that most have, are not counted.
+pub const FREE_BYTES: usize = 8 << 10;
+/// No reader keeps more of a body than this. What follows is being thrown away, or is a stream.
+const MOST_KEPT: usize = 8 << 20;
+pub const REQUEST_BYTES: usize = 128 << 20;
+pub const HANDSHAKE_BYTES: usize = 32 << 20;
+/// The first calls in progress on a connection are not counted.
+pub const FREE_CALLS: usize = 8;
+pub const MAX_CALLS: usize = 40_000;
+/// A connection with more calls than this cannot have the last quarter of the places.
+pub const MODEST_CALLS: usize = 256;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Limit {
+    #[error("too many connections are open")]
+    Connections,
+    #[error("too many large handshakes are in progress")]
+    Handshakes,
+    #[error("too many calls are in progress")]
+    Calls,
+    #[error("too many large requests are in progress")]
+    Memory,
+}
+
+/// A total that is only raised while it stays under a ceiling.
+#[derive(Default)]
+struct Pool(AtomicUsize);
+
+impl Pool {
+    fn take(&self, amount: usize, ceiling: usize) -> bool {
+        self.0
+            .fetch_update(Relaxed, Relaxed, |used| Some(used + amount).filter(|&sum| sum <= ceiling))
+            .is_ok()
+    }
+
+    fn give_back(&self, amount: usize) {
+        if amount > 0 {
+            self.0.fetch_sub(amount, Relaxed);
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Budget {
+    calls: Pool,
+    requests: Pool,
+    handshakes: Pool,
+    refusals: [AtomicU64; 4],
+}
+
+/// How many bytes one call or handshake has brought. Its owner gives them back.
+#[derive(Default)]
+pub struct Tab(usize);
+
+impl Tab {
+    fn counted(&self) -> usize {
+        self.0.min(MOST_KEPT).saturating_sub(FREE_BYTES)
+    }
+
+    fn add(&mut self, bytes: usize, pool: &Pool, ceiling: usize) -> bool {
+        let after = Self(self.0.saturating_add(bytes));
+        let more = after.counted() - self.counted();
+        let fits = more == 0 || pool.take(more, ceiling);
+        if fits {
+            *self = after;
+        }
+        fits
+    }
+}
+
+impl Budget {
+    /// Takes a place for a call whose connection has `others` in progress. Says whether one must be given back.
+    pub(super) fn begin_call(&self, others: usize) -> Result<bool, Limit> {
+        let ceiling = match others {
+            ..FREE_CALLS => return Ok(false),
+            FREE_CALLS..MODEST_CALLS => MAX_CALLS,
+            _ => MAX_CALLS / 4 * 3,
+        };
+        self.unless(self.calls.take(1, ceiling), Limit::Calls).map(|()| true)
+    }
+
+    pub(super) fn end_call(&self) {
+        self.calls.give_back(1);
+    }
+
+    pub(super) fn charge_request(&self, tab: &mut Tab, bytes: usize) -> Result<(), Limit> {
+        let ceiling = match tab.0.saturating_add(bytes) >> 10 {
+            ..64 => REQUEST_BYTES,
+            64..1024 => REQUEST_BYTES / 4 * 3,
+            _ => REQUEST_BYTES / 2,
+        };
+        self.unless(tab.add(bytes, &self.requests, ceiling), Limit::Memory)
+    }
+
+    pub(super) fn settle_request(&self, tab: &mut Tab) {
+        self.requests.give_back(std::mem::take(tab).counted());
+    }
+
+    pub(super) fn charge_handshake(&self, tab: &mut Tab, bytes: usize) -> Result<(), Limit> {
+        self.unless(tab.add(bytes, &self.handshakes, HANDSHAKE_BYTES), Limit::Handshakes)
+    }
+
+    pub(super) fn settle_handshake(&self, tab: &mut Tab) {
+        self.handshakes.give_back(std::mem::take(tab).counted());
+    }
+
+    pub(super) fn count_refusal(&self, limit: Limit) {
+        self.refusals[limit as usize].fetch_add(1, Relaxed);
+    }
+
+    /// How often each limit has been met, by its name.
+    pub fn refusals(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        let names = ["connections", "handshakes", "calls", "memory"];
+        names.into_iter().zip(self.refusals.iter().map(|count| count.load(Relaxed)))
+    }
+
+    fn unless(&self, fits: bool, limit: Limit) -> Result<(), Limit> {
+        if fits {
+            return Ok(());
+        }
+        self.count_refusal(limit);
+        Err(limit)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_size_of_request_leaves_room_for_the_smaller_ones() {
+        let budget = Budget::default();
+        let fill = |kib: usize| {
+            let charged = || {
+                let mut tab = Tab::default();
+                budget.charge_request(&mut tab, FREE_BYTES + (kib << 10)).ok().map(|()| tab)
+            };
+            std::iter::from_fn(charged).take(5000).collect::<Vec<_>>()
+        };
+        let mut held = [4096, 512, 32, 0].map(fill);
+        assert_eq!(held.each_ref().map(Vec::len), [16, 64, 1024, 5000]);
+        held.iter_mut().flatten().for_each(|tab| budget.settle_request(tab));
+        assert_eq!(fill(4096).len(), 16);
+    }
+
+    #[test]
+    fn busy_connections_leave_places_for_modest_ones() {
+        let budget = Budget::default();
+        let fill = |others| (0..50_000).take_while(|_| budget.begin_call(others).is_ok()).count();
+        assert_eq!([4000, 100, 0].map(fill), [30_000, 10_000, 50_000]);
+        budget.end_call();
+        assert_eq!([4000, 100].map(fill), [0, 1]);
+    }
+}

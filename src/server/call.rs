@@ -1,0 +1,220 @@
+//! One call's hold on its listener's budget, from the request's head until the reply has been written.
+
+use std::{
+    pin::Pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+    },
+    task::{Context, Poll, ready},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use http::{
+    HeaderValue, Request, Response, StatusCode, Version,
+    header::{CONTENT_TYPE, RETRY_AFTER},
+};
+use http_body::{Frame, SizeHint};
+use parking_lot::Mutex;
+use tonic::Status;
+
+use super::{
+    Body, BodyError,
+    budget::{Budget, Limit, Tab},
+    respond,
+};
+
+/// What HTTP/2 adds for each header when it weighs them.
+const HEADER_OVERHEAD: usize = 32;
+
+/// What a connection's calls tell those that may close it.
+#[derive(Default)]
+pub struct Activity {
+    pub budget: Arc<Budget>,
+    pub is_http2: AtomicBool,
+    /// Whether its client has shown a trusted certificate.
+    pub is_verified: AtomicBool,
+    pub is_withdrawn: AtomicBool,
+    begun: AtomicUsize,
+    ended: AtomicUsize,
+}
+
+impl Activity {
+    pub fn new(budget: Arc<Budget>) -> Arc<Self> {
+        Arc::new(Self { budget, ..Self::default() })
+    }
+
+    pub fn in_progress(&self) -> usize {
+        self.begun.load(Relaxed).saturating_sub(self.ended.load(Relaxed))
+    }
+
+    /// Resolves after a whole `period` with no call.
+    pub async fn quiet_for(&self, period: Duration) {
+        loop {
+            let ended = self.ended.load(Relaxed);
+            tokio::time::sleep(period).await;
+            if self.begun.load(Relaxed) == ended {
+                return;
+            }
+        }
+    }
+}
+
+pub struct Call {
+    activity: Arc<Activity>,
+    has_place: bool,
+    tab: Mutex<Tab>,
+}
+
+impl Call {
+    pub fn begin<B>(activity: &Arc<Activity>, request: &Request<B>) -> Result<Arc<Self>, Limit> {
+        activity.is_http2.store(request.version() == Version::HTTP_2, Relaxed);
+        let has_place = activity.budget.begin_call(activity.in_progress())?;
+        activity.begun.fetch_add(1, Relaxed);
+        let call = Self { activity: activity.clone(), has_place, tab: Mutex::default() };
+        let headers = request.headers().iter();
+        let headers = headers.map(|(name, value)| name.as_str().len() + value.len() + HEADER_OVERHEAD);
+        let target = request.uri().path_and_query().map_or(0, |target| target.as_str().len());
+        call.charge(target + headers.sum::<usize>())?;
+        Ok(Arc::new(call))
+    }
+
+    pub fn charge(&self, bytes: usize) -> Result<(), Limit> {
+        self.activity.budget.charge_request(&mut self.tab.lock(), bytes)
+    }
+
+    pub fn read(self: &Arc<Self>, body: hyper::body::Incoming) -> Incoming {
+        Incoming { body, call: self.clone(), is_refused: false }
+    }
+
+    pub fn end_with(self: Arc<Self>, body: Body) -> Outgoing {
+        Outgoing { body, call: Some(self) }
+    }
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        self.activity.budget.settle_request(self.tab.get_mut());
+        if self.has_place {
+            self.activity.budget.end_call();
+        }
+        self.activity.ended.fetch_add(1, Relaxed);
+    }
+}
+
+/// How to tell a caller that the listener has no room for its call.
+#[derive(Clone, Copy)]
+pub enum Dialect {
+    Grpc,
+    Http1,
+    Http2,
+}
+
+impl Dialect {
+    pub fn of<B>(request: &Request<B>) -> Self {
+        let is_grpc = |kind: &HeaderValue| kind.as_bytes().starts_with(b"application/grpc");
+        match request.version() {
+            Version::HTTP_2 if request.headers().get(CONTENT_TYPE).is_some_and(is_grpc) => Self::Grpc,
+            Version::HTTP_2 => Self::Http2,
+            _ => Self::Http1,
+        }
+    }
+
+    /// Over HTTP/2 it has no body, which a caller could refuse to read.
+    pub fn refuse(self, limit: Limit) -> Response<Outgoing> {
+        let message = format!("the listener is overloaded: {limit}");
+        let plain =
+            |text: String| respond(StatusCode::SERVICE_UNAVAILABLE, "text/plain; charset=utf-8", text);
+        let mut response = match self {
+            Self::Grpc => Status::unavailable(message).into_http(),
+            Self::Http1 => plain(message),
+            Self::Http2 => plain(String::new()),
+        };
+        response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
+        response.map(|body| Outgoing { body, call: None })
+    }
+}
+
+/// A request's body. What is read of it counts against the budget until the call ends.
+pub struct Incoming {
+    body: hyper::body::Incoming,
+    call: Arc<Call>,
+    is_refused: bool,
+}
+
+impl http_body::Body for Incoming {
+    type Data = Bytes;
+    type Error = tower::BoxError;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
+        let busy = || Poll::Ready(Some(Err(BodyError::Busy.into())));
+        if !self.is_refused {
+            let frame = ready!(Pin::new(&mut self.body).poll_frame(cx));
+            let data = frame.as_ref().and_then(|frame| frame.as_ref().ok()?.data_ref());
+            if data.is_none_or(|data| self.call.charge(data.len()).is_ok()) {
+                return Poll::Ready(frame.map(|frame| frame.map_err(Into::into)));
+            }
+            // The reader now drops what it has kept.
+            self.call.activity.budget.settle_request(&mut self.call.tab.lock());
+            self.is_refused = true;
+            return busy();
+        }
+        // An HTTP/1.1 client hears nothing until it has sent the rest, so a reader that asks again waits for that.
+        if !self.call.activity.is_http2.load(Relaxed) {
+            while let Some(Ok(_)) = ready!(Pin::new(&mut self.body).poll_frame(cx)) {}
+        }
+        busy()
+    }
+
+    fn is_end_stream(&self) -> bool {
+        !self.is_refused && self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}
+
+/// A response's body. Its data keeps the call alive, since hyper buffers what a slow reader has not taken.
+pub struct Outgoing {
+    body: Body,
+    call: Option<Arc<Call>>,
+}
+
+struct Unsent {
+    data: Bytes,
+    _call: Option<Arc<Call>>,
+}
+
+impl AsRef<[u8]> for Unsent {
+    fn as_ref(&self) -> &[u8] {
+        &self.data
+    }
+}
+
+impl http_body::Body for Outgoing {
+    type Data = Bytes;
+    type Error = Status;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Status>>> {
+        let frame = Pin::new(&mut self.body).poll_frame(cx);
+        frame.map_ok(|frame| {
+            frame.map_data(|data| Bytes::from_owner(Unsent { data, _call: self.call.clone() }))
+        })
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}

@@ -1,0 +1,78 @@
+//! A socket whose TLS handshake counts against the budget: a stranger can send 64 KiB of one and then stall.
+
+use std::{
+    io::{self, IoSlice},
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, ready},
+};
+
+use tokio::{
+    io::{AsyncRead, AsyncWrite, ReadBuf},
+    net::TcpStream,
+};
+
+use super::budget::{Budget, Tab};
+
+pub struct Metered {
+    tcp: TcpStream,
+    handshake: Option<(Arc<Budget>, Tab)>,
+}
+
+impl Metered {
+    pub fn new(tcp: TcpStream, budget: Arc<Budget>) -> Self {
+        Self { tcp, handshake: Some((budget, Tab::default())) }
+    }
+
+    pub fn end_handshake(&mut self) {
+        if let Some((budget, mut tab)) = self.handshake.take() {
+            budget.settle_handshake(&mut tab);
+        }
+    }
+}
+
+impl Drop for Metered {
+    fn drop(&mut self) {
+        self.end_handshake();
+    }
+}
+
+impl AsyncRead for Metered {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let before = buffer.filled().len();
+        ready!(Pin::new(&mut self.tcp).poll_read(cx, buffer))?;
+        let Some((budget, tab)) = &mut self.handshake else { return Poll::Ready(Ok(())) };
+        let charged = budget.charge_handshake(tab, buffer.filled().len() - before);
+        Poll::Ready(charged.map_err(|limit| io::Error::new(io::ErrorKind::InvalidData, limit)))
+    }
+}
+
+impl AsyncWrite for Metered {
+    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, data: &[u8]) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.tcp).poll_write(cx, data)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        data: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.tcp).poll_write_vectored(cx, data)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.tcp.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.tcp).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.tcp).poll_shutdown(cx)
+    }
+}
