@@ -80,6 +80,14 @@ impl Changes {
         *self == Self::default()
     }
 
+    /// What they touch, without the values, which are no text for a log.
+    pub fn summary(&self) -> String {
+        let keys = self.labels.keys().chain(self.annotations.keys());
+        let names = keys.chain(self.counters.keys()).chain(self.lists.keys()).map(String::as_str);
+        let players = (self.player_capacity.is_some() || self.player_ids.is_some()).then_some("players");
+        names.chain(players).chain(self.wish.map(|_| "state")).collect::<Vec<_>>().join(", ")
+    }
+
     /// Replays the changes on `server`, as a write made `at` this time would.
     pub fn apply(&self, server: &mut GameServer, at: Timestamp) {
         let (metadata, status) = (&mut server.metadata, &mut server.status);

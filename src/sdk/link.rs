@@ -158,7 +158,7 @@ impl Link {
             .sidecar
             .update(|session, _| (session.ledger.write_refused(), Subject::of(session.ledger.stored())));
         if let Some(change) = &dropped {
-            let change = format!("{:.300}", format!("{change:?}"));
+            let change = format!("{:.300}", change.summary());
             error!(server = %self.key, %error, change, "gave up one of the game's changes");
             self.events.warning(
                 subject,
