@@ -19,7 +19,7 @@ use std::{
 };
 
 pub use authority::{Authority, Issued};
-pub use client::{client_config, distrustful_client_config, observed_client_config};
+pub use client::{client_config, distrustful_client_config, observed_client_config, replace_trust};
 pub use expiry::{Expiry, InUse, Role};
 pub use names::{Name, NameKind, common_name, names};
 use rustls::crypto::CryptoProvider;

@@ -21,7 +21,7 @@ use rustls::pki_types::ServerName;
 use tower::{BoxError, ServiceBuilder};
 
 use super::certificates;
-use crate::tls::Expiry;
+use crate::tls::{Expiry, replace_trust};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long a connection may be quiet before it is pinged, and then how long the answer may take.
@@ -71,6 +71,18 @@ pub fn clients_for(config: &Config) -> Result<(kube::Client, kube::Client, Vec<E
     Ok((client(config, Purpose::Calls)?, client(config, Purpose::Streams)?, certificates::named_by(config)))
 }
 
+/// kubectl accepts a server whose certificate is a self-signed CA, and kube's verifier does not. In a Pod that
+/// verifier stays, because it follows the rotation of the CA's file.
+fn tls_settings(config: &Config) -> Result<rustls::ClientConfig, BoxError> {
+    let mut settings = config.rustls_client_config()?;
+    if let (Some(roots), None, false) =
+        (&config.root_cert, &config.root_cert_file, config.accept_invalid_certs)
+    {
+        replace_trust(&mut settings, roots)?;
+    }
+    Ok(settings)
+}
+
 fn client(config: &Config, purpose: Purpose) -> Result<kube::Client, BoxError> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
@@ -80,8 +92,7 @@ fn client(config: &Config, purpose: Purpose) -> Result<kube::Client, BoxError> {
     tcp.set_keepalive_interval(Some(KEEP_ALIVE));
     tcp.set_keepalive_retries(Some(3));
 
-    let mut tls =
-        HttpsConnectorBuilder::new().with_tls_config(config.rustls_client_config()?).https_or_http();
+    let mut tls = HttpsConnectorBuilder::new().with_tls_config(tls_settings(config)?).https_or_http();
     if let Some(name) = &config.tls_server_name {
         tls =
             tls.with_server_name_resolver(FixedServerNameResolver::new(ServerName::try_from(name.clone())?));

@@ -40,6 +40,14 @@ pub fn observed_client_config(
     Ok((config(Verifier(trust, in_use.clone()), identity)?, in_use))
 }
 
+/// Makes settings that were built elsewhere trust `roots`, which are DER, by [`Trust`]'s rule.
+pub fn replace_trust(config: &mut ClientConfig, roots: &[Vec<u8>]) -> Result<(), Error> {
+    let mut trust = Trust::default();
+    roots.iter().try_for_each(|root| trust.add(root.clone().into()))?;
+    config.dangerous().set_certificate_verifier(Arc::new(Verifier(Arc::new(trust), InUse::default())));
+    Ok(())
+}
+
 /// Trusts no server, for a client that needs TLS settings but is meant for plain HTTP.
 pub fn distrustful_client_config() -> Result<ClientConfig, Error> {
     config(Verifier::default(), None)
