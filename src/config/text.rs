@@ -119,7 +119,9 @@ mod tests {
         for level in 1..40 {
             bomb += &format!("a{level}: &a{level} [*a{0}, *a{0}]\n", level - 1);
         }
-        for text in ["a: 1\na: 2\n", &"[".repeat(100_000), &bomb] {
+        let nested = |levels| "[".repeat(levels) + &"]".repeat(levels);
+        assert!(yaml_documents(&nested(64)).is_ok());
+        for text in ["a: 1\na: 2\n", &nested(65), &"[".repeat(100_000), &bomb] {
             assert!(matches!(yaml_documents(text), Err(TextError::Syntax(_))));
         }
     }

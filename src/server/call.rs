@@ -15,7 +15,8 @@ use http::{
     HeaderValue, Request, Response, StatusCode, Version,
     header::{CONTENT_TYPE, RETRY_AFTER},
 };
-use http_body::{Frame, SizeHint};
+use http_body::{Body as _, Frame, SizeHint};
+use http_body_util::BodyExt as _;
 use parking_lot::Mutex;
 use tonic::Status;
 
@@ -27,6 +28,7 @@ use super::{
 
 /// What HTTP/2 adds for each header when it weighs them.
 const HEADER_OVERHEAD: usize = 32;
+const SKIP_LIMIT: Duration = Duration::from_millis(250);
 
 /// What a connection's calls tell those that may close it.
 #[derive(Default)]
@@ -63,16 +65,29 @@ impl Activity {
 
 pub struct Call {
     activity: Arc<Activity>,
+    dialect: Dialect,
     has_place: bool,
     tab: Mutex<Tab>,
+    /// The rest of a body that the handler has let go of.
+    unread: Mutex<Option<hyper::body::Incoming>>,
 }
 
 impl Call {
-    pub fn begin<B>(activity: &Arc<Activity>, request: &Request<B>) -> Result<Arc<Self>, Limit> {
-        activity.is_http2.store(request.version() == Version::HTTP_2, Relaxed);
+    pub fn begin<B>(
+        activity: &Arc<Activity>,
+        request: &Request<B>,
+        dialect: Dialect,
+    ) -> Result<Arc<Self>, Limit> {
+        activity.is_http2.store(dialect != Dialect::Http1, Relaxed);
         let has_place = activity.budget.begin_call(activity.in_progress())?;
         activity.begun.fetch_add(1, Relaxed);
-        let call = Self { activity: activity.clone(), has_place, tab: Mutex::default() };
+        let call = Self {
+            activity: activity.clone(),
+            dialect,
+            has_place,
+            tab: Mutex::default(),
+            unread: Mutex::default(),
+        };
         let headers = request.headers().iter();
         let headers = headers.map(|(name, value)| name.as_str().len() + value.len() + HEADER_OVERHEAD);
         let target = request.uri().path_and_query().map_or(0, |target| target.as_str().len());
@@ -85,7 +100,15 @@ impl Call {
     }
 
     pub fn read(self: &Arc<Self>, body: hyper::body::Incoming) -> Incoming {
-        Incoming { body, call: self.clone(), is_refused: false }
+        Incoming { body: Some(body), call: self.clone(), is_refused: false }
+    }
+
+    /// Answering before the request has ended resets its HTTP/2 stream, and some versions of curl then show that
+    /// in place of the answer.
+    pub async fn skip_unread(&self) {
+        let Some(mut body) = self.unread.lock().take() else { return };
+        let skip = async { while let Some(Ok(_)) = body.frame().await {} };
+        let _ = tokio::time::timeout(SKIP_LIMIT, skip).await;
     }
 
     pub fn end_with(self: Arc<Self>, body: Body) -> Outgoing {
@@ -103,8 +126,8 @@ impl Drop for Call {
     }
 }
 
-/// How to tell a caller that the listener has no room for its call.
-#[derive(Clone, Copy)]
+/// What a call speaks, which decides how it is refused.
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Dialect {
     Grpc,
     Http1,
@@ -138,9 +161,18 @@ impl Dialect {
 
 /// A request's body. What is read of it counts against the budget until the call ends.
 pub struct Incoming {
-    body: hyper::body::Incoming,
+    /// Present until it is dropped.
+    body: Option<hyper::body::Incoming>,
     call: Arc<Call>,
     is_refused: bool,
+}
+
+impl Drop for Incoming {
+    fn drop(&mut self) {
+        if self.call.dialect == Dialect::Http2 {
+            *self.call.unread.lock() = self.body.take().filter(|body| !body.is_end_stream());
+        }
+    }
 }
 
 impl http_body::Body for Incoming {
@@ -148,34 +180,35 @@ impl http_body::Body for Incoming {
     type Error = tower::BoxError;
 
     fn poll_frame(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
+        let Self { body: Some(body), call, is_refused } = self.get_mut() else { return Poll::Ready(None) };
         let busy = || Poll::Ready(Some(Err(BodyError::Busy.into())));
-        if !self.is_refused {
-            let frame = ready!(Pin::new(&mut self.body).poll_frame(cx));
+        if !*is_refused {
+            let frame = ready!(Pin::new(&mut *body).poll_frame(cx));
             let data = frame.as_ref().and_then(|frame| frame.as_ref().ok()?.data_ref());
-            if data.is_none_or(|data| self.call.charge(data.len()).is_ok()) {
+            if data.is_none_or(|data| call.charge(data.len()).is_ok()) {
                 return Poll::Ready(frame.map(|frame| frame.map_err(Into::into)));
             }
             // The reader now drops what it has kept.
-            self.call.activity.budget.settle_request(&mut self.call.tab.lock());
-            self.is_refused = true;
+            call.activity.budget.settle_request(&mut call.tab.lock());
+            *is_refused = true;
             return busy();
         }
         // An HTTP/1.1 client hears nothing until it has sent the rest, so a reader that asks again waits for that.
-        if !self.call.activity.is_http2.load(Relaxed) {
-            while let Some(Ok(_)) = ready!(Pin::new(&mut self.body).poll_frame(cx)) {}
+        if call.dialect == Dialect::Http1 {
+            while let Some(Ok(_)) = ready!(Pin::new(&mut *body).poll_frame(cx)) {}
         }
         busy()
     }
 
     fn is_end_stream(&self) -> bool {
-        !self.is_refused && self.body.is_end_stream()
+        !self.is_refused && self.body.as_ref().is_none_or(http_body::Body::is_end_stream)
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
+        self.body.as_ref().map(http_body::Body::size_hint).unwrap_or_default()
     }
 }
 

@@ -31,13 +31,13 @@ use super::{
 };
 use crate::tls::{Admission, ServerTls, Withdrawal};
 
-pub const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
+const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
 /// Also the time allowed for a request's head. Above the 90 s after which Go's and hyper's clients drop an idle
 /// connection themselves, so that they never send into one that is closing.
-pub const HTTP1_IDLE_LIMIT: Duration = Duration::from_secs(120);
-pub const MAX_HEADER_BYTES: u32 = 64 << 10;
+const HTTP1_IDLE_LIMIT: Duration = Duration::from_secs(120);
+const MAX_HEADER_BYTES: u32 = 64 << 10;
 /// A matchmaker may send a whole burst down one connection.
-pub const MAX_STREAMS: u32 = 4096;
+const MAX_STREAMS: u32 = 4096;
 /// How long a closing connection waits for a request that is already on the wire.
 const LINGER: Duration = Duration::from_secs(1);
 /// How long a client that has lost our trust has to collect the answers that it is owed.
@@ -137,7 +137,7 @@ async fn serve_http<H, F>(
         let is_repeatable = request.method() == Method::GET;
         request.extensions_mut().insert(peer.clone());
         let begun = (!activity.is_withdrawn.load(Relaxed)).then(|| {
-            let call = Call::begin(&activity, &request)?;
+            let call = Call::begin(&activity, &request, dialect)?;
             // Boxed, or hyper would copy its several kilobytes ten times on the way into a task.
             Ok((Box::pin(handler(request.map(|body| call.read(body)))), call))
         });
@@ -147,6 +147,7 @@ async fn serve_http<H, F>(
                 Ok((answer, call)) => (answer.await, call),
                 Err(limit) => return Ok(dialect.refuse(limit)),
             };
+            call.skip_unread().await;
             // A small request can ask for a large page, and never read it.
             if is_repeatable && let Err(limit) = call.charge(response.size_hint().lower() as usize) {
                 return Ok(dialect.refuse(limit));

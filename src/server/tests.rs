@@ -156,6 +156,27 @@ async fn oversized_headers_and_bodies_are_refused() {
     assert_eq!(read_body("1234".to_owned(), 4).await, Ok("1234".into()));
 }
 
+#[tokio::test]
+async fn an_answer_that_needs_no_body_does_not_reset_a_request_that_is_still_being_sent() {
+    let server = start(None).await;
+    let (mut sender, connection) =
+        h2::client::handshake(TcpStream::connect(server.address).await.unwrap()).await.unwrap();
+    tokio::spawn(connection);
+    let post = Request::post("http://localhost/held").body(()).unwrap();
+    let (reply, mut body) = sender.send_request(post, false).unwrap();
+    server.entered.acquire().await.unwrap().forget();
+    // More than a flow-control window, so it is all sent only if it is read. Time stands still meanwhile.
+    tokio::time::pause();
+    let (hold, held) = std::sync::mpsc::channel::<()>();
+    tokio::task::spawn_blocking(move || held.recv());
+    body.send_data(vec![0; 2 << 20].into(), true).unwrap();
+    server.release.add_permits(1);
+
+    assert_eq!(reply.await.unwrap().status(), 200);
+    assert!(futures::poll!(std::future::poll_fn(|cx| body.poll_reset(cx))).is_pending());
+    drop(hold);
+}
+
 /// A server with mutual TLS, whose files a test changes.
 struct Mutual {
     ca: Authority,
