@@ -19,6 +19,8 @@ mod annotations;
 mod attempt;
 mod desk;
 mod draft;
+#[cfg(any(test, feature = "fuzzing"))]
+pub(crate) mod fuzz;
 mod index;
 mod lanes;
 mod outcome;

@@ -9,6 +9,8 @@ mod crds;
 mod dev;
 mod doctor;
 mod example_game;
+#[cfg(any(test, feature = "fuzzing"))]
+pub(crate) mod fuzz;
 mod installation;
 mod invocation;
 mod join;

@@ -21,6 +21,8 @@ use std::{
 use opentelemetry::metrics::Meter;
 use serde::{Serialize, de::DeserializeOwned};
 
+#[cfg(any(test, feature = "fuzzing"))]
+pub use self::feed::fuzz;
 pub use self::{
     collection::{Collection, ObjectKey, ObjectPath},
     error::ApiError,

@@ -8,6 +8,8 @@ mod autoscaler;
 mod backoff;
 mod cache;
 mod fleet;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
 mod game_server;
 mod metrics;
 mod naming;

@@ -5,6 +5,8 @@ mod allocations;
 mod bulk;
 mod document;
 mod front_proxy;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
 mod media;
 mod status;
 mod webhooks;

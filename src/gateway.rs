@@ -1,6 +1,8 @@
 //! The front door: Agones' allocation service over gRPC and REST, and usher's own calls between gateways.
 
 mod access;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
 mod health;
 mod metrics;
 mod receipts;

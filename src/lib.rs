@@ -8,6 +8,9 @@
 pub mod allocation;
 #[doc(hidden)]
 pub mod cli;
+#[cfg(any(test, feature = "fuzzing"))]
+#[doc(hidden)]
+pub mod fuzz;
 
 mod admin;
 mod ambient;

@@ -1,7 +1,7 @@
 //! `usher allocate`: asks a gateway, usher's or Agones', for one game server over gRPC.
 
 mod connection;
-mod file;
+pub(super) mod file;
 mod flags;
 mod report;
 

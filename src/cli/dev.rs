@@ -9,7 +9,7 @@ mod directory;
 mod feed;
 mod game;
 mod link;
-mod manifests;
+pub(super) mod manifests;
 mod node;
 mod panel;
 mod ports;

@@ -4,6 +4,8 @@
 //! can neither be restarted nor say when it last heard from the API server.
 
 mod event;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
 
 use std::{
     collections::{BTreeMap, HashMap},

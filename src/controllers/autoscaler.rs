@@ -7,7 +7,7 @@ mod metrics;
 mod pass;
 mod policy;
 mod remote;
-mod review;
+pub(super) mod review;
 mod size;
 mod wasm;
 mod window;

@@ -115,7 +115,7 @@ fn revision(path: &Path) -> Option<Revision> {
     Some((metadata.modified().ok()?, metadata.len()))
 }
 
-fn parse(text: &str) -> Result<GameServer, String> {
+pub fn parse(text: &str) -> Result<GameServer, String> {
     let documents = config::yaml_documents(text).map_err(|error| error.to_string())?;
     let count = documents.len();
     let [document] = <[_; 1]>::try_from(documents)

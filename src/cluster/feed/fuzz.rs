@@ -1,0 +1,77 @@
+//! The lines of a watch, however the network splits them.
+
+use std::{
+    convert::Infallible,
+    future::{pending, ready},
+    sync::Arc,
+};
+
+use bytes::Bytes;
+use futures::{StreamExt as _, stream};
+use http::{Request, Response};
+use http_body::Frame;
+use http_body_util::StreamBody;
+use kube::client::Body;
+use parking_lot::Mutex;
+use serde_json::Value;
+use tower::service_fn;
+
+use super::{Event, Feeds, Position, Relaxed, Subscriber};
+use crate::{
+    cluster::{Collection, ObjectKey},
+    fuzz::{Target, block_on, seeds},
+    resources::GameServer,
+};
+
+const LINES: &str = r#"{"type":"ADDED","object":{"metadata":{"namespace":"a","name":"b","resourceVersion":"2"}}}
+{"object":{"metadata":{"name":"b","resourceVersion":"3"}},"type":"DELETED"}
+{"type":"BOOKMARK","object":{"metadata":{"resourceVersion":"4"}}}
+"#;
+const EXPIRED: &str = "{\"type\":\"ERROR\",\"object\":{\"code\":410,\"message\":\"too old\"}}\n";
+
+pub const TARGETS: &[Target] =
+    &[Target { name: "watch", run: watch, seeds: || seeds([LINES, &[LINES, EXPIRED].concat()]) }];
+
+#[derive(Clone, Default)]
+struct Record(Arc<Mutex<Vec<String>>>);
+
+impl Subscriber for Record {
+    fn begin_list(&mut self) {}
+
+    fn stage(&mut self, _: &str) -> serde_json::Result<()> {
+        Ok(())
+    }
+
+    fn end_list(&mut self) {}
+
+    fn apply(&mut self, event: &str) -> serde_json::Result<()> {
+        serde_json::from_str(event).map(|event: Event<Value>| self.0.lock().push(event.object.to_string()))
+    }
+
+    fn delete(&mut self, key: ObjectKey) {
+        self.0.lock().push(key.to_string());
+    }
+}
+
+async fn body_in_chunks(input: &[u8], size: usize) -> Body {
+    let chunks: Vec<_> = input.chunks(size).map(Bytes::copy_from_slice).collect();
+    let server = service_fn(move |_| {
+        let frames = stream::iter(chunks.clone()).map(|data| Ok::<_, Infallible>(Frame::data(data)));
+        ready(Ok::<_, Infallible>(Response::new(StreamBody::new(frames))))
+    });
+    kube::Client::new(server, "").send(Request::new(Body::empty())).await.expect("a reply").into_body()
+}
+
+fn watch(input: &[u8]) -> bool {
+    let follow = async |size: usize| {
+        let silent = service_fn(|_| pending::<Result<Response<Body>, Infallible>>());
+        let feed = Feeds::default().open(&kube::Client::new(silent, ""), Collection::of::<GameServer>());
+        let (record, mut position) = (Record::default(), Position::default());
+        feed.source.listed_below.store(feed.subscribe(Box::new(record.clone())) + 1, Relaxed);
+        let outcome = feed.source.stream(body_in_chunks(input, size).await, &mut position).await;
+        (outcome, position.version(), record.0.lock().clone())
+    };
+    let (whole, split) = block_on(async { (follow(usize::MAX).await, follow(7).await) });
+    assert_eq!(whole, split);
+    !whole.2.is_empty()
+}
