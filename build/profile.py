@@ -6,6 +6,7 @@
 It runs small benchmarks under Valgrind, and needs valgrind, nm and setpriv.
 """
 
+import os
 import re
 import shlex
 import subprocess
@@ -24,7 +25,8 @@ CONTROLLERS = "fleet --rounds 1 --servers 3 --large 0 --idle 1s"
 # A function that the gateways call this often is taken to be part of every allocation.
 BUSY = 80
 # A shorter prefix is taken if it saves a line and brings in fewer than this many bytes that never run.
-BYTES_PER_LINE = 500
+BYTES_PER_LINE = 1000
+BLOCK = 64 << 10
 
 # The benchmarks kill what they started, so Valgrind runs as a child that is then asked to stop, and can report.
 WRAPPER = """#!/bin/sh
@@ -41,18 +43,14 @@ def stem(symbol: str) -> str:
 
 
 def sizes_of(usher: Path) -> dict[str, int]:
-    """The bytes of code under each stem."""
-    sizes: dict[str, int] = defaultdict(int)
+    """The bytes of each Rust function."""
     listing = subprocess.check_output(["nm", "--print-size", usher], text=True)
-    for size, symbol in re.findall(
-        r"^\w+ (\w+) [tT] (_(?:ZN|R)\S+)$", listing, re.MULTILINE
-    ):
-        sizes[stem(symbol)] += int(size, 16)
-    return sizes
+    found = re.findall(r"^\w+ (\w+) [tT] (_(?:ZN|R)\S+)$", listing, re.MULTILINE)
+    return {symbol: int(size, 16) for size, symbol in found}
 
 
 def calls_in(benchmark: str, programs: Path) -> Counter[str]:
-    """How often usher calls the functions of each stem during a benchmark."""
+    """How often usher calls each function during a benchmark."""
     with tempfile.TemporaryDirectory() as folder:
         wrapper = Path(folder, "usher")
         wrapper.write_text(
@@ -81,17 +79,18 @@ def calls_in(benchmark: str, programs: Path) -> Counter[str]:
     for symbol, count in re.findall(
         r"^cfn=([^'\n]+).*\ncalls=(\d+)", text, re.MULTILINE
     ):
-        calls[stem(symbol)] += int(count)
+        calls[symbol] += int(count)
     return calls
 
 
 def cover(
     sizes: dict[str, int], hot: set[str], length: int = 0
 ) -> tuple[int, list[str]]:
-    """The cheapest prefixes for the hot ones among stems that agree in `length` letters, and their cost."""
+    """The cheapest prefixes for the hot ones among names that agree in `length` letters, and their cost."""
     if hot.isdisjoint(sizes):
         return 0, []
     whole = sum(sizes.values()) + BYTES_PER_LINE, [next(iter(sizes))[:length]]
+    length = len(os.path.commonprefix(list(sizes)))
     branches: dict[str, dict[str, int]] = defaultdict(dict)
     for name, size in sizes.items():
         branches[name[length : length + 1]][name] = size
@@ -123,20 +122,29 @@ def main() -> None:
     lines = [
         "# Written by profile.py. Each line is the start of some functions' mangled names."
     ]
-    for group, hot in groups.items():
-        # One function in the wrong group would make its own role map a whole block for it.
-        elsewhere = (set(sidecar) | set(gateway)) - hot if "sidecar" in group else set()
-        costs = {
-            name: size + BYTES_PER_LINE * 100 * (name in elsewhere)
-            for name, size in left.items()
-        }
+
+    def place(group: str, costs: dict[str, int], hot: set[str]) -> None:
         prefixes = tuple(cover(costs, hot)[1])
-        taken = sum(size for name, size in left.items() if name.startswith(prefixes))
-        left = {
-            name: size for name, size in left.items() if not name.startswith(prefixes)
-        }
-        lines += [f"# {group}", *prefixes]
+        taken = sum(left.pop(name) for name in list(left) if name.startswith(prefixes))
+        lines.extend([f"# {group}", *prefixes])
         print(f"{group}: {len(prefixes)} prefixes, {taken >> 10} KiB")
+
+    for group, hot in groups.items():
+        # One function among the sidecar's would make the gateway map a whole block for it.
+        keep_out = set(gateway) if group == "the sidecar" else set()
+        place(
+            group,
+            {name: size + BLOCK * (name in keep_out) for name, size in left.items()},
+            hot,
+        )
+
+    # The copies of a generic function differ only in their hashes. In a build whose hashes are not these, the
+    # hot copies are among the rest, which are therefore kept together too.
+    for group, hot in groups.items():
+        stems: Counter[str] = Counter()
+        for name, size in left.items():
+            stems[stem(name)] += size
+        place(f"{group}: other copies", stems, {stem(name) for name in hot})
     Path(__file__).with_name("hot-functions.txt").write_text("\n".join(lines) + "\n")
 
 
