@@ -19,12 +19,14 @@ mod annotations;
 mod attempt;
 mod desk;
 mod draft;
+mod funnel;
 #[cfg(any(test, feature = "fuzzing"))]
 pub(crate) mod fuzz;
 mod index;
 mod lanes;
 mod outcome;
 mod record;
+mod release;
 mod request;
 mod selector;
 mod sharing;
@@ -32,35 +34,43 @@ mod sightings;
 mod table;
 mod trace;
 mod validation;
+mod want;
 
 // Waiting and writing.
+mod acknowledgement;
 mod allocator;
 mod census;
 mod claiming;
 mod engine;
 mod keyed;
 mod metrics;
+mod releasing;
+mod vacancies;
 mod vitals;
 mod writer;
 
 #[doc(hidden)]
 pub mod bench;
 
+pub(crate) use self::{
+    acknowledgement::ACKNOWLEDGEMENT_TRIES,
+    attempt::{Attempt, Key},
+    engine::Settings,
+    funnel::Funnel,
+    keyed::{Revoked, Terms},
+    releasing::{ReleaseError, Released},
+    request::{Inquiry, MultiClusterSetting, ValidRequest},
+    selector::LabelSelector,
+    table::{mix, stable_hash},
+    validation::describe_violations,
+    want::Want,
+};
 pub use self::{
     actions::{CounterAction, ListAction, Step},
     allocator::Allocator,
     outcome::{Allocation, Error},
     request::{Metadata, Request},
     selector::{CounterSelector, Expression, ListSelector, Operator, PlayerSelector, Selector, WantedState},
-};
-pub(crate) use self::{
-    attempt::{Attempt, Key},
-    engine::Settings,
-    keyed::Revoked,
-    request::{Inquiry, MultiClusterSetting, ValidRequest},
-    selector::LabelSelector,
-    table::{mix, stable_hash},
-    validation::describe_violations,
 };
 pub use crate::resources::{
     Address, Cause, Counter, List, Order, Priority, PriorityKind, Scheduling, StatusPort, Violation,

@@ -8,7 +8,9 @@ mod completions;
 mod crds;
 mod dev;
 mod doctor;
+mod drain;
 mod example_game;
+mod explain;
 #[cfg(any(test, feature = "fuzzing"))]
 pub(crate) mod fuzz;
 mod installation;
@@ -43,6 +45,10 @@ enum Command {
     Allocate(Box<allocate::Args>),
     /// Show which regions are healthy, with Fleets, traffic and recent requests.
     Status(status::Args),
+    /// Show where a request would go and what it would find, without allocating.
+    Explain(Box<explain::Args>),
+    /// Keep new matches off a cluster, and leave running ones alone.
+    Drain(drain::Args),
     /// List the servers that a stock Agones cluster allocated for requests that were served elsewhere.
     Strays(strays::Args),
     /// Let one cluster's gateways allocate in another.
@@ -82,6 +88,8 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Allocate(args) => allocate::run(&args),
         Command::Status(args) => status::run(&args),
         Command::Completions(args) => completions::run(&args).map(Termination::report),
+        Command::Explain(args) => explain::run(&args),
+        Command::Drain(args) => drain::run(&args).map(Termination::report),
         Command::Strays(args) => strays::run(&args).map(Termination::report),
         Command::Join(args) => join::run(&args).map(Termination::report),
         Command::Doctor(args) => doctor::run(&args),

@@ -38,6 +38,7 @@ pub struct Controllers {
     shell: Shell,
     autoscalers: Arc<Autoscalers>,
     watches: Vec<Watch>,
+    _demand: Watch,
 }
 
 impl Controllers {
@@ -55,7 +56,7 @@ impl Controllers {
             cache,
             settings,
         };
-        Self { shell, autoscalers, watches }
+        Self { _demand: autoscalers.watch_demand(), shell, autoscalers, watches }
     }
 
     /// Ready once the caches are full, whether leading or standing by.

@@ -1,9 +1,13 @@
-//! The front door: Agones' allocation service over gRPC and REST, and usher's own calls between gateways.
+//! The front door: which call goes to which service, over gRPC and REST.
 
 mod access;
+mod allocation;
+mod capacity;
+mod codec;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
 mod health;
+mod matchmaking;
 mod metrics;
 mod receipts;
 mod unary;
@@ -15,30 +19,16 @@ use futures::StreamExt as _;
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::{BodyStream, StreamBody};
 use opentelemetry::metrics::Meter;
-use percent_encoding::{CONTROLS, utf8_percent_encode};
-use prost::Message as _;
-use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
-use tonic::{Code, Status};
+use tonic::Status;
 use tower::ServiceExt as _;
-use tracing::{Instrument as _, info_span};
 
 pub use self::access::{Access, RulesFile};
-use self::{
-    access::{Client, Operation},
-    health::Services,
-    metrics::Metrics,
-};
+use self::{access::Client, codec::Codec, health::Services, matchmaking::Route, metrics::Metrics};
 use crate::{
-    routing::{self, Call, Caller, Router},
-    server::{Body, BodyError, Peer, read_body, respond},
-    telemetry,
-    wire::{
-        allocation::{read_request, write_response},
-        headers, json,
-        pb::allocation::{AllocationRequest, AllocationResponse},
-        rest,
-    },
+    routing::Router,
+    server::{Body, respond},
+    wire::{headers, rest},
 };
 
 /// gRPC's usual limit, for both protocols.
@@ -106,7 +96,7 @@ impl Gateway {
             }
             (false, Protocols::Both | Protocols::Rest) => {
                 let answer = client.while_allowed(allocator, self.rest(&client, request));
-                answer.await.unwrap_or_else(|status| self.rest_error(&status))
+                answer.await.unwrap_or_else(|status| Codec::Json.error(status))
             }
             (true, Protocols::Rest) => Status::unimplemented("this port serves only REST").into_http(),
             (false, Protocols::Grpc) => {
@@ -126,12 +116,23 @@ impl Gateway {
         }
         let router = &self.0.router;
         match request.uri().path() {
-            "/allocation.AllocationService/Allocate" => self.allocate_over_grpc(client, request).await,
+            "/allocation.AllocationService/Allocate" => {
+                Box::pin(self.allocate(Codec::Grpc, client, request)).await
+            }
             "/usher.v1.Receipts/Revoke" => {
-                unary::answer(request, |message| receipts::revoke(router, client, message)).await
+                Box::pin(unary::answer(request, |message| receipts::revoke(router, client, message))).await
             }
             "/usher.v1.Receipts/Find" => {
-                unary::answer(request, |message| receipts::find(router, client, message)).await
+                Box::pin(unary::answer(request, |message| receipts::find(router, client, message))).await
+            }
+            "/usher.v1.Capacity/Offer" => {
+                Box::pin(unary::answer(request, |message| capacity::offer(router, client, message))).await
+            }
+            "/usher.v1.Capacity/Announce" => {
+                Box::pin(unary::answer(request, |message| capacity::announce(router, client, message))).await
+            }
+            path if let Some(route) = Route::of_grpc(path) => {
+                self.matchmaking(route, Codec::Grpc, client, request).await
             }
             path => match self.0.services.route(path) {
                 None => Status::unimplemented("unknown service or method").into_http(),
@@ -145,110 +146,18 @@ impl Gateway {
         }
     }
 
-    async fn allocate_over_grpc(
-        &self,
-        client: &Client,
-        request: Request<impl RequestBody>,
-    ) -> Response<Body> {
-        let (began, mut received) = (Instant::now(), 0);
-        let result = self.allocate(client, request, async |body| {
-            let message: AllocationRequest = unary::read(body).await?;
-            received = message.encoded_len();
-            Ok(message)
-        });
-        let result = result.await;
-        let (code, sent) =
-            result.as_ref().map_or_else(|e| (e.code(), 0), |(reply, _)| (Code::Ok, reply.encoded_len()));
-        self.0.metrics.grpc_call(code, began.elapsed(), received, sent);
-        match result {
-            Ok((reply, cluster)) => served_by(&cluster, unary::reply(&reply)),
-            Err(status) => status.into_http(),
-        }
-    }
-
     async fn rest(&self, client: &Client, request: Request<impl RequestBody>) -> Response<Body> {
-        if request.uri().path() != REST_PATH {
-            return rest::error(&rest::not_found());
-        }
-        if request.method() != Method::POST {
-            return rest::error(&rest::method_not_allowed());
-        }
-        let result = self.allocate(client, request, async |body| {
-            Ok(json::decode(&read_body(body, MAX_MESSAGE).await.map_err(|error| unreadable(&error))?)?)
-        });
-        match result.await {
-            Ok((reply, cluster)) => served_by(&cluster, rest::reply(&reply)),
-            Err(status) => self.rest_error(&status),
+        match (request.method(), request.uri().path()) {
+            (&Method::POST, REST_PATH) => Box::pin(self.allocate(Codec::Json, client, request)).await,
+            (_, REST_PATH) => rest::error(&rest::method_not_allowed()),
+            (method, path) => match Route::of_rest(method, path) {
+                Ok(route) => self.matchmaking(route, Codec::Json, client, request).await,
+                Err(status) => rest::error(&status),
+            },
         }
     }
-
-    fn rest_error(&self, status: &Status) -> Response<Body> {
-        let mut response = match (status.code(), self.0.unallocated_status) {
-            (Code::ResourceExhausted, StatusCode::OK) => rest::reply(&AllocationResponse::default()),
-            (Code::ResourceExhausted, wanted) => {
-                let mut response = rest::error(&Status::new(code_for(wanted), status.message()));
-                *response.status_mut() = wanted;
-                response
-            }
-            _ => rest::error(status),
-        };
-        response.headers_mut().extend(status.metadata().clone().into_headers());
-        response
-    }
-
-    /// Returns the reply, and the cluster that served it.
-    async fn allocate<B>(
-        &self,
-        client: &Client,
-        request: Request<B>,
-        read: impl AsyncFnOnce(B) -> Result<AllocationRequest, Status>,
-    ) -> Result<(AllocationResponse, Arc<str>), Status> {
-        let (head, body) = request.into_parts();
-        // Studios often share one certificate among their matchmakers, so the address counts too.
-        let peer = head.extensions.get::<Arc<Peer>>();
-        let pass =
-            self.0.router.admit(Caller::new(peer.map(|peer| (peer.address.ip(), &peer.certificate))))?;
-        let call = Call {
-            witness: client.witness(),
-            ..Call::from_headers(&head.headers).map_err(routing::Error::from)?
-        };
-        let inquiry = read_request(read(body).await?).map_err(routing::Error::from)?;
-        client.may(Operation::Allocate, &inquiry.namespace, inquiry.request.metadata.labels.keys())?;
-        let span = info_span!("allocate", otel.kind = "server", namespace = inquiry.namespace);
-        telemetry::continue_trace(&span, &head.headers);
-        let routed = self.0.router.allocate(inquiry, call, pass).instrument(span).await?;
-        Ok((write_response(routed.allocation, routed.source), routed.cluster))
-    }
-}
-
-fn served_by(cluster: &str, mut response: Response<Body>) -> Response<Body> {
-    if let Ok(name) = HeaderValue::try_from(utf8_percent_encode(cluster, CONTROLS).to_string()) {
-        response.headers_mut().insert(headers::CLUSTER, name);
-    }
-    response
-}
-
-fn unreadable(error: &BodyError) -> Status {
-    Status::invalid_argument(error.to_string())
 }
 
 fn plain(status: StatusCode, text: &'static str) -> Response<Body> {
     respond(status, "text/plain; charset=utf-8", text)
-}
-
-/// The code that Agones puts in the body when "no server" has been given another status.
-fn code_for(status: StatusCode) -> Code {
-    match status.as_u16() {
-        400 | 422 => Code::InvalidArgument,
-        401 => Code::Unauthenticated,
-        403 => Code::PermissionDenied,
-        404 => Code::NotFound,
-        409 => Code::AlreadyExists,
-        499 => Code::Cancelled,
-        500 => Code::Internal,
-        501 => Code::Unimplemented,
-        503 => Code::Unavailable,
-        504 => Code::DeadlineExceeded,
-        _ => Code::ResourceExhausted,
-    }
 }

@@ -8,6 +8,7 @@ mod autoscaler;
 mod capacity;
 pub mod claim_window;
 mod defaults;
+pub mod demand;
 mod equivalence;
 mod fleet;
 mod game_server;

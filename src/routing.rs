@@ -3,27 +3,36 @@
 // Deciding, with no I/O.
 mod call;
 mod discretion;
+mod drain;
 mod health;
 mod journal;
 mod outcome;
 mod plan;
 mod policy;
+mod regions;
+mod token;
 
 // Waiting and calling.
 mod admission;
 mod dial;
 mod directory;
 mod dispatch;
+mod errand;
+mod explain;
 mod forward;
 mod link;
+mod local;
 mod metrics;
 mod overview;
 mod recorder;
+mod release;
 mod remote;
 mod resolver;
 mod retry;
 mod revocation;
 mod router;
+mod survey;
+mod waiting;
 mod walk;
 mod witness;
 
@@ -31,12 +40,14 @@ pub use self::{
     admission::{Caller, Pass},
     call::Call,
     dial::{Connection, Credentials, Dial, Network, SendError, Tls},
+    drain::{MARK_LABEL, MARK_NAME, WHOLE_CLUSTER, mark},
     journal::{Entry, Verdict},
     link::greet,
     outcome::{Error, Reason, Routed},
     overview::{Overview, Region, State},
     policy::Endpoint,
     router::{Router, Settings},
+    token::ReleaseToken,
     witness::Witness,
 };
 

@@ -27,6 +27,14 @@ pub enum Safeguard {
     RememberRevocation,
     /// An unkeyed allocation whose caller has left is undone.
     TakeBack,
+    /// An acknowledgement counts only if it names this allocation.
+    FreshAnswer,
+    /// A server whose game does not acknowledge is given up.
+    GiveUpSilent,
+    /// A release waits for the sidecar's word that no player has come.
+    AskSidecar,
+    /// A waiting request ends when its caller leaves.
+    LeaveQueue,
 }
 
 impl Safeguard {

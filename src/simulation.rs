@@ -1,7 +1,7 @@
 //! A seeded simulation of several clusters and gateways under faults, which checks usher's promises.
 //!
 //! It runs the production gateway, router, allocator and watch, on the embedded store and a paused clock. Only
-//! the two networks, the matchmakers and the games are simulated. A seed always plays out the same way.
+//! the two networks, the matchmakers, and the games with their sidecars are simulated. A seed always plays out the same way.
 //!
 //! `USHER_SEEDS=A..B` chooses the seeds, and `USHER_SEEDS=N` runs one and prints what happened in it.
 
@@ -10,6 +10,7 @@ mod audit;
 mod callers;
 mod games;
 mod network;
+mod sidecars;
 mod world;
 
 use std::{ops::Range, thread, time::Duration};
@@ -117,4 +118,8 @@ without! {
     without_revocation_a_lost_reply_leaks: RevokeUnknown => Breach::Stray(_),
     without_remembering_revocations_a_late_attempt_leaks: RememberRevocation => Breach::Stray(_),
     without_taking_back_a_caller_that_leaves_leaks: TakeBack => Breach::Stray(_),
+    without_naming_the_allocation_an_old_acknowledgement_counts: FreshAnswer => Breach::Unacknowledged(_),
+    without_giving_up_a_silent_server_it_leaks: GiveUpSilent => Breach::Stray(_),
+    without_asking_the_sidecar_a_match_in_play_is_released: AskSidecar => Breach::UndoneInPlay(_),
+    without_leaving_the_queue_a_caller_that_left_takes_a_server: LeaveQueue => Breach::Stray(_),
 }

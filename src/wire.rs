@@ -3,10 +3,16 @@
 pub mod allocation;
 pub mod headers;
 pub mod json;
+pub mod matchmaking;
+#[cfg(test)]
+mod openapi;
 pub mod rest;
 
 /// The encoded `FileDescriptorSet` of everything under `proto/`, with its imports and comments.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
+/// The OpenAPI document of the gateway's REST routes.
+pub const OPENAPI: &str = include_str!("../proto/openapi.json");
 
 /// Messages, clients and servers generated from `proto/`.
 #[expect(clippy::too_many_lines, reason = "generated code")]
@@ -28,6 +34,11 @@ pub mod pb {
     }
 
     pub mod usher {
-        tonic::include_proto!("usher.v1");
+        pub use self::v1::*;
+
+        // Generated code finds other packages by its depth.
+        mod v1 {
+            tonic::include_proto!("usher.v1");
+        }
     }
 }

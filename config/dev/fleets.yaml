@@ -11,6 +11,11 @@ metadata:
 spec:
   replicas: 3
   template:
+    metadata:
+      # The example game sets this label when a player comes. Until then, a matchmaker can release the server.
+      annotations:
+        usher.dev/claim-window: 10m
+        usher.dev/claim-signal: label:joined
     spec:
       ports:
         - name: game

@@ -78,6 +78,10 @@ pub struct ListAction {
 }
 
 impl ListAction {
+    pub(super) fn additions(&self) -> i64 {
+        i64::try_from(self.add_values.len()).unwrap_or(i64::MAX)
+    }
+
     /// Returns the values added and deleted, and whether it only added, and added all that was asked.
     fn apply(&self, list: &mut List) -> (Vec<String>, Vec<String>, bool) {
         let original = list.count();
@@ -120,6 +124,22 @@ pub fn apply(request: &Request, server: &mut Server) -> Applied {
         applied.effect.deleted.extend((!deleted.is_empty()).then(|| (name.into(), deleted)));
     }
     applied
+}
+
+/// Whether no step would be clamped, no value left out, and nothing cut by a lower capacity.
+pub fn apply_in_full(request: &Request, server: &Server) -> bool {
+    let counter_fits = |(name, action): (&String, &CounterAction)| {
+        server.counters.get(name).is_some_and(|counter| action.apply(&mut counter.clone()).1)
+    };
+    let list_fits = |(name, action): (&String, &ListAction)| {
+        server.lists.get(name).is_some_and(|before| {
+            let mut after = before.clone();
+            action.apply(&mut after);
+            let mut wanted = before.values.iter().chain(&action.add_values);
+            wanted.all(|value| after.contains(value) || action.delete_values.contains(value))
+        })
+    };
+    request.counters.iter().all(counter_fits) && request.lists.iter().all(list_fits)
 }
 
 /// What a request would do if nothing were clamped or skipped.

@@ -7,9 +7,10 @@ use tokio::time::timeout;
 use tokio_util::{sync::DropGuard, task::AbortOnDropHandle};
 
 use super::{
-    Allocation, Error, Key, Request, ValidRequest,
+    Allocation, Error, Funnel, Key, Request, Terms, ValidRequest,
     desk::{Desk, Search},
     engine::{Engine, Settings},
+    funnel::funnel,
     metrics::{self, Metrics},
     record::{Server, Watched},
     vitals::Vitals,
@@ -70,7 +71,7 @@ impl Allocator {
     ) -> Result<Allocation, Error> {
         let key = Key::parse(key.as_bytes()).map_err(|violation| Error::Invalid(vec![violation]))?;
         let request = request.clone().validate().map_err(Error::Invalid)?;
-        within_deadline(self.allocate_keyed(namespace, &request, &key, None)).await
+        within_deadline(self.allocate_keyed(namespace, &request, &key, Terms::new())).await
     }
 
     /// Waits until every write has been made, such as those that undo calls which were given up.
@@ -109,9 +110,28 @@ impl Allocator {
         let mut search = Search::new(namespace, request, None);
         loop {
             if let Some((_, server)) = self.try_to_claim(&mut search, Desk::select).await? {
-                return Ok(self.announce(request, &server, &search));
+                self.announce(request, &server, &search);
+                return Ok(Allocation::of(&server));
             }
         }
+    }
+
+    /// How each of the request's selectors narrows the servers of `namespace`.
+    pub(crate) async fn funnels(
+        &self,
+        namespace: &str,
+        request: &ValidRequest,
+    ) -> Result<Vec<Funnel>, Error> {
+        self.until_current().await?;
+        let is_here = |server: &&Arc<Server>| server.key().namespace == namespace;
+        let servers: Vec<_> = self.engine().read(|desk| desk.servers().filter(is_here).cloned().collect());
+        let mut funnels = Vec::new();
+        for selector in &request.selectors {
+            funnels.push(funnel(request, selector, &servers));
+            // Each is a pass over the whole namespace, and allocations come first.
+            tokio::task::yield_now().await;
+        }
+        Ok(funnels)
     }
 
     pub(crate) fn vitals(&self) -> &Vitals {
@@ -122,8 +142,8 @@ impl Allocator {
         &self.0.vitals.engine
     }
 
-    /// Records a new allocation, and returns the answer.
-    pub(super) fn announce(&self, request: &Request, server: &Server, search: &Search<'_>) -> Allocation {
+    /// Records a new allocation.
+    pub(super) fn announce(&self, request: &Request, server: &Server, search: &Search<'_>) {
         self.engine().metrics.allocated(search.conflicts);
         let subject = || Subject::new::<GameServer>(server.key(), &server.identity.uid);
         let counters = request.counters.keys().filter(|name| server.counters.get(name).is_none());
@@ -138,7 +158,6 @@ impl Allocator {
             self.0.events.routine_warning(subject(), reason, &lines.join("\n"));
         }
         self.0.events.routine(subject(), "Allocated", "Allocated");
-        Allocation::of(server)
     }
 }
 

@@ -4,6 +4,7 @@
 //! the room that is left. A server with unfinished business also has a [`Work`] entry, which holds it as it
 //! *is*. Every write is drafted afresh from the latter, and is conditional on its version.
 
+mod lookout;
 mod selecting;
 #[cfg(test)]
 mod tests;
@@ -20,7 +21,10 @@ use futures::channel::oneshot;
 use jiff::{SignedDuration, Timestamp};
 use tracing::Span;
 
-use self::writing::{Doubt, Flight};
+use self::{
+    lookout::Lookout,
+    writing::{Doubt, Flight},
+};
 pub use self::{
     selecting::{Search, Selection},
     writing::{Shown, Write, WriteOutcome},
@@ -65,6 +69,8 @@ pub enum Notice {
     Undone(ObjectKey),
     Stranded(ObjectKey),
     UnreadableReceipts(ObjectKey, String),
+    /// A want that was unmet can be met.
+    Vacancy,
 }
 
 struct Job {
@@ -110,6 +116,7 @@ pub struct Desk {
     revoked: HashSet<Digest>,
     revocation_expiry: VecDeque<(Timestamp, Digest)>,
     lanes: Lanes,
+    lookout: Lookout,
     salt: u64,
     by_players: bool,
     /// The highest version that the watch has shown of any server.
@@ -132,6 +139,7 @@ impl Desk {
             revoked: HashSet::new(),
             revocation_expiry: VecDeque::new(),
             lanes: Lanes::new(salt),
+            lookout: Lookout::default(),
             salt,
             by_players,
             watched: 0,
@@ -215,10 +223,8 @@ impl Desk {
 
     /// Whether the revocation of `attempt` still has a write to make, or one that the watch has yet to show.
     pub fn is_revoking(&self, attempt: Digest) -> bool {
-        let chore = Chore::Revoke(attempt);
         self.sightings.held_by(attempt).iter().filter_map(|server| self.work.get(server)).any(|work| {
-            work.chores.contains(&chore)
-                || work.flight.as_ref().is_some_and(|flight| flight.has(&chore))
+            work.chores.iter().chain(work.flight.iter().flat_map(Flight::chores)).any(|c| c.gives_up(attempt))
                 || (work.flight.is_none() && work.awaits_watch())
         })
     }
@@ -230,6 +236,17 @@ impl Desk {
         receipts.any(|receipt| receipt.holders == [attempt] && receipt.standing == Standing::Sealed)
     }
 
+    /// The server on which `attempt` was answered. It may also hold one that lost a race, until that is undone.
+    pub fn held_by(&self, attempt: Digest, now: Timestamp) -> Option<(Id, Arc<Server>)> {
+        let held = self.sightings.held_by(attempt).iter().filter_map(|&id| {
+            let server = self.stored(id)?;
+            let receipt = server.receipt_held_by(attempt).filter(|receipt| !receipt.is_expired(now))?;
+            let is_first = matches!(self.first_receipt(receipt.key, now), First::Is(first, _) if first == id);
+            Some((is_first, id, server))
+        });
+        held.max_by_key(|(is_first, ..)| *is_first).map(|(_, id, server)| (id, server.clone()))
+    }
+
     pub fn chores_pending(&self) -> usize {
         self.work.values().map(|work| work.chores.len()).sum()
     }
@@ -239,6 +256,7 @@ impl Desk {
             self.revoked.remove(&attempt);
         }
         self.shunned.retain(|_, until| *until > now);
+        self.lookout.forget_expired(now);
     }
 
     fn stored(&self, server: Id) -> Option<&Arc<Server>> {
@@ -281,12 +299,15 @@ impl Desk {
         if !work.has_writer && !work.awaits_watch() {
             self.work.remove(&server);
         }
+        self.look_for_vacancy(server);
     }
 
     fn report(&mut self, server: &ObjectKey, outcome: ChoreOutcome) {
         match outcome {
             ChoreOutcome::Undone => self.notices.push(Notice::Undone(server.clone())),
-            ChoreOutcome::Stranded => self.notices.push(Notice::Stranded(server.clone())),
+            ChoreOutcome::Stranded | ChoreOutcome::Abandoned => {
+                self.notices.push(Notice::Stranded(server.clone()))
+            }
             ChoreOutcome::Needless | ChoreOutcome::Released => {}
         }
     }

@@ -9,6 +9,7 @@ use smol_str::SmolStr;
 use super::{
     ValidRequest, actions,
     record::{Receipts, Server},
+    release::{self, Finding},
     table::Table,
 };
 use crate::{
@@ -39,6 +40,8 @@ pub enum Task {
     Claim { request: ValidRequest, selector: usize, ticket: Option<Ticket> },
     /// Adds an attempt to the holders of the receipt that was issued at this time.
     Replay { ticket: Ticket, issued: i64 },
+    /// Gives back what this attempt holds, if no player has come.
+    Release { attempt: Digest },
 }
 
 impl Task {
@@ -46,6 +49,7 @@ impl Task {
         match self {
             Self::Claim { ticket, .. } => ticket.as_ref(),
             Self::Replay { ticket, .. } => Some(ticket),
+            Self::Release { .. } => None,
         }
     }
 
@@ -55,6 +59,7 @@ impl Task {
         match self {
             Self::Claim { request, selector, ticket } => {
                 request.selectors.get(*selector).is_some_and(|selector| selector.matches(server))
+                    && request.actions_fit(server)
                     && ticket.as_ref().is_none_or(|ticket| {
                         (receipt(ticket).is_none() || !Safeguard::Replay.is_on())
                             && has_room_for_receipt(server, request, now)
@@ -62,6 +67,7 @@ impl Task {
             }
             Self::Replay { ticket, issued } => receipt(ticket)
                 .is_some_and(|receipt| receipt.issued == *issued && receipt.standing < Standing::Ended),
+            Self::Release { attempt } => release::by_object_and_sidecar(server, *attempt) == Finding::Allowed,
         }
     }
 
@@ -76,6 +82,10 @@ impl Task {
                 {
                     receipt.add_holder(ticket.attempt);
                 }
+                actions::Applied::default()
+            }
+            Self::Release { attempt } => {
+                release::apply(server, *attempt);
                 actions::Applied::default()
             }
         }
@@ -132,6 +142,7 @@ fn claim(
             holders: vec![ticket.attempt],
             standing: if was_ready { Standing::Alone } else { Standing::Reversible },
             effect: applied.effect.clone(),
+            is_sole_occupant: false,
         }));
     }
     applied
@@ -142,8 +153,17 @@ fn claim(
 pub enum Chore {
     /// Removes an attempt from the holders of its receipt.
     Revoke(Digest),
+    /// The same, by the attempt that wrote the receipt and has answered no one. If it is the only holder, the
+    /// receipt goes even where the allocation cannot be undone, so that the key can have another server.
+    Withdraw(Digest),
     /// Undoes an unkeyed allocation, whose receipt is only in memory. It holds only until the next write.
     TakeBack { stamp: SmolStr, generation: i64, standing: Standing, effect: Effect },
+}
+
+impl Chore {
+    pub fn gives_up(&self, attempt: Digest) -> bool {
+        matches!(self, Self::Revoke(given_up) | Self::Withdraw(given_up) if *given_up == attempt)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -155,6 +175,14 @@ pub enum ChoreOutcome {
     Undone,
     /// No one holds the allocation, but it cannot be undone safely.
     Stranded,
+    /// The same, and its receipt is erased.
+    Abandoned,
+}
+
+impl ChoreOutcome {
+    pub fn needs_a_write(self) -> bool {
+        !matches!(self, Self::Needless | Self::Stranded)
+    }
 }
 
 /// A server as its next write will leave it.
@@ -181,6 +209,7 @@ impl Draft {
     pub fn do_chore(&mut self, chore: &Chore) -> ChoreOutcome {
         match chore {
             Chore::Revoke(attempt) => self.revoke(*attempt),
+            Chore::Withdraw(attempt) => self.withdraw(*attempt),
             Chore::TakeBack { stamp, generation, standing, effect } => {
                 let base = self.base.witness();
                 if base.state != State::Allocated || base.deleting {
@@ -213,6 +242,17 @@ impl Draft {
                 let Receipt { standing, effect, .. } = ledger.receipts.remove(at);
                 self.undo(standing, &effect)
             }
+        }
+    }
+
+    fn withdraw(&mut self, attempt: Digest) -> ChoreOutcome {
+        let outcome = self.revoke(attempt);
+        let Some(ledger) = self.server.ledger_mut() else { return outcome };
+        let erased = ledger.receipts.extract_if(.., |receipt| receipt.holders == [attempt]).next();
+        match erased.map(|receipt| receipt.standing) {
+            None => outcome,
+            Some(Standing::Ended) => ChoreOutcome::Released,
+            Some(_) => ChoreOutcome::Abandoned,
         }
     }
 

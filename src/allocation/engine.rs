@@ -70,6 +70,7 @@ pub struct Engine {
     /// Requests with the same key take turns, so that only replicas can race.
     pub keys_in_use: Mutex<HashSet<Digest>>,
     pub key_released: Notify,
+    pub vacancy: Notify,
     pub writers: TaskTracker,
     pub stop: CancellationToken,
     desk: Mutex<Desk>,
@@ -87,6 +88,7 @@ impl Engine {
             symptoms: Mutex::default(),
             keys_in_use: Mutex::default(),
             key_released: Notify::new(),
+            vacancy: Notify::new(),
             writers: TaskTracker::new(),
             stop: CancellationToken::new(),
             desk: Mutex::new(Desk::new(ambient::random(), settings.rank_by_players)),
@@ -164,6 +166,7 @@ impl Engine {
                 self.metrics.undo("impossible");
                 warn!(%server, "an allocation that no caller received cannot be undone safely, and is left");
             }
+            Notice::Vacancy => self.vacancy.notify_waiters(),
             Notice::UnreadableReceipts(server, why) => warn!(%server, why, "ignoring a server's receipts"),
         }
     }

@@ -3,7 +3,7 @@
 //! Every replica sees writes in the same order, so all agree that a key's first receipt is its answer. A
 //! request therefore writes, waits to see its own write, and only then looks at which receipt came first.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use jiff::SignedDuration;
 use tokio::time::timeout;
@@ -27,6 +27,25 @@ use crate::{
 /// Other gateways' revocations are refused beyond this many, and so are asked for again later.
 const MAX_REVOCATIONS: usize = 100_000;
 
+/// How a keyed request is to be served.
+#[derive(Clone, Copy)]
+pub struct Terms {
+    pub attempt: Attempt,
+    /// The attempt is that of another gateway. Only that one knows whether an answer reached it, so revoking is
+    /// left to it.
+    pub is_forwarded: bool,
+    /// A key that has no receipt gets [`Error::Full`].
+    pub only_replay: bool,
+    /// How long each server's game has to acknowledge, if it must.
+    pub acknowledge: Option<Duration>,
+}
+
+impl Terms {
+    pub fn new() -> Self {
+        Self { attempt: Attempt::random(), is_forwarded: false, only_replay: false, acknowledge: None }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Revoked {
     /// The attempt holds nothing now, and whatever it is later seen to hold will be given up.
@@ -37,9 +56,9 @@ pub enum Revoked {
 
 /// What a request may have left in the cluster so far.
 #[derive(Default)]
-struct Traces {
+pub(super) struct Traces {
     /// The server that it allocated, which may yet lose to an earlier one.
-    own: Option<(Id, Arc<Server>)>,
+    pub own: Option<(Id, Arc<Server>)>,
     /// A replay that must be tried again may have been stored all the same, with its reply lost.
     may_be_holder: bool,
 }
@@ -52,27 +71,28 @@ enum Verdict {
 }
 
 impl Allocator {
-    /// `forwarded` is the attempt of the gateway that sent the request. Only that gateway knows whether an
-    /// answer reached it, so revoking is then left to it.
     pub(crate) async fn allocate_keyed(
         &self,
         namespace: &str,
         request: &ValidRequest,
         key: &Key,
-        forwarded: Option<Attempt>,
+        terms: Terms,
     ) -> Result<Allocation, Error> {
         let engine = self.engine();
         let ticket = Ticket {
             key: key.digest(namespace),
             request: request.digest(),
-            attempt: forwarded.unwrap_or_else(Attempt::random).digest(namespace),
+            attempt: terms.attempt.digest(namespace),
             lifetime: Receipt::lifetime_of(engine.settings.receipt_lifetime),
         };
         let _turn = KeyTurn::take(engine, ticket.key).await;
-        let mut abandoned = RevokeOnDrop { engine, attempt: forwarded.is_none().then_some(ticket.attempt) };
+        let mut abandoned = RevokeOnDrop { engine, attempt: (!terms.is_forwarded).then_some(ticket.attempt) };
         let mut traces = Traces::default();
-        let answer =
-            self.settle_key(Search::new(namespace, request, Some(ticket)), ticket, &mut traces).await;
+        let mut search = Search::new(namespace, request, Some(ticket));
+        let answer = match terms.acknowledge {
+            None => self.settle_key(&mut search, ticket, terms, &mut traces).await.map(|(_, server)| server),
+            Some(limit) => Box::pin(self.until_acknowledged(search, ticket, terms, limit, &mut traces)).await,
+        };
         let left_traces = traces.own.is_some() || traces.may_be_holder;
         let answer = answer.map_err(|error| match error {
             Error::Unavailable(_) | Error::Throttled(_) | Error::Unwritable(_) if left_traces => {
@@ -83,21 +103,28 @@ impl Allocator {
         if answer.is_ok() || (!left_traces && !matches!(answer, Err(Error::Unconfirmed(_)))) {
             abandoned.attempt = None;
         }
-        answer
+        answer.map(|server| Allocation::of(&server))
     }
 
-    async fn settle_key(
+    pub(super) async fn settle_key(
         &self,
-        mut search: Search<'_>,
+        search: &mut Search<'_>,
         ticket: Ticket,
+        terms: Terms,
         Traces { own, may_be_holder }: &mut Traces,
-    ) -> Result<Allocation, Error> {
+    ) -> Result<(Id, Arc<Server>), Error> {
         let engine = self.engine();
         loop {
             let own_id = own.as_ref().map(|(id, _)| *id);
             match (engine.read(|desk| judge(desk, &ticket, own_id))?, &*own) {
-                (Verdict::Ours, Some((_, server))) => {
-                    return Ok(self.announce(search.request, server, &search));
+                (Verdict::Ours, Some((id, server))) => {
+                    self.announce(search.request, server, search);
+                    return Ok((*id, server.clone()));
+                }
+                (Verdict::Replay { server, .. }, _) if search.was_rejected_on(server) => {
+                    return Err(Error::Unwritable(
+                        search.rejections.pop().map(|(_, why)| why).unwrap_or_default(),
+                    ));
                 }
                 (Verdict::Replay { server, issued }, _) => {
                     let Some(replayed) = self.replay(server, ticket, issued, may_be_holder).await? else {
@@ -106,10 +133,16 @@ impl Allocator {
                     if let Some(loser) = own_id {
                         engine.update(|desk, _| desk.add_chore(loser, Chore::Revoke(ticket.attempt)));
                     }
-                    return Ok(Allocation::of(&replayed));
+                    return Ok((server, replayed));
                 }
                 // Our receipt has gone with its server.
                 (_, Some(_)) => return Err(Error::KeyContended),
+                (_, None) if terms.only_replay => {
+                    self.until_current().await?;
+                    if matches!(engine.read(|desk| judge(desk, &ticket, None))?, Verdict::Unused) {
+                        return Err(Error::Full);
+                    }
+                }
                 (_, None) => {
                     let unless_seen = |desk: &mut Desk, search: &mut Search<'_>, draw, now| match judge(
                         desk, &ticket, None,
@@ -117,11 +150,9 @@ impl Allocator {
                         Ok(Verdict::Unused) => desk.select(search, draw, now),
                         _ => Selection::Again,
                     };
-                    *own = self.try_to_claim(&mut search, unless_seen).await?;
+                    *own = self.try_to_claim(search, unless_seen).await?;
                     match &*own {
-                        Some((_, server)) if !Safeguard::AwaitOwnWrite.is_on() => {
-                            return Ok(Allocation::of(server));
-                        }
+                        Some(own) if !Safeguard::AwaitOwnWrite.is_on() => return Ok(own.clone()),
                         Some((id, server)) => self.watch_up_to(*id, server.version).await?,
                         None => {}
                     }
@@ -154,7 +185,7 @@ impl Allocator {
         }
     }
 
-    async fn watch_up_to(&self, server: Id, version: Version) -> Result<(), Error> {
+    pub(super) async fn watch_up_to(&self, server: Id, version: Version) -> Result<(), Error> {
         let shown = timeout(PATIENCE, self.engine().until(|desk| desk.has_watched(server, version))).await;
         shown.map_err(|_| Error::Unconfirmed("the watch did not show the write in time".into()))
     }
@@ -183,7 +214,7 @@ impl Allocator {
         }))
     }
 
-    async fn until_current(&self) -> Result<(), Error> {
+    pub(super) async fn until_current(&self) -> Result<(), Error> {
         loop {
             self.vitals().responsive()?;
             if self.vitals().is_current().await? {

@@ -19,6 +19,8 @@ pub struct Metrics {
     tries: Histogram<u64>,
     replays: Counter<u64>,
     undos: Counter<u64>,
+    acknowledgements: Counter<u64>,
+    releases: Counter<u64>,
 }
 
 impl Metrics {
@@ -40,6 +42,11 @@ impl Metrics {
                 &[1.0, 2.0, 3.0, 4.0, 5.0],
             ),
             replays: counter("usher_replays_total", "Keyed requests answered from a receipt"),
+            acknowledgements: counter(
+                "usher_acknowledgements_total",
+                "Waits for a game to acknowledge, by outcome",
+            ),
+            releases: counter("usher_releases_total", "Requests to give back an allocation here, by outcome"),
             undos: counter(
                 "usher_undos_total",
                 "Allocations that no caller received, by whether they were undone",
@@ -60,6 +67,14 @@ impl Metrics {
 
     pub fn replayed(&self) {
         self.replays.add(1, &[]);
+    }
+
+    pub fn acknowledgement(&self, outcome: &'static str) {
+        self.acknowledgements.add(1, &[KeyValue::new("outcome", outcome)]);
+    }
+
+    pub fn release(&self, outcome: &'static str) {
+        self.releases.add(1, &[KeyValue::new("outcome", outcome)]);
     }
 
     pub fn undo(&self, outcome: &'static str) {

@@ -112,6 +112,10 @@ impl Server {
         }
     }
 
+    pub fn receipt_held_by(&self, attempt: receipt::Digest) -> Option<&receipt::Receipt> {
+        self.ledger()?.receipts.iter().find(|receipt| receipt.holders.contains(&attempt))
+    }
+
     pub fn ledger_mut(&mut self) -> Option<&mut Ledger> {
         match &mut self.receipts {
             Receipts::Some(ledger) => Some(Arc::make_mut(ledger)),

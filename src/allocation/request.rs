@@ -4,7 +4,9 @@ use std::{collections::BTreeMap, mem, ops::Deref, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{CounterAction, LabelSelector, ListAction, Selector, WantedState, validation};
+use super::{
+    CounterAction, LabelSelector, ListAction, Selector, WantedState, actions, record::Server, validation,
+};
 use crate::resources::{
     Priority, Scheduling, Violation,
     json::{is_empty, or_empty, or_unset},
@@ -80,8 +82,7 @@ impl Request {
             for (name, action) in &self.lists {
                 let bounds = selector.lists.entry(name.clone()).or_default();
                 if action.capacity.is_none() {
-                    let added = i64::try_from(action.add_values.len()).unwrap_or(i64::MAX);
-                    bounds.min_available = bounds.min_available.max(added);
+                    bounds.min_available = bounds.min_available.max(action.additions());
                 }
             }
         }
@@ -94,6 +95,16 @@ impl Request {
             (selector.counters, selector.lists) = Default::default();
         }
         self
+    }
+
+    /// [`Self::validate`], for a request that takes only a server on which its actions apply in full.
+    pub(crate) fn validate_to_fit(self) -> Result<ValidRequest, Vec<Violation>> {
+        // Narrowing costs selectors times actions, so their limits come first.
+        let request = Request::clone(&*self.validate()?);
+        let capacities = request.counters.values().map(|action| action.capacity);
+        let must_fit_new_capacity =
+            capacities.chain(request.lists.values().map(|action| action.capacity)).any(|c| c.is_some());
+        Ok(ValidRequest { must_fit_new_capacity, ..request.where_actions_fit().validate()? })
     }
 
     /// Reports every violation, or else settles which selectors count.
@@ -112,19 +123,37 @@ impl Request {
         {
             selector.players.max_available = 0;
         }
-        Ok(ValidRequest(Arc::new(self)))
+        Ok(ValidRequest { request: Arc::new(self), must_fit_new_capacity: false })
     }
 }
 
 /// A request that has passed validation. It has at least one selector, and none in the older form.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ValidRequest(Arc<Request>);
+pub struct ValidRequest {
+    request: Arc<Request>,
+    /// No selector can say whether an action fits the capacity that it sets, so that is tried on each server.
+    must_fit_new_capacity: bool,
+}
 
 impl ValidRequest {
     /// Receipts store this, so a request must keep its digest in every release: a new field is left out of
     /// the serde form when it is unset.
     pub fn digest(&self) -> Digest {
-        Digest::of(&[b"request", &serde_json::to_vec(&*self.0).unwrap_or_default()])
+        Digest::of(&[b"request", &serde_json::to_vec(&*self.request).unwrap_or_default()])
+    }
+
+    pub fn must_fit_new_capacity(&self) -> bool {
+        self.must_fit_new_capacity
+    }
+
+    /// The one condition on a server that its selectors do not hold.
+    pub(super) fn actions_fit(&self, server: &Server) -> bool {
+        !self.must_fit_new_capacity || actions::apply_in_full(self, server)
+    }
+
+    /// `part` has the same selectors, and nothing that this lacks.
+    pub(super) fn reduced_to(&self, part: Request) -> Self {
+        Self { request: Arc::new(part), ..*self }
     }
 
     /// Whether it would join a server that is in use.
@@ -143,7 +172,7 @@ impl Deref for ValidRequest {
     type Target = Request;
 
     fn deref(&self) -> &Request {
-        &self.0
+        &self.request
     }
 }
 

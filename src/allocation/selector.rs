@@ -67,12 +67,10 @@ impl Selector {
 
     pub(super) fn matches(&self, server: &Server) -> bool {
         let label = |key: &str| server.labels.get(key).map(SmolStr::as_str);
-        let PlayerSelector { min_available, max_available } = self.players;
         server.state == self.game_server_state.into()
             && !server.deleting
             && labels_match(&self.match_labels, &self.match_expressions, label)
-            && (is_empty(&self.players)
-                || server.free_players.is_none_or(|free| within(free, min_available, max_available)))
+            && self.players.admits(server)
             && self
                 .counters
                 .iter()
@@ -142,7 +140,7 @@ pub struct Expression {
 }
 
 impl Expression {
-    fn admits(&self, label: Option<&str>) -> bool {
+    pub(super) fn admits(&self, label: Option<&str>) -> bool {
         let is_listed = || label.is_some_and(|label| self.values.iter().any(|value| value == label));
         match self.operator {
             Operator::In => is_listed(),
@@ -178,6 +176,13 @@ pub struct PlayerSelector {
     pub max_available: i64,
 }
 
+impl PlayerSelector {
+    pub(super) fn admits(self, server: &Server) -> bool {
+        is_empty(&self)
+            || server.free_players.is_none_or(|free| within(free, self.min_available, self.max_available))
+    }
+}
+
 /// Bounds on one counter.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -197,7 +202,7 @@ pub struct CounterSelector {
 }
 
 impl CounterSelector {
-    fn admits(&self, counter: &Counter) -> bool {
+    pub(super) fn admits(&self, counter: &Counter) -> bool {
         within(counter.count, self.min_count, self.max_count)
             && within(counter.capacity.saturating_sub(counter.count), self.min_available, self.max_available)
     }
@@ -219,7 +224,7 @@ pub struct ListSelector {
 }
 
 impl ListSelector {
-    fn admits(&self, list: &List) -> bool {
+    pub(super) fn admits(&self, list: &List) -> bool {
         within(list.capacity.saturating_sub(list.count()), self.min_available, self.max_available)
             && (self.contains_value.is_empty() || list.contains(&self.contains_value))
     }

@@ -71,6 +71,7 @@ async fn play(args: &Args) -> anyhow::Result<()> {
             biased;
             version = versions.message() => {
                 server = version?.context("the sidecar has stopped")?;
+                acknowledge(&mut sdk, &server).await?;
                 continue;
             }
             received = socket.recv_from(&mut datagram) => received?,
@@ -93,6 +94,17 @@ async fn play(args: &Args) -> anyhow::Result<()> {
             return Ok(());
         }
     }
+}
+
+/// Tells a matchmaker that asked that the game is ready for the latest allocation. A real game would load its map
+/// first, and set whatever the players need to get in.
+async fn acknowledge(sdk: &mut SdkClient<Channel>, server: &GameServer) -> anyhow::Result<()> {
+    let annotation = |key| server.object_meta.as_ref()?.annotations.get(key);
+    let allocation = annotation("agones.dev/last-allocated");
+    if let Some(value) = allocation.filter(|_| allocation != annotation("agones.dev/sdk-usher-ack")) {
+        sdk.set_annotation(KeyValue { key: "usher-ack".into(), value: value.clone() }).await?;
+    }
+    Ok(())
 }
 
 /// The sidecar starts beside the game, and may be the slower.

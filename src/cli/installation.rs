@@ -8,16 +8,16 @@ use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::cluster::{ApiError, Cluster, Collection, ObjectKey, ObjectPath};
+use crate::{
+    cluster::{ApiError, Cluster, Collection, ObjectKey, ObjectPath},
+    routing::MARK_LABEL,
+};
 
 /// The names that both charts give to the gateway's Service and Secrets.
 pub const SERVICE: &str = "agones-allocator";
 pub const SERVER_SECRET: &str = "allocator-tls";
 pub const SERVER_CA_SECRET: &str = "allocator-tls-ca";
 pub const CLIENT_CA_SECRET: &str = "allocator-client-ca";
-
-/// Marks the policies that `usher drain` writes, which are no routes.
-const DRAIN_LABEL: &str = "usher.dev/drain";
 
 /// Uses `context` of `kubeconfig`, or of the files that kubectl would read.
 pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Cluster> {
@@ -50,7 +50,7 @@ where
 }
 
 pub fn routes() -> Collection {
-    Collection::of::<crate::resources::GameServerAllocationPolicy>().labelled(&format!("!{DRAIN_LABEL}"))
+    Collection::of::<crate::resources::GameServerAllocationPolicy>().labelled(&format!("!{MARK_LABEL}"))
 }
 
 /// The string at `pointer`, or an empty one.

@@ -3,6 +3,7 @@
 //! It only ever writes `spec.replicas`. Which servers go is the sets' decision, and they spare those in use.
 
 mod capacity;
+mod demand;
 mod metrics;
 mod pass;
 mod policy;
@@ -19,7 +20,10 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
-use self::pass::{Memory, Pass};
+use self::{
+    demand::Demands,
+    pass::{Memory, Pass},
+};
 use super::{
     cache::Cache,
     queue::{Again, Queue},
@@ -40,6 +44,7 @@ pub struct Autoscalers {
     cluster: Cluster,
     cache: Arc<Cache>,
     gates: Gates,
+    demands: Demands,
     events: Events,
     queue: Queue,
     known: Mutex<BTreeMap<ObjectKey, Known>>,
@@ -64,6 +69,7 @@ impl Autoscalers {
             cluster: cluster.clone(),
             cache,
             gates,
+            demands: Demands::default(),
             events: cluster.events("fleetautoscaler-controller"),
             queue: Queue::new("autoscaling.agones.dev.FleetAutoscalerController", meter),
             known: Mutex::default(),
@@ -84,6 +90,14 @@ impl Autoscalers {
                 Change::Deleted(_) => {}
             }),
         ]
+    }
+
+    /// Follows the demand of waiting requests. Autoscaling goes on without it, so readiness does not wait for it.
+    pub fn watch_demand(self: &Arc<Self>) -> Watch {
+        let this = self.clone();
+        self.cluster.watch(Demands::collection(), move |change| {
+            this.demands.observe(change).iter().for_each(|fleet| this.fleet_changed(fleet));
+        })
     }
 
     /// Scales Fleets until `stop`. Only the leader may call it.

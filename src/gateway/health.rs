@@ -6,7 +6,7 @@ use futures::{StreamExt as _, stream::BoxStream};
 use http_body_util::Limited;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
-use tonic::{Request, Response, Status, body::Body};
+use tonic::{Request, Response, Status, body::Body, metadata::AsciiMetadataValue};
 use tonic_health::pb::{
     HealthCheckRequest, HealthCheckResponse,
     health_check_response::ServingStatus,
@@ -47,6 +47,8 @@ impl Services {
                 .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
                 .with_service_name(ALLOCATION_SERVICE)
                 .with_service_name("grpc.health.v1.Health")
+                .with_service_name("usher.v1.Capacity")
+                .with_service_name("usher.v1.Matchmaking")
                 .with_service_name("usher.v1.Receipts")
         };
         match path.split('/').nth(1)? {
@@ -115,7 +117,20 @@ impl health_server::Health for Health {
     ) -> Result<Response<HealthCheckResponse>, Status> {
         match self.status(&request.get_ref().service) {
             ServingStatus::ServiceUnknown => Err(Status::not_found("unknown service")),
-            status => Ok(Response::new(HealthCheckResponse { status: status.into() })),
+            status => {
+                let mut response = Response::new(HealthCheckResponse { status: status.into() });
+                if let Some(drains) = self
+                    .router
+                    .drains()
+                    .to_string()
+                    .parse()
+                    .ok()
+                    .filter(|d: &AsciiMetadataValue| !d.is_empty())
+                {
+                    response.metadata_mut().insert(headers::DRAINS, drains);
+                }
+                Ok(response)
+            }
         }
     }
 

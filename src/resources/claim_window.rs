@@ -13,6 +13,11 @@ pub const WINDOW: &str = "usher.dev/claim-window";
 /// Annotation on servers: the [`Signal`] that closes the window.
 pub const SIGNAL: &str = "usher.dev/claim-signal";
 
+/// Annotation on servers, from a gateway: a random name for the question whether a player has come.
+pub const QUESTION: &str = "usher.dev/claim-question";
+/// Annotation on servers, from the sidecar: its [`answer`].
+pub const ANSWER: &str = "usher.dev/claim-answer";
+
 /// Anything shorter is a slip of the unit, and would end every match.
 const SHORTEST: Duration = Duration::from_secs(1);
 
@@ -98,6 +103,15 @@ impl ClaimWindow {
     pub fn of(server: &GameServer, gates: Gates) -> Option<Self> {
         Self::read(server.metadata.annotations.as_ref(), &server.spec, gates, "").ok()?
     }
+}
+
+pub fn answer(question: &str, is_unclaimed: bool) -> String {
+    format!("{}:{question:.32}", if is_unclaimed { "unclaimed" } else { "claimed" })
+}
+
+/// Whether the server is unclaimed. None if `text` answers some other question.
+pub fn read_answer(question: &str, text: &str) -> Option<bool> {
+    [true, false].into_iter().find(|is_unclaimed| answer(question, *is_unclaimed) == text)
 }
 
 fn can_be_given(signal: Signal, spec: &GameServerSpec, gates: Gates) -> Result<Signal, String> {

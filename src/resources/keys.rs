@@ -1,4 +1,4 @@
-//! The labels, annotations and finalizers that Agones' clients and tools rely on.
+//! The labels, annotations and finalizers that Agones' clients and tools, and usher's roles, rely on.
 
 /// Label on sets and servers: their Fleet. Empty on the servers of a set that has none.
 pub const FLEET: &str = "agones.dev/fleet";
@@ -25,6 +25,10 @@ pub const DEV_ADDRESS: &str = "agones.dev/dev-address";
 pub const READY_CONTAINER_ID: &str = "agones.dev/ready-container-id";
 /// Annotation on servers: the time of the latest allocation.
 pub const LAST_ALLOCATED: &str = "agones.dev/last-allocated";
+/// Annotation on servers, set by the game: the [`LAST_ALLOCATED`] that it is ready for.
+pub const ACKNOWLEDGED: &str = "agones.dev/sdk-usher-ack";
+/// Annotation on servers: names the latest write of usher's sidecar.
+pub const SDK_WRITE: &str = "usher.dev/sdk-write";
 /// Annotation on servers: the time of entering Error.
 pub const ERRORED_AT: &str = "agones.dev/errored-at";
 /// Annotation on Pods: for each container, the indexes of its Passthrough ports.

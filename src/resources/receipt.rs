@@ -95,6 +95,10 @@ pub struct Receipt {
     pub standing: Standing,
     #[serde(rename = "e", default, skip_serializing_if = "is_empty")]
     pub effect: Effect,
+    /// It would stand [alone](Standing::Alone) had the game not acted. This is not stored, so the next write of
+    /// the receipts forgets it.
+    #[serde(skip)]
+    pub is_sole_occupant: bool,
 }
 
 impl Receipt {
@@ -116,7 +120,8 @@ impl Receipt {
         }
     }
 
-    fn lower_to(&mut self, standing: Standing) {
+    pub fn lower_to(&mut self, standing: Standing) {
+        self.is_sole_occupant = false;
         self.standing = self.standing.max(standing);
         if self.standing >= Standing::Sealed {
             self.effect = Effect::default();
@@ -185,7 +190,11 @@ impl Ledger {
         {
             ledger.lower_to(Standing::Ended);
         } else if server.generation != stored.generation && Safeguard::Seal.is_on() {
-            ledger.lower_to(Standing::Sealed);
+            for receipt in &mut ledger.receipts {
+                let was_alone = receipt.standing == Standing::Alone;
+                receipt.lower_to(Standing::Sealed);
+                receipt.is_sole_occupant = was_alone;
+            }
         }
         Ok(ledger)
     }

@@ -59,6 +59,12 @@ pub struct Pass {
     caller: Caller,
 }
 
+impl Pass {
+    pub fn caller(&self) -> Caller {
+        self.caller
+    }
+}
+
 impl Drop for Pass {
     fn drop(&mut self) {
         let mut in_flight = self.admission.in_flight.lock();

@@ -1,4 +1,4 @@
-//! What comes with a request beside its body. The headers are the same at every front door.
+//! What comes with a request beside what it asks for. The headers are the same at every front door.
 
 use std::time::Duration;
 
@@ -6,14 +6,19 @@ use http::HeaderMap;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::Witness;
+use super::{
+    Witness,
+    regions::{Player, Preference},
+};
 use crate::{
-    allocation::{Attempt, Cause, Key, Violation},
+    allocation::{ACKNOWLEDGEMENT_TRIES, Attempt, Cause, Key, Violation},
     config::{parse_bool, parse_duration},
-    wire::headers,
+    wire::{headers, pb::usher::AllocateRequest},
 };
 
 const LONGEST_WAIT: Duration = Duration::from_mins(5);
+const USUAL_ACKNOWLEDGEMENT: Duration = Duration::from_secs(5);
+const LONGEST_ACKNOWLEDGEMENT: Duration = Duration::from_mins(1);
 
 #[derive(Clone, Debug, Default)]
 pub struct Call {
@@ -23,9 +28,14 @@ pub struct Call {
     pub forwarded: Option<Attempt>,
     /// Whether the key may have been served already, by any cluster.
     pub is_retry: bool,
-    /// How long to keep trying while there is no server.
+    /// How long to wait while there is no server.
     pub wait: Duration,
     pub actions_must_fit: bool,
+    pub regions: Preference,
+    /// How long each game has to acknowledge, if it must.
+    pub acknowledge: Option<Duration>,
+    /// Whether the caller is to get a release token even without a key.
+    pub may_release: bool,
     /// Cancelled if a keyed request's caller leaves.
     pub left: CancellationToken,
     pub witness: Option<Witness>,
@@ -50,7 +60,27 @@ impl Call {
         let wait = parsed(headers, headers::WAIT, "must be a duration of at most 5m, such as 5s", |bytes| {
             parse_duration(text(bytes)?).ok().filter(|wait| *wait <= LONGEST_WAIT)
         })?;
+        let acknowledge = parsed(
+            headers,
+            headers::ACKNOWLEDGE,
+            "must be true, false, or a duration from 1ms to 1m",
+            |bytes| {
+                let limit = parse_duration(text(bytes)?).ok().filter(|limit| !limit.is_zero());
+                match limit {
+                    Some(limit) => (Duration::from_millis(1)..=LONGEST_ACKNOWLEDGEMENT)
+                        .contains(&limit)
+                        .then_some(Some(limit)),
+                    None => Some(parse_bool(text(bytes)?).ok()?.then_some(USUAL_ACKNOWLEDGEMENT)),
+                }
+            },
+        )?;
+        let regions =
+            parsed(headers, headers::REGIONS, "must be names of regions, joined by commas", |bytes| {
+                Some(text(bytes)?.split(',').map(str::to_owned).collect())
+            })?;
         Ok(Self {
+            regions: Preference::order(headers::REGIONS, regions.unwrap_or_default())?,
+            acknowledge: acknowledge.flatten(),
             deadline: timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
             key: single(headers, headers::KEY)?.map(Key::parse).transpose()?,
             forwarded: parsed(headers, headers::ATTEMPT, "must be 32 hexadecimal digits", Attempt::parse)?,
@@ -59,6 +89,50 @@ impl Call {
             actions_must_fit: switch(headers::FIT)?,
             ..Self::default()
         })
+    }
+
+    /// Adds the options of a `usher.v1` request. One that a header has also given is refused.
+    pub fn with_options(mut self, options: AllocateRequest) -> Result<Self, Violation> {
+        let twice = |field: &str, other: &str| {
+            Violation::new(field, Cause::Forbidden, format!("cannot be given with {other}"))
+        };
+        if let Some(wait) = millis("waitMs", options.wait_ms, LONGEST_WAIT)? {
+            self.wait = self.wait.is_zero().then_some(wait).ok_or_else(|| twice("waitMs", headers::WAIT))?;
+        }
+        if let Some(limit) = millis("acknowledgeMs", options.acknowledge_ms, LONGEST_ACKNOWLEDGEMENT)?
+            && self.acknowledge.replace(limit).is_some()
+        {
+            return Err(twice("acknowledgeMs", headers::ACKNOWLEDGE));
+        }
+        let players =
+            options.players.into_iter().map(|player| Player { id: player.id, latencies: player.latency_ms });
+        let by_players = Preference::players(players.collect(), options.max_latency_ms)?;
+        for preference in [Preference::order("regions", options.regions)?, by_players] {
+            match (preference.field(), self.regions.field()) {
+                (None, _) => {}
+                (Some(_), None) => self.regions = preference,
+                (Some(field), Some(other)) => return Err(twice(field, other)),
+            }
+        }
+        Ok(Self { actions_must_fit: self.actions_must_fit || options.fit, may_release: true, ..self })
+    }
+
+    /// Whether an allocation must leave a receipt even if the caller gave no key.
+    pub fn needs_receipt(&self) -> bool {
+        self.forwarded.is_some() || self.acknowledge.is_some() || self.may_release
+    }
+
+    /// What one cluster may spend on games that stay silent.
+    pub fn time_to_acknowledge(&self) -> Duration {
+        self.acknowledge.unwrap_or_default() * ACKNOWLEDGEMENT_TRIES
+    }
+}
+
+/// None for zero, which is how protobuf says "unset".
+fn millis(field: &str, value: i32, longest: Duration) -> Result<Option<Duration>, Violation> {
+    match u64::try_from(value).map(Duration::from_millis) {
+        Ok(duration) if duration <= longest => Ok(Some(duration).filter(|duration| !duration.is_zero())),
+        _ => Err(Violation::new(field, Cause::Invalid, format!("must be from 0 to {}", longest.as_millis()))),
     }
 }
 
@@ -121,6 +195,10 @@ mod tests {
             &[(headers::WAIT, "soon")],
             &[(headers::RETRY, "perhaps")],
             &[(headers::ATTEMPT, "+1")],
+            &[(headers::ACKNOWLEDGE, "2m")],
+            &[(headers::ACKNOWLEDGE, "500")],
+            &[(headers::REGIONS, "")],
+            &[(headers::REGIONS, "eu,,us")],
         ] {
             assert_eq!(call(pairs).unwrap_err().field, pairs[0].0);
         }

@@ -8,9 +8,12 @@ use arc_swap::ArcSwap;
 use k8s_openapi::api::core::v1::Secret;
 use parking_lot::Mutex;
 use smol_str::SmolStr;
-use tokio::{sync::Notify, time::timeout};
+use tokio::{
+    sync::{Notify, futures::Notified},
+    time::timeout,
+};
 
-use super::{Error, policy::Policy, remote::Remote};
+use super::{Error, drain::Drains, policy::Policy, remote::Remote};
 use crate::{
     cluster::{Change, Cluster, Collection, ObjectKey, Watch},
     resources::GameServerAllocationPolicy,
@@ -37,6 +40,10 @@ impl Target {
     pub fn remotes(&self) -> &[Arc<Remote>] {
         if let Way::Remote(remotes) = &self.way { remotes } else { &[] }
     }
+
+    pub fn healthy_remote(&self) -> Option<Arc<Remote>> {
+        self.remotes().iter().find(|remote| remote.trouble().is_none()).cloned()
+    }
 }
 
 /// By namespace. None until the policies have been listed.
@@ -49,6 +56,7 @@ pub struct Inputs {
     /// None for a Secret that is known not to exist.
     pub secrets: Mutex<BTreeMap<ObjectKey, Option<Secret>>>,
     pub changed: Notify,
+    drains: ArcSwap<Drains>,
 }
 
 pub struct Directory {
@@ -71,6 +79,7 @@ impl Directory {
                 Change::Applied(object) => policies.get_or_insert_default().extend([keyed(object)]),
                 Change::Deleted(key) => drop(policies.get_or_insert_default().remove(&key)),
             }
+            observer.drains.store(Arc::new(Drains::of(policies.iter().flat_map(BTreeMap::values))));
             observer.changed.notify_one();
         });
         Arc::new(Self { policy_watch, inputs, snapshot: ArcSwap::default(), published: Notify::new() })
@@ -105,6 +114,34 @@ impl Directory {
             by_namespace.into_iter().map(|(namespace, targets)| (namespace, targets.into())).collect();
         self.snapshot.store(Arc::new(Some(snapshot)));
         self.published.notify_waiters();
+    }
+
+    /// Resolves at the first change after this call, even if it is not yet being polled.
+    pub fn next_publication(&self) -> Notified<'_> {
+        self.published.notified()
+    }
+
+    pub fn target(&self, policy: &ObjectKey) -> Option<Arc<Target>> {
+        let snapshot = self.snapshot.load();
+        snapshot
+            .as_ref()
+            .as_ref()?
+            .get(&policy.namespace)?
+            .iter()
+            .find(|target| target.policy.key == *policy)
+            .cloned()
+    }
+
+    pub fn drains(&self) -> Arc<Drains> {
+        self.inputs.drains.load_full()
+    }
+
+    /// The same, but a replica that has just started first waits to hear of them.
+    pub async fn settled_drains(&self) -> Arc<Drains> {
+        if !self.policy_watch.is_synced() {
+            let _ = Box::pin(timeout(SETTLING, self.policy_watch.first_list())).await;
+        }
+        self.drains()
     }
 
     pub fn all_targets(&self) -> Vec<Arc<Target>> {

@@ -3,10 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
-use tonic::{Status, metadata::MetadataMap};
+use tonic::{Code, Response, Status, metadata::MetadataMap};
 
 use super::{
-    ATTEMPT_LABEL, SendError,
+    ATTEMPT_LABEL, Call, SendError,
     directory::Target,
     link::{Link, send_error},
     outcome::{Failure, Outcome},
@@ -20,7 +20,11 @@ use crate::{
     wire::{
         allocation::{read_response, write_forward},
         headers,
-        pb::allocation::{AllocationResponse, allocation_service_client::AllocationServiceClient},
+        matchmaking::write_options,
+        pb::{
+            allocation::{AllocationResponse, allocation_service_client::AllocationServiceClient},
+            usher::matchmaking_client::MatchmakingClient,
+        },
     },
 };
 
@@ -33,6 +37,7 @@ pub struct Forward<'a> {
     pub target: &'a Arc<Target>,
     pub remote: &'a Arc<Remote>,
     pub request: &'a ValidRequest,
+    pub call: &'a Call,
     pub key: &'a Key,
     pub deadline: Instant,
     /// Whether there is another endpoint to try after this one.
@@ -63,6 +68,10 @@ impl Forward<'_> {
 
     /// An error means that nothing was sent.
     async fn attempt(&self, link: &Arc<Link>) -> Result<Outcome, String> {
+        let needs_usher = needs_usher(self.request, self.call);
+        if let Some(reason) = needs_usher.filter(|_| !link.is_usher) {
+            return Ok(Outcome::NotWritten(Failure::of_request(reason)));
+        }
         let (attempt, began) = (Attempt::random(), Instant::now());
         let doubt = self.revoker.unless_settled(Doubt {
             target: self.target.clone(),
@@ -77,7 +86,8 @@ impl Forward<'_> {
         };
         let late = || {
             let reason = format!("it did not answer within {} ms", began.elapsed().as_millis());
-            let was_fair = began.elapsed() >= FAIR_WAIT.max(link.round_trip() * 4) || !link.is_usable();
+            let fair_wait = FAIR_WAIT.max(link.round_trip() * 4) + self.call.time_to_acknowledge();
+            let was_fair = began.elapsed() >= fair_wait || !link.is_usable();
             Outcome::Unknown(if was_fair { Failure::of_cluster(reason) } else { Failure::of_request(reason) })
         };
         let outcome = tokio::select! {
@@ -85,7 +95,7 @@ impl Forward<'_> {
             reply = self.call(link, attempt) => match reply {
                 Ok(response) => {
                     link.note_reply(began);
-                    allocated(response)
+                    self.allocated(response, attempt)
                 }
                 Err(status) => match send_error(&status) {
                     Some(SendError::NotSent(reason)) => {
@@ -96,10 +106,13 @@ impl Forward<'_> {
                         link.retire();
                         Outcome::Unknown(Failure::of_cluster(format!("the connection was lost: {reason}")))
                     }
-                    None if status.code() == tonic::Code::DeadlineExceeded => late(),
+                    None if status.code() == Code::DeadlineExceeded => late(),
                     None => {
                         link.note_reply(began);
-                        Outcome::of_status(&status)
+                        match needs_usher.filter(|_| status.code() == Code::Unimplemented) {
+                            Some(reason) => Outcome::NotWritten(Failure::of_request(reason)),
+                            None => Outcome::of_status(&status),
+                        }
                     }
                 },
             },
@@ -107,35 +120,69 @@ impl Forward<'_> {
             () = sleep_until(self.deadline) => late(),
         };
         // A refused key may have lost a race after it allocated, so that attempt is revoked too.
-        if matches!(outcome, Outcome::Allocated(_) | Outcome::Full | Outcome::NotWritten(_)) {
+        if matches!(outcome, Outcome::Allocated(..) | Outcome::Full | Outcome::NotWritten(_)) {
             doubt.settle();
         }
         Ok(outcome)
     }
 
-    async fn call(&self, link: &Link, attempt: Attempt) -> Result<AllocationResponse, Status> {
-        let namespace = &self.target.policy.connection.namespace;
+    async fn call(&self, link: &Link, attempt: Attempt) -> Result<Response<AllocationResponse>, Status> {
+        let (namespace, call) = (&self.target.policy.connection.namespace, self.call);
+        // A gateway that does not know an option does not know this method either, so it cannot drop one.
+        if needs_usher(self.request, call).is_some() {
+            let message = write_options(namespace, self.request, call.acknowledge, call.actions_must_fit);
+            let mut client = link.client(MatchmakingClient::with_origin);
+            let reply = Box::pin(client.allocate(self.with_headers(message, attempt))).await?;
+            return Ok(reply.map(|reply| reply.server.unwrap_or_default()));
+        }
         let label = (ATTEMPT_LABEL, attempt.digest(namespace).to_string());
-        let mut request = tonic::Request::new(write_forward(namespace, self.request, label));
+        let request = self.with_headers(write_forward(namespace, self.request, label), attempt);
+        link.client(AllocationServiceClient::with_origin).allocate(request).await
+    }
+
+    fn with_headers<M>(&self, message: M, attempt: Attempt) -> tonic::Request<M> {
+        let mut request = tonic::Request::new(message);
         *request.metadata_mut() = MetadataMap::from_headers(telemetry::trace_headers());
         request.set_timeout(self.deadline.saturating_duration_since(Instant::now()));
-        for (name, value) in [(headers::ATTEMPT, &*attempt.secret()), (headers::KEY, self.key.as_str())] {
-            // Both are printable ASCII, so neither is ever left out.
+        let (secret, fit) = (attempt.secret(), self.call.actions_must_fit.then_some((headers::FIT, "true")));
+        for (name, value) in
+            [(headers::ATTEMPT, &*secret), (headers::KEY, self.key.as_str())].into_iter().chain(fit)
+        {
+            // All are printable ASCII, so none is ever left out.
             if let Ok(value) = value.parse() {
                 request.metadata_mut().insert(name, value);
             }
         }
-        Ok(link.client(AllocationServiceClient::with_origin).allocate(request).await?.into_inner())
+        request
+    }
+
+    fn allocated(&self, response: Response<AllocationResponse>, attempt: Attempt) -> Outcome {
+        let has_receipt = response.metadata().contains_key(headers::VERSION);
+        let mut allocation = read_response(response.into_inner());
+        // Stock Agones can be set to answer "full" with an empty success.
+        if allocation.name.is_empty() {
+            return Outcome::Full;
+        }
+        let has_counters = self.request.counters.keys().all(|name| allocation.counters.contains_key(name));
+        let has_lists = self.request.lists.keys().all(|name| allocation.lists.contains_key(name));
+        if self.call.actions_must_fit && !(has_counters && has_lists) {
+            return Outcome::Unknown(Failure::of_request(
+                "it allocated without regard to counters and lists",
+            ));
+        }
+        allocation.metadata.labels.remove(ATTEMPT_LABEL);
+        allocation.metadata.annotations.remove(receipt::ANNOTATION);
+        Outcome::Allocated(Box::new(allocation), has_receipt.then_some(attempt))
     }
 }
 
-fn allocated(response: AllocationResponse) -> Outcome {
-    // Stock Agones can be set to answer "full" with an empty success.
-    if response.game_server_name.is_empty() {
-        return Outcome::Full;
+/// Why a cluster that runs stock Agones or an older usher cannot serve this request.
+pub fn needs_usher(request: &ValidRequest, call: &Call) -> Option<&'static str> {
+    if call.acknowledge.is_some() {
+        Some("it runs stock Agones or an older usher, and cannot wait for the game to acknowledge")
+    } else if request.must_fit_new_capacity() {
+        Some("it runs stock Agones or an older usher, and cannot tell whether actions fit a new capacity")
+    } else {
+        None
     }
-    let mut allocation = read_response(response);
-    allocation.metadata.labels.remove(ATTEMPT_LABEL);
-    allocation.metadata.annotations.remove(receipt::ANNOTATION);
-    Outcome::Allocated(Box::new(allocation))
 }

@@ -22,7 +22,7 @@ use tonic_health::pb::{
     HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
 };
 
-use super::{Connection, SendError, remote::Remote};
+use super::{Connection, SendError, drain::Drains, remote::Remote};
 use crate::wire::headers;
 
 /// The least that a health check is given. It is above one TCP retransmission, and still fails over in a second.
@@ -86,7 +86,7 @@ impl Link {
         origin: Uri,
     ) -> Result<Arc<Self>, String> {
         let (channel, began) = (Channel(connection), Instant::now());
-        let answer = ask_health(channel.clone(), origin.clone()).await?;
+        let answer = ask_health(&remote, channel.clone(), origin.clone()).await?;
         Ok(Arc::new(Self {
             remote,
             channel,
@@ -175,7 +175,7 @@ impl Link {
         };
         tokio::select! {
             biased;
-            answer = ask_health(self.channel.clone(), self.origin.clone()) => {
+            answer = ask_health(&self.remote, self.channel.clone(), self.origin.clone()) => {
                 match answer {
                     Ok(answer) => {
                         // It falls at once and rises slowly, since a slow answer is usually a passing stall.
@@ -201,7 +201,7 @@ impl Link {
 
 /// Makes the call with which a link opens, for a tool that wants only its answer.
 pub async fn greet(connection: Arc<dyn Connection>, origin: Uri) -> Result<Answer, String> {
-    Ok(ask_health(Channel(connection), origin).await?)
+    Ok(ask_health(&Weak::new(), Channel(connection), origin).await?)
 }
 
 pub struct Answer {
@@ -223,9 +223,14 @@ impl From<Unanswered> for String {
     }
 }
 
-async fn ask_health(channel: Channel, origin: Uri) -> Result<Answer, Unanswered> {
+async fn ask_health(remote: &Weak<Remote>, channel: Channel, origin: Uri) -> Result<Answer, Unanswered> {
     let request = HealthCheckRequest { service: headers::CLUSTER_HEALTH.to_owned() };
-    match HealthClient::with_origin(channel, origin).check(request).await {
+    let reply = HealthClient::with_origin(channel, origin).check(request).await;
+    if let (Ok(reply), Some(remote)) = (&reply, remote.upgrade()) {
+        let drains = reply.metadata().get(headers::DRAINS).and_then(|value| value.to_str().ok());
+        *remote.drains.lock() = Drains::parse(drains.unwrap_or_default());
+    }
+    match reply {
         Ok(reply) => Ok(Answer {
             is_usher: reply.metadata().contains_key(headers::VERSION),
             verdict: match reply.get_ref().status() {

@@ -14,6 +14,7 @@ use super::{
     outcome::Outcome,
     policy::Policy,
     recorder::{Ended, Recorder},
+    survey::Condition,
 };
 use crate::{
     allocation::{Scheduling, ValidRequest},
@@ -227,6 +228,22 @@ pub fn observe(meter: &Meter, router: impl Fn() -> Option<Router> + Clone + Send
     };
     gauge("usher_requests_in_flight", "Requests that hold a place", |router| {
         vec![(router.0.admission.in_flight() as u64, Vec::new())]
+    });
+    gauge("usher_requests_waiting", "Requests that wait for a server", |router| {
+        vec![(router.waiting() as u64, Vec::new())]
+    });
+    gauge("usher_cluster_drained", "Whether a cluster takes no new match because it is drained", |router| {
+        let is_drained = |condition| condition == Condition::Drained;
+        let own = (router.0.settings.cluster_name.clone(), !router.drains().is_empty());
+        let mut drained = BTreeMap::from([own]);
+        for target in router.0.directory.all_targets() {
+            *drained.entry(target.policy.cluster.clone()).or_default() |=
+                is_drained(router.condition(&target));
+        }
+        drained
+            .into_iter()
+            .map(|(name, drained)| (drained.into(), vec![KeyValue::new("cluster", name)]))
+            .collect()
     });
     gauge("usher_api_server_healthy", "Whether this cluster can allocate", |router| {
         vec![(router.allocator().vitals().usable().is_ok().into(), Vec::new())]

@@ -4,8 +4,9 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use tonic::{Code, Status, metadata::MetadataValue};
 
+use super::ReleaseToken;
 use crate::{
-    allocation::{self, Allocation, Violation, describe_violations},
+    allocation::{self, Allocation, Attempt, Violation, describe_violations},
     wire::headers::{self, Certainty},
 };
 
@@ -16,7 +17,8 @@ const LONGEST_VERDICT: usize = 2000;
 /// The end of a call to one cluster.
 #[derive(Debug)]
 pub enum Outcome {
-    Allocated(Box<Allocation>),
+    /// With the attempt that holds its receipt, if it has one.
+    Allocated(Box<Allocation>, Option<Attempt>),
     /// The cluster is healthy and has no server.
     Full,
     /// Nothing was allocated.
@@ -24,10 +26,7 @@ pub enum Outcome {
     /// Something may have been allocated, and must be revoked.
     Unknown(Failure),
     /// No other cluster may be asked.
-    KeyRefused {
-        message: String,
-        may_retry: bool,
-    },
+    KeyRefused { message: String, may_retry: bool },
 }
 
 #[derive(Debug)]
@@ -52,7 +51,7 @@ impl Failure {
 impl Outcome {
     pub fn label(&self) -> &'static str {
         match self {
-            Self::Allocated(_) => "allocated",
+            Self::Allocated(..) => "allocated",
             Self::Full => "full",
             Self::NotWritten(_) => "not_written",
             Self::Unknown(_) => "unknown",
@@ -60,12 +59,12 @@ impl Outcome {
         }
     }
 
-    pub fn of_local(result: Result<Allocation, allocation::Error>) -> Self {
+    pub fn of_local(result: Result<Allocation, allocation::Error>, attempt: Option<Attempt>) -> Self {
         use allocation::Error::{
             Full, Invalid, KeyContended, KeyEnded, KeyReused, Throttled, Unavailable, Unconfirmed, Unwritable,
         };
         let error = match result {
-            Ok(allocation) => return Self::Allocated(Box::new(allocation)),
+            Ok(allocation) => return Self::Allocated(Box::new(allocation), attempt),
             Err(error) => error,
         };
         let message = error.to_string();
@@ -110,6 +109,10 @@ pub struct Routed {
     /// `local`, or the endpoint that answered.
     pub source: String,
     pub cluster: Arc<str>,
+    /// None if the request was not routed by policy.
+    pub region: Option<Arc<str>>,
+    /// None if the allocation has no receipt.
+    pub token: Option<ReleaseToken>,
     /// The server's namespace, which a policy may have changed.
     pub namespace: String,
     /// The clusters that were tried first.
@@ -124,6 +127,8 @@ pub struct Reason {
 }
 
 impl Reason {
+    pub const FULL: &str = "no server matches";
+
     pub fn new(cluster: &Arc<str>, reason: &str) -> Self {
         Self {
             cluster: cluster.clone(),
@@ -169,6 +174,11 @@ pub enum Error {
 impl Error {
     pub fn not_written(message: impl Into<String>) -> Self {
         Self::Unavailable { message: message.into(), certainty: Some(Certainty::NotWritten) }
+    }
+
+    pub fn no_cluster_could(reasons: &[Reason], may_have_written: bool) -> Self {
+        let message = format!("no cluster could allocate: {}", Reason::describe(reasons));
+        Self::Unavailable { message, certainty: (!may_have_written).then_some(Certainty::NotWritten) }
     }
 
     pub fn code(&self) -> Code {

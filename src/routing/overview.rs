@@ -6,9 +6,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Router,
+    Router, WHOLE_CLUSTER,
     directory::{Target, Way},
     journal::{Calls, Entry, Summary, Tally},
+    survey::{Condition, DRAINED},
 };
 use crate::{ambient, cluster::ObjectKey, tls::Expiry};
 
@@ -81,14 +82,17 @@ impl Router {
         let direct = self.calls(&ObjectKey::default());
         if regions.is_empty() || direct.last_minute.total() > 0 {
             let last_minute = direct.last_minute;
-            let (state, reason) = judge(self.local_trouble().into_iter().collect(), 1, direct);
+            let (state, reason) = match self.condition_here(WHOLE_CLUSTER) {
+                Condition::Drained => (State::Drained, Some(DRAINED.to_owned())),
+                _ => judge(self.local_trouble().into_iter().collect(), 1, direct),
+            };
             let (region, cluster) = (cluster.clone(), cluster.clone());
             regions.push(Region { region, cluster, state, reason, last_minute, ..Region::default() });
         }
         let (last_minute, recent, plot) = (self.0.metrics.recorder)
             .read(|journal, now| (journal.last_minute(now), journal.entries(), journal.plot(now)));
         let in_flight = self.0.admission.in_flight();
-        Overview { cluster, in_flight, waiting: 0, last_minute, regions, recent, plot }
+        Overview { cluster, in_flight, waiting: self.waiting(), last_minute, regions, recent, plot }
     }
 
     /// By policy, those of the certificates by which its cluster is reached.
@@ -111,6 +115,7 @@ impl Router {
         let last_minute = calls.last_minute;
         let (state, reason) = match &target.way {
             _ if policy.weight == 0 => (State::Unused, Some("its weight is 0".to_owned())),
+            _ if self.condition(target) == Condition::Drained => (State::Drained, Some(DRAINED.to_owned())),
             Way::Pending => (State::Unknown, Some("its Secret has not been read yet".to_owned())),
             Way::Broken(reason) => (State::Failing, Some(reason.clone())),
             Way::Local => judge(self.local_trouble().into_iter().collect(), 1, calls),

@@ -15,6 +15,7 @@ use crate::{
 };
 
 const REGION_LABEL: &str = "usher.dev/region";
+const PING_ANNOTATION: &str = "usher.dev/ping";
 const DEFAULT_PORT: u16 = 443;
 
 #[derive(Clone, Debug)]
@@ -27,6 +28,8 @@ pub struct Policy {
     /// What to call the cluster: its `clusterName`, or else the policy's name.
     pub cluster: Arc<str>,
     pub region: Arc<str>,
+    /// Where players measure their latency to it.
+    pub ping_addresses: Vec<String>,
     /// Equal for policies that lead to the same namespace of the same cluster.
     pub destination: u64,
     pub connection: ConnectionInfo,
@@ -36,6 +39,9 @@ impl From<GameServerAllocationPolicy> for Policy {
     fn from(policy: GameServerAllocationPolicy) -> Self {
         let (key, subject) = (ObjectKey::of(&policy), Subject::of(&policy));
         let labels = policy.metadata.labels.unwrap_or_default();
+        let ping =
+            policy.metadata.annotations.and_then(|mut all| all.remove(PING_ANNOTATION)).unwrap_or_default();
+        let ping = ping.split(|c: char| c == ',' || c.is_whitespace()).filter(|address| !address.is_empty());
         let connection = policy.spec.connection_info.unwrap_or_default();
         let (cluster, destination) = match connection.cluster_name.as_str() {
             "" => (key.name.as_str(), ["at", &connection.allocation_endpoints.join(" ")].map(str::to_owned)),
@@ -46,6 +52,7 @@ impl From<GameServerAllocationPolicy> for Policy {
             weight: policy.spec.weight.try_into().unwrap_or(0),
             region: labels.get(REGION_LABEL).map_or(cluster, String::as_str).into(),
             cluster: cluster.into(),
+            ping_addresses: ping.map(str::to_owned).collect(),
             destination: stable_hash(&[&destination[0], &destination[1], &connection.namespace]),
             key,
             subject,

@@ -60,7 +60,7 @@ impl Recorder {
 
     pub fn call(&self, span: &Span, policy: &ObjectKey, request: &ValidRequest, outcome: &Outcome) {
         let (verdict, failure) = match outcome {
-            Outcome::Allocated(_) => (Verdict::Allocated, None),
+            Outcome::Allocated(..) => (Verdict::Allocated, None),
             Outcome::Full => (Verdict::Full, None),
             Outcome::KeyRefused { .. } => (Verdict::Refused, None),
             Outcome::NotWritten(failure) | Outcome::Unknown(failure) => (Verdict::Failed, Some(failure)),

@@ -18,6 +18,7 @@ use tracing::{info, warn};
 
 use super::{
     Dial, Endpoint,
+    drain::Drains,
     health::{Health, Place},
     link::{Joint, Link, jointly},
     outcome::Outcome,
@@ -40,6 +41,8 @@ pub struct Remote {
     has_been_usher: AtomicBool,
     /// That of the last connection, for judging how long the next may take to open.
     round_trip: Mutex<Duration>,
+    /// As of its last health check.
+    pub drains: Mutex<Drains>,
 }
 
 impl Remote {
@@ -57,6 +60,7 @@ impl Remote {
             is_being_probed: AtomicBool::new(false),
             has_been_usher: AtomicBool::new(false),
             round_trip: Mutex::new(Duration::ZERO),
+            drains: Mutex::default(),
         }))
     }
 
@@ -96,6 +100,10 @@ impl Remote {
 
     pub fn expiries(&self) -> Vec<Expiry> {
         self.dial.expiries()
+    }
+
+    pub fn is_drained(&self, namespace: &str) -> bool {
+        self.drains.lock().cover(namespace)
     }
 
     pub fn trouble(&self) -> Option<String> {
@@ -165,7 +173,7 @@ pub struct Visit {
 impl Visit {
     pub fn report(mut self, outcome: &Outcome) {
         match outcome {
-            Outcome::Allocated(_) | Outcome::Full | Outcome::KeyRefused { .. } => {
+            Outcome::Allocated(..) | Outcome::Full | Outcome::KeyRefused { .. } => {
                 self.remote.update_health(|health, _| health.served());
             }
             Outcome::NotWritten(failure) | Outcome::Unknown(failure) if failure.is_clusters_fault => {

@@ -15,6 +15,7 @@ use tracing::warn;
 use super::{
     Credentials, Endpoint, Network,
     directory::{Directory, Inputs, Target, Way},
+    drain,
     policy::Policy,
     remote::Remote,
 };
@@ -80,7 +81,8 @@ impl Resolver {
     }
 
     fn publish(&mut self) {
-        let Some(policies) = self.directory.inputs.policies.lock().clone() else { return };
+        let Some(mut policies) = self.directory.inputs.policies.lock().clone() else { return };
+        policies.retain(|_, policy| !drain::is_mark(policy));
         let named: BTreeSet<_> = policies.values().filter_map(secret_of).collect();
         self.secret_watches.retain(|key, _| named.contains(key));
         self.directory.inputs.secrets.lock().retain(|key, _| named.contains(key));

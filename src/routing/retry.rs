@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// The longest that a marked retry waits to hear which clusters have its receipt.
-const SEARCH_FOR_RECEIPT: Duration = Duration::from_secs(2);
+pub const SEARCH_FOR_RECEIPT: Duration = Duration::from_secs(2);
 
 /// Moves the cluster that has the key's latest receipt to the front of the plan.
 pub async fn put_receipt_first(router: &Router, plan: &mut [Arc<Target>], key: &Key, deadline: Instant) {
@@ -40,7 +40,7 @@ pub async fn put_receipt_first(router: &Router, plan: &mut [Arc<Target>], key: &
     plan[..=latest].rotate_right(1);
 }
 
-async fn find_receipt(router: &Router, target: &Target, key: &Key) -> Option<i64> {
+pub async fn find_receipt(router: &Router, target: &Target, key: &Key) -> Option<i64> {
     let namespace = &target.policy.connection.namespace;
     if matches!(target.way, Way::Local) {
         return router.allocator().find_receipt(namespace, key).await.ok().flatten();

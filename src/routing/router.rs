@@ -10,16 +10,21 @@ use std::{
 
 use opentelemetry::metrics::Meter;
 use tokio::{sync::Semaphore, time::timeout};
-use tokio_util::task::{AbortOnDropHandle, TaskTracker};
+use tokio_util::{
+    sync::CancellationToken,
+    task::{AbortOnDropHandle, TaskTracker},
+};
 use tracing::Instrument as _;
 
 use super::{
     Call, Caller, Error, Network, Pass, Routed,
     admission::Admission,
     directory::{Directory, Target, Way},
+    drain::Drains,
     metrics::{self, Metrics},
     resolver::Resolver,
     revocation::Revoker,
+    waiting::Waiting,
 };
 use crate::{
     allocation::{self, Allocator, Inquiry},
@@ -37,6 +42,8 @@ pub struct Settings {
     /// The most for a whole request.
     pub total_timeout: Duration,
     pub max_in_flight: usize,
+    /// Requests that wait for a server count against this limit instead.
+    pub max_waiting: usize,
     /// Whether requests are kept from setting the labels and annotations that the controllers own.
     pub protect_agones_metadata: bool,
     /// Without it, everything about counters and lists is dropped from requests, as Agones does.
@@ -56,7 +63,11 @@ pub(super) struct Shared {
     /// As for each remote, so that a slow API server here leaves places for requests that go elsewhere.
     pub local_places: Semaphore,
     pub metrics: Arc<Metrics>,
-    keyed_requests: TaskTracker,
+    pub cluster: Cluster,
+    pub waiting: Waiting,
+    pub stop: CancellationToken,
+    /// Keyed requests, and the work that is done for those that wait.
+    pub tasks: TaskTracker,
     has_been_ready: AtomicBool,
     _resolver: AbortOnDropHandle<()>,
 }
@@ -68,7 +79,14 @@ impl Drop for Shared {
 }
 
 impl Router {
-    pub fn start(cluster: &Cluster, settings: Settings, network: Arc<dyn Network>, meter: &Meter) -> Self {
+    /// At `stop`, the requests that wait for a server are told to ask again.
+    pub fn start(
+        cluster: &Cluster,
+        settings: Settings,
+        network: Arc<dyn Network>,
+        meter: &Meter,
+        stop: CancellationToken,
+    ) -> Self {
         let (directory, events) = (Directory::new(cluster), cluster.events("usher-gateway"));
         let (metrics, places) = (Arc::new(Metrics::new(meter)), settings.max_in_flight.div_ceil(2));
         let resolver = Resolver::new(directory.clone(), cluster.clone(), events.clone(), network, places);
@@ -82,7 +100,10 @@ impl Router {
             ),
             admission: Admission::new(settings.max_in_flight),
             local_places: Semaphore::new(places),
-            keyed_requests: TaskTracker::new(),
+            cluster: cluster.clone(),
+            waiting: Waiting::new(settings.max_waiting, meter),
+            stop,
+            tasks: TaskTracker::new(),
             has_been_ready: AtomicBool::new(false),
             _resolver: AbortOnDropHandle::new(tokio::spawn(resolver.run())),
             settings,
@@ -106,14 +127,11 @@ impl Router {
     /// its answer, so that call to a cluster runs to its end.
     pub async fn allocate(&self, inquiry: Inquiry, call: Call, pass: Pass) -> Result<Routed, Error> {
         if call.key.is_none() || call.forwarded.is_some() {
-            return self.dispatch(inquiry, &call).await;
+            return self.dispatch(inquiry, &call, pass).await;
         }
         let (router, _leaving) = (self.clone(), call.left.clone().drop_guard());
-        let task = async move {
-            let _pass = pass;
-            router.dispatch(inquiry, &call).await
-        };
-        let ended = self.0.keyed_requests.spawn(task.in_current_span()).await;
+        let task = async move { router.dispatch(inquiry, &call, pass).await };
+        let ended = self.0.tasks.spawn(task.in_current_span()).await;
         ended.unwrap_or_else(|error| Err(Error::Unavailable { message: error.to_string(), certainty: None }))
     }
 
@@ -145,8 +163,8 @@ impl Router {
     /// Finishes what callers have left behind, for at most `limit`.
     pub async fn flush(&self, limit: Duration) {
         let finished = async {
-            self.0.keyed_requests.close();
-            self.0.keyed_requests.wait().await;
+            self.0.tasks.close();
+            self.0.tasks.wait().await;
             tokio::join!(self.0.allocator.flush(), self.0.revoker.idle());
         };
         let _ = timeout(limit, finished).await;
@@ -169,6 +187,19 @@ impl Router {
             }
         }
         ways
+    }
+
+    pub fn cluster_name(&self) -> &str {
+        &self.0.settings.cluster_name
+    }
+
+    pub fn waiting(&self) -> usize {
+        self.0.waiting.count()
+    }
+
+    /// Those of this cluster.
+    pub fn drains(&self) -> Arc<Drains> {
+        self.0.directory.drains()
     }
 
     pub fn allocator(&self) -> &Allocator {

@@ -6,7 +6,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use tracing::{Instrument as _, info_span};
 
 use super::{
-    Call, Error, Reason, Routed, Router,
+    Call, Error, Reason, ReleaseToken, Routed, Router,
     directory::{Target, Way},
     forward::Forward,
     health::Place,
@@ -14,10 +14,7 @@ use super::{
     outcome::{Failure, Outcome},
     remote::{Remote, Visit},
 };
-use crate::{
-    allocation::{Allocation, Key, ValidRequest},
-    wire::headers::Certainty,
-};
+use crate::allocation::{Allocation, Attempt, Key, ValidRequest};
 
 /// The most that is kept back from one cluster, so that the next has time too.
 const RESERVE: Duration = Duration::from_secs(1);
@@ -43,7 +40,25 @@ struct Progress {
     is_full: bool,
     /// Its other endpoints are not to be tried.
     is_closed: bool,
+    /// It turned down this request, and is not at fault.
+    has_declined: bool,
     reasons: Vec<String>,
+}
+
+/// Why one cluster did not serve, sorted by whether to ask it again.
+pub enum Ending {
+    Full,
+    Failed(String),
+    /// For a reason to do with this request.
+    Declined(String),
+    /// Stock Agones may have allocated, and would do so again.
+    MayHaveLeaked(String),
+}
+
+impl Ending {
+    pub fn failed(failure: &Failure) -> Self {
+        (if failure.is_clusters_fault { Self::Failed } else { Self::Declined })(failure.reason.clone())
+    }
 }
 
 /// A walk that found no server.
@@ -52,11 +67,13 @@ pub struct Shortfall {
     /// Whether walking again is safe, and when it is worth it if a cluster has said.
     pub may_repeat: bool,
     pub retry_after: Option<Duration>,
+    /// One for each cluster of the plan, unless the error is final.
+    pub endings: Vec<Ending>,
 }
 
 impl From<Error> for Shortfall {
     fn from(error: Error) -> Self {
-        Self { error, may_repeat: false, retry_after: None }
+        Self { error, may_repeat: false, retry_after: None, endings: Vec::new() }
     }
 }
 
@@ -123,13 +140,16 @@ impl<'a> Walk<'a> {
             self.router.0.metrics.call(&span, &target.policy, self.request, &outcome, began.elapsed());
             let progress = &mut self.progress[stop.target];
             match outcome {
-                Outcome::Allocated(allocation) => return Ok(self.served(&stop, *allocation)),
+                Outcome::Allocated(allocation, attempt) => {
+                    return Ok(self.served(&stop, *allocation, attempt));
+                }
                 Outcome::KeyRefused { message, may_retry } if self.call.key.is_some() => {
                     return Err(Error::KeyRefused { message, may_retry }.into());
                 }
                 Outcome::Full => (progress.is_full, progress.is_closed) = (true, true),
                 Outcome::NotWritten(failure) => {
                     self.retry_after = self.retry_after.or(failure.retry_after);
+                    progress.has_declined = !failure.is_clusters_fault;
                     progress.reasons.push(failure.reason);
                 }
                 Outcome::Unknown(Failure { reason, .. }) | Outcome::KeyRefused { message: reason, .. } => {
@@ -203,6 +223,7 @@ impl<'a> Walk<'a> {
             target: &self.plan[stop.target],
             remote: &remote,
             request: self.request,
+            call: self.call,
             key: &self.key,
             deadline: cap,
             has_fallback: self.fallbacks().next().is_some(),
@@ -224,10 +245,10 @@ impl<'a> Walk<'a> {
         let now = Instant::now();
         let left = self.deadline.saturating_duration_since(now);
         let reserve = if self.fallbacks().next().is_some() { RESERVE.min(left / 4) } else { Duration::ZERO };
-        now + (left - reserve).min(self.router.0.settings.call_timeout)
+        now + (left - reserve).min(self.router.0.settings.call_timeout + self.call.time_to_acknowledge())
     }
 
-    fn served(&self, stop: &Stop, allocation: Allocation) -> Routed {
+    fn served(&self, stop: &Stop, allocation: Allocation, attempt: Option<Attempt>) -> Routed {
         let policy = &self.plan[stop.target].policy;
         // Those earlier in the plan were either tried or known to be failing. Later ones count if they were tried.
         let passed = (0..self.plan.len()).filter(|&other| {
@@ -247,6 +268,12 @@ impl<'a> Walk<'a> {
                 .as_ref()
                 .map_or_else(|| "local".to_owned(), |remote| remote.endpoint.to_string()),
             cluster: policy.cluster.clone(),
+            region: Some(policy.region.clone()),
+            token: attempt.map(|attempt| ReleaseToken {
+                attempt,
+                destination: Some(policy.destination),
+                namespace: policy.key.namespace.to_string(),
+            }),
             namespace: policy.connection.namespace.clone(),
             passed_over: passed.into_iter().map(|other| self.reason(other)).collect(),
         }
@@ -255,7 +282,7 @@ impl<'a> Walk<'a> {
     fn reason(&self, position: usize) -> Reason {
         let (target, progress) = (&self.plan[position], &self.progress[position]);
         let reason = if progress.is_full {
-            "no server matches".to_owned()
+            Reason::FULL.to_owned()
         } else if progress.reasons.is_empty() {
             let trouble = target.remotes().iter().find_map(|remote| remote.trouble());
             trouble.unwrap_or_else(|| "it was not tried".to_owned())
@@ -266,16 +293,22 @@ impl<'a> Walk<'a> {
     }
 
     fn shortfall(self) -> Shortfall {
-        let reasons =
-            || Reason::describe(&(0..self.plan.len()).map(|at| self.reason(at)).collect::<Vec<_>>());
+        let reasons: Vec<_> = (0..self.plan.len()).map(|at| self.reason(at)).collect();
         let error = if self.progress.iter().all(|progress| progress.is_full) {
             Error::Full
         } else if Instant::now() >= self.deadline {
-            Error::DeadlineExceeded(reasons())
+            Error::DeadlineExceeded(Reason::describe(&reasons))
         } else {
-            let certainty = (!self.may_have_written).then_some(Certainty::NotWritten);
-            Error::Unavailable { message: format!("no cluster could allocate: {}", reasons()), certainty }
+            Error::no_cluster_could(&reasons, self.may_have_written)
         };
-        Shortfall { error, may_repeat: !self.may_have_written, retry_after: self.retry_after }
+        let endings =
+            self.progress.iter().zip(reasons).map(|(progress, Reason { reason, .. })| match progress {
+                Progress { is_full: true, .. } => Ending::Full,
+                Progress { is_closed: true, .. } => Ending::MayHaveLeaked(reason),
+                Progress { has_declined: true, .. } => Ending::Declined(reason),
+                _ => Ending::Failed(reason),
+            });
+        let endings = endings.collect();
+        Shortfall { error, may_repeat: !self.may_have_written, retry_after: self.retry_after, endings }
     }
 }

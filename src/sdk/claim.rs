@@ -45,6 +45,11 @@ impl Claim {
         self.claimed
     }
 
+    /// Whether the game has a signal to give, and certainly has not given it.
+    pub fn is_open(&self) -> bool {
+        self.window.is_some() && !self.claimed
+    }
+
     pub fn returned_to_pool(&mut self) {
         (self.claimed, self.deadline) = (false, None);
     }

@@ -18,9 +18,6 @@ use super::{
 };
 use crate::resources::{GameServer, PodTemplate, State, keys};
 
-/// Annotation on servers: names the sidecar's latest write.
-pub const STAMP: &str = "usher.dev/sdk-write";
-
 pub struct Ledger {
     stored: GameServer,
     sent: Option<Sent>,
@@ -127,7 +124,7 @@ impl Ledger {
         // A write that changes nothing goes unstamped. It then only proves that our copy is current, and
         // causes no event, which a game that sets a label from its watch would answer for ever.
         if patch::changes_anything(&patch) || sent.in_doubt {
-            patch["metadata"]["annotations"][STAMP] = sent.stamp.as_str().into();
+            patch["metadata"]["annotations"][keys::SDK_WRITE] = sent.stamp.as_str().into();
         }
         Some(Write { patch, notes: patch::notes(&self.stored, &after, sent.changes.wish) })
     }
@@ -186,7 +183,7 @@ impl Ledger {
                 || allocation != previous.annotation(keys::LAST_ALLOCATED))
             && sent.as_ref().is_none_or(|sent| allocation != Some(&allocation_time(sent.at)));
 
-        if let Some(sent) = sent.filter(|sent| self.stored.annotation(STAMP) != Some(&sent.stamp)) {
+        if let Some(sent) = sent.filter(|sent| self.stored.annotation(keys::SDK_WRITE) != Some(&sent.stamp)) {
             self.requeue(sent.changes);
         }
         let dropped = self.pending.wish.take_if(|wish| allocated && wish.yields_to_allocation());

@@ -23,7 +23,8 @@ use crate::{
     config::{Gate, Gates},
     resources::{
         GameServer, Players, State,
-        claim_window::{ClaimWindow, Signal},
+        claim_window::{self, ClaimWindow, Signal},
+        keys,
     },
 };
 
@@ -121,6 +122,25 @@ impl Session {
             self.call_off_unclaimed();
         }
         self.spare_players();
+        self.answer_gateway();
+    }
+
+    /// A gateway asks before it releases an allocation. The answer is kept true, since its write may yet come.
+    fn answer_gateway(&mut self) {
+        let stored = self.ledger.stored();
+        let question = stored.annotation(claim_window::QUESTION);
+        let Some(question) = question.filter(|_| stored.status.state == State::Allocated) else { return };
+        let answer = claim_window::answer(question, self.claim.is_open() && !self.has_players());
+        if self.ledger.base().annotation(claim_window::ANSWER) == Some(&answer) {
+            self.ledger.pending.annotations.remove(claim_window::ANSWER);
+        } else {
+            self.ledger.pending.annotations.insert(claim_window::ANSWER.to_owned(), answer);
+        }
+    }
+
+    /// Players who stay on from the last match do not connect again.
+    fn has_players(&self) -> bool {
+        self.gates.enabled(Gate::PlayerTracking) && !self.players.ids.is_empty()
     }
 
     /// After a restart, missing pings may cost an idle server but never one that players may be on.
@@ -169,6 +189,7 @@ impl Session {
         if self.claim.is_signal(signal) {
             self.claim.settle();
             self.call_off_unclaimed();
+            self.answer_gateway();
         }
     }
 
@@ -203,9 +224,7 @@ impl Session {
             warn!("the game has stopped sending health pings");
             self.ledger.set_wish(Some(Wish::Unhealthy));
         }
-        // Players who stay on from the last match do not connect again.
-        let has_players = self.gates.enabled(Gate::PlayerTracking) && !self.players.ids.is_empty();
-        if self.claim.has_expired(now.instant) && !has_players && self.ledger.wish().is_none() {
+        if self.claim.has_expired(now.instant) && !self.has_players() && self.ledger.wish().is_none() {
             warn!("no player came within the claim window, so the server is shut down");
             self.ledger.set_wish(Some(Wish::Unclaimed));
         }
@@ -230,7 +249,11 @@ impl Session {
 
     /// Whether that work should not wait for more to join it.
     pub fn is_urgent(&self) -> bool {
-        self.is_leaving || self.ledger.wish().is_some()
+        let is_awaited = |key| self.ledger.pending.annotations.contains_key(key);
+        self.is_leaving
+            || self.ledger.wish().is_some()
+            || is_awaited(keys::ACKNOWLEDGED)
+            || is_awaited(claim_window::ANSWER)
     }
 
     pub fn has_started(&self) -> bool {

@@ -2,15 +2,15 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use super::ledger::STAMP;
 use crate::{
     config::{Gate, Gates},
-    resources::{GameServer, GameServerStatus, receipt},
+    resources::{GameServer, GameServerStatus, claim_window, keys, receipt},
     wire::pb::sdk::{self as pb, game_server, game_server::status},
 };
 
 /// usher's own bookkeeping.
-const HIDDEN: [&str; 2] = [receipt::ANNOTATION, STAMP];
+const HIDDEN: [&str; 4] =
+    [receipt::ANNOTATION, keys::SDK_WRITE, claim_window::QUESTION, claim_window::ANSWER];
 
 pub fn of(server: &GameServer, gates: Gates) -> pb::GameServer {
     let (metadata, health) = (&server.metadata, server.spec.health);

@@ -2,12 +2,15 @@
 //!
 //! It never reads a receipt or asks a gateway, so it shares no reasoning with the code that it checks.
 
-use std::{collections::BTreeMap, fmt, mem};
+use std::{collections::BTreeMap, fmt, mem, time::Duration};
 
 use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::embedded::Kind;
+
+/// In a calm, this is ample for a gateway to notice a server, or to finish what a caller has left behind.
+const SOON: Duration = Duration::from_millis(1500);
 
 /// Each holds a description, for whoever reads the failure.
 #[derive(Clone, PartialEq, Eq, Debug)]
@@ -18,12 +21,31 @@ pub enum Breach {
     GivenTwice(String),
     KeyServedTwice(String),
     DeliveredAndUndone(String),
-    /// usher undid an allocation after the game had acted.
+    /// usher undid an allocation after the game had acted, or released one that a player had reached.
     UndoneInPlay(String),
     WrongCount(String),
     /// An allocation that no caller received was left, outside the limits that the manual states.
     Stray(String),
     FalselyFull(String),
+    /// An answer came before the game had acknowledged that allocation.
+    Unacknowledged(String),
+}
+
+/// Whose write is being stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Actor {
+    Usher,
+    Game,
+    /// It changes only metadata.
+    Sidecar,
+}
+
+/// Times are in milliseconds.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    pub wait: Option<usize>,
+    pub acknowledge: Option<usize>,
+    pub may_release: bool,
 }
 
 #[derive(Debug)]
@@ -33,13 +55,14 @@ pub struct Call {
     pub is_keyed: bool,
     pub is_shared: bool,
     pub is_routed: bool,
+    pub options: Options,
     pub front: usize,
     pub began: Instant,
 }
 
 #[derive(Debug)]
 pub enum Ending {
-    Served { server: String, stamp: String },
+    Served { server: String, stamp: String, acknowledged: Option<String> },
     Full,
     Failed(String),
     Left,
@@ -51,6 +74,7 @@ struct Seat {
     name: String,
     server: String,
     region: usize,
+    made: Instant,
     /// Every `last-allocated` that the server has had while it was there.
     stamps: Vec<String>,
     /// When the match, or the stay of the server that held it, came to an end.
@@ -59,6 +83,10 @@ struct Seat {
     is_undone: bool,
     is_delivered: bool,
     has_game_acted: bool,
+    /// Whether a player has reached the server during its stay.
+    has_player: bool,
+    /// Whether its holder asked to release it before that.
+    may_be_released: bool,
     /// Whether usher has written to the server since the write that made this seat.
     is_overtaken: bool,
 }
@@ -67,15 +95,18 @@ struct Seat {
 struct Match {
     is_keyed: bool,
     calls: usize,
-    /// The regions whose front doors it called without a key.
+    /// The regions whose front doors it called in a way that leaves no receipt there.
     fronts: Vec<usize>,
-    has_left: bool,
+    /// When it last gave up on a call.
+    left: Option<Instant>,
     was_repeated: bool,
     saw_a_crash: bool,
 }
 
 pub struct Audit {
-    pub game_is_acting: bool,
+    pub actor: Actor,
+    /// Whether this run has no faults.
+    pub is_calm: bool,
     began: Instant,
     seats: Vec<Seat>,
     matches: BTreeMap<String, Match>,
@@ -88,7 +119,16 @@ pub struct Audit {
 impl Audit {
     pub fn new() -> Self {
         let (seats, matches, servers, breaches, story) = Default::default();
-        Self { game_is_acting: false, began: Instant::now(), seats, matches, servers, breaches, story }
+        Self {
+            actor: Actor::Usher,
+            is_calm: false,
+            began: Instant::now(),
+            seats,
+            matches,
+            servers,
+            breaches,
+            story,
+        }
     }
 
     pub fn note(&mut self, what: fmt::Arguments<'_>) {
@@ -109,26 +149,52 @@ impl Audit {
     }
 
     pub fn began(&mut self, call: &Call) {
-        let Call { name, is_keyed, is_routed, front, .. } = call;
-        self.note(format_args!("{name} calls region {front} (keyed: {is_keyed}, routed: {is_routed})"));
+        let Call { name, is_keyed, is_routed, front, options, .. } = call;
+        self.note(format_args!(
+            "{name} calls region {front} (keyed: {is_keyed}, routed: {is_routed}, {options:?})"
+        ));
         let game = self.matches.entry(name.clone()).or_default();
         (game.is_keyed, game.calls) = (*is_keyed, game.calls + 1);
-        game.fronts.push(*front);
+        game.fronts
+            .extend((!is_keyed && options.acknowledge.is_none() && !options.may_release).then_some(*front));
     }
 
     pub fn ended(&mut self, call: &Call, ending: &Ending) {
         match ending {
-            Ending::Served { server, stamp } => self.served(call, server, stamp),
+            Ending::Served { server, stamp, acknowledged } => {
+                self.served(call, server, stamp, acknowledged.as_ref())
+            }
             Ending::Full => self.told_full(call),
             Ending::Failed(message) => self.note(format_args!("{} is refused: {message}", call.name)),
             Ending::Left => {
                 self.note(format_args!("{} leaves", call.name));
-                self.matches.entry(call.name.clone()).or_default().has_left = true;
+                self.matches.entry(call.name.clone()).or_default().left = Some(Instant::now());
             }
         }
     }
 
-    fn served(&mut self, call: &Call, server: &str, stamp: &str) {
+    pub fn player_arrived(&mut self, server: &str) {
+        self.note(format_args!("a player reaches {server}"));
+        let staying = self.seats.iter_mut().filter(|seat| seat.server == server && seat.ended.is_none());
+        staying.for_each(|seat| seat.has_player = true);
+    }
+
+    pub fn release_began(&mut self, name: &str, server: &str) {
+        self.note(format_args!("{name} asks to release {server}"));
+        let held = self.seats.iter_mut().filter(|seat| seat.name == name && seat.server == server);
+        held.for_each(|seat| seat.may_be_released |= !seat.has_player);
+    }
+
+    pub fn release_ended(&mut self, name: &str, server: &str, reply: &Value) {
+        self.note(format_args!("{name} is told {reply}"));
+        let is_kept =
+            |seat: &Seat| seat.name == name && seat.server == server && seat.is_delivered && !seat.is_vacated;
+        if reply["alreadyOver"].is_boolean() && self.seats.iter().any(is_kept) {
+            self.breaches.push(Breach::Untrue(format!("{name} is still on {server}")));
+        }
+    }
+
+    fn served(&mut self, call: &Call, server: &str, stamp: &str, acknowledged: Option<&String>) {
         let what = format!("{} on {server}", call.name);
         self.note(format_args!("{} is given {server}", call.name));
         let is_meant = |seat: &Seat| {
@@ -150,19 +216,24 @@ impl Audit {
             self.breaches.push(Breach::DeliveredAndUndone(what));
         } else if seat.ended.is_some_and(|ended| ended < call.began) {
             self.breaches.push(Breach::Untrue(what));
+        } else if call.options.acknowledge.is_some()
+            && !acknowledged.is_some_and(|stamp| seat.stamps.contains(stamp))
+        {
+            self.breaches.push(Breach::Unacknowledged(what));
         } else if self.seats.iter().enumerate().any(is_rival) {
             self.breaches.push(Breach::KeyServedTwice(what));
         }
     }
 
-    /// A watch may lag by as long as an outage lasts, so only servers that were Ready from the start count.
+    /// A watch may lag by as long as an outage lasts, so outside a calm only servers that were Ready from the start count.
     fn told_full(&mut self, call: &Call) {
         self.note(format_args!("{} is told that there is no server", call.name));
         let fleet = if call.is_shared { "lobby" } else { "arena" };
         let overlooked = self.servers.iter().find(|(name, (region, ready_since))| {
             name.starts_with(fleet)
                 && (call.is_routed || *region == call.front)
-                && *ready_since == Some(self.began)
+                && ready_since
+                    .is_some_and(|since| since == self.began || (self.is_calm && since.elapsed() > SOON))
         });
         if let Some((server, _)) = overlooked {
             self.breaches.push(Breach::FalselyFull(format!("{} despite {server}", call.name)));
@@ -178,11 +249,9 @@ impl Audit {
             return;
         };
         let (by_game, state, held) =
-            (self.game_is_acting, new["status"]["state"].as_str().unwrap(), matches_on(new));
-        self.note(format_args!(
-            "{server} is {state} with {held:?}, by {}",
-            if by_game { "its game" } else { "usher" }
-        ));
+            (self.actor == Actor::Game, new["status"]["state"].as_str().unwrap(), matches_on(new));
+        let actor = self.actor;
+        self.note(format_args!("{server} is {state} with {held:?}, by {actor:?}"));
         self.servers.insert(server.clone(), (region, (state == "Ready").then(Instant::now)));
         if server.starts_with("lobby")
             && state == "Allocated"
@@ -197,7 +266,7 @@ impl Audit {
         for seat in self.seats.iter_mut().filter(|seat| seat.server == server && seat.ended.is_none()) {
             seat.stamps.push(stamp.clone());
             seat.has_game_acted |= by_game;
-            seat.is_overtaken = true;
+            seat.is_overtaken |= actor != Actor::Sidecar;
             seat.ended = (state != "Allocated").then(Instant::now);
             if seat.is_vacated {
                 continue;
@@ -209,23 +278,30 @@ impl Audit {
                 let what = format!("{} on {server}", seat.name);
                 if state == "Allocated" && server.starts_with("arena") {
                     self.breaches.push(Breach::GivenTwice(what));
-                } else if seat.has_game_acted {
+                } else if seat.may_be_released {
+                    continue;
+                } else if seat.has_game_acted || (seat.has_player && seat.is_delivered) {
                     self.breaches.push(Breach::UndoneInPlay(what));
                 } else if seat.is_delivered {
                     self.breaches.push(Breach::DeliveredAndUndone(what));
                 }
             }
         }
+        let has_player =
+            self.seats.iter().any(|seat| seat.server == server && seat.ended.is_none() && seat.has_player);
         self.seats.extend(newcomers.into_iter().map(|name| Seat {
             name,
             server: server.clone(),
             region,
+            made: Instant::now(),
             stamps: vec![stamp.clone()],
             ended: None,
             is_vacated: false,
             is_undone: false,
             is_delivered: false,
             has_game_acted: false,
+            has_player,
+            may_be_released: false,
             is_overtaken: false,
         }));
     }
@@ -234,11 +310,11 @@ impl Audit {
     pub fn check_for_strays(&mut self) {
         for seat in self.seats.iter().filter(|seat| !seat.is_vacated && !seat.is_delivered) {
             let game = &self.matches[&seat.name];
-            let has_no_receipt = !game.is_keyed && game.fronts.contains(&seat.region);
+            let has_no_receipt = game.fronts.contains(&seat.region);
             let is_excused = seat.has_game_acted
                 || game.saw_a_crash
                 || game.was_repeated
-                || (game.is_keyed && game.has_left)
+                || (game.is_keyed && game.left.is_some_and(|left| !self.is_calm || seat.made < left + SOON))
                 || (game.is_keyed && game.calls > 4)
                 || (has_no_receipt && seat.is_overtaken);
             if !is_excused {

@@ -7,12 +7,15 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::{
-    STORM, below, millis, up_to,
+    STORM,
+    audit::Actor,
+    below, chance, millis, sidecars, up_to,
     world::{NAMESPACE, World},
 };
 use crate::{
     allocation::Request,
     embedded::{Kind, Store},
+    resources::{claim_window, keys},
 };
 
 const ROOMS: usize = 4;
@@ -24,7 +27,17 @@ pub fn stock(store: &Store, region: usize) {
 }
 
 fn add_server(store: &Store, region: usize, fleet: &str) {
-    let metadata = json!({ "generateName": format!("{fleet}-{region}-"), "labels": { "fleet": fleet } });
+    let mut metadata = json!({
+        "generateName": format!("{fleet}-{region}-"),
+        "labels": { "fleet": fleet },
+        "annotations": { claim_window::SIGNAL: sidecars::SIGNAL },
+    });
+    if chance(0.7) {
+        metadata["annotations"][keys::SDK_WRITE] = "0".into();
+    }
+    if chance(0.2) {
+        metadata["labels"][sidecars::MUTE] = "true".into();
+    }
     let status = json!({
         "state": "Ready",
         "nodeName": format!("node-{}", below(2)),
@@ -66,10 +79,16 @@ pub async fn play(world: &World) {
         let servers = store.list(Kind::GameServer);
         let server = &servers[below(servers.len())];
         let name = server["metadata"]["name"].as_str().unwrap();
-        world.audit.lock().game_is_acting = true;
+        world.audit.lock().actor = Actor::Game;
         match server["status"]["state"].as_str().unwrap() {
             "Allocated" => {
-                drop(store.update(Kind::GameServer, NAMESPACE, name, |server| act(&mut server["status"])));
+                drop(store.update(Kind::GameServer, NAMESPACE, name, |server| {
+                    act(&mut server["status"]);
+                    if server["status"]["state"] == "Ready" {
+                        world.claimed.lock().remove(name);
+                        server["metadata"]["labels"].as_object_mut().unwrap().remove(sidecars::JOINED);
+                    }
+                }));
             }
             "Shutdown" => {
                 store.delete(Kind::GameServer, NAMESPACE, name).unwrap();
@@ -77,7 +96,7 @@ pub async fn play(world: &World) {
             }
             _ => {}
         }
-        world.audit.lock().game_is_acting = false;
+        world.audit.lock().actor = Actor::Usher;
     }
 }
 

@@ -20,7 +20,10 @@ use super::{
 use crate::{
     gateway::Protocols,
     routing::{Connection, Credentials, Dial, Endpoint, Network, SendError},
-    wire::{allocation::read_request, pb::allocation::AllocationRequest},
+    wire::{
+        allocation::read_request,
+        pb::{allocation::AllocationRequest, usher::AllocateRequest},
+    },
 };
 
 /// One replica's way out.
@@ -112,8 +115,13 @@ impl Line {
                 return lost("the connection broke, with the request still on its way");
             }
             Some(2) => {
-                let message =
-                    AllocationRequest::decode(&request.body()[5..]).ok().and_then(|m| read_request(m).ok());
+                let message = match (request.uri().path(), &request.body()[5..]) {
+                    ("/usher.v1.Matchmaking/Allocate", body) => {
+                        AllocateRequest::decode(body).unwrap().request
+                    }
+                    (_, body) => AllocationRequest::decode(body).ok(),
+                };
+                let message = message.and_then(|message| read_request(message).ok());
                 if let Some(name) = message.and_then(|inquiry| match_named_in(&inquiry.request)) {
                     world.audit.lock().repeated(&name);
                 }

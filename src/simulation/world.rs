@@ -15,12 +15,13 @@ use super::{
     audit::{Audit, Breach},
     below, chance, games, millis,
     network::Wires,
+    sidecars::{self, Claimed},
     up_to,
 };
 use crate::{
     allocation,
     cluster::Cluster,
-    embedded::Store,
+    embedded::{Kind, Store},
     gateway::{Access, Gateway},
     routing::{Router, Settings},
 };
@@ -52,6 +53,9 @@ pub struct Replica {
 pub struct World {
     pub regions: Vec<Region>,
     pub audit: Arc<Mutex<Audit>>,
+    pub claimed: Mutex<Claimed>,
+    /// Whether its matchmakers wait, want acknowledgements, and release.
+    pub has_options: bool,
     /// The chance that any one message meets a fault. It is zero before and after the storm.
     fault_rate: Mutex<f64>,
 }
@@ -59,17 +63,26 @@ pub struct World {
 impl World {
     pub async fn start(seed: u64) -> Arc<Self> {
         let (audit, count) = (Arc::new(Mutex::new(Audit::new())), 2 + below(2));
+        let (has_options, (changed, changes)) = (chance(0.5), futures::channel::mpsc::unbounded());
         let regions = (0..count).map(|region| {
             let (store, now) = (Store::seeded(seed), Instant::now());
-            let observer = audit.clone();
-            store.on_change(move |kind, old, new| observer.lock().stored(region, kind, old, new));
+            let (observer, changed) = (audit.clone(), changed.clone());
+            store.on_change(move |kind, old, new| {
+                observer.lock().stored(region, kind, old, new);
+                if let Some(server) = new.filter(|_| has_options && kind == Kind::GameServer) {
+                    let _ = changed
+                        .unbounded_send((region, server["metadata"]["name"].as_str().unwrap().to_owned()));
+                }
+            });
             games::stock(&store, region);
             add_policies(&store, region, count);
             let outages =
                 Outages { api_down: now, api_hung: now, watches_stalled: now, refusing: now, silent: now };
             Region { store, outages: Mutex::new(outages), replicas: Mutex::default() }
         });
-        let world = Arc::new(Self { regions: regions.collect(), audit, fault_rate: Mutex::new(0.0) });
+        let (regions, claimed) = (regions.collect(), Mutex::default());
+        let world = Arc::new(Self { regions, audit, claimed, has_options, fault_rate: Mutex::new(0.0) });
+        tokio::spawn(sidecars::run(world.clone(), changes));
         for (index, region) in world.regions.iter().enumerate() {
             *region.replicas.lock() = (0..2 + usize::from(index == 0)).map(|_| world.launch(index)).collect();
         }
@@ -86,13 +99,14 @@ impl World {
             call_timeout: Duration::from_secs(10),
             total_timeout: Duration::from_secs(30),
             max_in_flight: 1024,
+            max_waiting: 1024,
             protect_agones_metadata: false,
             counts_and_lists: true,
             allocator: allocation::Settings::default(),
         };
         let meter = NoopMeterProvider::new().meter("simulation");
         let wires = Arc::new(Wires { world: self.clone(), crashed: crashed.clone() });
-        let router = Router::start(&cluster, settings, wires, &meter);
+        let router = Router::start(&cluster, settings, wires, &meter, crashed.clone());
         let gateway = Gateway::new(
             router,
             Access::default(),
@@ -116,8 +130,11 @@ impl World {
 
     /// Returns once every outage has ended.
     pub async fn storm(self: &Arc<Self>) {
-        *self.fault_rate.lock() = [0.0, 0.03, 0.08, 0.15][below(4)];
-        let (strikes, may_crash) = (below(6), chance(0.3));
+        // Only in a calm can it be said how soon something must happen.
+        let is_calm = self.has_options && chance(0.2);
+        *self.fault_rate.lock() = if is_calm { 0.0 } else { [0.0, 0.03, 0.08, 0.15][below(4)] };
+        let (strikes, may_crash) = (if is_calm { 0 } else { below(6) }, chance(0.3));
+        self.audit.lock().is_calm = is_calm;
         let mut healed = Instant::now() + STORM;
         for _ in 0..strikes {
             sleep(up_to(STORM / 3)).await;

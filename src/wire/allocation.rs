@@ -6,6 +6,6 @@ mod response;
 mod tests;
 
 pub use self::{
-    request::{read_request, write_forward},
+    request::{read_request, write_forward, write_request},
     response::{read_response, write_response},
 };

@@ -8,16 +8,24 @@ pub const KEY: &str = "idempotency-key";
 pub const RETRY: &str = "usher-retry";
 /// What a gRPC client's own retries carry. It means the same as [`RETRY`].
 pub const GRPC_RETRY: &str = "grpc-previous-rpc-attempts";
-/// From a caller: how long to keep trying while every cluster is full.
+/// From a caller: how long to wait while there is no server.
 pub const WAIT: &str = "usher-wait";
 /// From a caller: take only a server on which the actions fit.
 pub const FIT: &str = "usher-fit";
+/// From a caller: the only regions to try, best first.
+pub const REGIONS: &str = "usher-regions";
+/// From a caller: how long a game has to acknowledge the allocation.
+pub const ACKNOWLEDGE: &str = "usher-acknowledge";
 pub const TIMEOUT: &str = "grpc-timeout";
 /// From a gateway: the secret of its attempt. It marks the request as forwarded.
 pub const ATTEMPT: &str = "usher-attempt";
 
 /// To a caller: the cluster that served it.
 pub const CLUSTER: &str = "usher-cluster";
+/// To a caller: the secret with which it can release the allocation.
+pub const RELEASE_TOKEN: &str = "usher-release-token";
+/// On a health check's reply: the namespaces that hold a drain's mark.
+pub const DRAINS: &str = "usher-drains";
 /// On every reply. It is how a gateway tells usher from stock Agones.
 pub const VERSION: &str = "usher-version";
 /// On an error: a [`Certainty`]. Without it, something may have been allocated.

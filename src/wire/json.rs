@@ -16,9 +16,13 @@ mod write;
 use std::fmt;
 
 use prost::Name;
+use prost_types::FieldDescriptorProto;
 
 pub use self::census::MAX_ENTRIES;
 use self::schema::Message;
+
+/// Its messages refuse unknown fields, since a misspelt option would otherwise be dropped in silence.
+const OUR_PACKAGE: &str = "usher.v1";
 
 /// Why a body is not the message that was expected.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -72,9 +76,14 @@ pub fn decode_protobuf<M: Name + Default>(bytes: &[u8]) -> Result<M, String> {
     M::decode(bytes).map_err(|error| error.to_string())
 }
 
-/// Writes every field, zero or not, under its name in the `.proto` file.
+/// Writes every field, zero or not, under its [name](name_of).
 pub fn encode<M: Name>(message: &M) -> Vec<u8> {
     write::to_json(Message::of::<M>(), &message.encode_to_vec())
+}
+
+/// A field's name in JSON: for Agones' messages as the `.proto` file spells it, and for usher's in camel case.
+pub fn name_of<'a>(package: &str, field: &'a FieldDescriptorProto) -> &'a str {
+    if package == OUR_PACKAGE { field.json_name() } else { field.name() }
 }
 
 /// The text after a UTF-8 byte order mark, if there is one.

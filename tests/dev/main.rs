@@ -2,6 +2,7 @@
 
 mod allocate;
 mod manifests;
+mod matchmaker;
 mod running;
 mod samples;
 mod session;

@@ -74,7 +74,7 @@ impl Gateway {
     /// How many requests are waiting for capacity.
     pub async fn waiting(&self) -> Result<usize> {
         let Running::Usher(usher) = &self.running else { return Ok(0) };
-        Ok(usher.metrics().await?.sum("usher_waiting_requests", &[]) as usize)
+        Ok(usher.metrics().await?.sum("usher_requests_waiting", &[]) as usize)
     }
 
     /// Repeats a request that nothing matches until the answer is "full", which opens every connection on its way.

@@ -20,7 +20,7 @@ pub struct Search<'a> {
     pub request: &'a ValidRequest,
     pub ticket: Option<Ticket>,
     pub conflicts: u32,
-    /// Servers on which the API server has rejected this request, and why.
+    /// Servers on which this request has failed, and why.
     pub rejections: Vec<(Id, String)>,
     /// As of its first miss: the newest job, and the count of setbacks.
     first_miss: Option<(u64, u64)>,
@@ -31,7 +31,7 @@ impl<'a> Search<'a> {
         Self { namespace, request, ticket, conflicts: 0, rejections: Vec::new(), first_miss: None }
     }
 
-    fn was_rejected_on(&self, server: Id) -> bool {
+    pub fn was_rejected_on(&self, server: Id) -> bool {
         self.rejections.iter().any(|(rejected, _)| *rejected == server)
     }
 }
@@ -87,7 +87,7 @@ impl Desk {
             let mut last_resort = None;
             let candidates = self.index.candidates(namespace, selector, ranking, draw);
             let mut promising = candidates.filter_map(|(candidate, server)| {
-                if search.was_rejected_on(candidate.id) {
+                if search.was_rejected_on(candidate.id) || !request.actions_fit(server) {
                     return None;
                 }
                 if ticket.is_some() && !has_room_for_receipt(server, request, now) {

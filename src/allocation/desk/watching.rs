@@ -65,6 +65,8 @@ impl Desk {
                 self.index.insert(server.clone())
             }
         };
+        self.lookout.shown(id, server);
+        self.look_for_vacancy(id);
         let written = since.min(server.version)..=server.version;
         for holder in self.sightings.update(id, server.ledger(), &written) {
             if self.revoked.contains(&holder) {
@@ -96,6 +98,7 @@ impl Desk {
         self.index.remove(id);
         self.sightings.update(id, None, &(0..=0));
         self.doubts.remove(&id);
+        self.lookout.deleted(id);
         if let Some(work) = self.work.get_mut(&id) {
             work.watched = Version::MAX;
             work.outdated = false;

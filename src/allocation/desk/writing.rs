@@ -105,8 +105,8 @@ impl Flight {
         self.jobs.iter().map(|(job, _)| job)
     }
 
-    pub fn has(&self, chore: &Chore) -> bool {
-        self.chores.iter().any(|(held, _)| held == chore)
+    pub fn chores(&self) -> impl Iterator<Item = &Chore> {
+        self.chores.iter().map(|(chore, _)| chore)
     }
 
     pub fn compare_with(&mut self, server: Option<&Arc<Server>>, skipped_nothing: bool) {
@@ -186,7 +186,7 @@ impl Desk {
         let outcomes = work.chores.drain(..).map(|chore| (draft.do_chore(&chore), chore));
         let (chores, futile): (Vec<_>, Vec<_>) = outcomes
             .map(|(outcome, chore)| (chore, outcome))
-            .partition(|(_, outcome)| matches!(outcome, ChoreOutcome::Released | ChoreOutcome::Undone));
+            .partition(|(_, outcome)| outcome.needs_a_write());
         let mut jobs = Vec::new();
         while let Some(job) = work.queue.pop_front_if(|job| draft.has_place_for(&job.task)) {
             let given_up = job.reply.is_canceled()

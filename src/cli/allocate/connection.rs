@@ -11,11 +11,9 @@ use hyper_util::{
 };
 use rustls::{ClientConfig, RootCertStore, crypto::aws_lc_rs, pki_types::ServerName};
 
-use crate::{
-    config::read_text, tls, wire::pb::allocation::allocation_service_client::AllocationServiceClient,
-};
+use crate::{config::read_text, tls};
 
-type Transport = Client<HttpsConnector<HttpConnector>, tonic::body::Body>;
+pub type Transport = Client<HttpsConnector<HttpConnector>, tonic::body::Body>;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -68,8 +66,8 @@ impl Args {
         if self.cert.is_none() && !self.plaintext { " (no --cert was given)" } else { "" }
     }
 
-    /// Connects on its first call.
-    pub fn client(&self) -> anyhow::Result<AllocationServiceClient<Transport>> {
+    /// Connects on its first call. `with_origin` is that constructor of a generated client.
+    pub fn client<C>(&self, with_origin: fn(Transport, Uri) -> C) -> anyhow::Result<C> {
         let mut connector = HttpsConnectorBuilder::new().with_tls_config(self.tls()?).https_or_http();
         if let Some(name) = &self.server_name {
             connector = connector.with_server_name_resolver(FixedServerNameResolver::new(name.clone()));
@@ -79,7 +77,7 @@ impl Args {
         let scheme = if self.plaintext { "http" } else { "https" };
         let origin =
             Uri::builder().scheme(scheme).authority(self.endpoint.clone()).path_and_query("/").build()?;
-        Ok(AllocationServiceClient::with_origin(transport, origin))
+        Ok(with_origin(transport, origin))
     }
 
     fn tls(&self) -> anyhow::Result<ClientConfig> {

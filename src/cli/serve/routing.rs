@@ -37,6 +37,10 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value = "2048", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     max_in_flight: u32,
 
+    /// Requests that may wait for a server, beside those in flight. One caller can hold three quarters
+    #[arg(long, value_name = "N", default_value = "16384", value_parser = clap::value_parser!(u32).range(1..=30_000))]
+    max_waiting: u32,
+
     /// How long an idempotency-key is remembered
     #[arg(long, value_name = "DURATION", default_value = "10m")]
     #[arg(value_parser = between(Duration::from_secs(1), Duration::from_hours(24)))]
@@ -63,6 +67,7 @@ impl Args {
             call_timeout: self.remote_allocation_timeout,
             total_timeout: self.total_remote_allocation_timeout,
             max_in_flight: self.max_in_flight as usize,
+            max_waiting: self.max_waiting as usize,
             protect_agones_metadata: self.protect_agones_metadata,
             counts_and_lists: context.gates.enabled(Gate::CountsAndLists),
             allocator: allocation::Settings {
@@ -70,7 +75,8 @@ impl Args {
                 rank_by_players: context.gates.enabled(Gate::PlayerAllocationFilter),
             },
         };
-        let router = Router::start(&context.cluster, settings, Arc::new(Tls), &context.meter);
+        let router =
+            Router::start(&context.cluster, settings, Arc::new(Tls), &context.meter, context.stop.clone());
         let (checked, flushed) = (router.clone(), router.clone());
         context.admin.ready_when("allocation", move || checked.readiness());
         context.after_drain(async move { flushed.flush(FLUSH).await });

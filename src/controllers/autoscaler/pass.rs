@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use super::{
     Autoscalers,
     capacity::{Member, Usage},
+    demand::Waiting,
     policy::{Answer, Facts, Policy, PolicyError},
     size::Bound,
     window::Window,
@@ -34,6 +35,8 @@ pub struct Memory {
     failures: u32,
     /// The Fleet when it was last considered.
     seen: Option<Seen>,
+    /// The demand that was last counted, and how many servers were then Allocated or waited for.
+    needed: Option<(Waiting, i32)>,
     /// `None` until the first answer.
     window: Option<Window>,
     /// The Fleet as our last write left it, which the cache may not show yet.
@@ -92,6 +95,7 @@ impl Memory {
             due: Instant::now(),
             failures: 0,
             seen: None,
+            needed: None,
             window: None,
             resized: None,
             status: object.status.clone(),
@@ -131,7 +135,10 @@ impl Pass<'_> {
     /// Returns how long it is until the next evaluation.
     pub async fn run(mut self) -> Duration {
         let fleet = self.fleet();
-        if let Some(occasion) = self.occasion(fleet.as_deref()) {
+        let is_needed_more = fleet.as_deref().is_some_and(|fleet| self.count_demand(fleet));
+        if let Some(occasion) =
+            self.occasion(fleet.as_deref()).or(is_needed_more.then_some(Occasion::Allocation))
+        {
             let outcome = self.evaluate(fleet.as_deref(), occasion).await;
             let (memory, interval) = (&mut *self.memory, self.object.interval());
             match outcome {
@@ -147,6 +154,29 @@ impl Pass<'_> {
             }
         }
         self.memory.due.saturating_duration_since(Instant::now())
+    }
+
+    /// Returns whether the Fleet should grow now, for requests that wait.
+    ///
+    /// A request that is served shows as Allocated before its gateway takes it off the demand. The two are therefore
+    /// added only when the demand is fresh, or each would count twice.
+    fn count_demand(&mut self, fleet: &Fleet) -> bool {
+        let (before, memory) = (self.needed(), &mut *self.memory);
+        let waiting = self.autoscalers.demands.for_fleet(fleet).filter(|_| memory.policy.has_buffer());
+        if waiting != memory.needed.map(|(counted, _)| counted) {
+            let allocated = || {
+                let world = self.autoscalers.cache.lock();
+                let all = world.sets.owned_by(fleet.uid()).flat_map(|set| world.members(set));
+                all.filter(|server| server.state == State::Allocated && !server.is_leaving()).count()
+            };
+            let total = |waiting: Waiting| i32::try_from(i128::from(waiting.servers) + allocated() as i128);
+            memory.needed = waiting.map(|waiting| (waiting, total(waiting).unwrap_or(i32::MAX)));
+        }
+        self.needed() > before && self.memory.failures == 0
+    }
+
+    fn needed(&self) -> i32 {
+        self.memory.needed.map_or(0, |(_, needed)| needed)
     }
 
     fn occasion(&mut self, fleet: Option<&Fleet>) -> Option<Occasion> {
@@ -179,7 +209,9 @@ impl Pass<'_> {
         }
         let autoscalers = self.autoscalers;
         let members = |kind, key: &str| members(autoscalers, fleet, kind, key);
-        match self.memory.policy.ask(&Facts { fleet, gates: autoscalers.gates, members: &members }).await {
+        let (needed, scales_to_zero) = (self.needed(), self.object.scales_to_zero() == Ok(true));
+        let facts = Facts { fleet, gates: autoscalers.gates, needed, scales_to_zero, members: &members };
+        match self.memory.policy.ask(&facts).await {
             Ok(answer) => Ok(self.apply(fleet, answer, occasion).await?),
             Err(error) => {
                 // Agones' tools match the start of this message.

@@ -45,6 +45,9 @@ pub enum PolicyError {
 pub struct Facts<'a> {
     pub fleet: &'a Fleet,
     pub gates: Gates,
+    /// The servers that would be Allocated if every waiting request had one. Zero if none waits.
+    pub needed: i32,
+    pub scales_to_zero: bool,
     /// The Fleet's servers in scale-down order, with their use of one counter or list.
     pub members: &'a (dyn Fn(PriorityKind, &str) -> Vec<Member> + Sync),
 }
@@ -92,6 +95,16 @@ impl Policy {
         }
     }
 
+    /// Whether waiting requests can change its answer.
+    pub fn has_buffer(&self) -> bool {
+        match &self.rule {
+            Rule::Buffer(..) => true,
+            Rule::Schedule(_, inner) => inner.has_buffer(),
+            Rule::Chain(entries) => entries.iter().any(|(_, entry)| entry.has_buffer()),
+            _ => false,
+        }
+    }
+
     /// `None` when no schedule is active.
     pub fn ask<'a>(&'a mut self, facts: &'a Facts<'a>) -> BoxFuture<'a, Result<Option<Answer>, PolicyError>> {
         Box::pin(async move {
@@ -107,7 +120,9 @@ impl Policy {
                 |reply: &[u8]| review::answer(reply).map(|size| size.map(|n| Size::new(n.into(), None)));
             let size = match &mut self.rule {
                 Rule::Buffer(policy, spare) => {
-                    Some(for_buffer(policy, *spare, fleet.status.allocated_replicas))
+                    let used = fleet.status.allocated_replicas.max(facts.needed);
+                    let is_idle = facts.scales_to_zero && used == 0 && fleet.status.reserved_replicas == 0;
+                    Some(for_buffer(policy, if is_idle { BufferSize::Fixed(0) } else { *spare }, used))
                 }
                 Rule::Capacity(kind, policy, spare) => {
                     let fresh = fresh_usage(fleet, *kind, &policy.key)?;

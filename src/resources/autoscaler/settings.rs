@@ -10,6 +10,8 @@ use crate::resources::IntOrString;
 pub const SCALE_ON_ALLOCATION: &str = "usher.dev/scale-on-allocation";
 /// Annotation on autoscalers: how long a smaller size must have been enough before the Fleet shrinks to it.
 pub const SCALE_DOWN_WINDOW: &str = "usher.dev/scale-down-window";
+/// Annotation on autoscalers: `"true"` for a Buffer to keep nothing spare while nothing is in use or waited for.
+pub const SCALE_TO_ZERO: &str = "usher.dev/scale-to-zero";
 
 pub const FIXED_INTERVAL: &str = "FixedInterval";
 const DEFAULT_SECONDS: i32 = 30;
@@ -34,6 +36,10 @@ impl FleetAutoscaler {
 
     pub fn scales_on_allocation(&self) -> Result<bool, String> {
         self.annotation(SCALE_ON_ALLOCATION).map_or(Ok(false), parse_bool)
+    }
+
+    pub fn scales_to_zero(&self) -> Result<bool, String> {
+        self.annotation(SCALE_TO_ZERO).map_or(Ok(false), parse_bool)
     }
 
     pub fn scale_down_window(&self) -> Result<Duration, DurationError> {
@@ -64,7 +70,9 @@ impl BufferSize {
     pub fn parse(size: &IntOrString) -> Result<Self, &'static str> {
         match size {
             IntOrString::Int(count @ 1..) => Ok(Self::Fixed((*count).into())),
-            IntOrString::Int(_) => Err("must be at least 1"),
+            IntOrString::Int(_) => {
+                Err("must be at least 1; to idle at zero, see the annotation usher.dev/scale-to-zero")
+            }
             IntOrString::String(text) => match text.strip_suffix('%').map(str::parse) {
                 Some(Ok(percent @ 1..=99)) => Ok(Self::Percent(percent)),
                 _ => Err("must be a number without quotes, or a percentage from 1% to 99%"),

@@ -19,7 +19,16 @@ fn receipt(effect: Effect) -> Receipt {
     let digest = |byte| Digest::of(&[&[byte]]);
     let (key, request, holders) = (digest(8), digest(9), (0..4).map(digest).collect());
     let issued = NOW.as_millisecond();
-    Receipt { key, request, issued, lifetime: 86_400, holders, standing: Standing::Alone, effect }
+    Receipt {
+        key,
+        request,
+        issued,
+        lifetime: 86_400,
+        holders,
+        standing: Standing::Alone,
+        effect,
+        is_sole_occupant: false,
+    }
 }
 
 #[test]

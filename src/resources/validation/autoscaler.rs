@@ -8,8 +8,8 @@ use super::Report;
 use crate::config::{Gate, Gates};
 use crate::resources::{
     BufferSize, CapacityPolicy, Cause, ChainEntry, Endpoint, FIXED_INTERVAL, FleetAutoscaler, IntOrString,
-    SCALE_DOWN_WINDOW, SCALE_ON_ALLOCATION, ScalingPolicy, ScalingPolicyKind as Kind, SchedulePolicy,
-    Violation, WasmPolicy,
+    SCALE_DOWN_WINDOW, SCALE_ON_ALLOCATION, SCALE_TO_ZERO, ScalingPolicy, ScalingPolicyKind as Kind,
+    SchedulePolicy, Violation, WasmPolicy,
 };
 use crate::tls::Trust;
 
@@ -217,6 +217,7 @@ impl Checker<'_> {
         }
         for (key, fault) in [
             (SCALE_ON_ALLOCATION, autoscaler.scales_on_allocation().err()),
+            (SCALE_TO_ZERO, autoscaler.scales_to_zero().err()),
             (SCALE_DOWN_WINDOW, autoscaler.scale_down_window().err().map(|error| error.to_string())),
         ] {
             if let Some(fault) = fault {

@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use proptest::{collection, prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};
 
-use super::{Ledger, STAMP};
+use super::Ledger;
 use crate::{
     resources::State,
     sdk::{
@@ -23,7 +23,7 @@ fn a_patch_holds_its_condition_its_stamp_and_only_what_changed() {
         json!({"status": {"state": "RequestReady"}, "metadata": {
             "resourceVersion": "1",
             "labels": {"agones.dev/sdk-map": "dust"},
-            "annotations": {STAMP: "00000000000000ff"},
+            "annotations": {crate::resources::keys::SDK_WRITE: "00000000000000ff"},
         }})
     );
 }

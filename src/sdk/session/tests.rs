@@ -279,6 +279,28 @@ fn only_the_named_signal_claims_a_server() {
 }
 
 #[test]
+fn a_gateway_is_told_at_once_whether_a_player_has_come_and_again_when_one_does() {
+    let answer_to = |world: &mut World, question: &str| {
+        world.store(&json!({"metadata": {"annotations": {claim_window::QUESTION: question}}}));
+        world.see();
+        assert!(world.session.is_urgent());
+        world.settle();
+        let answer = world.object["metadata"]["annotations"][claim_window::ANSWER].as_str().unwrap();
+        claim_window::read_answer(question, answer)
+    };
+    let mut world = allocated_unclaimed("counter:rooms");
+    assert_eq!(answer_to(&mut world, "a"), Some(true));
+    assert!(!world.session.has_work());
+    world.step(1).unwrap();
+    assert_eq!(answer_to(&mut world, "a"), Some(false));
+
+    assert_eq!(answer_to(&mut windowed("counter:rooms", "Allocated"), "b"), Some(false), "it restarted");
+    let mut no_signal = World::new(&json!({}));
+    no_signal.allocate();
+    assert_eq!(answer_to(&mut no_signal, "c"), Some(false));
+}
+
+#[test]
 fn the_claim_window_never_ends_a_match_that_may_be_in_play() {
     let survives = |mut world: World, case: &str| {
         world.wait(3600);

@@ -8,6 +8,7 @@ use crate::{
         Metadata, MultiClusterSetting, Operator, Order, PlayerSelector, Priority, PriorityKind, Request,
         Scheduling, Selector, Step, ValidRequest, Violation, WantedState,
     },
+    resources::syntax,
     wire::pb::allocation::{
         self as pb, allocation_request::SchedulingStrategy, game_server_selector::GameServerState,
         label_match_expressions::Operator as PbOperator, priority,
@@ -39,33 +40,40 @@ pub fn read_request(message: pb::AllocationRequest) -> Result<Inquiry, Violation
             match_expressions: Vec::new(),
         },
     });
-    Ok(Inquiry { namespace: message.namespace.trim().to_owned(), multi_cluster, request })
+    let namespace = message.namespace.trim();
+    if !namespace.is_empty() {
+        syntax::dns_label(namespace).map_err(|rule| Violation::new("namespace", Cause::Invalid, rule))?;
+    }
+    Ok(Inquiry { namespace: namespace.to_owned(), multi_cluster, request })
 }
 
-/// The request for another cluster. Selectors and metadata go in their older fields too, for older Agones.
+/// [`write_request`], for a cluster that may run Agones. Selectors and metadata go in their older fields too.
 pub fn write_forward(
     namespace: &str,
     request: &ValidRequest,
     extra_label: (&str, String),
 ) -> pb::AllocationRequest {
-    let selectors: Vec<_> = request.selectors.iter().cloned().map(write_selector).collect();
-    let mut preferred = selectors.clone();
-    let Metadata { mut labels, annotations } = request.metadata.clone();
-    labels.insert(extra_label.0.to_owned(), extra_label.1);
-    let metadata = Some(pb::MetaPatch { labels, annotations });
+    let mut message = write_request(namespace, request);
+    message.metadata.get_or_insert_default().labels.insert(extra_label.0.to_owned(), extra_label.1);
+    message.meta_patch.clone_from(&message.metadata);
+    message.preferred_game_server_selectors.clone_from(&message.game_server_selectors);
+    message.required_game_server_selector = message.preferred_game_server_selectors.pop();
+    message
+}
+
+/// The request for another cluster, which is not to route it further.
+pub fn write_request(namespace: &str, request: &ValidRequest) -> pb::AllocationRequest {
+    let Metadata { labels, annotations } = request.metadata.clone();
     pb::AllocationRequest {
         namespace: namespace.to_owned(),
         multi_cluster_setting: Some(pb::MultiClusterSetting::default()),
-        required_game_server_selector: preferred.pop(),
-        preferred_game_server_selectors: preferred,
-        game_server_selectors: selectors,
+        game_server_selectors: request.selectors.iter().cloned().map(write_selector).collect(),
         scheduling: match request.scheduling {
             Scheduling::Packed => SchedulingStrategy::Packed,
             Scheduling::Distributed => SchedulingStrategy::Distributed,
         }
         .into(),
-        meta_patch: metadata.clone(),
-        metadata,
+        metadata: Some(pb::MetaPatch { labels, annotations }),
         priorities: request.priorities.iter().map(write_priority).collect(),
         counters: map_values(request.counters.clone(), |CounterAction { action, amount, capacity }| {
             pb::CounterAction { action: action.map(|step| step_name(step).to_owned()), amount, capacity }
@@ -73,6 +81,7 @@ pub fn write_forward(
         lists: map_values(request.lists.clone(), |ListAction { add_values, capacity, delete_values }| {
             pb::ListAction { add_values, capacity, delete_values }
         }),
+        ..pb::AllocationRequest::default()
     }
 }
 

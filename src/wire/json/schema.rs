@@ -10,7 +10,7 @@ use prost_types::{
     field_descriptor_proto::{Label, Type},
 };
 
-use super::same_name;
+use super::{OUR_PACKAGE, name_of, same_name};
 use crate::wire::DESCRIPTORS;
 
 /// Message, field, and other names for it. Most are the spellings of the Kubernetes resource, which people
@@ -36,7 +36,7 @@ static MESSAGES: LazyLock<HashMap<String, Message>> = LazyLock::new(|| {
     }
     let ours = files.iter().filter(|file| file.package() != "google.protobuf");
     ours.flat_map(|file| file.message_type.iter().map(move |message| (file.package(), message)))
-        .map(|(package, message)| (format!("{package}.{}", message.name()), types.message(message)))
+        .map(|(package, message)| (format!("{package}.{}", message.name()), types.message(package, message)))
         .collect()
 });
 
@@ -44,6 +44,8 @@ pub struct Message {
     /// In the order declared, which is the order written.
     pub fields: Vec<Field>,
     refusals: Vec<(&'static str, &'static str)>,
+    /// Whether every unknown field is refused.
+    pub is_strict: bool,
 }
 
 pub struct Field {
@@ -114,16 +116,17 @@ impl<'a> Types<'a> {
     }
 
     /// Nested messages are copied in, which ends because none of ours contains itself.
-    fn message(&self, message: &DescriptorProto) -> Message {
+    fn message(&self, package: &str, message: &DescriptorProto) -> Message {
         assert!(message.field.len() <= 64, "the reader notes the fields that it has seen in a u64");
         let refusals = REFUSALS.iter().filter(|(owner, ..)| *owner == message.name());
         Message {
-            fields: message.field.iter().map(|field| self.field(message.name(), field)).collect(),
+            fields: message.field.iter().map(|field| self.field(package, message.name(), field)).collect(),
+            is_strict: package == OUR_PACKAGE,
             refusals: refusals.map(|&(_, name, advice)| (name, advice)).collect(),
         }
     }
 
-    fn field(&self, message: &str, field: &FieldDescriptorProto) -> Field {
+    fn field(&self, package: &str, message: &str, field: &FieldDescriptorProto) -> Field {
         let is_entry =
             |entry: &&&DescriptorProto| entry.options.as_ref().is_some_and(MessageOptions::map_entry);
         let (shape, kind) = match self.messages.get(field.type_name()).filter(is_entry) {
@@ -140,7 +143,7 @@ impl<'a> Types<'a> {
         };
         let aliases = ALIASES.iter().find(|&&(owner, name, _)| owner == message && name == field.name());
         Field {
-            name: field.name().to_owned(),
+            name: name_of(package, field).to_owned(),
             number: field.number().cast_unsigned(),
             shape,
             kind,
@@ -160,7 +163,10 @@ impl<'a> Types<'a> {
             }
             (Type::Message, ".google.protobuf.Int64Value") => Kind::Wrapper(Box::new(Kind::Int64)),
             (Type::Message, ".google.protobuf.StringValue") => Kind::Wrapper(Box::new(Kind::String)),
-            (Type::Message, name) => Kind::Message(self.message(self.messages[name])),
+            (Type::Message, name) => {
+                let scope = name.trim_start_matches('.').rsplit_once('.').unwrap_or_default().0;
+                Kind::Message(self.message(scope, self.messages[name]))
+            }
             (other, _) => panic!("{}: {other:?} fields have no JSON form yet", field.name()),
         }
     }

@@ -1,0 +1,99 @@
+//! Waiting for the game to say that it is ready for an allocation.
+//!
+//! The game copies `agones.dev/last-allocated` into an annotation of its own. That names the allocation, so
+//! what it wrote for an earlier match never counts.
+
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+use futures::StreamExt as _;
+use tokio::time::timeout;
+
+use super::{
+    Allocator, Error, Terms,
+    desk::Search,
+    draft::{Chore, Ticket},
+    engine::PATIENCE,
+    index::Id,
+    keyed::Traces,
+    record::Server,
+};
+use crate::{
+    resources::{
+        keys,
+        receipt::{Digest, Standing},
+    },
+    safeguard::Safeguard,
+};
+
+/// How many silent servers one request gives up in one cluster. A Fleet that never acknowledges loses no more.
+pub const ACKNOWLEDGEMENT_TRIES: u32 = 3;
+
+impl Allocator {
+    /// Takes servers for a key until the game of one acknowledges.
+    pub(super) async fn until_acknowledged(
+        &self,
+        mut search: Search<'_>,
+        ticket: Ticket,
+        terms: Terms,
+        limit: Duration,
+        traces: &mut Traces,
+    ) -> Result<Arc<Server>, Error> {
+        let (engine, attempt) = (self.engine(), ticket.attempt);
+        let mut reasons = Vec::new();
+        for _ in 0..ACKNOWLEDGEMENT_TRIES {
+            let (id, server) = self.settle_key(&mut search, ticket, terms, traces).await?;
+            let why = match self.acknowledged((id, &server), attempt, limit).await {
+                Ok(server) => return Ok(server),
+                Err(why) => why,
+            };
+            let is_own = traces.own.as_ref().is_some_and(|(own, _)| *own == id);
+            if Safeguard::GiveUpSilent.is_on() {
+                let chore = if is_own { Chore::Withdraw(attempt) } else { Chore::Revoke(attempt) };
+                // A replay's own write must have shown, or there would seem to be nothing to wait for below.
+                self.watch_up_to(id, server.version).await?;
+                engine.update(|desk, _| desk.add_chore(id, chore));
+            }
+            let undone = timeout(PATIENCE, engine.until(|desk| !desk.is_revoking(attempt))).await;
+            undone.map_err(|_| Error::Unconfirmed(format!("{why}, and has not been given up yet")))?;
+            *traces = Traces::default();
+            reasons.push(why);
+            search.rejections.push((id, reasons.join(", ")));
+        }
+        Err(Error::Unwritable(reasons.join(", ")))
+    }
+
+    /// Returns the server as it was when its game acknowledged, or else why it did not.
+    async fn acknowledged(
+        &self,
+        (id, allocated): (Id, &Server),
+        attempt: Digest,
+        limit: Duration,
+    ) -> Result<Arc<Server>, String> {
+        let mut versions = self.engine().update(|desk, _| desk.follow(id));
+        // On a shared server the sidecar may store only the last of several answers, which stands for them all.
+        let mut stamps = HashSet::from([allocated.last_allocated().to_owned()]);
+        let answer = async {
+            while let Some(server) = versions.next().await {
+                if server.version < allocated.version {
+                    continue;
+                }
+                server.receipt_held_by(attempt).filter(|receipt| receipt.standing < Standing::Ended)?;
+                stamps.insert(server.last_allocated().to_owned());
+                let names_ours =
+                    |stamp: &str| stamps.contains(stamp.trim()) || !Safeguard::FreshAnswer.is_on();
+                if server.annotations.get(keys::ACKNOWLEDGED).is_some_and(|stamp| names_ours(stamp)) {
+                    return Some(server);
+                }
+            }
+            None
+        };
+        let (answer, name) = (timeout(limit, answer).await, &allocated.key().name);
+        let (outcome, answer) = match answer {
+            Ok(Some(server)) => ("acknowledged", Ok(server)),
+            Ok(None) => ("ended", Err(format!("{name} left the match before it acknowledged"))),
+            Err(_) => ("silent", Err(format!("{name} did not acknowledge within {limit:?}"))),
+        };
+        self.engine().metrics.acknowledgement(outcome);
+        answer
+    }
+}

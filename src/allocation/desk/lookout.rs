@@ -1,0 +1,115 @@
+//! Telling those who wait that a server has changed, at no cost while nobody does.
+
+use std::{collections::HashMap, sync::Arc};
+
+use futures::channel::mpsc;
+use jiff::{SignedDuration, Timestamp};
+use smol_str::SmolStr;
+
+use super::{Desk, Notice};
+use crate::{
+    allocation::{
+        Scheduling, ValidRequest, Want,
+        index::{Id, Ranking},
+        record::Server,
+    },
+    resources::receipt::Digest,
+};
+
+/// The most servers that are named for one want at a time.
+const LARGEST_OFFER: usize = 64;
+/// Longer than anyone waits before asking again.
+const REMEMBER_UNMET: SignedDuration = SignedDuration::from_secs(30);
+const MAX_UNMET: usize = 20_000;
+
+/// Every version of one server that the watch shows. It ends when the server is deleted.
+pub type Versions = mpsc::UnboundedReceiver<Arc<Server>>;
+
+#[derive(Default)]
+pub(super) struct Lookout {
+    /// Wants that no server matches, by namespace, with when each was last asked about. Testing each changed
+    /// server against these is far cheaper than searching again for each of them.
+    unmet: HashMap<SmolStr, HashMap<Digest, (ValidRequest, Timestamp)>>,
+    followers: HashMap<Id, Vec<mpsc::UnboundedSender<Arc<Server>>>>,
+}
+
+impl Lookout {
+    pub fn forget_expired(&mut self, now: Timestamp) {
+        self.unmet.retain(|_, wants| {
+            wants.retain(|_, (_, asked)| now.duration_since(*asked) < REMEMBER_UNMET);
+            !wants.is_empty()
+        });
+        self.followers.retain(|_, followers| {
+            followers.retain(|follower| !follower.is_closed());
+            !followers.is_empty()
+        });
+    }
+
+    pub fn shown(&self, id: Id, server: &Arc<Server>) {
+        for follower in self.followers.get(&id).into_iter().flatten() {
+            let _ = follower.unbounded_send(server.clone());
+        }
+    }
+
+    pub fn deleted(&mut self, id: Id) {
+        self.followers.remove(&id);
+    }
+}
+
+impl Desk {
+    /// Names servers that `want` could take now. If there is none, a [`Notice::Vacancy`] says when there is.
+    pub fn vacancies(&mut self, namespace: &str, want: &Want, now: Timestamp) -> Vec<SmolStr> {
+        let unmet = &mut self.lookout.unmet;
+        if let Some((_, asked)) = unmet.get_mut(namespace).and_then(|wants| wants.get_mut(&want.id)) {
+            *asked = now;
+            return Vec::new();
+        }
+        let request = &want.request;
+        // The ranking of a plain request, whose view of the index is most likely there already.
+        let salt = if request.shares() { 0 } else { self.salt };
+        let ranking =
+            Ranking { scheduling: Scheduling::Packed, priorities: &[], by_players: self.by_players, salt };
+        let mut names = Vec::new();
+        for selector in &request.selectors {
+            for (_, server) in self.index.candidates(namespace, selector, ranking, 0) {
+                if names.len() == LARGEST_OFFER {
+                    return names;
+                }
+                if request.actions_fit(server) && !names.contains(&server.key().name) {
+                    names.push(server.key().name.clone());
+                }
+            }
+        }
+        if names.is_empty() && unmet.values().map(HashMap::len).sum::<usize>() < MAX_UNMET {
+            unmet.entry(namespace.into()).or_default().insert(want.id, (request.clone(), now));
+        }
+        names
+    }
+
+    /// Begins with the server as it is stored now.
+    pub fn follow(&mut self, id: Id) -> Versions {
+        let (follower, versions) = mpsc::unbounded();
+        if let Some(server) = self.stored(id) {
+            let _ = follower.unbounded_send(server.clone());
+            self.lookout.followers.entry(id).or_default().push(follower);
+        }
+        versions
+    }
+
+    /// To be called whenever the index's record of a server may have changed.
+    pub(super) fn look_for_vacancy(&mut self, id: Id) {
+        if self.lookout.unmet.is_empty() {
+            return;
+        }
+        let Some(server) = self.index.get(id) else { return };
+        let Some(wants) = self.lookout.unmet.get_mut(&server.key().namespace) else { return };
+        let before = wants.len();
+        wants.retain(|_, (request, _)| {
+            !(request.selectors.iter().any(|selector| selector.matches(server))
+                && request.actions_fit(server))
+        });
+        if wants.len() < before {
+            self.notices.push(Notice::Vacancy);
+        }
+    }
+}

@@ -1,0 +1,15 @@
+//! What `usher.v1` offers matchmakers, across two regions that each have their own API server.
+//!
+//! These tests check what happens, not how soon: `loadtest compare --only waiting` has the times.
+
+mod acknowledgement;
+mod demand;
+mod drain;
+mod explain;
+mod fit;
+mod game;
+mod regions;
+mod release;
+mod stock_agones;
+mod waiting;
+mod world;
