@@ -19,6 +19,7 @@ mod join;
 mod output;
 mod ping;
 mod probe;
+mod purge;
 mod runtime;
 mod sdk_server;
 mod serve;
@@ -59,6 +60,8 @@ enum Command {
     Certs(certs::Args),
     /// Print the CustomResourceDefinitions as YAML, for `kubectl apply -f -`.
     Crds(crds::Args),
+    /// Delete the CustomResourceDefinitions, and with them every game server.
+    Purge(purge::Args),
     /// Run the sidecar that a game's SDK talks to, or with --local a stand-in that needs no cluster.
     SdkServer(Box<sdk_server::Args>),
     /// Answer HTTP and UDP, so that game clients can measure their latency to this cluster.
@@ -97,6 +100,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::SdkServer(args) => sdk_server::run(&args).map(Termination::report),
         Command::Ping(args) => ping::run(args).map(Termination::report),
         Command::ExampleGame(args) => example_game::run(&args).map(Termination::report),
+        Command::Purge(args) => purge::run(&args).map(Termination::report),
         Command::Crds(args) => crds::run(&args).map(Termination::report),
     }
 }

@@ -31,7 +31,8 @@ pub struct Args {
     #[arg(long, env = "ADDITIONAL_PORT_RANGES", value_name = "JSON")]
     additional_port_ranges: Option<String>,
 
-    /// The SDK sidecar's image: usher's own, or Agones' SDK server
+    /// The SDK sidecar's image: usher's own, or Agones' SDK server. None is published, so the default works only
+    /// on nodes that have been given an image of that name
     #[arg(long, env = "SIDECAR_IMAGE", value_name = "IMAGE", default_value_t = defaults().sidecar.image)]
     sidecar_image: String,
 
