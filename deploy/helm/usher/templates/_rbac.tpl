@@ -26,12 +26,12 @@ subjects: [{kind: ServiceAccount, name: {{ $account }}, namespace: {{ quote .roo
 {{/* The gateway and extensions, everywhere. A front door has no servers to write to. */}}
 {{- define "usher.rules.allocating" -}}
 - {apiGroups: [multicluster.agones.dev], resources: [gameserverallocationpolicies], verbs: [list, watch]}
+- {apiGroups: [""], resources: [events], verbs: [create]}
 {{- if eq .Values.profile "front-door" }}
 - {apiGroups: [agones.dev], resources: [gameservers], verbs: [list, watch]}
 {{- else }}
 - {apiGroups: [agones.dev], resources: [gameservers], verbs: [get, list, watch, patch]}
 - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
-- {apiGroups: [""], resources: [events], verbs: [create]}
 {{- end }}
 {{- end }}
 

@@ -2,14 +2,17 @@
 {{- if and (eq .Values.certificates.source "generated") (ne .Values.gateway.tls "none") }}
 {{- $namespace := .Release.Namespace }}
 {{- $caName := printf "%s-server-ca" (include "usher.name" .) }}
-{{- $wanted := include "usher.gatewayHosts" . }}
+{{- $hosts := include "usher.gatewayHosts" . | fromJson }}
+{{- $wanted := concat $hosts.names $hosts.addresses }}
 {{- $server := lookup "v1" "Secret" $namespace "allocator-tls" }}
 {{- $stored := lookup "v1" "Secret" $namespace $caName }}
 
 {{- /* A certificate is ours to reissue only while it is the very one that we made. */}}
 {{- $notes := dig "metadata" "annotations" dict $server }}
 {{- $ours := and $stored (eq (get $notes "usher.dev/generated") (dig "data" "tls.crt" "" $server | b64dec | sha256sum)) }}
-{{- $outdated := ne (get $notes "usher.dev/hosts") $wanted }}
+{{- /* Only a new host counts, so that an upgrade which forgets the value locks no client out. */}}
+{{- $covered := get $notes "usher.dev/hosts" | splitList "," }}
+{{- $outdated := ne (concat $covered $wanted | uniq | len) (len $covered) }}
 {{- if and $server (not $ours) $outdated .Values.certificates.hosts }}
   {{- fail "certificates.hosts: the chart did not issue the certificate in the Secret allocator-tls, so it cannot add to it. Leave the value out, or delete that Secret and give clients the new CA" }}
 {{- end }}
@@ -27,9 +30,8 @@
   {{- if not (contains (trim $ca.Cert) $published) }}
     {{- include "usher.secret" (dict "root" . "name" "allocator-tls-ca" "replace" true "data" (dict "tls-ca.crt" $ca.Cert)) }}
   {{- end }}
-  {{- $hosts := fromJson $wanted }}
   {{- $pair := genSignedCert "usher gateway" $hosts.addresses $hosts.names 3650 $ca }}
-  {{- include "usher.secret" (dict "root" . "name" "allocator-tls" "replace" $server "annotations" (dict "usher.dev/hosts" $wanted "usher.dev/generated" (sha256sum $pair.Cert)) "data" (dict "tls.crt" $pair.Cert "tls.key" $pair.Key "ca.crt" $ca.Cert)) }}
+  {{- include "usher.secret" (dict "root" . "name" "allocator-tls" "replace" $server "annotations" (dict "usher.dev/hosts" (join "," $wanted) "usher.dev/generated" (sha256sum $pair.Cert)) "data" (dict "tls.crt" $pair.Cert "tls.key" $pair.Key "ca.crt" $ca.Cert)) }}
 {{- end }}
 
 {{- if and (eq .Values.gateway.tls "mutual") (not (lookup "v1" "Secret" $namespace "allocator-client-ca")) }}
