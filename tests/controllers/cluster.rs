@@ -8,7 +8,7 @@ use rig::{
 };
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
-/// The controllers and webhooks that most tests share. They have only the permissions that the manual lists.
+/// The controllers and webhooks that most tests share.
 pub async fn shared(ns: &Namespace) -> Result<Arc<Usher>> {
     let plane = ns.plane().clone();
     rig::shared("controllers", async move {
@@ -17,7 +17,6 @@ pub async fn shared(ns: &Namespace) -> Result<Arc<Usher>> {
         plane.register_webhooks(webhooks.listener("extensions").await?).await?;
         rig::shared("webhooks", async { Ok(webhooks) }).await?;
         Usher::serve(&plane, "controllers")
-            .flag("--kubeconfig", least_privilege(&plane).await?)
             .flag("--additional-port-ranges", r#"{"voice":[9000,9009]}"#)
             .start()
             .await
@@ -29,24 +28,6 @@ async fn add_kubernetes(plane: &ControlPlane, name: &str) -> Result {
     tokio::try_join!(plane.start_controller_manager(), plane.start_scheduler())?;
     let (api, options) = (plane.api().clone(), NodesOptions { bind: false, ..NodesOptions::default() });
     rig::shared(name, async move { Nodes::start(&api, options).await }).await.map(drop)
-}
-
-async fn least_privilege(plane: &ControlPlane) -> Result<std::path::PathBuf> {
-    let manual = include_str!("../../docs/controllers.md");
-    let role =
-        manual.split("```yaml").find(|block| block.contains("kind: ClusterRole")).context("no role")?;
-    let role = role.split("```").next().unwrap_or_default();
-    let roles = Kind("rbac.authorization.k8s.io/v1", "clusterroles").collection(None);
-    plane.api().send(http::Method::POST, &roles, "application/yaml", role.into()).await?;
-    let account = json!({"name": "usher", "namespace": "default"});
-    plane.api().create(&json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": account})).await?;
-    let binding = json!({
-        "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRoleBinding", "metadata": {"name": "usher"},
-        "roleRef": {"kind": "ClusterRole", "name": "usher-controllers"},
-        "subjects": [fixtures::merged(account, &json!({"kind": "ServiceAccount"}))],
-    });
-    plane.api().create(&binding).await?;
-    plane.kubeconfig_for("default", "usher").await
 }
 
 /// A cluster with no webhooks and no controllers, for one test at a time to start its own on.

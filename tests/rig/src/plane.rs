@@ -1,5 +1,6 @@
 //! A control plane on loopback: etcd and kube-apiserver, or usher's embedded store.
 
+mod accounts;
 mod extensions;
 mod real;
 
@@ -8,7 +9,7 @@ use std::{
     path::{Path, PathBuf},
     process::Command,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicU32, Ordering::Relaxed},
     },
 };
@@ -16,11 +17,12 @@ use std::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http::Method;
 
-use self::real::Real;
+pub(crate) use self::accounts::HOME;
 pub use self::real::Tuning;
+use self::{accounts::Accounts, real::Real};
 use crate::{
     Api, Context, Identity, Kind, Namespace, Output, Process, Result, Value, api::read_kubeconfig, bail,
-    eventually, json, run, scratch_dir, scratch_file, shared,
+    eventually, have, json, run, scratch_dir, scratch_file, shared,
 };
 
 /// What holds the objects.
@@ -40,6 +42,7 @@ struct Inner {
     kubeconfig: PathBuf,
     api: Api,
     backend: Backend,
+    accounts: OnceLock<Accounts>,
 }
 
 enum Backend {
@@ -54,11 +57,19 @@ impl ControlPlane {
         Ok(Self::clone(&*shared(&name, Self::start(store, usher.as_ref().to_owned())).await?))
     }
 
-    /// A control plane of one's own, with usher's CRDs. A real one takes several seconds of CPU to start.
+    /// A control plane of one's own, with usher's CRDs. A real one has the chart's RBAC too, and takes several
+    /// seconds of CPU to start.
     pub async fn start(store: Store, usher: impl AsRef<Path>) -> Result<Self> {
         match store {
             Store::Embedded => Self::embedded(usher.as_ref()).await,
-            Store::Real => Self::real(usher.as_ref(), Tuning::Cheap).await,
+            Store::Real => {
+                let plane = Self::real(usher.as_ref(), Tuning::Cheap).await?;
+                if have(&["helm"]) {
+                    let accounts = Accounts::create(&plane).await?;
+                    plane.0.accounts.get_or_init(|| accounts);
+                }
+                Ok(plane)
+            }
         }
     }
 
@@ -89,7 +100,13 @@ impl ControlPlane {
 
     async fn assemble(usher: &Path, kubeconfig: PathBuf, backend: Backend) -> Result<Self> {
         let api = Api::connect(&kubeconfig).await?;
-        Ok(Self(Arc::new(Inner { usher: usher.to_owned(), kubeconfig, api, backend })))
+        Ok(Self(Arc::new(Inner {
+            usher: usher.to_owned(),
+            kubeconfig,
+            api,
+            backend,
+            accounts: OnceLock::new(),
+        })))
     }
 
     /// Creates the CRDs in a YAML stream, and waits until each is served.
@@ -131,6 +148,11 @@ impl ControlPlane {
         &self.0.kubeconfig
     }
 
+    /// The kubeconfig of the chart's account for comma-separated `roles`, where there is one.
+    pub fn kubeconfig_of(&self, roles: &str) -> Option<&Path> {
+        self.0.accounts.get().map(|accounts| accounts.kubeconfig(roles))
+    }
+
     pub fn api(&self) -> &Api {
         &self.0.api
     }
@@ -163,7 +185,11 @@ impl ControlPlane {
     }
 
     pub async fn namespace_named(&self, name: &str) -> Result<Namespace> {
-        Namespace::new(self, name).await
+        let namespace = Namespace::new(self, name).await?;
+        if let Some(accounts) = self.0.accounts.get() {
+            accounts.admit(self, name).await?;
+        }
+        Ok(namespace)
     }
 
     /// Runs kubectl, with `input` for `-f -`.

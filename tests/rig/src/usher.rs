@@ -89,11 +89,15 @@ impl Usher {
     }
 
     /// `usher serve` with comma-separated `roles`, on free ports, with the certificates of [`Pki::shared`].
+    /// It has only the permissions that the chart gives those roles, if the control plane has the chart's RBAC.
     pub fn serve(plane: &ControlPlane, roles: &str) -> Launch {
         let pki = Pki::shared();
         let mut launch = Self::command(plane.usher())
             .args(["serve", "--roles", roles, "--admin-listen", ANY_PORT])
-            .flag("--kubeconfig", plane.kubeconfig());
+            .flag("--kubeconfig", plane.kubeconfig_of(roles).unwrap_or(plane.kubeconfig()));
+        if roles.contains("controllers") && plane.kubeconfig_of(roles).is_some() {
+            launch = launch.env("POD_NAMESPACE", crate::plane::HOME);
+        }
         if roles.contains("gateway") {
             launch = launch
                 .flag("--listen", ANY_PORT)
