@@ -1,0 +1,8 @@
+//! The Helm chart: what it renders, what it refuses, and its life on a real API server. `tests/e2e` adds a kubelet.
+
+mod certificates;
+mod helm;
+mod pod;
+mod profiles;
+mod refusals;
+mod rendering;

@@ -1,0 +1,108 @@
+//! Bad values fail before anything is created, and the error names the key.
+
+use rig::{Kind, Result, Value, have, json};
+
+use crate::helm::{CRD, Release, template};
+
+/// Maps whose keys are the user's to choose.
+const OPEN: [&str; 8] = [
+    "annotations",
+    "labels",
+    "podLabels",
+    "podAnnotations",
+    "serviceAccountAnnotations",
+    "nodeSelector",
+    "additionalPortRanges",
+    "clientCAs",
+];
+
+/// Adds a key to every closed map, and collects those keys.
+fn misspell(values: &mut Value, path: &str, added: &mut Vec<String>) {
+    let Some(fields) = values.as_object_mut() else { return };
+    for (key, value) in fields.iter_mut().filter(|(key, _)| !OPEN.contains(&key.as_str())) {
+        misspell(value, &format!("{path}-{key}"), added);
+    }
+    fields.insert(path.to_owned(), true.into());
+    added.push(path.to_owned());
+}
+
+#[tokio::test]
+async fn an_unknown_key_is_named_wherever_it_is() -> Result {
+    if !have(&["helm"]) {
+        return Ok(());
+    }
+    let mut values = serde_saphyr::from_str(include_str!("../../deploy/helm/usher/values.yaml"))?;
+    let mut added = Vec::new();
+    misspell(&mut values, "typo", &mut added);
+    let refusal = template(&values).await?.stderr;
+    assert!(added.len() > 20);
+    for key in added {
+        assert!(refusal.contains(&format!("'{key}'")), "{key} got through: {refusal}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_wrong_or_contradictory_value_is_named() -> Result {
+    if !have(&["helm"]) {
+        return Ok(());
+    }
+    // Helm reports all of the schema's findings, or else all of the chart's own, so one run can try several.
+    for (values, keys) in [
+        (
+            "{profile: everything, gameNamespaces: [], allocation: {remoteTimeout: 10}, image: {tag: 1.10},
+              gateway: {replicas: -1, accessRules: {clients: [{commonName: a, namespaces: [b], operations: [alocate]}]}},
+              certificates: {hosts: ['https://example.com', 203.0.113.777]}, controllers: {maxPort: 70000}}",
+            "/profile /gameNamespaces /allocation/remoteTimeout /image/tag /gateway/replicas /certificates/hosts/0
+             /certificates/hosts/1 /gateway/accessRules/clients/0/operations/0 /controllers/maxPort",
+        ),
+        ("{image: {repository: ''}}", "image.repository:"),
+        ("{image: {repository: 'example.com:5000/usher:1'}}", "image.repository:"),
+        (
+            "{controllers: {minPort: 9000, additionalPortRanges: {a: [100, 200], b: [200, 300]}},
+              extensions: {replicas: 0, port: 8080}, policies: {namespaces: [], secretNames: [eu]},
+              gateway: {service: {type: ClusterIP, loadBalancerIP: 203.0.113.7, nodePort: 30000}}}",
+            "controllers.minPort: controllers.additionalPortRanges.a: extensions.replicas: extensions.port:
+             policies.secretNames: gateway.service.loadBalancerIP: gateway.service.nodePort:",
+        ),
+        (
+            "{profile: gateway, crds: {install: true}, uninstall: {deleteGameServers: true}, sidecar: {image: a}}",
+            "crds.install: uninstall.deleteGameServers: sidecar.image:",
+        ),
+        (
+            "{profile: front-door, allocation: {routeByPolicy: false}, gateway: {tls: none, accessRules: {clients: []}},
+              certificates: {hosts: [a], issuerRef: {name: a}, clientCAs: {a: '-----BEGIN CERTIFICATE-----'}}}",
+            "allocation.routeByPolicy: gateway.accessRules: certificates.hosts: certificates.issuerRef:
+             certificates.clientCAs:",
+        ),
+        ("{certificates: {source: existing}}", "certificates.extensionsCA:"),
+    ] {
+        let output = template(&serde_saphyr::from_str(values)?).await?;
+        assert!(!output.status.success(), "{values}");
+        for key in keys.split_whitespace() {
+            assert!(output.stderr.contains(key), "{key} is not named: {}", output.stderr);
+        }
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn values_that_the_cluster_contradicts_create_nothing() -> Result {
+    let Some(release) = Release::prepare().await? else { return Ok(()) };
+    for (values, keys) in [
+        (
+            json!({"gameNamespaces": ["gmaes"], "certificates": {"source": "cert-manager"}, "metrics": {"serviceMonitor": {"enabled": true}}}),
+            "gameNamespaces: certificates.source: metrics.serviceMonitor.enabled:",
+        ),
+        (
+            json!({"profile": "gateway", "certificates": {"source": "existing"}, "priorityClass": {"create": false, "name": "high"}}),
+            "profile: gateway.service.name: certificates.source: priorityClass.name:",
+        ),
+    ] {
+        let refusal = release.try_apply(&values).await?.stderr;
+        assert!(keys.split(' ').all(|key| refusal.contains(key)), "{refusal}");
+    }
+    assert!(release.ns.list(Kind::SECRET).await?.is_empty());
+    assert!(release.ns.api().list(&CRD.collection(None)).await?.is_empty());
+    Ok(())
+}
