@@ -12,7 +12,7 @@ mod world;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use clap::value_parser;
 use tokio_util::sync::CancellationToken;
 
@@ -106,12 +106,12 @@ pub async fn run(args: Args) -> Result<Verdict> {
     story(format_args!("Starting {} regions.", args.regions));
     let world = Arc::new(World::start(&usher, &args).await?);
     let bystanders = Bystanders::start(&world.regions[0]).await?;
-    let mut growth = Growth::of(&world, &bystanders).await?;
+    let mut growth = Growth::of(&world, &bystanders);
 
     let mut table = Table::new(vec![USHER], USHER);
     let outcome = soak(&args, &world, &bystanders, &mut growth, &mut table).await;
     for (gauge, line) in GROWTH {
-        table.record(line, USHER, growth.grown(gauge) as f64);
+        growth.grown(gauge).into_iter().for_each(|count| table.record(line, USHER, count as f64));
     }
     terminal::print(format_args!("{}\n\n{}", growth.markdown(), table.markdown()));
     if let Some(folder) = &args.keep {
@@ -151,7 +151,7 @@ async fn soak(
             () = over.cancelled() => Ok(()),
             failed = growth.follow(args.duration) => failed,
             failed = bystanders.exercise(world) => failed,
-            interrupted = terminal::interrupted() => interrupted,
+            interrupted = terminal::interrupted() => interrupted.and(Err(anyhow!("it was interrupted"))),
         }
     };
     let (samples, upsets, watched) = tokio::join!(load, trouble, watch);

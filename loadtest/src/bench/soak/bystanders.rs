@@ -42,7 +42,7 @@ impl Bystanders {
             .args(["--gameserver-name", SERVER, "--pod-namespace", NAMESPACE])
             .flag("--kubeconfig", region.api[0].kubeconfig())
             .spawn()?;
-        let ping = usher().args(["ping", "--listen=127.0.0.1:0", "--admin-listen=127.0.0.1:0"]).spawn()?;
+        let ping = usher().args(["ping", "--listen=127.0.0.1:0"]).spawn()?;
         let (sdk_address, ping_address) =
             (sidecar.listener("sdk-http").await?, ping.listener("ping-http").await?);
         Ok(Self { sidecar, ping, sdk_address, ping_address })

@@ -44,7 +44,7 @@ fn early_and_late(values: &[f64]) -> Option<(f64, f64)> {
 struct Watched<'a> {
     name: String,
     process: &'a Process,
-    /// The sidecar has no metrics, and so no count of its tasks.
+    /// Only `usher serve` counts its tasks.
     admin: Option<SocketAddr>,
     /// Seconds into the run, and each of [`GAUGES`].
     samples: Vec<(f64, [Option<f64>; 3])>,
@@ -80,7 +80,7 @@ impl Watched<'_> {
 pub struct Growth<'a>(Vec<Watched<'a>>);
 
 impl<'a> Growth<'a> {
-    pub async fn of(world: &'a World, bystanders: &'a Bystanders) -> Result<Self> {
+    pub fn of(world: &'a World, bystanders: &'a Bystanders) -> Self {
         let watch = |name, process: &'a Process, admin| Watched { name, process, admin, samples: Vec::new() };
         let mut watched = Vec::new();
         for region in &world.regions {
@@ -91,8 +91,8 @@ impl<'a> Growth<'a> {
             ));
         }
         watched.push(watch("sidecar".into(), &bystanders.sidecar, None));
-        watched.push(watch("ping".into(), &bystanders.ping, Some(bystanders.ping.listener("admin").await?)));
-        Ok(Self(watched))
+        watched.push(watch("ping".into(), &bystanders.ping, None));
+        Self(watched)
     }
 
     /// Samples at a pace that suits a run of `length`, until dropped or a process is lost.
@@ -109,13 +109,10 @@ impl<'a> Growth<'a> {
         }
     }
 
-    /// In how many processes `gauge` has grown.
-    pub fn grown(&self, gauge: Gauge) -> usize {
-        self.0
-            .iter()
-            .filter_map(|watched| watched.trend(gauge))
-            .filter(|trend| gauge.has_grown(*trend))
-            .count()
+    /// In how many processes `gauge` has grown, unless the run was too short to tell.
+    pub fn grown(&self, gauge: Gauge) -> Option<usize> {
+        let trends = self.0.iter().filter_map(|watched| watched.trend(gauge));
+        trends.map(|trend| usize::from(gauge.has_grown(trend))).reduce(|sum, grown| sum + grown)
     }
 
     pub fn markdown(&self) -> String {
