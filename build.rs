@@ -3,19 +3,19 @@
 
 #[path = "build/layout.rs"]
 mod layout;
+#[path = "build/protos.rs"]
+mod protos;
 
 use std::{
     env,
     error::Error,
-    fs, io,
+    fs,
     path::{Path, PathBuf},
 };
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=proto");
-    let mut files = Vec::new();
-    find_protos(Path::new("proto"), &mut files)?;
-    files.sort();
+    let files = protos::find(Path::new("proto"))?;
 
     let mut compiler = protox::Compiler::new(["proto"])?;
     compiler.include_imports(true).include_source_info(true).open_files(files)?;
@@ -29,17 +29,5 @@ fn main() -> Result<(), Box<dyn Error>> {
     tonic_prost_build::configure()
         .btree_map(".")
         .compile_fds_with_config(compiler.file_descriptor_set(), config)?;
-    Ok(())
-}
-
-fn find_protos(directory: &Path, found: &mut Vec<PathBuf>) -> io::Result<()> {
-    for entry in fs::read_dir(directory)? {
-        let path = entry?.path();
-        if path.is_dir() {
-            find_protos(&path, found)?;
-        } else if path.extension().is_some_and(|extension| extension == "proto") {
-            found.push(path);
-        }
-    }
     Ok(())
 }
