@@ -57,7 +57,7 @@ impl Authority {
         let mut params = params(name, vec![], lifetime)?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let own = Issued { certificate: params.self_signed(&key)?.pem(), key: key.serialize_pem() };
         Ok(Self { issuer: Issuer::new(params, key), own })
     }
@@ -103,9 +103,14 @@ impl Authority {
         params.extended_key_usages = vec![purpose];
         // Python's default TLS context refuses a certificate without it.
         params.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         Ok(Issued { certificate: params.signed_by(&key, &self.issuer)?.pem(), key: key.serialize_pem() })
     }
+}
+
+/// rcgen's own default is P-384, which is several times slower in every handshake.
+fn new_key() -> Result<KeyPair, Error> {
+    Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)
 }
 
 fn params(name: &str, hosts: Vec<String>, lifetime: Duration) -> Result<CertificateParams, Error> {
@@ -115,4 +120,17 @@ fn params(name: &str, hosts: Vec<String>, lifetime: Duration) -> Result<Certific
     let now = OffsetDateTime::now_utc();
     (params.not_before, params.not_after) = (now - CLOCK_SKEW, now + lifetime.min(MAX_LIFETIME));
     Ok(params)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_are_p256() {
+        let authority = Authority::new("ca", CLOCK_SKEW).unwrap();
+        for issued in [authority.own().clone(), authority.client("client", CLOCK_SKEW).unwrap()] {
+            assert_eq!(KeyPair::from_pem(&issued.key).unwrap().algorithm(), &rcgen::PKCS_ECDSA_P256_SHA256);
+        }
+    }
 }
