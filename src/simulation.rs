@@ -9,6 +9,7 @@ mod api;
 mod audit;
 mod callers;
 mod games;
+mod hang;
 mod network;
 mod sidecars;
 mod world;

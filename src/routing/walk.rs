@@ -177,8 +177,10 @@ impl<'a> Walk<'a> {
             }
         };
         let visit = remote.take_place();
+        // A retry's receipt may be there, so it does not step aside for a trial that is under way.
+        let must_visit = self.call.is_retry && remote.trouble().is_none();
         let _alone = match visit.place {
-            Place::Last if stop.deferred.is_none() => return Err(Deferral::Penalised),
+            Place::Last if stop.deferred.is_none() && !must_visit => return Err(Deferral::Penalised),
             // If the caller ahead finds that it has recovered, there is no need to take turns any more.
             Place::Last => {
                 match timeout(Link::usual_call(remote.round_trip()) * 2, remote.last_hope.lock()).await {

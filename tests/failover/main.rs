@@ -5,6 +5,7 @@
 //! Allocated servers are exactly those that callers were given.
 
 mod api_server;
+mod learning;
 mod overload;
 mod receipts;
 mod regions;
