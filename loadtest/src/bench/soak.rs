@@ -79,7 +79,7 @@ pub struct Args {
     /// In place of upsets, do the damage that each check looks for, to see that it fails
     #[arg(long, conflicts_with_all = ["seed", "only"])]
     sabotage: bool,
-    /// Write the verdict as JSON, every sample as CSV, and every process's log into this folder
+    /// Write the verdict as JSON, every sample as CSV, every retry, and every process's log into this folder
     #[arg(long, value_name = "DIR")]
     keep: Option<PathBuf>,
     /// More arguments for `usher serve`
@@ -158,9 +158,12 @@ async fn soak(
 
     story("The load is over. Waiting for the last matches, and for revocations.");
     let audited = matches.close_books().await;
-    let summary = Summary::of(&samples);
+    let (summary, retries) = (Summary::of(&samples), matches.retries());
+    if let Some(folder) = &args.keep {
+        std::fs::write(folder.join("retries.log"), retries.concat())?;
+    }
     table.record(SERVED, USHER, summary.allocated as f64);
-    table.record(RETRIES, USHER, matches.retries() as f64);
+    table.record(RETRIES, USHER, retries.len() as f64);
     if let Ok(upsets) = upsets {
         table.record(UPSETS, USHER, upsets as f64);
     }

@@ -1,15 +1,8 @@
 //! The matchmaker, which retries as the manual says, and the games, which play for a while and then leave.
 
-use std::{
-    collections::BTreeMap,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use parking_lot::Mutex;
 use rig::{ApiError, Code, Kind, Namespace, PATIENCE, Request, Value, eventually, fixtures, json};
 use tokio::time::{Instant, sleep, timeout};
@@ -38,7 +31,8 @@ pub struct Matches {
     world: Arc<World>,
     ledger: Mutex<Ledger>,
     findings: Mutex<BTreeMap<Finding, usize>>,
-    retries: AtomicUsize,
+    /// A line for each: when, the key, and why.
+    retries: Mutex<Vec<String>>,
     games: TaskTracker,
     /// Why a game could not reach its API server, which leaves the books open.
     broken: Mutex<Option<anyhow::Error>>,
@@ -46,7 +40,9 @@ pub struct Matches {
 
 struct Match {
     key: String,
-    request: Request,
+    routed: Request,
+    /// The same, for the cluster of whichever gateway gets it.
+    local: Request,
     /// How many matches its server has room for.
     capacity: u64,
 }
@@ -66,9 +62,11 @@ impl Match {
             let action = json!({"rooms": {"action": "Increment", "amount": 1}});
             (ROOMS, json!({"gameServerSelectors": selectors, "counters": action}))
         };
-        let routed = json!({"namespace": NAMESPACE, "multiClusterSetting": {"enabled": true}});
-        let request = Request::new(&fixtures::merged(wanted, &routed)).key(&key).timeout(DEADLINE);
-        Self { key, request, capacity }
+        let [routed, local] = [true, false].map(|by_policy| {
+            let whither = json!({"namespace": NAMESPACE, "multiClusterSetting": {"enabled": by_policy}});
+            Request::new(&fixtures::merged(whither, &wanted)).key(&key).timeout(DEADLINE)
+        });
+        Self { key, routed, local, capacity }
     }
 }
 
@@ -78,8 +76,8 @@ impl Matches {
         Self { world, ledger, findings, retries, games, broken }
     }
 
-    pub fn retries(&self) -> usize {
-        self.retries.load(Relaxed)
+    pub fn retries(&self) -> Vec<String> {
+        self.retries.lock().clone()
     }
 
     pub fn count(&self, finding: Finding) -> usize {
@@ -94,14 +92,16 @@ impl Matches {
     /// Gets a server for one match, which then plays in the background.
     pub async fn make(self: Arc<Self>) -> Outcome {
         let game = Match::draw();
-        let place = self.ask(game.request.clone()).await.inspect_err(|failure| {
-            story(format_args!(
-                "UNSERVED key {}: {}: {}",
-                game.key,
-                failure.code,
-                one_line(&failure.message)
-            ));
-        })?;
+        let first = rand::random_range(0..self.world.regions.len());
+        let place =
+            self.ask(&game.key, game.routed.clone(), |tries| first + tries).await.inspect_err(|failure| {
+                story(format_args!(
+                    "UNSERVED key {}: {}: {}",
+                    game.key,
+                    failure.code,
+                    one_line(&failure.message)
+                ));
+            })?;
         if let Some(finding) = self.ledger.lock().answered(&place, game.capacity) {
             self.found(finding, &place, format_args!("key {}", game.key));
         }
@@ -114,12 +114,16 @@ impl Matches {
         Ok(answer)
     }
 
-    /// Each retry is marked, and goes to the next front door.
-    async fn ask(&self, mut request: Request) -> Result<Place, Failure> {
-        let (start, mut turn) = (Instant::now(), rand::random_range(0..self.world.regions.len()));
-        let mut pause = Duration::from_millis(100);
+    /// Each retry is marked. `door` says which front door to call, from the number of tries so far.
+    async fn ask(
+        &self,
+        key: &str,
+        mut request: Request,
+        door: impl Fn(usize) -> usize,
+    ) -> Result<Place, Failure> {
+        let (start, mut tries, mut pause) = (Instant::now(), 0, Duration::from_millis(100));
         loop {
-            let door = self.world.door(turn);
+            let door = self.world.door(door(tries));
             let (code, message) = match timeout(DEADLINE + Duration::from_secs(1), door.allocate(&request))
                 .await
             {
@@ -132,34 +136,43 @@ impl Matches {
             if !may_pass.contains(&code) || start.elapsed() > PATIENCE {
                 return Err(Failure::new(format!("{code:?}"), message));
             }
-            self.retries.fetch_add(1, Relaxed);
+            self.retries.lock().push(format!(
+                "{} {key} {code:?}: {}\n",
+                jiff::Timestamp::now(),
+                one_line(&message)
+            ));
             sleep(pause).await;
-            (request, turn, pause) = (request.retry(), turn + 1, (pause * 2).min(Duration::from_secs(2)));
+            (request, tries, pause) = (request.retry(), tries + 1, (pause * 2).min(Duration::from_secs(2)));
         }
     }
 
     async fn play(&self, game: &Match, place: &Place) -> Result<()> {
         let half_time = Duration::from_millis(rand::random_range(1000..3000));
         sleep(half_time).await;
-        // A key holds across clusters only while they can be reached.
-        if rand::random_bool(REPEATED_SHARE)
-            && let Ok(_calm) = self.world.calm.try_read()
-        {
-            let again = self.ask(game.request.retry()).await;
-            if again.as_ref().ok() != Some(place) {
+        let region = self.world.index_of(&place.0)?;
+        // In its own cluster a key holds through any fault. Across clusters that is best effort.
+        if rand::random_bool(REPEATED_SHARE) {
+            let again = self.ask(&game.key, game.local.retry(), |_| region).await;
+            if !again.as_ref().is_ok_and(|(_, server)| *server == place.1) {
                 self.found(Finding::Forgotten, place, format_args!("key {} then got {again:?}", game.key));
             }
         }
         sleep(half_time).await;
 
-        let ns =
-            &self.world.region(&place.0).with_context(|| format!("no region is called {:?}", place.0))?.ns;
+        let ns = &self.world.regions[region].ns;
         let Some(answers) = self.ledger.lock().over(place, game.capacity) else { return Ok(()) };
         let server = eventually("a game reads its server", || stored(ns, &place.1)).await?;
         let is_ours =
             |server: &Value| game.capacity > 1 || server["metadata"]["labels"][MATCH_LABEL] == *game.key;
         for finding in compare(answers, if is_ours(&server) { matches_on(&server) } else { 0 }) {
-            self.found(finding, place, format_args!("after {answers} answers it is {}", server["status"]));
+            self.found(
+                finding,
+                place,
+                format_args!(
+                    "after {answers} answers it is {} with {}",
+                    server["status"]["state"], server["status"]["counters"]
+                ),
+            );
         }
         let next = if game.capacity == 1 && rand::random() { "Ready" } else { "Shutdown" };
         eventually("a game leaves its server", || async {
@@ -189,7 +202,7 @@ impl Matches {
             sleep(Duration::from_millis(500)).await;
         };
         for (finding, place) in differences {
-            let ns = &self.world.region(&place.0).context("an answer named no region")?.ns;
+            let ns = &self.world.regions[self.world.index_of(&place.0)?].ns;
             let metadata = &stored(ns, &place.1).await?["metadata"];
             self.found(finding, &place, format_args!("{} {}", metadata["labels"], metadata["annotations"]));
         }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use futures::future::try_join_all;
 use rig::{Kind, Protocol, Value, eventually, json};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -61,11 +62,13 @@ async fn recall_matches(world: &World) -> Result<()> {
 /// Each connection that is left open costs the steady replica a task, a file descriptor and its buffers.
 async fn leak(world: &World, region: &Region) -> Result<()> {
     let mut open = Vec::new();
-    while open.len() < 600 {
-        let client = world.certificates().client(Protocol::Grpc, region.steady.gateway)?;
-        client.is_serving("").await?;
-        open.push(client);
-        sleep(PERIOD / 20).await;
+    while open.len() < 400 {
+        let connect = async |_| {
+            let client = world.certificates().client(Protocol::Grpc, region.steady.gateway)?;
+            Ok::<_, anyhow::Error>(client.is_serving("").await.is_ok().then_some(client))
+        };
+        open.extend(try_join_all((0..10).map(connect)).await?.into_iter().flatten());
+        sleep(PERIOD).await;
     }
     std::future::pending().await
 }

@@ -92,7 +92,6 @@ pub async fn run(world: &World, seed: u64, only: &[Upset], over: &CancellationTo
             break;
         }
         let region = &world.regions[turn.region];
-        let _troubled = world.calm.write().await;
         count += 1;
         story(format_args!("{count}: {:?} in {}", turn.upset, region.name));
         let caused = cause(&turn, count, world, region).await;

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use futures::future::try_join_all;
 use parking_lot::Mutex;
 use rig::{Client, Process, Protocol, eventually};
-use tokio::{sync::RwLock, time::sleep};
+use tokio::time::sleep;
 
 use super::{Args, bystanders::Bystanders, certificates::Certificates, region::Region};
 
@@ -20,8 +20,6 @@ const RELOAD: Duration = Duration::from_secs(3);
 
 pub struct World {
     pub regions: Vec<Region>,
-    /// Held for writing from the start of a fault until every region has recovered from it.
-    pub calm: RwLock<()>,
     certificates: Mutex<Certificates>,
     /// For each region, a client of its front door in each protocol.
     doors: Mutex<Vec<Vec<Client>>>,
@@ -37,7 +35,6 @@ impl World {
         let world = Self {
             doors: Mutex::new(doors(&regions, &certificates)?),
             regions,
-            calm: RwLock::default(),
             certificates: Mutex::new(certificates),
             logs: args.keep.clone(),
         };
@@ -45,8 +42,9 @@ impl World {
         Ok(world)
     }
 
-    pub fn region(&self, name: &str) -> Option<&Region> {
-        self.regions.iter().find(|region| region.name == name)
+    pub fn index_of(&self, region: &str) -> Result<usize> {
+        let index = self.regions.iter().position(|each| each.name == region);
+        index.with_context(|| format!("no region is called {region:?}"))
     }
 
     /// The front door of the region whose `turn` it is, by any protocol.
