@@ -97,14 +97,16 @@ async fn a_game_that_has_only_made_ready_for_its_match_is_released(ns: Namespace
 
 async fn a_fleet_that_names_no_signal_allows_no_release(ns: Namespace) -> Result {
     let world = World::start(ns).await?;
-    world.stock("us", "arena", 2, &json!({})).await?;
+    world.stock("us", "arena", 3, &json!({})).await?;
 
     let reply = world.allocate("arena", &json!({})).await?;
     let by_stock_client = world.door.grpc().allocate(&world.stock_request("arena").key("k")).await?;
 
     assert_refused(release(&world, &reply).await, Code::FailedPrecondition, "names no player signal");
     assert!(!by_stock_client.headers.contains_key("usher-release-token"));
-    assert_eq!(world.us.servers_in("Allocated").await?.len(), 2);
+    let own_signal = json!({"request": {"metadata": {"annotations": {"usher.dev/claim-signal": "player"}}}});
+    assert_eq!(world.allocate("arena", &own_signal).await?["releaseToken"], "");
+    assert_eq!(world.us.servers_in("Allocated").await?.len(), 3);
     Ok(())
 }
 
