@@ -56,6 +56,14 @@ async fn a_wrong_or_contradictory_value_is_named() -> Result {
             "/profile /gameNamespaces /allocation/remoteTimeout /image/tag /gateway/replicas /certificates/hosts/0
              /certificates/hosts/1 /gateway/accessRules/clients/0/operations/0 /controllers/maxPort",
         ),
+        (
+            "{allocation: {totalTimeout: 0s}, gateway: {unallocatedStatusCode: 302}, sidecar: {healthPort: 9357}}",
+            "/allocation/totalTimeout /gateway/unallocatedStatusCode /sidecar/healthPort",
+        ),
+        (
+            "{sidecar: {resources: {limits: {cpu: 0.02}}}, gateway: {resources: {limits: {memory: 128M}}}}",
+            "sidecar.resources.limits.cpu: gateway.resources.limits.memory:",
+        ),
         ("{image: {repository: ''}}", "image.repository:"),
         ("{image: {repository: 'example.com:5000/usher:1'}}", "image.repository:"),
         (
@@ -75,6 +83,7 @@ async fn a_wrong_or_contradictory_value_is_named() -> Result {
             "allocation.routeByPolicy: gateway.accessRules: certificates.hosts: certificates.issuerRef:
              certificates.clientCAs:",
         ),
+        ("{allocation: {receiptLifetime: 24h1s}}", "allocation.receiptLifetime:"),
         ("{certificates: {source: existing}}", "certificates.extensionsCA:"),
     ] {
         let output = template(&serde_saphyr::from_str(values)?).await?;

@@ -1,4 +1,4 @@
-# A key that is not listed here is refused. Where a default is null, the profile decides.
+# A key that is not listed here is refused. Where a switch is null, the profile decides.
 
 # full        the gateway, controllers, extensions and ping service
 # gateway     the gateway alone, beside Agones and in its namespace
@@ -41,6 +41,8 @@ allocation:
   remoteTimeout: 10s
   totalTimeout: 30s
   maxInFlight: 2048
+  # Requests that may wait for a server. By default as --max-waiting has it.
+  maxWaiting: null
   receiptLifetime: 10m
   protectAgonesMetadata: false
 

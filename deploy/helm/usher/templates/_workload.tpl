@@ -209,6 +209,9 @@ securityContext:
 - --remote-allocation-timeout={{ .remoteTimeout }}
 - --total-remote-allocation-timeout={{ .totalTimeout }}
 - --max-in-flight={{ int .maxInFlight }}
+{{- with .maxWaiting }}
+- --max-waiting={{ int . }}
+{{- end }}
 - --receipt-lifetime={{ .receiptLifetime }}
 - --protect-agones-metadata={{ .protectAgonesMetadata }}
 {{- end }}

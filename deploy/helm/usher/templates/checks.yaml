@@ -51,6 +51,25 @@
   {{- end }}
 {{- end }}
 
+{{- /* Helm can measure a duration only by adding it to a time. */}}
+{{- $now := now }}
+{{- range $key, $hours := dict "remoteTimeout" 1 "totalTimeout" 1 "receiptLifetime" 24 }}
+  {{- if ($now | dateModify (get $v.allocation $key)).After ($now | dateModify (printf "%dh" $hours)) }}
+    {{- $faults = append $faults (printf "allocation.%s: must be at most %dh" $key $hours) }}
+  {{- end }}
+{{- end }}
+
+{{- range $part := append (include "usher.roles" . | splitList " ") "sidecar" }}
+  {{- $resources := (get $v $part).resources | default dict }}
+  {{- range $resource, $limit := $resources.limits }}
+    {{- $request := dig "requests" $resource 0 $resources }}
+    {{- $most := include "usher.amount" $limit | float64 }}
+    {{- if and $most (gt (include "usher.amount" $request | float64) $most) }}
+      {{- $faults = append $faults (printf "%s.resources.limits.%s: %v is below the request of %v" $part $resource $limit $request) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+
 {{- range $key, $service := dict "gateway.service" $v.gateway.service "ping.http" $v.ping.http "ping.udp" $v.ping.udp }}
   {{- range $field, $types := dict "loadBalancerIP" "LoadBalancer" "loadBalancerSourceRanges" "LoadBalancer" "nodePort" "NodePort or LoadBalancer" "externalTrafficPolicy" "NodePort or LoadBalancer" }}
     {{- if and (get $service $field) (not (contains $service.type $types)) }}
@@ -99,3 +118,11 @@
 {{- end }}
 
 {{- with $faults }}{{ fail (printf "\n- %s" (join "\n- " .)) }}{{ end }}
+
+{{/* A Kubernetes quantity as a plain number. */}}
+{{- define "usher.amount" -}}
+{{- $text := toJson . | trimAll "\"" }}
+{{- $unit := regexFind "[A-Za-z]*$" $text }}
+{{- $units := dict "" 1 "m" 1e-3 "k" 1e3 "M" 1e6 "G" 1e9 "T" 1e12 "Ki" 1024 "Mi" 1048576 "Gi" 1073741824 "Ti" 1099511627776 }}
+{{- mulf (trimSuffix $unit $text) (get $units $unit) }}
+{{- end }}
