@@ -91,6 +91,8 @@ start_match() {
   await_ready arena "$(($(field fleet arena .spec.replicas) - $(kubectl get gameservers -l agones.dev/fleet=arena | grep -c Allocated)))"
   server=$("$1") || fail "$1 gave no server"
   prints 'ACK: hello' tell "$server" hello || fail "$server does not answer on its host port"
+  # The game can answer before the kubelet has reported its container.
+  kubectl wait "pod/$server" --for=condition=Ready --timeout="${PATIENCE}s" >/dev/null
   echo "$server $(containers_of "$server")" >>matches
 }
 
