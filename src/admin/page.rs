@@ -5,8 +5,11 @@ use http::{HeaderValue, Response, StatusCode, header};
 use crate::server::{Body, respond};
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
-const FILES: [(&str, &str, &str); 8] = [
-    ("style.css", "text/css; charset=utf-8", include_str!("page/style.css")),
+const STYLE: &str = "text/css; charset=utf-8";
+const FILES: [(&str, &str, &str); 10] = [
+    ("style.css", STYLE, include_str!("page/style.css")),
+    ("tables.css", STYLE, include_str!("page/tables.css")),
+    ("plots.css", STYLE, include_str!("page/plots.css")),
     ("icon.svg", "image/svg+xml", include_str!("page/icon.svg")),
     ("main.js", SCRIPT, include_str!("page/main.js")),
     ("controls.js", SCRIPT, include_str!("page/controls.js")),

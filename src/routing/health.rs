@@ -31,6 +31,8 @@ enum Trial {
 struct Penalty {
     reason: String,
     since: Instant,
+    /// Since when no probe has passed.
+    failing_since: Instant,
     /// How often in a row real calls have failed. With none, only probes have, and a probe can clear it.
     strikes: u32,
     trial: Trial,
@@ -54,7 +56,7 @@ impl Health {
     }
 
     pub fn failing_since(&self) -> Option<Instant> {
-        self.trouble().and(self.penalty.as_ref()).map(|penalty| penalty.since)
+        self.trouble().and(self.penalty.as_ref()).map(|penalty| penalty.failing_since)
     }
 
     /// A trial, once given out, must end in `served`, `failed` or `inconclusive`.
@@ -121,8 +123,17 @@ impl Health {
     }
 
     fn penalise(&mut self, reason: &str, now: Instant) -> &mut Penalty {
-        let fresh = || Penalty { reason: String::new(), since: now, strikes: 0, trial: Trial::NotEarned };
+        let fresh = || Penalty {
+            reason: String::new(),
+            since: now,
+            failing_since: now,
+            strikes: 0,
+            trial: Trial::NotEarned,
+        };
         let penalty = self.penalty.get_or_insert_with(fresh);
+        if penalty.trial != Trial::NotEarned {
+            penalty.failing_since = now;
+        }
         reason.clone_into(&mut penalty.reason);
         penalty
     }
@@ -161,6 +172,7 @@ mod tests {
         let mut place = Place::Usual;
         for expected in [1, 2, 4, 8, 16, 25, 25] {
             health.failed(place, "hung", 1.0, now);
+            assert_eq!(health.failing_since(), Some(now));
             health.failed(Place::Usual, "hung", 1.0, now);
             health.failed(Place::Last, "hung", 1.0, now);
             assert_eq!(health.next_probe - now, seconds(expected));

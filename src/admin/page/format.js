@@ -3,7 +3,7 @@
 export const NONE = "–";
 
 const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
-const SMALL = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
+const SMALL = new Intl.NumberFormat("en", { maximumSignificantDigits: 2 });
 const CLOCK = new Intl.DateTimeFormat("en", { timeStyle: "medium", hourCycle: "h23" });
 
 /** @param {number | null} value */

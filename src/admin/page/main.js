@@ -63,9 +63,9 @@ function draw() {
 
   const facts = [
     `v${version}`,
-    controllers && `as a controller it ${controllers}`,
+    controllers && (controllers === "leads" ? "leading controller" : "standby controller"),
     allocation && `${number(allocation.inFlight)} in flight`,
-    allocation && `${number(allocation.waiting)} waiting for a server`,
+    allocation && `${number(allocation.waiting)} waiting`,
   ];
   update(byId("process"), [new Text(facts.filter(Boolean).join(" · "))]);
   update(byId("verdict"), findings());

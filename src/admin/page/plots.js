@@ -5,7 +5,13 @@
 import { html, svg, update } from "./dom.js";
 import { clock, latency, number } from "./format.js";
 
-/** @typedef {{ name: string, tone: string, read: (step: Summary) => number | null }} Series */
+/**
+ * @typedef {object} Series
+ * @property {string} name
+ * @property {string} tone
+ * @property {(step: Summary) => number | null} read
+ * @property {(step: Summary) => number} [count] To show above the plot, in place of what is plotted.
+ */
 /** @typedef {{ title: string, write: (value: number | null) => string, least: number, series: Series[] }} Plot */
 
 /** A young process fills the width with its first minute, rather than a corner of five. */
@@ -21,6 +27,9 @@ const perSecond = (rate) => `${number(rate)}/s`;
  * @returns {Series}
  */
 const rate = (name, tone, count) => ({ name, tone, read: (step) => count(step) / step.seconds });
+
+/** @type {typeof rate} Errors are few, and "2" is easier to read than "0.033/s". */
+const errors = (name, tone, count) => ({ ...rate(name, tone, count), count });
 
 /** @type {Plot[]} */
 const PLOTS = [
@@ -47,9 +56,9 @@ const PLOTS = [
     write: perSecond,
     least: 1,
     series: [
-      rate("failed", "critical", (step) => step.failed),
-      rate("no server", "warning", (step) => step.full),
-      rate("refused", "notice", (step) => step.refused),
+      errors("failed", "critical", (step) => step.failed),
+      errors("no server", "warning", (step) => step.full),
+      errors("refused", "notice", (step) => step.refused),
     ],
   },
 ];
@@ -113,10 +122,10 @@ export class Plots {
     const top = roundUp(
       Math.max(least, ...series.flatMap(({ read }) => steps.map((step) => read(step) ?? 0))),
     );
-    const readings = series.map(({ name, tone, read }) => ({
+    const readings = series.map(({ name, tone, read, count }) => ({
       name,
       tone,
-      text: write(shown ? read(shown) : null),
+      text: shown && count ? number(count(shown)) : write(shown ? read(shown) : null),
     }));
 
     const lines = series.map(({ tone, read }) => {
@@ -160,7 +169,12 @@ export class Plots {
           ...lines,
           ago !== null && svg("path", { class: "cursor", d: `M${last - ago} 0V100` }),
         ),
-        html("div", "times", html("span", "", `${number(length / 60)} min ago`), html("span", "", "now")),
+        html(
+          "div",
+          "times",
+          html("span", "", length < 120 ? `${length} s ago` : `${number(length / 60)} min ago`),
+          html("span", "", "now"),
+        ),
       ),
     );
   }

@@ -36,7 +36,9 @@ function table({ name, empty, most = MOST_ROWS, tone }, rows, columns) {
   if (rows.length === 0) return [html("p", "note", empty)];
   const head = columns.map(([heading, classes]) => html("th", { class: classes, scope: "col" }, heading));
   const body = rows.slice(0, most).map((row) => {
-    const cells = columns.map(([, classes, cell]) => html("td", classes, ...cell(row)));
+    const cells = columns.map(([heading, classes, cell]) =>
+      html("td", { class: classes, "data-heading": heading }, ...cell(row)),
+    );
     return html("tr", tone?.(row) ?? "", ...cells);
   });
   const whole = html("table", "", html("thead", "", html("tr", "", ...head)), html("tbody", "", ...body));
@@ -87,7 +89,7 @@ export function regions(rows) {
     ["Health", "wide", health],
     ["Priority", "number", (row) => [number(row.priority)]],
     ["Weight", "number", (row) => [number(row.weight)]],
-    ["Share of traffic", "", share],
+    ["Share of traffic", "apart", share],
     ["Allocated", "number", (row) => count(row.lastMinute.allocated, "")],
     ["Full", "number", (row) => count(row.lastMinute.full, "warning")],
     ["Failed", "number", (row) => count(row.lastMinute.failed, "critical")],

@@ -12,7 +12,10 @@ const NONE: &str = "-";
 
 pub fn render(status: &Status, address: &str, recent: usize) -> String {
     let cluster = status.allocation.as_ref().map(|overview| format!("cluster {}", overview.cluster));
-    let controllers = status.controllers.as_ref().map(|part| format!("as a controller it {part}"));
+    let controllers = status
+        .controllers
+        .as_deref()
+        .map(|part| format!("{} controller", if part == "leads" { "leading" } else { "standby" }));
     let title = [Some(format!("usher {} at {address}", status.version)), cluster, controllers];
     let mut sections = vec![printable(&title.into_iter().flatten().collect::<Vec<_>>().join(", "))];
 
