@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::Error;
+use super::{Error, outcome::Outcome};
 use crate::allocation::ValidRequest;
 
 /// A shorter word gives nothing away, and would be found in every sentence.
@@ -22,6 +22,16 @@ pub fn account_of(error: &Error, request: Option<&ValidRequest>) -> String {
 /// An admission webhook or a remote gateway may have quoted the request in `reason`.
 pub fn conceal(reason: &str, request: Option<&ValidRequest>) -> String {
     without_words_of(request.iter().flat_map(|request| request.metadata.annotations.values()), reason)
+}
+
+/// What is held against a remote is logged, and shown for as long as it fails, so it is concealed at its source.
+pub fn with_discretion(mut outcome: Outcome, request: &ValidRequest) -> Outcome {
+    if let Outcome::NotWritten(failure) | Outcome::Unknown(failure) = &mut outcome
+        && failure.is_clusters_fault
+    {
+        failure.reason = conceal(&failure.reason, Some(request));
+    }
+    outcome
 }
 
 /// It goes by words, because a value may have been escaped or cut short on its way into `text`.

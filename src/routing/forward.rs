@@ -8,6 +8,7 @@ use tonic::{Code, Response, Status, metadata::MetadataMap};
 use super::{
     ATTEMPT_LABEL, Call, SendError,
     directory::Target,
+    discretion::with_discretion,
     link::{Link, send_error},
     outcome::{Failure, Outcome},
     remote::Remote,
@@ -111,7 +112,7 @@ impl Forward<'_> {
                         link.note_reply(began);
                         match needs_usher.filter(|_| status.code() == Code::Unimplemented) {
                             Some(reason) => Outcome::NotWritten(Failure::of_request(reason)),
-                            None => Outcome::of_status(&status),
+                            None => with_discretion(Outcome::of_status(&status), self.request),
                         }
                     }
                 },

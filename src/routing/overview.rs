@@ -9,9 +9,11 @@ use super::{
     Router, WHOLE_CLUSTER,
     directory::{Target, Way},
     journal::{Calls, Entry, Summary, Tally},
-    survey::{Condition, DRAINED},
+    survey::Condition,
 };
 use crate::{ambient, cluster::ObjectKey, tls::Expiry};
+
+const DRAINED: &str = "it takes no new match until `usher drain --undo`";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
