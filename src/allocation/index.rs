@@ -58,13 +58,6 @@ impl Index {
         self.servers.iter().map(|(id, server)| (*id, server))
     }
 
-    /// The servers of one namespace, oldest first.
-    pub fn in_namespace(&self, namespace: &str) -> impl Iterator<Item = (Id, &Arc<Server>)> {
-        let ids = self.postings.get(&stable_hash(&[namespace])).into_iter().flatten();
-        let servers = ids.filter_map(|id| Some((*id, self.servers.get(id)?)));
-        servers.filter(move |(_, server)| server.key().namespace == namespace)
-    }
-
     /// No server may have its key already.
     pub fn insert(&mut self, server: Arc<Server>) -> Id {
         self.last_id += 1;

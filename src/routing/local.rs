@@ -1,5 +1,7 @@
 //! A request's turn at the gateway's own cluster.
 
+use std::time::Duration;
+
 use tokio::time::{Instant, timeout_at};
 
 use super::{
@@ -12,6 +14,9 @@ use crate::{
     allocation::{self, Attempt, Key, Terms, ValidRequest},
     wire::headers::Certainty,
 };
+
+/// A request stops waiting for a stalled cluster this long before its deadline, and so can still be told why.
+const TIME_TO_ALLOCATE: Duration = Duration::from_secs(1);
 
 impl Router {
     /// For a request that is not routed by policy.
@@ -28,7 +33,7 @@ impl Router {
             may_repeat: certainty.is_some(),
             retry_after: failure.retry_after,
         };
-        Err(match self.allocate_locally(namespace, request, call, deadline).await {
+        Err(match self.ride_out_stalls(namespace, request, call, deadline).await {
             Outcome::Allocated(allocation, attempt) => {
                 let namespace = namespace.to_owned();
                 return Ok(Routed {
@@ -58,6 +63,32 @@ impl Router {
             Outcome::Unknown(failure) => unavailable(failure, None),
             Outcome::KeyRefused { message, may_retry } => Error::KeyRefused { message, may_retry }.into(),
         })
+    }
+
+    /// With nowhere else to go, a request tries again once a brief stall is over, as its caller would have to.
+    /// A gateway that forwarded it has other clusters, and a request that may wait is tried again anyway.
+    async fn ride_out_stalls(
+        &self,
+        namespace: &str,
+        request: &ValidRequest,
+        call: &Call,
+        deadline: Instant,
+    ) -> Outcome {
+        let is_patient = call.forwarded.is_none() && call.wait.is_zero();
+        let mut may_have_written = false;
+        loop {
+            let outcome = match self.allocate_locally(namespace, request, call, deadline).await {
+                Outcome::NotWritten(failure) if may_have_written => Outcome::Unknown(failure),
+                outcome @ (Outcome::NotWritten(_) | Outcome::Unknown(_)) => outcome,
+                outcome => return outcome,
+            };
+            may_have_written = matches!(outcome, Outcome::Unknown(_));
+            let last_start = deadline.checked_sub(TIME_TO_ALLOCATE).unwrap_or(deadline);
+            let recovery = self.allocator().vitals().recovers_by(last_start);
+            if !is_patient || Box::pin(call.left.run_until_cancelled(recovery)).await != Some(true) {
+                return outcome;
+            }
+        }
     }
 
     pub(super) async fn allocate_for_policy(

@@ -1,5 +1,7 @@
 //! Faults of a gateway's own API server. It stays ready, serves from another region, and recovers unaided.
 
+use std::time::Duration;
+
 use rig::{
     Calls, Code, ControlPlane, Fault, HttpProxy, Kind, Namespace, Request, Result, Usher, ensure, eventually,
     fixtures,
@@ -14,6 +16,8 @@ rig::on_real!(
     a_write_whose_reply_is_lost_leaves_no_stray,
     a_stalled_watch_is_noticed_and_replaced,
     an_expired_watch_catches_up_on_what_it_missed,
+    a_call_with_nowhere_else_to_go_rides_out_a_brief_stall_but_not_a_long_one,
+    a_keyed_call_outlasts_a_slow_list,
 );
 
 /// A gateway that prefers its own cluster, `home`, to the region `us`.
@@ -156,5 +160,42 @@ async fn an_expired_watch_catches_up_on_what_it_missed(ns: Namespace) -> Result 
     let writes = home.api.count("PATCH gameservers");
     home.matchmaker.expect_from("us").await?;
     assert_eq!(home.api.count("PATCH gameservers"), writes, "it tried a server that was deleted in the gap");
+    home.recovers().await
+}
+
+async fn a_call_with_nowhere_else_to_go_rides_out_a_brief_stall_but_not_a_long_one(ns: Namespace) -> Result {
+    let home = Home::behind_proxy(&ns).await?;
+    let here = Request::fleet(ns.name(), ARENA);
+
+    home.api.inject(Calls::Writes, Fault::Hang);
+    let heal_once_noticed =
+        async { home.gateway.logged("refusing to allocate here").await.map(|_| home.api.heal()) };
+    let (answer, healed) = tokio::join!(home.matchmaker.ask(&here), heal_once_noticed);
+    healed?;
+    answer?;
+
+    home.api.inject(Calls::Writes, Fault::Hang);
+    home.matchmaker.ask(&here).await.expect_err("no write is answered");
+    // Had this one waited too, it would have been served.
+    let heal_late = async {
+        tokio::time::sleep(Duration::from_secs(5)).await;
+        home.api.heal();
+        std::future::pending().await
+    };
+    let answer = tokio::select! { answer = home.matchmaker.ask(&here) => answer, never = heal_late => never };
+    assert_eq!(answer.expect_err("the cluster is taken to be down").code, Code::Unavailable);
+    home.recovers().await
+}
+
+async fn a_keyed_call_outlasts_a_slow_list(ns: Namespace) -> Result {
+    let home = Home::behind_proxy(&ns).await?;
+    // Longer than a keyed call waits for the watch to show its write.
+    home.api.inject(Calls::Path("/v1/gameservers"), Fault::Delay(Duration::from_secs(6)));
+    home.api.inject(Calls::Watches, Fault::Delay(Duration::ZERO));
+    home.api.expire_watches();
+    home.gateway.logged("listing again").await?;
+
+    home.matchmaker.ask(&Request::fleet(ns.name(), ARENA).key("during-the-list")).await?;
+
     home.recovers().await
 }
