@@ -13,7 +13,17 @@ pub fn multi_threaded<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyho
     block_on(Builder::new_multi_thread(), work)
 }
 
-/// Runs `work` on the calling thread, for commands whose memory matters more than their throughput.
+/// Runs `work` on this many threads.
+pub fn on_threads<T>(count: u16, work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    if count <= 1 {
+        return single_threaded(work);
+    }
+    let mut builder = Builder::new_multi_thread();
+    builder.worker_threads(count.into());
+    block_on(builder, work)
+}
+
+/// Runs `work` on the calling thread, which takes the least memory and the least CPU for each call.
 pub fn single_threaded<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     block_on(Builder::new_current_thread(), work)
 }

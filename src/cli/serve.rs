@@ -68,6 +68,11 @@ pub struct Args {
     #[arg(long, env = "API_SERVER_QPS_BURST", value_name = "N")]
     api_server_qps_burst: Option<NonZeroU32>,
 
+    /// Threads that do the work [default: one for each core with the controllers, and otherwise 1]
+    #[arg(long, env = "TOKIO_WORKER_THREADS", value_name = "N")]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+
     /// How long to keep serving after SIGTERM has failed readiness, so that load balancers can notice
     #[arg(long, env = "READINESS_SHUTDOWN_DURATION", value_name = "DURATION", default_value = "0s")]
     #[arg(value_parser = parse_duration)]
@@ -122,7 +127,11 @@ struct Unused {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    runtime::multi_threaded(serve(args))
+    // One thread allocates many times faster than an API server writes, and a second mostly costs wake-ups.
+    match args.threads.or((!args.has(Role::Controllers)).then_some(1)) {
+        Some(count) => runtime::on_threads(count, serve(args)),
+        None => runtime::multi_threaded(serve(args)),
+    }
 }
 
 async fn serve(args: Args) -> anyhow::Result<()> {
