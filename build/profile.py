@@ -1,9 +1,11 @@
 #!/usr/bin/env python3
 """Writes hot-functions.txt: the functions that each role runs, which layout.rs has the linker put together.
 
-    cargo build --release --workspace && tests/run build/profile.py target/release
+    cargo build --release --package loadtest && cargo build --release
+    tests/run build/profile.py target/release
 
-It runs small benchmarks under Valgrind, and needs valgrind, nm and setpriv.
+It runs small benchmarks under Valgrind, and needs valgrind, nm, setsid and setpriv. Profile the usher that is
+shipped: one built with --workspace has other features, and so other hashes.
 """
 
 import os
