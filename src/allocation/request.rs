@@ -101,6 +101,7 @@ impl Request {
     pub(crate) fn validate_to_fit(self) -> Result<ValidRequest, Vec<Violation>> {
         // Narrowing costs selectors times actions, so their limits come first.
         let request = Request::clone(&*self.validate()?);
+        validation::check_fit(&request)?;
         let capacities = request.counters.values().map(|action| action.capacity);
         let must_fit_new_capacity =
             capacities.chain(request.lists.values().map(|action| action.capacity)).any(|c| c.is_some());

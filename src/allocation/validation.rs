@@ -11,6 +11,8 @@ const MAX_PRIORITIES: usize = 32;
 const MAX_TERMS: usize = 1000;
 /// Of the values that a request adds to lists. Kubernetes stores little more than a megabyte in one object.
 const MAX_ADDED_BYTES: usize = 768 << 10;
+/// Of selectors times actions, when the actions must fit: each becomes a test in every selector.
+const MAX_FIT_TESTS: usize = 5000;
 /// A request with more is reported by its first ones.
 const MAX_VIOLATIONS: usize = 20;
 const LONGEST_QUOTE: usize = 80;
@@ -31,6 +33,15 @@ pub fn check_request(request: &Request) -> Vec<Violation> {
     report.actions(request);
     report.metadata(&request.metadata);
     report.0
+}
+
+pub fn check_fit(request: &Request) -> Result<(), Vec<Violation>> {
+    if request.selectors.len() * (request.counters.len() + request.lists.len()) <= MAX_FIT_TESTS {
+        return Ok(());
+    }
+    let rule =
+        format!("for actions to be made to fit, selectors times actions must be at most {MAX_FIT_TESTS}");
+    Err(vec![Violation::new("spec.selectors", Cause::TooLong, rule)])
 }
 
 impl LabelSelector {
