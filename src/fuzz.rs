@@ -15,7 +15,7 @@ use std::sync::LazyLock;
 use serde_json::Value;
 use tokio::runtime::{Builder, Runtime};
 
-use crate::{allocation, cli, cluster, config::yaml_documents, controllers, extensions, gateway};
+use crate::{allocation, cli, cluster, config::yaml_documents, controllers, extensions, gateway, routing};
 
 /// One parser, or a few that read the same input.
 pub struct Target {
@@ -37,6 +37,7 @@ pub fn targets() -> impl Iterator<Item = &'static Target> {
         extensions::fuzz::TARGETS,
         gateway::fuzz::TARGETS,
         resources::TARGETS,
+        routing::fuzz::TARGETS,
         settings::TARGETS,
         wire::TARGETS,
     ];

@@ -4,6 +4,8 @@
 mod call;
 mod discretion;
 mod drain;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
 mod health;
 mod journal;
 mod outcome;

@@ -7,8 +7,9 @@ use super::{GAME_SERVER, Target, as_text, block_on, seeds};
 use crate::{
     embedded::Store,
     resources::{
-        Endpoint, Quantity, SchedulePolicy, State,
+        Endpoint, GameServer, Quantity, SchedulePolicy, State,
         claim_window::Signal,
+        demand::{ByFleet, Demand},
         receipt::{Ledger, Witness},
         syntax,
     },
@@ -34,6 +35,11 @@ pub const TARGETS: &[Target] = &[
         },
     },
     Target { name: "webhook-url", run: webhook_url, seeds: || seeds(["https://a:b@[::1]:8000/scale?x=1"]) },
+    Target {
+        name: "demand",
+        run: demand,
+        seeds: || seeds([r#"{"a": {"servers": 2, "counters": {"rooms": 9}, "lists": {"players": 4}}}"#]),
+    },
     Target { name: "store", run: store, seeds: store_calls },
 ];
 
@@ -88,6 +94,15 @@ fn webhook_url(input: &[u8]) -> bool {
             serde_json::from_value(json!({"url": text, "caBundle": text})).expect("any text fits");
         endpoint.ca_pem().is_ok() | endpoint.uri().is_ok()
     })
+}
+
+fn demand(input: &[u8]) -> bool {
+    let Ok(fleets) = serde_json::from_slice::<ByFleet>(input) else { return false };
+    let (mut sum, server) =
+        (Demand::default(), serde_json::from_str::<GameServer>(GAME_SERVER).expect("a sample"));
+    fleets.values().for_each(|demand| sum.add(demand, 2));
+    assert!(sum.in_servers(&server.spec) >= 0);
+    true
 }
 
 const SERVERS: &str = "/apis/agones.dev/v1/namespaces/default/gameservers";

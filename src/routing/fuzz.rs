@@ -1,0 +1,63 @@
+//! What comes with a request beside its selectors, and the endpoints of policies.
+
+use std::collections::BTreeSet;
+
+use http::{HeaderMap, HeaderName};
+
+use super::{Call, Endpoint, ReleaseToken, drain::Drains};
+use crate::{
+    fuzz::{Target, as_text, seeds},
+    wire::json,
+};
+
+const HEADERS: &str =
+    "idempotency-key: match 7\ngrpc-timeout: 500m\nusher-wait: 1m30s\nusher-retry: 2\nusher-fit: on
+usher-attempt: 0123456789abcdef0123456789abcdef\nusher-regions: eu, us\nusher-acknowledge: 2s";
+const OPTIONS: [&str; 2] = [
+    r#"{"waitMs": 500, "acknowledgeMs": 100, "fit": true, "regions": ["eu", "us"]}"#,
+    r#"{"players": [{"id": "a", "latencyMs": {"eu": 20, "us": 90}}, {"latencyMs": {"eu": 0}}], "maxLatencyMs": 80}"#,
+];
+
+pub const TARGETS: &[Target] = &[
+    Target { name: "headers", run: headers, seeds: || seeds([HEADERS]) },
+    Target { name: "options", run: options, seeds: || seeds(OPTIONS) },
+    Target { name: "token", run: token, seeds: || seeds(["r1.games.2a.0123456789abcdef0123456789abcdef"]) },
+    Target {
+        name: "endpoint",
+        run: endpoint,
+        seeds: || seeds(["eu.example.com", "[::1]:8443", "10.0.0.1:443"]),
+    },
+];
+
+fn is_routable(call: &Call) -> bool {
+    call.regions.rate(&BTreeSet::from(["eu", "us"])).is_ok()
+}
+
+fn headers(input: &[u8]) -> bool {
+    as_text(input, |text| Drains::parse(text).cover("games"));
+    let header = |line: &[u8]| {
+        let (name, value) = line.split_at(line.iter().position(|byte| *byte == b':')?);
+        Some((HeaderName::from_bytes(name).ok()?, value[1..].try_into().ok()?))
+    };
+    let headers: HeaderMap = input.split(|byte| *byte == b'\n').filter_map(header).collect();
+    Call::from_headers(&headers).is_ok_and(|call| is_routable(&call))
+}
+
+fn options(input: &[u8]) -> bool {
+    json::decode(input)
+        .is_ok_and(|options| Call::default().with_options(options).is_ok_and(|call| is_routable(&call)))
+}
+
+fn token(input: &[u8]) -> bool {
+    as_text(input, |text| {
+        let token = text.parse::<ReleaseToken>();
+        token.inspect(|token| assert_eq!(token.to_string().parse().as_ref(), Ok(token))).is_ok()
+    })
+}
+
+fn endpoint(input: &[u8]) -> bool {
+    as_text(input, |text| {
+        let endpoint = text.parse::<Endpoint>();
+        endpoint.inspect(|endpoint| assert_eq!(endpoint.authority().parse().as_ref(), Ok(endpoint))).is_ok()
+    })
+}
