@@ -1,0 +1,8 @@
+//! Who may do what, in one region and across two, whom usher trusts, and what can reach a log.
+
+mod api_server;
+mod forwarding;
+mod logs;
+mod reloading;
+mod rules;
+mod world;
