@@ -30,6 +30,7 @@ const ROWS: &[(&str, &str, &str)] = &[
     ("A wait", "routing/call", "LONGEST_WAIT"),
     ("An acknowledgement", "routing/call", "LONGEST_ACKNOWLEDGEMENT"),
     ("Bytes of waiting", "routing/waiting", "MAX_BYTES"),
+    ("Distinct selectors", "routing/waiting/room", "MAX_BYTES_OF_WANTS"),
     ("A health or reflection", "gateway/health", "MAX_REQUEST_BYTES"),
     ("An AdmissionReview", "extensions/webhooks", "MAX_REVIEW_BYTES"),
     ("A GameServerAllocation", "extensions/allocations", "MAX_BODY_BYTES"),
