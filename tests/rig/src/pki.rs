@@ -57,7 +57,7 @@ impl Authority {
         params.distinguished_name.push(DnType::CommonName, name);
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-        let issuer = CertifiedIssuer::self_signed(params, KeyPair::generate()?)?;
+        let issuer = CertifiedIssuer::self_signed(params, new_key()?)?;
         let pem = issuer.pem();
         Ok(Self { file: scratch_file("ca.crt", &pem)?, issuer, pem })
     }
@@ -93,7 +93,7 @@ impl Authority {
         params.distinguished_name.push(DnType::CommonName, name);
         params.extended_key_usages = vec![usage];
         params.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         Identity::from_pem(params.signed_by(&key, &self.issuer)?.pem(), key.serialize_pem())
     }
 }
@@ -124,6 +124,11 @@ impl Pki {
     pub fn client_tls(&self) -> Result<ClientConfig> {
         client_tls(&self.ca.pem, Some(&self.client))
     }
+}
+
+/// P-256, as usher's own are. rcgen's default is P-384, whose handshakes starve a debug build.
+pub(crate) fn new_key() -> Result<KeyPair> {
+    Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)
 }
 
 pub(crate) fn provider() -> Arc<CryptoProvider> {

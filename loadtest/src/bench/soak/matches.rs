@@ -122,6 +122,7 @@ impl Matches {
         door: impl Fn(usize) -> usize,
     ) -> Result<Place, Failure> {
         let (start, mut tries, mut pause) = (Instant::now(), 0, Duration::from_millis(100));
+        let mut retrying = None;
         loop {
             let door = self.world.door(door(tries));
             let (code, message) = match timeout(DEADLINE + Duration::from_secs(1), door.allocate(&request))
@@ -141,6 +142,7 @@ impl Matches {
                 jiff::Timestamp::now(),
                 one_line(&message)
             ));
+            retrying.get_or_insert_with(|| self.world.retrying.token());
             sleep(pause).await;
             (request, tries, pause) = (request.retry(), tries + 1, (pause * 2).min(Duration::from_secs(2)));
         }

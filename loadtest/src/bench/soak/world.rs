@@ -5,11 +5,12 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 use parking_lot::Mutex;
 use rig::{Client, Process, Protocol, eventually};
 use tokio::time::sleep;
+use tokio_util::task::TaskTracker;
 
 use super::{Args, bystanders::Bystanders, certificates::Certificates, region::Region};
 
@@ -20,6 +21,8 @@ const RELOAD: Duration = Duration::from_secs(3);
 
 pub struct World {
     pub regions: Vec<Region>,
+    /// Has a token for each match that is being retried.
+    pub retrying: TaskTracker,
     certificates: Mutex<Certificates>,
     /// For each region, a client of its front door in each protocol.
     doors: Mutex<Vec<Vec<Client>>>,
@@ -35,6 +38,7 @@ impl World {
         let world = Self {
             doors: Mutex::new(doors(&regions, &certificates)?),
             regions,
+            retrying: TaskTracker::new(),
             certificates: Mutex::new(certificates),
             logs: args.keep.clone(),
         };
@@ -73,7 +77,13 @@ impl World {
         Ok(())
     }
 
+    /// Waits for the matchmakers too: a retry that met the next fault would have met two.
     pub async fn comes_to_rest(&self) -> Result<()> {
+        eventually("every match has its server", || async {
+            ensure!(self.retrying.is_empty(), "{} are being retried", self.retrying.len());
+            Ok(())
+        })
+        .await?;
         try_join_all(self.regions.iter().map(Region::comes_to_rest)).await.map(drop)
     }
 

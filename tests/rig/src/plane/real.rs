@@ -46,7 +46,7 @@ impl Real {
         let token = format!("{:032x}", rand::random::<u128>());
         let front_proxy_ca = Authority::new("front-proxy-ca")?;
         let front_proxy = front_proxy_ca.client("front-proxy-client")?;
-        let signer = rcgen::KeyPair::generate()?;
+        let signer = crate::pki::new_key()?;
         let files = [
             ("tls-cert-file", pki.server.certificate_file()),
             ("tls-private-key-file", pki.server.key_file()),
