@@ -58,6 +58,7 @@ tests:
     input_series:
       - *alive
       - {series: 'usher_cluster_healthy{job="bad",cluster="us",endpoint="a"}', values: 0x20}
+      - {series: 'usher_cluster_healthy{job="bad",cluster="us",endpoint="local"}', values: 1x20}
       - {series: 'usher_cluster_healthy{job="bad",cluster="eu",endpoint="b"}', values: 0x20}
       - {series: 'usher_cluster_healthy{job="bad",cluster="eu",endpoint="c"}', values: 1x20}
       - {series: 'usher_api_server_healthy{job="bad"}', values: 1 0x20}

@@ -57,7 +57,8 @@ groups:
           runbook: A slow cluster holds places, so look for one first. Otherwise add replicas, or raise --max-in-flight.
 
       - alert: UsherClusterFailing
-        expr: max by (job, cluster) (usher_cluster_healthy) == 0
+        # A cluster that is cut off still looks healthy to itself, and that view has an alert of its own.
+        expr: max by (job, cluster) (usher_cluster_healthy{endpoint!="local"}) == 0
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -66,8 +67,8 @@ groups:
 
       - alert: UsherEndpointFailing
         expr: >-
-          min by (job, cluster, endpoint) (usher_cluster_healthy) == 0
-          and on (job, cluster) max by (job, cluster) (usher_cluster_healthy) == 1
+          min by (job, cluster, endpoint) (usher_cluster_healthy{endpoint!="local"}) == 0
+          and on (job, cluster) max by (job, cluster) (usher_cluster_healthy{endpoint!="local"}) == 1
         for: 10m
         labels: {severity: warning}
         annotations:
