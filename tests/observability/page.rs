@@ -46,17 +46,17 @@ async fn a_failover_can_be_caused_and_followed_by_keyboard_but_not_from_another_
 }
 
 async fn names_stay_text_and_nothing_can_be_changed(ns: Namespace) -> Result {
-    let (cluster, namespace, closed) =
+    let (cluster, endpoint, closed) =
         ("<img src=x onerror=alert(1)>", "</script><b>games</b>", Port::reserve()?);
     let policy = fixtures::remote_policy("odd", 1, 100, ns.name(), &[closed.address()]);
     ns.create(&fixtures::merged(policy, &json!({"spec": {"connectionInfo": {"clusterName": cluster}}})))
         .await?;
+    ns.create(&fixtures::remote_policy("broken", 1, 100, ns.name(), &[endpoint])).await?;
     ns.create(&fixtures::local_policy("home", 2, 100, ns.name())).await?;
     ns.create(&fixtures::client_secret(Pki::shared())).await?;
     ns.create_all(fixtures::fleet_servers("arena", 3)).await?;
     let gateway = Usher::gateway(ns.plane()).start().await?;
     gateway.grpc().allocate(&Request::routed(ns.name(), "arena")).await?;
-    gateway.grpc().allocate(&Request::fleet(namespace, "arena")).await.unwrap_err();
 
     let status = gateway.admin("/status.json").await?.json()?;
     let arena = items(&status["fleets"]).find(|fleet| fleet["namespace"] == ns.name()).context("no Fleet")?;
@@ -64,7 +64,7 @@ async fn names_stay_text_and_nothing_can_be_changed(ns: Namespace) -> Result {
     let page = format!("http://{}/", gateway.listener("admin").await?);
     assert_eq!(post(&format!("{page}dev/cut/us"), &[("usher-dev", "1")]).await?.status, 405);
     if have(&BROWSER) {
-        browse(&["serve", &page, &format!("{cluster} is failing"), namespace]).await?;
+        browse(&["serve", &page, &format!("{cluster} is failing"), endpoint]).await?;
     }
     Ok(())
 }
