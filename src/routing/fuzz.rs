@@ -56,8 +56,8 @@ fn token(input: &[u8]) -> bool {
 }
 
 fn endpoint(input: &[u8]) -> bool {
+    let authority = |text: &str| text.parse().map(|endpoint: Endpoint| endpoint.authority());
     as_text(input, |text| {
-        let endpoint = text.parse::<Endpoint>();
-        endpoint.inspect(|endpoint| assert_eq!(endpoint.authority().parse().as_ref(), Ok(endpoint))).is_ok()
+        authority(text).inspect(|read| assert_eq!(authority(read).as_ref(), Ok(read))).is_ok()
     })
 }
