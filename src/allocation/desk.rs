@@ -36,6 +36,7 @@ use super::{
     lanes::Lanes,
     mix,
     record::{Server, Version},
+    release,
     sightings::{First, Sightings},
 };
 use crate::{
@@ -231,9 +232,13 @@ impl Desk {
 
     /// Whether `attempt` alone holds an allocation that cannot be undone.
     pub fn is_stranded(&self, attempt: Digest) -> bool {
-        let servers = self.sightings.held_by(attempt).iter().filter_map(|server| self.stored(*server));
-        let mut receipts = servers.filter_map(|server| server.ledger()).flat_map(|ledger| &ledger.receipts);
-        receipts.any(|receipt| receipt.holders == [attempt] && receipt.standing == Standing::Sealed)
+        let mut servers = self.sightings.held_by(attempt).iter().filter_map(|server| self.stored(*server));
+        servers.any(|server| {
+            match server.receipt_held_by(attempt).filter(|receipt| receipt.holders.len() == 1) {
+                Some(receipt) if receipt.standing == Standing::Alone => release::shows_signal(server),
+                receipt => receipt.is_some_and(|receipt| receipt.standing == Standing::Sealed),
+            }
+        })
     }
 
     /// The server on which `attempt` was answered. It may also hold one that lost a race, until that is undone.

@@ -226,6 +226,7 @@ impl Draft {
     }
 
     fn revoke(&mut self, attempt: Digest) -> ChoreOutcome {
+        let may_be_in_play = release::shows_signal(&self.server);
         let Some(ledger) = self.server.ledger_mut() else { return ChoreOutcome::Needless };
         let Some(at) = ledger.receipts.iter().position(|receipt| receipt.holders.contains(&attempt)) else {
             return ChoreOutcome::Needless;
@@ -238,6 +239,7 @@ impl Draft {
                 ChoreOutcome::Released
             }
             Standing::Sealed => ChoreOutcome::Stranded,
+            Standing::Alone if may_be_in_play => ChoreOutcome::Stranded,
             Standing::Alone | Standing::Reversible => {
                 let Receipt { standing, effect, .. } = ledger.receipts.remove(at);
                 self.undo(standing, &effect)
@@ -258,6 +260,7 @@ impl Draft {
 
     fn undo(&mut self, standing: Standing, effect: &Effect) -> ChoreOutcome {
         match standing {
+            Standing::Alone if release::shows_signal(&self.server) => return ChoreOutcome::Stranded,
             // It may have begun to load the match, so it is replaced and not put back.
             Standing::Alone => self.server.state = State::Shutdown,
             Standing::Reversible => actions::reverse(effect, &mut self.server),

@@ -44,18 +44,24 @@ pub fn has_our_sidecar(server: &Server) -> bool {
 /// What the object alone says, before the sidecar is asked.
 pub fn by_object(server: &Server, attempt: Digest) -> Finding {
     let Some(receipt) = server.receipt_held_by(attempt) else { return Finding::NotHeld };
-    let signal = server.annotations.get(claim_window::SIGNAL).and_then(|text| text.parse().ok());
-    match signal {
-        _ if receipt.standing == Standing::Ended => Finding::Over,
-        None => Finding::Refused(Obstacle::NoSignal),
-        Some(Signal::Label(key)) if server.labels.get(&format!("{}{key}", keys::SDK_PREFIX)).is_some() => {
-            Finding::Refused(Obstacle::Claimed)
-        }
-        Some(_) if receipt.standing == Standing::Alone => Finding::Allowed,
-        Some(_) if !has_our_sidecar(server) => Finding::Refused(Obstacle::Claimed),
-        Some(_) if receipt.standing == Standing::Reversible || receipt.is_sole_occupant => Finding::Allowed,
-        Some(_) => Finding::Refused(Obstacle::Changed),
+    match receipt.standing {
+        Standing::Ended => Finding::Over,
+        _ if signal(server).is_none() => Finding::Refused(Obstacle::NoSignal),
+        Standing::Alone if has_our_sidecar(server) || !shows_signal(server) => Finding::Allowed,
+        _ if !has_our_sidecar(server) => Finding::Refused(Obstacle::Claimed),
+        Standing::Sealed if !receipt.is_sole_occupant => Finding::Refused(Obstacle::Changed),
+        _ => Finding::Allowed,
     }
+}
+
+fn signal(server: &Server) -> Option<Signal> {
+    server.annotations.get(claim_window::SIGNAL)?.parse().ok()
+}
+
+/// Whether it has the label by which its game signals a player. Unlike the other signals, that seals no receipt.
+/// It may be left from an earlier match, since no SDK can remove a label.
+pub fn shows_signal(server: &Server) -> bool {
+    matches!(signal(server), Some(Signal::Label(key)) if server.labels.get(&format!("{}{key}", keys::SDK_PREFIX)).is_some())
 }
 
 /// The same, with the sidecar's answer to the latest question.

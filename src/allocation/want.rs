@@ -1,14 +1,17 @@
 //! What a waiting request is waiting for.
 
 use super::{Operator, Request, Selector, ValidRequest, WantedState};
-use crate::resources::{demand::Demand, keys, receipt::Digest};
+use crate::resources::{demand::Demand, keys, receipt::Digest, syntax};
+
+/// What keeping a want takes beyond its own text.
+const OVERHEAD: usize = 128;
 
 /// The parts of a request that decide which servers match. Many waiting requests have the same.
 #[derive(Clone, Debug)]
 pub struct Want {
     pub id: Digest,
     pub request: ValidRequest,
-    /// As JSON, in bytes.
+    /// In bytes: as JSON, and a little more.
     pub size: usize,
 }
 
@@ -19,7 +22,11 @@ impl ValidRequest {
             (essence.counters, essence.lists) = (self.counters.clone(), self.lists.clone());
         }
         let json = serde_json::to_vec(&essence).unwrap_or_default();
-        Want { id: Digest::of(&[b"want", &json]), request: self.reduced_to(essence), size: json.len() }
+        Want {
+            id: Digest::of(&[b"want", &json]),
+            request: self.reduced_to(essence),
+            size: json.len() + OVERHEAD,
+        }
     }
 
     /// The first Fleet from which it would take a Ready server, and how much of a server it needs.
@@ -30,8 +37,10 @@ impl ValidRequest {
         if self.shares() {
             let steps = self.counters.iter().map(|(name, action)| (name.clone(), action.step()));
             let additions = self.lists.iter().map(|(name, action)| (name.clone(), action.additions()));
-            demand.counters = steps.filter(|(_, room)| *room > 0).collect();
-            demand.lists = additions.filter(|(_, room)| *room > 0).collect();
+            // An announcement holds only short, plain names. Any other makes the request count for a whole server.
+            let is_counted = |(name, room): &(String, i64)| *room > 0 && syntax::label_value(name).is_ok();
+            demand.counters = steps.filter(is_counted).collect();
+            demand.lists = additions.filter(is_counted).collect();
         }
         demand.servers = (demand == Demand::default()).into();
         Some((fleet, demand))
@@ -80,6 +89,10 @@ mod tests {
             (
                 json!({"selectors": [joined, fleet("b")], "counters": rooms}),
                 json!(["b", {"counters": {"rooms": 2}}]),
+            ),
+            (
+                json!({"selectors": [joined, fleet("b")], "counters": {"x".repeat(64): rooms["rooms"]}}),
+                json!(["b", {"servers": 1}]),
             ),
             (json!({"selectors": [listed]}), json!(["c", {"servers": 1}])),
             (json!({"selectors": [joined]}), Value::Null),

@@ -19,6 +19,9 @@ pub const LIFETIME: Duration = Duration::from_secs(15);
 /// How far the clocks of two processes may differ.
 const SKEW: Duration = Duration::from_secs(60);
 
+/// Of counters, and of lists, in one Fleet's demand. With short names, it then always fits in an annotation.
+const MAX_NAMES: usize = 4;
+
 pub type ByFleet = BTreeMap<String, Demand>;
 
 /// Whether a Lease is past its lifetime on any clock.
@@ -47,7 +50,9 @@ impl Demand {
         raise(&mut self.servers, other.servers);
         for (totals, amounts) in [(&mut self.counters, &other.counters), (&mut self.lists, &other.lists)] {
             for (name, amount) in amounts {
-                raise(totals.entry(name.clone()).or_default(), *amount);
+                if totals.len() < MAX_NAMES || totals.contains_key(name) {
+                    raise(totals.entry(name.clone()).or_default(), *amount);
+                }
             }
         }
     }

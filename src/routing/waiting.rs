@@ -32,10 +32,16 @@ use super::{
     admission::Admission,
     directory::{Target, Way},
 };
-use crate::{allocation::Want, resources::receipt::Digest};
+use crate::{
+    allocation::{Cause, Violation, Want},
+    resources::receipt::Digest,
+};
 
 /// Of the waiting requests as JSON, so that a few large ones cannot take the memory meant for many.
 const MAX_BYTES: usize = 64 << 20;
+
+/// Of one request's selectors, so that no few requests can take all the room for lines.
+const LARGEST_WANT: usize = 16 << 10;
 
 /// Leave to try one place. Dropping it lets the station call the next.
 struct Turn {
@@ -109,6 +115,12 @@ impl Waiting {
     ) -> Result<(Pass, SemaphorePermit<'_>), Error> {
         let full =
             |what: &str| Error::not_written(format!("no server is free, and {what} are waiting already"));
+        if want.size > LARGEST_WANT {
+            let rule = format!(
+                "no server is free, and a request cannot wait with over {LARGEST_WANT} bytes of them"
+            );
+            return Err(Violation::new("spec.selectors", Cause::TooLong, rule).into());
+        }
         let place = self.places.admit(caller).ok_or_else(|| full("too many requests"))?;
         let bytes = u32::try_from(size).ok().and_then(|size| self.bytes.try_acquire_many(size).ok());
         let bytes = bytes.ok_or_else(|| full("too many large requests"))?;

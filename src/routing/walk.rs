@@ -40,6 +40,8 @@ struct Progress {
     is_full: bool,
     /// Its other endpoints are not to be tried.
     is_closed: bool,
+    /// Stock Agones there gave no verdict.
+    may_have_leaked: bool,
     /// It turned down this request, and is not at fault.
     has_declined: bool,
     reasons: Vec<String>,
@@ -51,8 +53,8 @@ pub enum Ending {
     Failed(String),
     /// For a reason to do with this request.
     Declined(String),
-    /// Stock Agones may have allocated, and would do so again.
-    MayHaveLeaked(String),
+    /// Asking again would do harm.
+    Closed(String),
 }
 
 impl Ending {
@@ -233,8 +235,13 @@ impl<'a> Walk<'a> {
         };
         let (outcome, went_to_usher) = forward.send(link).await;
         visit.report(&outcome);
+        let progress = &mut self.progress[stop.target];
         // Stock Agones would allocate a second server, and neither could be taken back.
-        self.progress[stop.target].is_closed |= matches!(outcome, Outcome::Unknown(_)) && !went_to_usher;
+        progress.may_have_leaked |= matches!(outcome, Outcome::Unknown(_)) && !went_to_usher;
+        // Another endpoint would only give up more of the same silent servers.
+        let is_declined = matches!(&outcome, Outcome::NotWritten(failure) if !failure.is_clusters_fault);
+        progress.is_closed |=
+            progress.may_have_leaked || (is_declined && went_to_usher && self.call.acknowledge.is_some());
         Ok(outcome)
     }
 
@@ -306,7 +313,7 @@ impl<'a> Walk<'a> {
         let endings =
             self.progress.iter().zip(reasons).map(|(progress, Reason { reason, .. })| match progress {
                 Progress { is_full: true, .. } => Ending::Full,
-                Progress { is_closed: true, .. } => Ending::MayHaveLeaked(reason),
+                Progress { may_have_leaked: true, .. } => Ending::Closed(reason),
                 Progress { has_declined: true, .. } => Ending::Declined(reason),
                 _ => Ending::Failed(reason),
             });

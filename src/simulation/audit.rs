@@ -312,6 +312,7 @@ impl Audit {
             let game = &self.matches[&seat.name];
             let has_no_receipt = game.fronts.contains(&seat.region);
             let is_excused = seat.has_game_acted
+                || seat.has_player
                 || game.saw_a_crash
                 || game.was_repeated
                 || (game.is_keyed && game.left.is_some_and(|left| !self.is_calm || seat.made < left + SOON))

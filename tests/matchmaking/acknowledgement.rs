@@ -10,6 +10,8 @@ rig::on_real!(
     a_silent_game_is_shut_down_and_another_server_is_taken,
     a_game_that_acts_but_never_acknowledges_is_left_and_its_key_moves_on,
     a_fleet_that_never_acknowledges_loses_three_servers_in_each_cluster,
+    a_request_that_waits_gives_up_on_a_silent_fleet,
+    a_silent_game_that_signals_a_player_is_left_running,
 );
 
 async fn the_answer_waits_for_the_game_and_holds_what_it_wrote(ns: Namespace) -> Result {
@@ -121,4 +123,31 @@ async fn a_fleet_that_never_acknowledges_loses_three_servers_in_each_cluster(ns:
     assert_eq!(world.us.servers_in("Shutdown").await?.len(), 3);
     assert_eq!(world.us.servers_in("Ready").await?.len(), 2);
     world.await_health("us", "HEALTHY").await.map(drop)
+}
+
+async fn a_request_that_waits_gives_up_on_a_silent_fleet(ns: Namespace) -> Result {
+    let world = World::start(ns).await?;
+    world.stock("us", "arena", 10, &json!({})).await?;
+
+    let outcome =
+        world.allocate("arena", &json!({"acknowledgeMs": 20, "waitMs": 100_000, "regions": ["us"]})).await;
+
+    assert_refused(outcome, Code::Unavailable, "did not acknowledge");
+    assert_eq!(world.us.servers_in("Ready").await?.len(), 1);
+    Ok(())
+}
+
+async fn a_silent_game_that_signals_a_player_is_left_running(ns: Namespace) -> Result {
+    let world = World::start(ns).await?;
+    let joined = json!({"labels": {"agones.dev/sdk-joined": "1"}, "annotations": {"usher.dev/claim-signal": "label:joined"}});
+    world.stock("us", "arena", 1, &json!({"metadata": joined})).await?;
+
+    assert_refused(
+        world.allocate("arena", &json!({"acknowledgeMs": 20})).await,
+        Code::Unavailable,
+        "did not acknowledge",
+    );
+
+    assert_eq!(world.us.servers_in("Allocated").await?.len(), 1);
+    Ok(())
 }

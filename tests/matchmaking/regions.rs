@@ -93,6 +93,7 @@ async fn a_bad_option_is_refused_by_name(ns: Namespace) -> Result {
         (json!({"players": near, "maxLatency": 1}), "maxLatency: there is no such field"),
         (json!({"players": [{"latency": {"eu": 5}}]}), "players[0].latency: there is no such field"),
         (json!({"players": near, "regions": ["eu"]}), "players: cannot be given with regions"),
+        (json!({"request": {"acknowledgeMs": 100}}), "request.acknowledgeMs: there is no such field"),
         (json!({"maxLatencyMs": 50}), "players: maxLatencyMs needs"),
         (
             json!({"regions": ["eu"], "request": {"multiClusterSetting": {"enabled": false}}}),

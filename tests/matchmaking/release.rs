@@ -82,7 +82,10 @@ async fn a_signal_that_only_the_sidecar_has_seen_stops_a_release(ns: Namespace) 
 
 async fn a_game_that_has_only_made_ready_for_its_match_is_released(ns: Namespace) -> Result {
     let world = World::start(ns).await?;
-    world.stock("us", "arena", 1, &with_our_sidecar("label:joined")).await?;
+    let from_last_match = json!({"metadata": {"labels": {"agones.dev/sdk-joined": "1"}}});
+    world
+        .stock("us", "arena", 1, &fixtures::merged(with_our_sidecar("label:joined"), &from_last_match))
+        .await?;
     let game = Game::start(&world.us, "us-arena-0").await?;
     let reply = world.allocate("arena", &json!({})).await?;
     game.call("PATCH", "/v1beta1/counters/rooms", &json!({"capacity": 2})).await?;

@@ -20,6 +20,8 @@ async fn the_oldest_request_is_served_from_either_region_and_one_that_cannot_mat
     ns: Namespace,
 ) -> Result {
     let world = World::start(ns).await?;
+    let huge = json!({"waitMs": 100_000, "request": {"gameServerSelectors": [{"lists": {"l": {"containsValue": "x".repeat(20_000)}}}]}});
+    assert_refused(world.allocate("arena", &huge).await, Code::InvalidArgument, "cannot wait with over");
     let hopeless = world.waiter(1, "no-such-fleet", &json!({})).await?;
     // Its selector differs from the others', but it wants the same servers.
     let test = json!({"key": "agones.dev/fleet", "operator": "Exists"});

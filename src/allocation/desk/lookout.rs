@@ -9,7 +9,7 @@ use smol_str::SmolStr;
 use super::{Desk, Notice};
 use crate::{
     allocation::{
-        Scheduling, ValidRequest, Want,
+        Scheduling, Want,
         index::{Id, Ranking},
         record::Server,
     },
@@ -20,7 +20,7 @@ use crate::{
 const LARGEST_OFFER: usize = 64;
 /// Longer than anyone waits before asking again.
 const REMEMBER_UNMET: SignedDuration = SignedDuration::from_secs(30);
-const MAX_UNMET: usize = 20_000;
+const MAX_BYTES_UNMET: usize = 8 << 20;
 
 /// Every version of one server that the watch shows. It ends when the server is deleted.
 pub type Versions = mpsc::UnboundedReceiver<Arc<Server>>;
@@ -29,7 +29,11 @@ pub type Versions = mpsc::UnboundedReceiver<Arc<Server>>;
 pub(super) struct Lookout {
     /// Wants that no server matches, by namespace, with when each was last asked about. Testing each changed
     /// server against these is far cheaper than searching again for each of them.
-    unmet: HashMap<SmolStr, HashMap<Digest, (ValidRequest, Timestamp)>>,
+    unmet: HashMap<SmolStr, HashMap<Digest, (Want, Timestamp)>>,
+    /// What they take, as of their last count and the additions since.
+    bytes: usize,
+    /// When one last found no room among them. Any change may then be a vacancy.
+    overflowed: Option<Timestamp>,
     followers: HashMap<Id, Vec<mpsc::UnboundedSender<Arc<Server>>>>,
 }
 
@@ -39,6 +43,8 @@ impl Lookout {
             wants.retain(|_, (_, asked)| now.duration_since(*asked) < REMEMBER_UNMET);
             !wants.is_empty()
         });
+        self.bytes = self.unmet.values().flat_map(HashMap::values).map(|(want, _)| want.size).sum();
+        self.overflowed.take_if(|at| now.duration_since(*at) >= REMEMBER_UNMET);
         self.followers.retain(|_, followers| {
             followers.retain(|follower| !follower.is_closed());
             !followers.is_empty()
@@ -59,7 +65,7 @@ impl Lookout {
 impl Desk {
     /// Names servers that `want` could take now. If there is none, a [`Notice::Vacancy`] says when there is.
     pub fn vacancies(&mut self, namespace: &str, want: &Want, now: Timestamp) -> Vec<SmolStr> {
-        let unmet = &mut self.lookout.unmet;
+        let Lookout { unmet, bytes, overflowed, .. } = &mut self.lookout;
         if let Some((_, asked)) = unmet.get_mut(namespace).and_then(|wants| wants.get_mut(&want.id)) {
             *asked = now;
             return Vec::new();
@@ -80,8 +86,11 @@ impl Desk {
                 }
             }
         }
-        if names.is_empty() && unmet.values().map(HashMap::len).sum::<usize>() < MAX_UNMET {
-            unmet.entry(namespace.into()).or_default().insert(want.id, (request.clone(), now));
+        if names.is_empty() && *bytes + want.size > MAX_BYTES_UNMET {
+            *overflowed = Some(now);
+        } else if names.is_empty() {
+            *bytes += want.size;
+            unmet.entry(namespace.into()).or_default().insert(want.id, (want.clone(), now));
         }
         names
     }
@@ -98,13 +107,16 @@ impl Desk {
 
     /// To be called whenever the index's record of a server may have changed.
     pub(super) fn look_for_vacancy(&mut self, id: Id) {
+        if self.lookout.overflowed.is_some() {
+            self.notices.push(Notice::Vacancy);
+        }
         if self.lookout.unmet.is_empty() {
             return;
         }
         let Some(server) = self.index.get(id) else { return };
         let Some(wants) = self.lookout.unmet.get_mut(&server.key().namespace) else { return };
         let before = wants.len();
-        wants.retain(|_, (request, _)| {
+        wants.retain(|_, (Want { request, .. }, _)| {
             !(request.selectors.iter().any(|selector| selector.matches(server))
                 && request.actions_fit(server))
         });

@@ -11,7 +11,6 @@ use crate::{allocation::Want, cluster::ObjectKey, resources::receipt::Digest};
 
 /// All the wants of one place must fit in one message.
 const MAX_BYTES_OF_WANTS: usize = 2 << 20;
-const BYTES_OF_A_LINE: usize = 128;
 
 /// Where a server may turn up.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -73,7 +72,7 @@ impl<Bell> Room<Bell> {
 
     pub fn has_room(&self, spot: &Spot, want: &Want) -> bool {
         let used = self.lines.get(spot).map_or(0, |lines| lines.bytes);
-        self.has_line(spot, want.id) || used + want.size + BYTES_OF_A_LINE <= MAX_BYTES_OF_WANTS
+        self.has_line(spot, want.id) || used + want.size <= MAX_BYTES_OF_WANTS
     }
 
     /// Returns the spots at which it has begun a line.
@@ -82,7 +81,7 @@ impl<Bell> Room<Bell> {
         for spot in &spots {
             let Lines { by_want, bytes } = self.lines.entry(spot.clone()).or_default();
             let line = by_want.entry(want.id).or_insert_with(|| {
-                *bytes += want.size + BYTES_OF_A_LINE;
+                *bytes += want.size;
                 begun.push(spot.clone());
                 Line { want: want.clone(), members: BTreeSet::new() }
             });
@@ -100,7 +99,7 @@ impl<Bell> Room<Bell> {
             if let Entry::Occupied(mut line) = by_want.entry(want) {
                 line.get_mut().members.remove(&number);
                 if line.get().members.is_empty() {
-                    *bytes -= line.remove().want.size + BYTES_OF_A_LINE;
+                    *bytes -= line.remove().want.size;
                 }
             }
             if by_want.is_empty() {
@@ -194,7 +193,7 @@ mod tests {
 
     #[test]
     fn only_a_new_kind_of_request_needs_room_for_a_line() {
-        let (mut room, large) = (room(""), |fleet| Want { size: MAX_BYTES_OF_WANTS / 2, ..want(fleet) });
+        let (mut room, large) = (room(""), |fleet| Want { size: MAX_BYTES_OF_WANTS / 2 + 1, ..want(fleet) });
         room.join(0, &large('a'), vec![HERE], ());
         assert!(room.has_room(&HERE, &large('a')) && room.has_room(&THERE, &large('b')));
         assert!(!room.has_room(&HERE, &large('b')));

@@ -13,6 +13,7 @@ use crate::{
         Error, Pass, Reason, Routed,
         errand::{Errand, Plan},
         retry::{SEARCH_FOR_RECEIPT, find_receipt},
+        survey::DRAINED,
         walk::{Ending, Shortfall},
     },
     safeguard::Safeguard,
@@ -23,6 +24,8 @@ use crate::{
 const MARGIN: Duration = Duration::from_millis(100);
 /// A request that a cluster could not serve, though it had servers, stands aside there for this long.
 const REST: Duration = Duration::from_secs(1);
+/// Each try at games that stay silent costs servers, so a request gets only this many in one cluster.
+const TRIES_AT_SILENT_GAMES: usize = 3;
 
 struct Waiter<'a> {
     errand: &'a Errand<'a>,
@@ -30,6 +33,8 @@ struct Waiter<'a> {
     want: Want,
     /// The places where its last try ended in something other than "full", and when.
     setbacks: BTreeMap<Spot, (Ending, Instant)>,
+    /// The places that have declined it since it asked for an acknowledgement, once for each time.
+    disappointments: Vec<Spot>,
     may_have_written: bool,
 }
 
@@ -44,8 +49,14 @@ impl Errand<'_> {
     pub async fn wait(self, pass: Pass) -> Result<Routed, Error> {
         let (waiting, want) = (&self.router.0.waiting, self.request.want());
         let number = waiting.take_number();
-        let mut waiter =
-            Waiter { errand: &self, number, want, setbacks: BTreeMap::new(), may_have_written: false };
+        let mut waiter = Waiter {
+            errand: &self,
+            number,
+            want,
+            setbacks: BTreeMap::new(),
+            disappointments: Vec::new(),
+            may_have_written: false,
+        };
         if let Some(routed) = Box::pin(waiter.first_try()).await? {
             return Ok(routed);
         }
@@ -142,8 +153,12 @@ impl Waiter<'_> {
         let (Errand { router, call, began, deadline, .. }, now) = (self.errand, Instant::now());
         let until = (*began + call.wait).min(*deadline - MARGIN.min(deadline.duration_since(*began) / 4));
         let (mut spots, mut wake) = (self.errand.spots(plan), until);
+        let is_closed = |spot| matches!(self.setbacks.get(spot), Some((Ending::Closed(_), _)));
+        if !spots.is_empty() && spots.iter().all(is_closed) {
+            return Woken::Ended(self.verdict(plan));
+        }
         spots.retain(|spot| match self.setbacks.get(spot) {
-            Some((Ending::MayHaveLeaked(_), _)) => false,
+            Some((Ending::Closed(_), _)) => false,
             Some((_, at)) if *at + REST > now => {
                 wake = wake.min(*at + REST);
                 false
@@ -170,15 +185,27 @@ impl Waiter<'_> {
             }) => {
                 self.may_have_written |= !may_repeat;
                 for (spot, ending) in self.errand.spots(plan).into_iter().zip(endings) {
-                    match ending {
-                        Ending::Full => drop(self.setbacks.remove(&spot)),
-                        ending => drop(self.setbacks.insert(spot, (ending, Instant::now()))),
-                    }
+                    self.note(spot, ending);
                 }
                 Ok(None)
             }
             Err(shortfall) => Err(shortfall.error),
         }
+    }
+
+    fn note(&mut self, spot: Spot, ending: Ending) {
+        let ending = match ending {
+            Ending::Full => return drop(self.setbacks.remove(&spot)),
+            // A drain can end, which the station will know.
+            Ending::Declined(reason) if reason == DRAINED => Ending::Failed(reason),
+            Ending::Declined(reason) if self.errand.call.acknowledge.is_some() => {
+                self.disappointments.push(spot.clone());
+                let tries = self.disappointments.iter().filter(|other| **other == spot).count();
+                if tries < TRIES_AT_SILENT_GAMES { Ending::Declined(reason) } else { Ending::Closed(reason) }
+            }
+            ending => ending,
+        };
+        self.setbacks.insert(spot, (ending, Instant::now()));
     }
 
     fn part_of(&self, plan: &Plan, keep: impl Fn(&Spot) -> bool) -> Plan {
@@ -199,7 +226,7 @@ impl Waiter<'_> {
             Plan::Clusters(targets) => targets.iter().map(|target| target.policy.cluster.clone()).collect(),
         };
         let troubles = self.errand.spots(plan).into_iter().map(|spot| match self.setbacks.get(&spot) {
-            Some((Ending::Declined(reason) | Ending::MayHaveLeaked(reason), _)) => Some(reason.clone()),
+            Some((Ending::Declined(reason) | Ending::Closed(reason), _)) => Some(reason.clone()),
             Some((Ending::Failed(reason), at)) if at.elapsed() < REST * 2 => Some(reason.clone()),
             _ => router.trouble_at(&spot),
         });

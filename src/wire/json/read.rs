@@ -102,7 +102,9 @@ impl<'de> Visitor<'de> for Object<'_> {
                     seen |= 1 << position;
                     entries.next_value_seed(FieldValue { field, out: self.out })
                 }
-                None if self.message.is_strict => Err(de::Error::custom("there is no such field")),
+                None if self.message.is_strict => {
+                    Err(de::Error::custom(self.message.refusal(&key).unwrap_or("there is no such field")))
+                }
                 None => entries.next_value_seed(Skip).and_then(|filled| match self.message.refusal(&key) {
                     Some(advice) if filled => Err(de::Error::custom(advice)),
                     _ => Ok(()),

@@ -36,7 +36,9 @@ static MESSAGES: LazyLock<HashMap<String, Message>> = LazyLock::new(|| {
     }
     let ours = files.iter().filter(|file| file.package() != "google.protobuf");
     ours.flat_map(|file| file.message_type.iter().map(move |message| (file.package(), message)))
-        .map(|(package, message)| (format!("{package}.{}", message.name()), types.message(package, message)))
+        .map(|(package, message)| {
+            (format!("{package}.{}", message.name()), types.message(package, message, false))
+        })
         .collect()
 });
 
@@ -116,30 +118,35 @@ impl<'a> Types<'a> {
     }
 
     /// Nested messages are copied in, which ends because none of ours contains itself.
-    fn message(&self, package: &str, message: &DescriptorProto) -> Message {
+    fn message(&self, package: &str, message: &DescriptorProto, within_strict: bool) -> Message {
         assert!(message.field.len() <= 64, "the reader notes the fields that it has seen in a u64");
+        let is_strict = within_strict || package == OUR_PACKAGE;
         let refusals = REFUSALS.iter().filter(|(owner, ..)| *owner == message.name());
         Message {
-            fields: message.field.iter().map(|field| self.field(package, message.name(), field)).collect(),
-            is_strict: package == OUR_PACKAGE,
+            fields: message
+                .field
+                .iter()
+                .map(|field| self.field(package, message.name(), field, is_strict))
+                .collect(),
+            is_strict,
             refusals: refusals.map(|&(_, name, advice)| (name, advice)).collect(),
         }
     }
 
-    fn field(&self, package: &str, message: &str, field: &FieldDescriptorProto) -> Field {
+    fn field(&self, package: &str, message: &str, field: &FieldDescriptorProto, is_strict: bool) -> Field {
         let is_entry =
             |entry: &&&DescriptorProto| entry.options.as_ref().is_some_and(MessageOptions::map_entry);
         let (shape, kind) = match self.messages.get(field.type_name()).filter(is_entry) {
-            Some(entry) => (Shape::Map, self.kind(&entry.field[1])),
+            Some(entry) => (Shape::Map, self.kind(&entry.field[1], is_strict)),
             None if field.label() == Label::Repeated => {
                 assert!(
                     matches!(field.r#type(), Type::String | Type::Message),
                     "packed lists are not supported"
                 );
-                (Shape::List, self.kind(field))
+                (Shape::List, self.kind(field, is_strict))
             }
-            None if field.proto3_optional() => (Shape::Optional, self.kind(field)),
-            None => (Shape::Single, self.kind(field)),
+            None if field.proto3_optional() => (Shape::Optional, self.kind(field, is_strict)),
+            None => (Shape::Single, self.kind(field, is_strict)),
         };
         let aliases = ALIASES.iter().find(|&&(owner, name, _)| owner == message && name == field.name());
         Field {
@@ -151,7 +158,7 @@ impl<'a> Types<'a> {
         }
     }
 
-    fn kind(&self, field: &FieldDescriptorProto) -> Kind {
+    fn kind(&self, field: &FieldDescriptorProto, is_strict: bool) -> Kind {
         match (field.r#type(), field.type_name()) {
             (Type::Bool, _) => Kind::Bool,
             (Type::Int32, _) => Kind::Int32,
@@ -165,7 +172,7 @@ impl<'a> Types<'a> {
             (Type::Message, ".google.protobuf.StringValue") => Kind::Wrapper(Box::new(Kind::String)),
             (Type::Message, name) => {
                 let scope = name.trim_start_matches('.').rsplit_once('.').unwrap_or_default().0;
-                Kind::Message(self.message(scope, self.messages[name]))
+                Kind::Message(self.message(scope, self.messages[name], is_strict))
             }
             (other, _) => panic!("{}: {other:?} fields have no JSON form yet", field.name()),
         }
