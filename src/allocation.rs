@@ -32,6 +32,7 @@ mod selector;
 mod sharing;
 mod sightings;
 mod table;
+mod task;
 mod trace;
 mod validation;
 mod want;

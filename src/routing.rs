@@ -12,6 +12,7 @@ mod outcome;
 mod plan;
 mod policy;
 mod regions;
+mod shortfall;
 mod token;
 
 // Waiting and calling.

@@ -9,13 +9,8 @@ use futures::StreamExt as _;
 use tokio::time::timeout;
 
 use super::{
-    Allocator, Error, Terms,
-    desk::Search,
-    draft::{Chore, Ticket},
-    engine::PATIENCE,
-    index::Id,
-    keyed::Traces,
-    record::Server,
+    Allocator, Error, Terms, desk::Search, draft::Chore, engine::PATIENCE, index::Id, keyed::Traces,
+    record::Server, task::Ticket,
 };
 use crate::{
     resources::{

@@ -31,13 +31,14 @@ pub use self::{
 };
 use super::{
     Error,
-    draft::{Chore, ChoreOutcome, Task},
+    draft::{Chore, ChoreOutcome},
     index::{Id, Index},
     lanes::Lanes,
     mix,
     record::{Server, Version},
     release,
     sightings::{First, Sightings},
+    task::Task,
 };
 use crate::{
     cluster::ObjectKey,

@@ -6,147 +6,14 @@ use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 use smol_str::SmolStr;
 
-use super::{
-    ValidRequest, actions,
-    record::{Receipts, Server},
-    release::{self, Finding},
-    table::Table,
-};
+use super::{ValidRequest, actions, record::Server, table::Table, task::Task};
 use crate::{
     resources::{
         State, keys,
-        receipt::{self, Digest, Effect, Ledger, Receipt, Standing, Unreadable},
-        syntax::MAX_ANNOTATIONS_SIZE,
+        receipt::{self, Digest, Effect, Receipt, Standing},
     },
     safeguard::Safeguard,
 };
-
-/// Receipts leave this much of the annotations' size limit to the game and to unkeyed requests.
-const HEADROOM: usize = 8 * 1024;
-
-/// What a keyed request's receipt is made from.
-#[derive(Clone, Copy, Debug)]
-pub struct Ticket {
-    pub key: Digest,
-    pub request: Digest,
-    pub attempt: Digest,
-    pub lifetime: u32,
-}
-
-/// An operation that a caller waits for.
-#[derive(Clone, Debug)]
-pub enum Task {
-    /// Allocates the server, if it still matches the selector at this position in the request.
-    Claim { request: ValidRequest, selector: usize, ticket: Option<Ticket> },
-    /// Adds an attempt to the holders of the receipt that was issued at this time.
-    Replay { ticket: Ticket, issued: i64 },
-    /// Gives back what this attempt holds, if no player has come.
-    Release { attempt: Digest },
-}
-
-impl Task {
-    pub fn ticket(&self) -> Option<&Ticket> {
-        match self {
-            Self::Claim { ticket, .. } => ticket.as_ref(),
-            Self::Replay { ticket, .. } => Some(ticket),
-            Self::Release { .. } => None,
-        }
-    }
-
-    /// Whether it can still be done on `server`.
-    pub fn fits(&self, server: &Server, now: Timestamp) -> bool {
-        let receipt = |ticket: &Ticket| server.ledger()?.find(ticket.key, now);
-        match self {
-            Self::Claim { request, selector, ticket } => {
-                request.selectors.get(*selector).is_some_and(|selector| selector.matches(server))
-                    && request.actions_fit(server)
-                    && ticket.as_ref().is_none_or(|ticket| {
-                        (receipt(ticket).is_none() || !Safeguard::Replay.is_on())
-                            && has_room_for_receipt(server, request, now)
-                    })
-            }
-            Self::Replay { ticket, issued } => receipt(ticket)
-                .is_some_and(|receipt| receipt.issued == *issued && receipt.standing < Standing::Ended),
-            Self::Release { attempt } => release::by_object_and_sidecar(server, *attempt) == Finding::Allowed,
-        }
-    }
-
-    /// Applies a task that [fits](Self::fits).
-    pub fn apply(&self, server: &mut Server, now: Timestamp) -> actions::Applied {
-        match self {
-            Self::Claim { request, ticket, .. } => claim(server, request, ticket.as_ref(), now),
-            Self::Replay { ticket, issued } => {
-                let receipts = server.ledger_mut().into_iter().flat_map(|ledger| &mut ledger.receipts);
-                for receipt in
-                    receipts.filter(|receipt| receipt.key == ticket.key && receipt.issued == *issued)
-                {
-                    receipt.add_holder(ticket.attempt);
-                }
-                actions::Applied::default()
-            }
-            Self::Release { attempt } => {
-                release::apply(server, *attempt);
-                actions::Applied::default()
-            }
-        }
-    }
-}
-
-pub fn has_room_for_receipt(server: &Server, request: &ValidRequest, now: Timestamp) -> bool {
-    let no_receipts = Ledger::default();
-    let ledger = match &server.receipts {
-        Receipts::Some(ledger) => ledger,
-        // A newer usher's receipts are left whole for as long as they could matter.
-        Receipts::Unreadable(why)
-            if matches!(**why, Unreadable::Newer(_)) && server.state != State::Ready =>
-        {
-            return false;
-        }
-        Receipts::None | Receipts::Unreadable(_) => &no_receipts,
-    };
-    let patch = request.metadata.annotations.iter().map(|(key, value)| key.len() + value.len());
-    let kept = server.annotations.iter().filter(|(key, _)| !request.metadata.annotations.contains_key(*key));
-    let others: usize = kept.map(|(key, value)| key.len() + value.len()).chain(patch).sum();
-    others + ledger.size_with(&actions::largest_effect(request), now) + HEADROOM <= MAX_ANNOTATIONS_SIZE
-}
-
-fn claim(
-    server: &mut Server,
-    request: &ValidRequest,
-    ticket: Option<&Ticket>,
-    now: Timestamp,
-) -> actions::Applied {
-    let was_ready = server.state == State::Ready;
-    server.state = State::Allocated;
-    for (key, value) in &request.metadata.labels {
-        Arc::make_mut(&mut server.labels).insert(key, value.into());
-    }
-    server.annotations.extend(&request.metadata.annotations);
-    let applied = actions::apply(request, server);
-
-    if ticket.is_some() && server.ledger().is_none() {
-        server.receipts = Receipts::Some(Arc::default());
-    }
-    if let Some(ledger) = server.ledger_mut() {
-        ledger.lower_to(match (was_ready, applied.entangled) {
-            (true, _) => Standing::Ended,
-            (false, true) => Standing::Sealed,
-            (false, false) if Safeguard::SoleOccupant.is_on() => Standing::Reversible,
-            (false, false) => Standing::Alone,
-        });
-        ledger.receipts.extend(ticket.map(|ticket| Receipt {
-            key: ticket.key,
-            request: ticket.request,
-            issued: now.as_millisecond(),
-            lifetime: ticket.lifetime,
-            holders: vec![ticket.attempt],
-            standing: if was_ready { Standing::Alone } else { Standing::Reversible },
-            effect: applied.effect.clone(),
-            is_sole_occupant: false,
-        }));
-    }
-    applied
-}
 
 /// An operation that no caller waits for, and that is tried until it is stored.
 #[derive(Clone, Debug, PartialEq, Eq)]

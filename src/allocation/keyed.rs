@@ -12,11 +12,12 @@ use super::{
     Allocation, Allocator, Attempt, Error, Key, ValidRequest,
     claiming::{Outcome, Pending},
     desk::{Desk, Search, Selection},
-    draft::{Chore, Task, Ticket},
+    draft::Chore,
     engine::{Engine, PATIENCE},
     index::Id,
     record::{Server, Version},
     sightings::First,
+    task::{Task, Ticket},
 };
 use crate::{
     ambient,

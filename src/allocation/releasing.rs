@@ -3,7 +3,6 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::StreamExt as _;
-use serde::Deserialize;
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 use tracing::info;
@@ -11,15 +10,15 @@ use tracing::info;
 use super::{
     Allocator, Attempt, Error,
     claiming::{Outcome, Pending},
-    draft::Task,
     engine::PATIENCE,
     index::Id,
     record::{Server, Version},
     release::{self, Finding, Obstacle},
+    task::Task,
 };
 use crate::{
     ambient,
-    cluster::{ApiError, ObjectPath},
+    cluster::{ApiError, Head, ObjectPath},
     resources::{GameServer, claim_window, receipt::Digest},
 };
 
@@ -99,16 +98,6 @@ impl Allocator {
 
     /// Makes sure that every signal given until now will count. Returns the first version that can show that.
     async fn catch_up_with_game(&self, server: &Server) -> Result<Version, ReleaseError> {
-        #[derive(Deserialize)]
-        struct Reply {
-            metadata: Metadata,
-        }
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Metadata {
-            resource_version: String,
-        }
-
         if !release::has_our_sidecar(server) {
             sleep(STOCK_SIDECAR_LAG).await;
             return Ok(server.version);
@@ -117,7 +106,7 @@ impl Allocator {
         let patch = json!({ "metadata": { "annotations": { claim_window::QUESTION: question } } });
         let turn = self.engine().cluster.turn().await.within(PATIENCE).metadata_only();
         let failed = |why: &str| Error::Unavailable(format!("could not ask the sidecar: {why}")).into();
-        match turn.merge_patch::<Reply>(&ObjectPath::of::<GameServer>(server.key()), &patch).await {
+        match turn.merge_patch::<Head>(&ObjectPath::of::<GameServer>(server.key()), &patch).await {
             Ok(reply) => reply.metadata.resource_version.parse().map_err(|_| failed("an unreadable reply")),
             Err(ApiError::NotFound(_)) => Err(ReleaseError::Unknown),
             Err(error) => Err(failed(&error.to_string())),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::{ATTEMPT_LABEL, Call, Error, Pass, Routed, Router, errand::Errand, walk::Shortfall};
+use super::{ATTEMPT_LABEL, Call, Error, Pass, Routed, Router, errand::Errand, shortfall::Shortfall};
 use crate::{
     allocation::{Cause, Inquiry, LabelSelector, MultiClusterSetting, Request, ValidRequest, Violation},
     resources::{claim_window, keys},

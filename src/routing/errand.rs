@@ -5,12 +5,8 @@ use std::{collections::BTreeSet, sync::Arc};
 use tokio::time::Instant;
 
 use super::{
-    Call, Error, Reason, Routed, Router,
-    directory::Target,
-    plan::plan,
-    regions::Rank,
-    retry::put_receipt_first,
-    walk::{Shortfall, Walk},
+    Call, Error, Reason, Routed, Router, directory::Target, plan::plan, regions::Rank,
+    retry::put_receipt_first, shortfall::Shortfall, walk::Walk,
 };
 use crate::{
     allocation::{Cause, LabelSelector, ValidRequest, Violation},

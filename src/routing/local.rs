@@ -7,8 +7,8 @@ use tokio::time::{Instant, timeout_at};
 use super::{
     Call, Error, ReleaseToken, Routed, Router,
     outcome::{Failure, Outcome},
+    shortfall::{Ending, Shortfall},
     survey::DRAINED,
-    walk::{Ending, Shortfall},
 };
 use crate::{
     allocation::{self, Attempt, Key, Terms, ValidRequest},

@@ -7,9 +7,9 @@ use super::{Desk, Reply};
 use crate::{
     allocation::{
         ValidRequest, WantedState,
-        draft::{Task, Ticket, has_room_for_receipt},
         index::{Id, Ranking},
         record::Server,
+        task::{Task, Ticket, has_room_for_receipt},
     },
     safeguard::Safeguard,
 };

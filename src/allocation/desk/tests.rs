@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::{
-    allocation::{CounterAction, Request, Selector, ValidRequest, bench::read, draft::Ticket},
+    allocation::{CounterAction, Request, Selector, ValidRequest, bench::read, task::Ticket},
     resources::{
         keys,
         receipt::{self, Ledger},

@@ -12,9 +12,10 @@ use super::{Desk, Job, Reply};
 use crate::{
     allocation::{
         Error,
-        draft::{Chore, ChoreOutcome, Draft, Task},
+        draft::{Chore, ChoreOutcome, Draft},
         index::Id,
         record::{Server, Version},
+        task::Task,
     },
     cluster::ObjectKey,
     resources::receipt::{Effect, Standing},

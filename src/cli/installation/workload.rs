@@ -1,0 +1,90 @@
+//! The Deployments that run a role, usher's or Agones'.
+
+use std::{collections::BTreeMap, fmt};
+
+use k8s_openapi::api::apps::v1::Deployment;
+use serde_json::Value;
+
+use super::{items, key_of, text};
+use crate::cluster::{ApiError, Cluster, Collection, ObjectKey};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Gateway,
+    Controllers,
+    Extensions,
+}
+
+impl Role {
+    /// Whether it forwards by policy, and so reads policies' Secrets.
+    pub fn forwards(self) -> bool {
+        self != Self::Controllers
+    }
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Gateway => "gateway",
+            Self::Controllers => "controllers",
+            Self::Extensions => "extensions",
+        })
+    }
+}
+
+/// A Deployment that runs one role, with at least one replica.
+#[derive(Clone, Debug)]
+pub struct Workload {
+    pub key: ObjectKey,
+    pub role: Role,
+    pub is_usher: bool,
+    pub account: ObjectKey,
+    pub pod_labels: BTreeMap<String, String>,
+    /// The Secrets that it mounts, and whether each may be absent.
+    pub secrets: Vec<(ObjectKey, bool)>,
+}
+
+impl Workload {
+    pub async fn all(cluster: &Cluster) -> Result<Vec<Self>, ApiError> {
+        let deployments: Vec<Value> = cluster.list(&Collection::of::<Deployment>()).await?;
+        Ok(deployments.iter().filter_map(Self::of).collect())
+    }
+
+    fn of(deployment: &Value) -> Option<Self> {
+        let (key, pod) = (key_of(deployment), &deployment["spec"]["template"]);
+        let pod_labels: BTreeMap<String, String> =
+            serde_json::from_value(pod["metadata"]["labels"].clone()).ok()?;
+        let label = |name: &str| pod_labels.get(name).map_or("", String::as_str);
+        let is_ours = label("app.kubernetes.io/name") == "usher";
+        let role = match (is_ours, label("app.kubernetes.io/component"), label("agones.dev/role")) {
+            (true, "gateway", _) => Role::Gateway,
+            (true, "controllers", _) | (_, _, "controller") => Role::Controllers,
+            (true, "extensions", _) | (_, _, "extensions") => Role::Extensions,
+            _ if label("multicluster.agones.dev/role") == "allocator" => Role::Gateway,
+            _ => return None,
+        };
+        // Agones' own Deployment, with usher's image swapped in.
+        let runs_usher =
+            |container| text(container, "/image").rsplit('/').next().is_some_and(|n| n.starts_with("usher"));
+        let account = Some(text(pod, "/spec/serviceAccountName")).filter(|name| !name.is_empty());
+        let secret = |source: &Value, field| {
+            Some((
+                ObjectKey::new(&key.namespace, source["secret"][field].as_str()?),
+                source["secret"]["optional"] == true,
+            ))
+        };
+        let secrets = items(pod, "/spec/volumes").iter().flat_map(|volume| {
+            let projected =
+                items(volume, "/projected/sources").iter().filter_map(|source| secret(source, "name"));
+            projected.chain(secret(volume, "secretName"))
+        });
+        (deployment["spec"]["replicas"] != 0).then(|| Self {
+            role,
+            is_usher: is_ours || items(pod, "/spec/containers").iter().any(runs_usher),
+            account: ObjectKey::new(&key.namespace, account.unwrap_or("default")),
+            secrets: secrets.collect(),
+            pod_labels: pod_labels.clone(),
+            key: key.clone(),
+        })
+    }
+}
