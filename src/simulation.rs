@@ -122,5 +122,5 @@ without! {
     without_naming_the_allocation_an_old_acknowledgement_counts: FreshAnswer => Breach::Unacknowledged(_),
     without_giving_up_a_silent_server_it_leaks: GiveUpSilent => Breach::Stray(_),
     without_asking_the_sidecar_a_match_in_play_is_released: AskSidecar => Breach::UndoneInPlay(_),
-    without_leaving_the_queue_a_caller_that_left_takes_a_server: LeaveQueue => Breach::Stray(_),
+    without_leaving_the_queue_a_caller_that_left_takes_a_server: LeaveQueue => Breach::TakenForNoOne(_),
 }

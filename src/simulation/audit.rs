@@ -29,6 +29,8 @@ pub enum Breach {
     FalselyFull(String),
     /// An answer came before the game had acknowledged that allocation.
     Unacknowledged(String),
+    /// A server was taken for a match long after its last caller had gone.
+    TakenForNoOne(String),
 }
 
 /// Whose write is being stored.
@@ -74,7 +76,6 @@ struct Seat {
     name: String,
     server: String,
     region: usize,
-    made: Instant,
     /// Every `last-allocated` that the server has had while it was there.
     stamps: Vec<String>,
     /// When the match, or the stay of the server that held it, came to an end.
@@ -97,8 +98,9 @@ struct Match {
     calls: usize,
     /// The regions whose front doors it called in a way that leaves no receipt there.
     fronts: Vec<usize>,
-    /// When it last gave up on a call.
-    left: Option<Instant>,
+    has_left: bool,
+    open_calls: usize,
+    last_ending: Option<Instant>,
     was_repeated: bool,
     saw_a_crash: bool,
 }
@@ -154,12 +156,14 @@ impl Audit {
             "{name} calls region {front} (keyed: {is_keyed}, routed: {is_routed}, {options:?})"
         ));
         let game = self.matches.entry(name.clone()).or_default();
-        (game.is_keyed, game.calls) = (*is_keyed, game.calls + 1);
+        (game.is_keyed, game.calls, game.open_calls) = (*is_keyed, game.calls + 1, game.open_calls + 1);
         game.fronts
             .extend((!is_keyed && options.acknowledge.is_none() && !options.may_release).then_some(*front));
     }
 
     pub fn ended(&mut self, call: &Call, ending: &Ending) {
+        let game = self.matches.entry(call.name.clone()).or_default();
+        (game.open_calls, game.last_ending) = (game.open_calls - 1, Some(Instant::now()));
         match ending {
             Ending::Served { server, stamp, acknowledged } => {
                 self.served(call, server, stamp, acknowledged.as_ref())
@@ -168,7 +172,7 @@ impl Audit {
             Ending::Failed(message) => self.note(format_args!("{} is refused: {message}", call.name)),
             Ending::Left => {
                 self.note(format_args!("{} leaves", call.name));
-                self.matches.entry(call.name.clone()).or_default().left = Some(Instant::now());
+                self.matches.entry(call.name.clone()).or_default().has_left = true;
             }
         }
     }
@@ -287,14 +291,23 @@ impl Audit {
                 }
             }
         }
+        self.seat(newcomers, &server, region, &stamp);
+    }
+
+    fn seat(&mut self, newcomers: Vec<String>, server: &str, region: usize, stamp: &str) {
+        for name in newcomers.iter().filter(|_| self.is_calm) {
+            let game = &self.matches[name];
+            if game.open_calls == 0 && game.last_ending.is_some_and(|at| at.elapsed() > SOON) {
+                self.breaches.push(Breach::TakenForNoOne(format!("{name} on {server}")));
+            }
+        }
         let has_player =
             self.seats.iter().any(|seat| seat.server == server && seat.ended.is_none() && seat.has_player);
         self.seats.extend(newcomers.into_iter().map(|name| Seat {
             name,
-            server: server.clone(),
+            server: server.to_owned(),
             region,
-            made: Instant::now(),
-            stamps: vec![stamp.clone()],
+            stamps: vec![stamp.to_owned()],
             ended: None,
             is_vacated: false,
             is_undone: false,
@@ -315,7 +328,7 @@ impl Audit {
                 || seat.has_player
                 || game.saw_a_crash
                 || game.was_repeated
-                || (game.is_keyed && game.left.is_some_and(|left| !self.is_calm || seat.made < left + SOON))
+                || (game.is_keyed && game.has_left)
                 || (game.is_keyed && game.calls > 4)
                 || (has_no_receipt && seat.is_overtaken);
             if !is_excused {

@@ -90,6 +90,7 @@ async fn post(world: &World, front: usize, request: Request<Value>, patience: Du
 async fn ask(world: &World, call: Call, is_retry: bool) -> Option<Given> {
     let patience =
         if chance(0.15) { up_to([millis(12), millis(80), millis(1500)][below(3)]) } else { Duration::MAX };
+    let patience = if call.options.wait.is_some() && chance(0.3) { up_to(millis(1500)) } else { patience };
     let deadline = chance(0.2).then(|| 5 + below(2500));
     ask_within(world, call, is_retry, patience, deadline).await
 }

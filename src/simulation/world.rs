@@ -131,7 +131,7 @@ impl World {
     /// Returns once every outage has ended.
     pub async fn storm(self: &Arc<Self>) {
         // Only in a calm can it be said how soon something must happen.
-        let is_calm = self.has_options && chance(0.2);
+        let is_calm = self.has_options && chance(0.3);
         *self.fault_rate.lock() = if is_calm { 0.0 } else { [0.0, 0.03, 0.08, 0.15][below(4)] };
         let (strikes, may_crash) = (if is_calm { 0 } else { below(6) }, chance(0.3));
         self.audit.lock().is_calm = is_calm;
