@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 use smol_str::SmolStr;
 
-use super::{ValidRequest, actions, record::Server, table::Table, task::Task};
+use super::{ValidRequest, actions, record::Server, release, table::Table, task::Task};
 use crate::{
     resources::{
         State, keys,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Expression, LabelSelector, Metadata, Operator, Request, Selector};
-use crate::resources::{Cause, MAX_LIST_CAPACITY, Violation, receipt, syntax};
+use crate::resources::{Cause, MAX_LIST_CAPACITY, Violation, claim_window, keys, receipt, syntax};
 
 const MAX_SELECTORS: usize = 100;
 const MAX_PRIORITIES: usize = 32;
@@ -16,6 +16,15 @@ const MAX_FIT_TESTS: usize = 5000;
 /// A request with more is reported by its first ones.
 const MAX_VIOLATIONS: usize = 20;
 const LONGEST_QUOTE: usize = 80;
+/// By these a request could have another match on its server undone or shut down.
+const RESERVED: [&str; 6] = [
+    receipt::ANNOTATION,
+    keys::SDK_WRITE,
+    claim_window::WINDOW,
+    claim_window::SIGNAL,
+    claim_window::QUESTION,
+    claim_window::ANSWER,
+];
 
 pub fn check_request(request: &Request) -> Vec<Violation> {
     let mut report = Report::default();
@@ -154,12 +163,8 @@ impl Report {
         self.at_most(&path, annotations.len(), MAX_TERMS);
         for key in annotations.keys() {
             self.text(&path, "key", key, syntax::annotation_key);
-            if key.eq_ignore_ascii_case(receipt::ANNOTATION) {
-                self.add(
-                    path(),
-                    Cause::Forbidden,
-                    format!("{} is usher's own, and cannot be set", receipt::ANNOTATION),
-                );
+            if let Some(reserved) = RESERVED.iter().find(|reserved| key.eq_ignore_ascii_case(reserved)) {
+                self.add(path(), Cause::Forbidden, format!("{reserved} is usher's own, and cannot be set"));
             }
         }
         let limit = syntax::MAX_ANNOTATIONS_SIZE;

@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 use super::{ATTEMPT_LABEL, Call, Error, Pass, Routed, Router, errand::Errand, shortfall::Shortfall};
 use crate::{
     allocation::{Cause, Inquiry, LabelSelector, MultiClusterSetting, Request, ValidRequest, Violation},
-    resources::{claim_window, keys},
+    resources::keys,
     wire::headers,
 };
 
@@ -20,7 +20,7 @@ impl Router {
         let policies = self.policies_for(multi_cluster, call);
         let mut timer = self.0.metrics.time_request(matches!(policies, Ok(Some(_))), request.scheduling);
         let request = self.check(request, call);
-        let mut result = match (&request, policies) {
+        let result = match (&request, policies) {
             (Err(violations), _) => Err(Error::Invalid(violations.clone())),
             (_, Err(violation)) => Err(violation.into()),
             (Ok(request), Ok(policies)) => {
@@ -33,10 +33,6 @@ impl Router {
                 }
             }
         };
-        // Only a Fleet can allow a release, so a request that names the signal itself gets no token.
-        if let (Ok(routed), Ok(request)) = (&mut result, &request) {
-            routed.token.take_if(|_| request.metadata.annotations.contains_key(claim_window::SIGNAL));
-        }
         timer.finish(&result, &namespace, request.as_ref().ok(), call.forwarded.is_some());
         if let (Some(witness), Ok(routed)) = (&call.witness, &result) {
             witness.saw(routed);

@@ -199,9 +199,9 @@ fn document() -> Value {
 #[test]
 fn the_openapi_document_is_current() {
     let current = format!("{:#}\n", document());
-    if std::env::var_os("USHER_REGENERATE").is_some() {
+    if std::env::var_os("UPDATE_DOCS").is_some() {
         std::fs::write(concat!(env!("CARGO_MANIFEST_DIR"), "/proto/openapi.json"), &current).unwrap();
     } else {
-        assert!(OPENAPI == current, "run: USHER_REGENERATE=1 cargo test --lib openapi");
+        assert!(OPENAPI == current, "run: UPDATE_DOCS=1 cargo test --lib openapi");
     }
 }

@@ -108,8 +108,12 @@ async fn a_fleet_that_names_no_signal_allows_no_release(ns: Namespace) -> Result
     assert_refused(release(&world, &reply).await, Code::FailedPrecondition, "names no player signal");
     assert!(!by_stock_client.headers.contains_key("usher-release-token"));
     let own_signal = json!({"request": {"metadata": {"annotations": {"usher.dev/claim-signal": "player"}}}});
-    assert_eq!(world.allocate("arena", &own_signal).await?["releaseToken"], "");
-    assert_eq!(world.us.servers_in("Allocated").await?.len(), 3);
+    assert_refused(
+        world.allocate("arena", &own_signal).await,
+        Code::InvalidArgument,
+        "claim-signal is usher's own",
+    );
+    assert_eq!(world.us.servers_in("Allocated").await?.len(), 2);
     Ok(())
 }
 

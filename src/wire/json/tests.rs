@@ -16,7 +16,7 @@ fn request(body: &str) -> AllocationRequest {
 
 #[test]
 fn nesting_stops_short_of_128_levels() {
-    let nested = |levels| format!(r#"{{"x":{}{}}}"#, "[".repeat(levels - 1), "]".repeat(levels - 1));
+    let nested = |levels: usize| format!(r#"{{"x":{}{}}}"#, "[".repeat(levels - 1), "]".repeat(levels - 1));
     let is_read =
         |levels| decode::<crate::wire::pb::allocation::AllocationRequest>(nested(levels).as_bytes()).is_ok();
     assert_eq!([127, 128].map(is_read), [true, false]);
