@@ -24,7 +24,7 @@ locals {
 
   # Unless told, GKE gives a regional cluster three zones.
   zone_count     = local.location != local.region ? length(setunion(local.node_zones, [local.location])) : length(local.node_zones) > 0 ? length(toset(local.node_zones)) : 3
-  least_per_zone = local.has_totals ? ceil(local.counts.totalMinNodeCount / local.zone_count) : local.counts.minNodeCount
+  least_per_zone = local.has_totals ? min(ceil(local.counts.totalMinNodeCount / local.zone_count), floor(local.counts.totalMaxNodeCount / local.zone_count)) : local.counts.minNodeCount
 }
 
 # For game servers.

@@ -122,6 +122,17 @@ run "total_bounds_cover_all_zones" {
   }
 }
 
+run "the_pool_never_starts_above_its_total_maximum" {
+  command = plan
+  variables {
+    cluster = { location = "us-east1", autoscale = true, totalMinNodeCount = 1, totalMaxNodeCount = 2 }
+  }
+  assert {
+    condition     = google_container_node_pool.default.initial_node_count == 0
+    error_message = "One node in each of three zones would be too many."
+  }
+}
+
 run "the_string_false_turns_autoscaling_off" {
   command = plan
   variables {

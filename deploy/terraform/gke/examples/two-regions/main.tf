@@ -78,7 +78,7 @@ locals {
       gateway    = { service = { loadBalancerIP = google_compute_address.gateway[region].address } }
     })
   }
-  contexts = [for region in var.regions : "gke_${var.project}_${region}_${module.cluster[region].name}"]
+  contexts = { for region in var.regions : region => "gke_${var.project}_${region}_${module.cluster[region].name}" }
 }
 
 # Terraform cannot repeat a provider, so each region's is written out.
@@ -129,6 +129,6 @@ output "next_steps" {
   description = "Commands that make each region fail over to the other."
   value = join("\n", concat(
     [for region, cluster in module.cluster : "gcloud container clusters get-credentials ${cluster.name} --location ${region} --project ${var.project}"],
-    [for pair in [local.contexts, reverse(local.contexts)] : "usher join --from ${pair[0]} --to ${pair[1]}"],
+    [for pair in [var.regions, reverse(var.regions)] : "usher join --from ${local.contexts[pair[0]]} --from-name ${pair[0]} --to ${local.contexts[pair[1]]} --to-name ${pair[1]}"],
   ))
 }
