@@ -4,14 +4,17 @@ use std::{collections::BTreeMap, time::Duration};
 
 use base64::{Engine as _, engine::general_purpose::STANDARD};
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ConfigMap;
 
 use super::{Finding, Findings, Patient, policies::secret_of};
 use crate::{
-    cli::installation::{Role, SERVER_CA_SECRET},
+    cli::installation::{Role, SERVER_CA_SECRET, find},
     cluster::ObjectKey,
     tls::{self, Expiry},
 };
 
+/// The client certificate that both charts make. No role mounts it.
+const FIRST_CLIENT: &str = "allocator-client.default";
 const DAY: i64 = 86_400;
 const ROTATE: &str =
     "reissue it, or remove it if nothing uses it any more: see certs/README.md in usher's manual";
@@ -42,6 +45,14 @@ pub async fn check(patient: &Patient, notice: Duration) -> Findings {
             ));
         }
     }
+    for key in patient.workloads.iter().flat_map(|workload| &workload.config_maps) {
+        let found = find::<ConfigMap, ConfigMap>(&patient.cluster, key).await?;
+        for (name, pem) in found.and_then(|map| map.data).unwrap_or_default() {
+            if name.ends_with(".crt") {
+                findings.extend(judge(format!("configmap/{key} {name}"), pem.as_bytes(), ROTATE));
+            }
+        }
+    }
     let in_policies = patient.policies.iter().filter_map(|policy| {
         Some((
             format!("policy/{} serverCa", ObjectKey::of(policy)),
@@ -62,7 +73,9 @@ fn secrets(patient: &Patient) -> BTreeMap<ObjectKey, bool> {
         patient.policies.iter().filter_map(secret_of).map(|key| (key, false)).collect();
     for workload in &patient.workloads {
         if workload.role == Role::Gateway {
-            secrets.entry(ObjectKey::new(&workload.key.namespace, SERVER_CA_SECRET)).or_default();
+            for name in [SERVER_CA_SECRET, FIRST_CLIENT] {
+                secrets.entry(ObjectKey::new(&workload.key.namespace, name)).or_default();
+            }
         }
         for (key, is_optional) in &workload.secrets {
             *secrets.entry(key.clone()).or_default() |= !is_optional;

@@ -88,9 +88,11 @@ pub async fn check(patient: &Patient) -> Findings {
 }
 
 fn sidecar_accounts(patient: &Patient) -> BTreeSet<ObjectKey> {
+    let given = patient.workloads.iter().find_map(|workload| workload.sdk_account.as_deref());
+    let usual = given.unwrap_or(SDK_ACCOUNT);
     let account = |fleet| {
         let named = text(fleet, "/spec/template/spec/template/spec/serviceAccountName");
-        ObjectKey::new(&key_of(fleet).namespace, if named.is_empty() { SDK_ACCOUNT } else { named })
+        ObjectKey::new(&key_of(fleet).namespace, if named.is_empty() { usual } else { named })
     };
     patient.fleets.iter().map(account).collect()
 }

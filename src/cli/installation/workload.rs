@@ -42,6 +42,10 @@ pub struct Workload {
     pub pod_labels: BTreeMap<String, String>,
     /// The Secrets that it mounts, and whether each may be absent.
     pub secrets: Vec<(ObjectKey, bool)>,
+    /// The ConfigMaps that it mounts beside Secrets, as the chart does for more client CAs.
+    pub config_maps: Vec<ObjectKey>,
+    /// The account that it gives game Pods, if it names one.
+    pub sdk_account: Option<String>,
 }
 
 impl Workload {
@@ -78,13 +82,27 @@ impl Workload {
                 items(volume, "/projected/sources").iter().filter_map(|source| secret(source, "name"));
             projected.chain(secret(volume, "secretName"))
         });
+        let config_maps = items(pod, "/spec/volumes")
+            .iter()
+            .flat_map(|volume| items(volume, "/projected/sources"))
+            .filter_map(|source| source["configMap"]["name"].as_str())
+            .map(|name| ObjectKey::new(&key.namespace, name));
         (deployment["spec"]["replicas"] != 0).then(|| Self {
             role,
             is_usher: is_ours || items(pod, "/spec/containers").iter().any(runs_usher),
             account: ObjectKey::new(&key.namespace, account.unwrap_or("default")),
             secrets: secrets.collect(),
+            config_maps: config_maps.collect(),
+            sdk_account: items(pod, "/spec/containers").iter().find_map(sdk_account).map(String::from),
             pod_labels: pod_labels.clone(),
             key: key.clone(),
         })
     }
+}
+
+/// By flag, as usher's chart sets it, or by variable, as Agones' does.
+fn sdk_account(container: &Value) -> Option<&str> {
+    let mut flags = items(container, "/args").iter().filter_map(Value::as_str);
+    let variable = items(container, "/env").iter().find(|variable| variable["name"] == "SDK_SERVICE_ACCOUNT");
+    flags.find_map(|flag| flag.strip_prefix("--sdk-service-account=")).or_else(|| variable?["value"].as_str())
 }
