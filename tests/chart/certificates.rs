@@ -25,6 +25,7 @@ async fn generated_certificates_outlast_upgrades_rollbacks_and_uninstalls() -> R
     release.ns.patch(Kind::SECRET, "allocator-client-ca", &added).await?;
 
     release.apply(&values(&["127.0.0.1"])).await?;
+    release.apply(&values(&["other.example.com"])).await?;
     let before = secrets(&release).await?;
     release.apply(&values(&[])).await?;
     release.helm(&["rollback", "usher", "1"]).await?;

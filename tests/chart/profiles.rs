@@ -110,6 +110,7 @@ async fn the_full_profile_runs_every_role_and_leaves_matches_behind_unless_asked
         "controllers list secrets games",
         "controllers create pods kube-system",
         "controllers patch pods kube-system",
+        "controllers delete pods kube-system",
         "controllers update leases.coordination.k8s.io kube-system",
         "ping list gameservers.agones.dev games",
     ];

@@ -84,6 +84,14 @@ async fn a_wrong_or_contradictory_value_is_named() -> Result {
              certificates.clientCAs:",
         ),
         ("{allocation: {receiptLifetime: 24h1s}}", "allocation.receiptLifetime:"),
+        (
+            "{profile: gateway, allocation: {receiptLifetime: 1ms},
+              gateway: {service: {name: agones-ping-http-service, loadBalancerSourceRanges: [203.0.113.0/24]}},
+              certificates: {clientCAs: {a: '-----BEGIN CERTIFICATE----- and a PRIVATE KEY'}}}",
+            "allocation.receiptLifetime: gateway.service.loadBalancerSourceRanges: ping.http.name:
+             certificates.clientCAs:",
+        ),
+        ("{gateway: {service: {loadBalancerSourceRanges: [203.0.113.0/99]}}}", "loadBalancerSourceRanges/0"),
         ("{certificates: {source: existing}}", "certificates.extensionsCA:"),
     ] {
         let output = template(&serde_saphyr::from_str(values)?).await?;

@@ -67,7 +67,8 @@ async fn fleet_in(regions: &Regions, namespace: &str) -> Result {
 async fn a_joined_installation_of_the_chart_is_healthy(regions: &Regions) -> Result {
     regions.join("").await?;
     fleet_in(regions, "default").await?;
-    regions.eu.helm(&["extensions.register=true"]).await?;
+    let extra_ca = format!("certificates.clientCAs.extra={}", rig::Pki::shared().ca.pem);
+    regions.eu.helm(&["extensions.register=true", "sidecar.serviceAccount.name=games", &extra_ca]).await?;
     let report = regions.run("usher doctor --context eu").await;
     regions.eu.helm(&[]).await?;
 
@@ -75,8 +76,10 @@ async fn a_joined_installation_of_the_chart_is_healthy(regions: &Regions) -> Res
     for line in [
         "gameservers.agones.dev: is served",
         "usher-controllers: has the permissions of the controllers",
-        "default/agones-sdk: has the permissions of a game's sidecar",
+        "default/games: has the permissions of a game's sidecar",
         "allocator-tls tls.crt: lasts until",
+        "allocator-client.default tls.crt: lasts until",
+        "usher-client-cas values-extra.crt: lasts until",
         "agones-mutation-webhook caBundle: lasts until",
         "apiservice/v1.allocation.agones.dev: calls deployment/agones-system/usher-extensions",
         "usher answers, and accepts the certificate",
@@ -127,7 +130,7 @@ async fn missing_permissions_are_found(regions: &Regions) -> Result {
     let leases = "may not create,list,patch,delete leases.coordination.k8s.io in games-";
     let mut expected = [
         (PROBLEM, "/agones-sdk", "does not exist"),
-        (PROBLEM, "usher-controllers", "may not create,patch pods in games-"),
+        (PROBLEM, "usher-controllers", "may not create,patch,delete pods in games-"),
         (PROBLEM, "usher-extensions", "may not list,watch configmaps in kube-system"),
         (WARNING, "usher-gateway", leases),
         (WARNING, "usher-extensions", leases),

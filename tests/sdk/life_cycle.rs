@@ -2,14 +2,13 @@
 
 use rig::{Kind, Namespace, Result, Signal, json};
 
-use crate::sidecar::{NAME, Sidecar, await_stored, create_server, in_cluster, is_in, stored};
+use crate::sidecar::{NAME, Sidecar, await_stored, create_server, in_cluster, is_in, own_account, stored};
 
 const STATE: &str = "/status/state";
 
 async fn a_change_of_state_does_not_wait_and_takes_earlier_metadata_with_it(ns: Namespace) -> Result {
     create_server(&ns, &json!({"status": {"state": "Scheduled"}})).await?;
-    let sidecar =
-        Sidecar::start(&in_cluster(&ns, ns.plane().kubeconfig()).env("REQUESTS_RATE_LIMIT", "1h")).await?;
+    let sidecar = Sidecar::start(&in_cluster(&ns, own_account(&ns)).env("REQUESTS_RATE_LIMIT", "1h")).await?;
     let mut watch = sidecar.watch().await?;
     watch.next().await?;
 
@@ -31,7 +30,7 @@ async fn a_reservation_runs_out_even_if_the_sidecar_restarts(ns: Namespace) -> R
 
     let soon = jiff::Timestamp::now() + jiff::SignedDuration::from_secs(1);
     ns.patch(Kind::GAME_SERVER, NAME, &json!({"status": {"reservedUntil": soon}})).await?;
-    let _restarted = Sidecar::start(&in_cluster(&ns, ns.plane().kubeconfig())).await?;
+    let _restarted = Sidecar::start(&in_cluster(&ns, own_account(&ns))).await?;
     let server = await_stored(&ns, STATE, "RequestReady").await?;
     assert!(jiff::Timestamp::now() >= soon && server["status"]["reservedUntil"].is_null());
     Ok(())
@@ -73,8 +72,7 @@ async fn a_claim_window_shuts_down_a_server_only_if_no_player_comes(ns: Namespac
 
 async fn a_native_sidecar_stores_what_is_pending_and_stops(ns: Namespace) -> Result {
     create_server(&ns, &json!({"status": {"state": "Allocated"}})).await?;
-    let sidecar =
-        Sidecar::start(&in_cluster(&ns, ns.plane().kubeconfig()).env("REQUEST_RATE_LIMIT", "1h")).await?;
+    let sidecar = Sidecar::start(&in_cluster(&ns, own_account(&ns)).env("REQUEST_RATE_LIMIT", "1h")).await?;
     let _open = sidecar.watch().await?;
     sidecar.set_label("winner", "blue").await?;
 
@@ -85,7 +83,7 @@ async fn a_native_sidecar_stores_what_is_pending_and_stops(ns: Namespace) -> Res
 
 async fn a_plain_sidecar_outlasts_sigterm_until_its_game_shuts_down(ns: Namespace) -> Result {
     create_server(&ns, &json!({"status": {"state": "Scheduled"}})).await?;
-    let plain = in_cluster(&ns, ns.plane().kubeconfig()).env("FEATURE_GATES", "SidecarContainers=false");
+    let plain = in_cluster(&ns, own_account(&ns)).env("FEATURE_GATES", "SidecarContainers=false");
     assert!(Sidecar::start(&plain).await?.terminate().await?.success(), "its game never began");
 
     let sidecar = Sidecar::start(&plain).await?;

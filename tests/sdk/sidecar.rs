@@ -28,6 +28,11 @@ pub fn conformance(calls: &str) -> Launch {
     command().env("TEST", calls)
 }
 
+/// The account that the chart gives a sidecar. The embedded store has no RBAC.
+pub fn own_account(ns: &Namespace) -> &Path {
+    ns.plane().kubeconfig_of("sidecar").unwrap_or(ns.plane().kubeconfig())
+}
+
 /// As a Pod would start it: named by the environment.
 pub fn in_cluster(ns: &Namespace, kubeconfig: &Path) -> Launch {
     let launch = command().args(["--health-port=0", "--health-address=127.0.0.1"]);
@@ -73,7 +78,7 @@ impl Sidecar {
     /// [`create_server`], and a sidecar for it.
     pub async fn beside(ns: &Namespace, change: &Value) -> Result<Self> {
         create_server(ns, change).await?;
-        Self::start(&in_cluster(ns, ns.plane().kubeconfig())).await
+        Self::start(&in_cluster(ns, own_account(ns))).await
     }
 
     /// `call` is a method and a path, such as `POST /ready`. Returns the status and the body.

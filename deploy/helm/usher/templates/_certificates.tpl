@@ -30,8 +30,14 @@ data:
 {{- $service := .Values.gateway.service }}
 {{- $qualified := printf "%s.%s" $service.name .Release.Namespace }}
 {{- $names := list $service.name $qualified (printf "%s.svc" $qualified) (printf "%s.svc.cluster.local" $qualified) }}
+{{- concat $names .Values.certificates.hosts (list $service.loadBalancerIP) | include "usher.sortHosts" }}
+{{- end }}
+
+{{/* Sorts a list of hosts into names and addresses, as JSON. */}}
+{{- define "usher.sortHosts" -}}
+{{- $names := list }}
 {{- $addresses := list }}
-{{- range append .Values.certificates.hosts $service.loadBalancerIP | compact }}
+{{- range compact . }}
   {{- if regexMatch "^[0-9.]+$|:" . }}{{ $addresses = append $addresses . }}{{ else }}{{ $names = append $names (lower .) }}{{ end }}
 {{- end }}
 {{- dict "names" (uniq $names | sortAlpha) "addresses" (uniq $addresses | sortAlpha) | toJson }}

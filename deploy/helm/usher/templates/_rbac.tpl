@@ -51,7 +51,7 @@ subjects: [{kind: ServiceAccount, name: {{ $account }}, namespace: {{ quote .roo
 {{- end }}
 
 {{- define "usher.rules.controllers" -}}
-- {apiGroups: [""], resources: [pods], verbs: [get, list, watch, delete]}
+- {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
 - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
 - {apiGroups: [""], resources: [events], verbs: [create]}
 - {apiGroups: [agones.dev], resources: [gameservers], verbs: [get, list, watch, create, update, patch, delete]}
@@ -66,7 +66,7 @@ subjects: [{kind: ServiceAccount, name: {{ $account }}, namespace: {{ quote .roo
 
 {{/* The controllers, in game namespaces. Whoever may write a Pod may use any account and Secret beside it. */}}
 {{- define "usher.rules.pods" -}}
-- {apiGroups: [""], resources: [pods], verbs: [create, patch]}
+- {apiGroups: [""], resources: [pods], verbs: [create, patch, delete]}
 {{- end }}
 
 {{/* The controllers, in the release's namespace. RBAC cannot narrow a create by name. */}}

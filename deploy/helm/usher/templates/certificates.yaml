@@ -10,7 +10,7 @@
 {{- /* A certificate is ours to reissue only while it is the very one that we made. */}}
 {{- $notes := dig "metadata" "annotations" dict $server }}
 {{- $ours := and $stored (eq (get $notes "usher.dev/generated") (dig "data" "tls.crt" "" $server | b64dec | sha256sum)) }}
-{{- /* Only a new host counts, so that an upgrade which forgets the value locks no client out. */}}
+{{- /* Hosts are only ever added, so that an upgrade which forgets the value locks no client out. */}}
 {{- $covered := get $notes "usher.dev/hosts" | splitList "," }}
 {{- $outdated := ne (concat $covered $wanted | uniq | len) (len $covered) }}
 {{- if and $server (not $ours) $outdated .Values.certificates.hosts }}
@@ -30,6 +30,8 @@
   {{- if not (contains (trim $ca.Cert) $published) }}
     {{- include "usher.secret" (dict "root" . "name" "allocator-tls-ca" "replace" true "data" (dict "tls-ca.crt" $ca.Cert)) }}
   {{- end }}
+  {{- $hosts = concat $wanted $covered | include "usher.sortHosts" | fromJson }}
+  {{- $wanted = concat $hosts.names $hosts.addresses }}
   {{- $pair := genSignedCert "usher gateway" $hosts.addresses $hosts.names 3650 $ca }}
   {{- include "usher.secret" (dict "root" . "name" "allocator-tls" "replace" $server "annotations" (dict "usher.dev/hosts" (join "," $wanted) "usher.dev/generated" (sha256sum $pair.Cert)) "data" (dict "tls.crt" $pair.Cert "tls.key" $pair.Key "ca.crt" $ca.Cert)) }}
 {{- end }}

@@ -24,6 +24,8 @@
   (list (and (ne $v.gateway.tls "mutual") (not (kindIs "invalid" $v.gateway.accessRules))) "gateway.accessRules: clients are known by their certificates, so gateway.tls must be mutual")
   (list (and (eq $v.gateway.tls "none") $certificates.hosts) "certificates.hosts: the gateway has no certificate when gateway.tls is none")
   (list (and (eq $certificates.source "existing") $certificates.hosts) "certificates.hosts: the chart issues nothing when certificates.source is existing")
+  (list (contains "PRIVATE KEY" (toJson $certificates.clientCAs)) "certificates.clientCAs: holds a private key, which would end up in a ConfigMap. Give only certificates")
+  (list (contains "PRIVATE KEY" $certificates.extensionsCA) "certificates.extensionsCA: holds a private key. Give only the certificate")
   (list (and (ne $certificates.source "cert-manager") $certificates.issuerRef) "certificates.issuerRef: needs certificates.source to be cert-manager")
   (list (and (ne $certificates.source "existing") $certificates.extensionsCA) "certificates.extensionsCA: needs certificates.source to be existing")
 }}
@@ -58,6 +60,9 @@
     {{- $faults = append $faults (printf "allocation.%s: must be at most %dh" $key $hours) }}
   {{- end }}
 {{- end }}
+{{- if ($now | dateModify $v.allocation.receiptLifetime).Before ($now | dateModify "1s") }}
+  {{- $faults = append $faults "allocation.receiptLifetime: must be at least 1s" }}
+{{- end }}
 
 {{- range $part := append (include "usher.roles" . | splitList " ") "sidecar" }}
   {{- $resources := (get $v $part).resources | default dict }}
@@ -70,7 +75,17 @@
   {{- end }}
 {{- end }}
 
+{{- /* It would protect nothing, and look as if it did. */}}
+{{- if and $v.gateway.service.loadBalancerSourceRanges (not (include "usher.hasGatewayService" .)) }}
+  {{- $faults = append $faults "gateway.service.loadBalancerSourceRanges: this release does not create the Service. Set it on Agones'" }}
+{{- end }}
+
+{{- $taken := dict (printf "%s-extensions" (include "usher.name" .)) "the extensions" }}
 {{- range $key, $service := dict "gateway.service" $v.gateway.service "ping.http" $v.ping.http "ping.udp" $v.ping.udp }}
+  {{- with get $taken $service.name }}
+    {{- $faults = append $faults (printf "%s.name: %s is also the Service of %s" $key $service.name .) }}
+  {{- end }}
+  {{- $_ := set $taken $service.name $key }}
   {{- range $field, $types := dict "loadBalancerIP" "LoadBalancer" "loadBalancerSourceRanges" "LoadBalancer" "nodePort" "NodePort or LoadBalancer" "externalTrafficPolicy" "NodePort or LoadBalancer" }}
     {{- if and (get $service $field) (not (contains $service.type $types)) }}
       {{- $faults = append $faults (printf "%s.%s: needs %s.type to be %s" $key $field $key $types) }}

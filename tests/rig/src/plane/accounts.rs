@@ -13,7 +13,7 @@ const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../deploy/helm/ushe
 const RELEASE: &str = "rig-usher";
 /// The accounts' namespace. What the chart grants there is granted in each test's namespace too.
 pub const HOME: &str = "default";
-/// An account with the grants of all three roles, for a process that runs several.
+/// An account with the grants of every role, for a process that runs several.
 const SEVERAL: &str = "several";
 
 pub struct Accounts {
@@ -27,7 +27,10 @@ impl Accounts {
         helm.env("KUBECONFIG", scratch_file("kubeconfig", "")?);
         helm.args(["template", RELEASE, CHART, "--namespace", HOME, "--show-only=templates/rbac.yaml"]);
         helm.arg("--set=image.repository=usher,crds.install=false,certificates.source=cert-manager");
+        helm.arg("--show-only=templates/game-namespaces.yaml");
+        helm.arg(format!("--set=sidecar.serviceAccount.name={}", account("sidecar")));
         let mut grants: Vec<Value> = serde_saphyr::from_multiple(&run(&mut helm, "").await?.success()?)?;
+        grants.retain(|object| object["apiVersion"] == "rbac.authorization.k8s.io/v1");
         for grant in &mut grants {
             if let Some(subjects) = grant.get_mut("subjects").and_then(Value::as_array_mut) {
                 subjects.push(json!({"kind": "ServiceAccount", "name": account(SEVERAL), "namespace": HOME}));
@@ -36,7 +39,7 @@ impl Accounts {
         }
 
         let mut kubeconfigs = HashMap::new();
-        for role in ["gateway", "controllers", "extensions", SEVERAL] {
+        for role in ["gateway", "controllers", "extensions", "sidecar", SEVERAL] {
             let metadata = json!({"name": account(role), "namespace": HOME});
             plane
                 .api()
