@@ -39,10 +39,14 @@ impl Gateway {
         let (head, body) = request.into_parts();
         let routed = async {
             let (pass, call) = self.admit(client, &head)?;
-            let message: AllocationRequest = codec.read(body).await?;
-            received = message.encoded_len();
-            let inquiry = read_request(message).map_err(routing::Error::from)?;
-            Ok::<_, Status>(self.route(client, head, inquiry, call, pass)?.await?)
+            // A block of its own, so that a request which waits keeps no room for its message.
+            let routing = {
+                let message: AllocationRequest = codec.read(body).await?;
+                received = message.encoded_len();
+                let inquiry = read_request(message).map_err(routing::Error::from)?;
+                self.route(client, head, inquiry, call, pass)?
+            };
+            Ok::<_, Status>(routing.await?)
         };
         let (code, sent, response) = match routed.await {
             Ok(Routed { allocation, source, cluster, token, .. }) => {

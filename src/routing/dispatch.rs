@@ -15,8 +15,13 @@ use crate::{
 const THROTTLE_PATIENCE: Duration = Duration::from_secs(3);
 
 impl Router {
-    pub(super) async fn dispatch(&self, inquiry: Inquiry, call: &Call, pass: Pass) -> Result<Routed, Error> {
-        let Inquiry { namespace, multi_cluster, request } = inquiry;
+    pub(super) async fn dispatch(
+        &self,
+        inquiry: Box<Inquiry>,
+        call: &Call,
+        pass: Pass,
+    ) -> Result<Routed, Error> {
+        let Inquiry { namespace, multi_cluster, request } = *{ inquiry };
         let policies = self.policies_for(multi_cluster, call);
         let mut timer = self.0.metrics.time_request(matches!(policies, Ok(Some(_))), request.scheduling);
         let request = self.check(request, call);

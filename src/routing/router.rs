@@ -125,14 +125,25 @@ impl Router {
 
     /// Dropping the future of an unkeyed request undoes its allocation. A caller with a key can come back for
     /// its answer, so that call to a cluster runs to its end.
-    pub async fn allocate(&self, inquiry: Inquiry, call: Call, pass: Pass) -> Result<Routed, Error> {
-        if call.key.is_none() || call.forwarded.is_some() {
-            return self.dispatch(inquiry, &call, pass).await;
+    pub fn allocate(
+        &self,
+        inquiry: Inquiry,
+        call: Call,
+        pass: Pass,
+    ) -> impl Future<Output = Result<Routed, Error>> {
+        // Each future that it passes through would keep room for it, for as long as the request waits.
+        let inquiry = Box::new(inquiry);
+        async move {
+            if call.key.is_none() || call.forwarded.is_some() {
+                return self.dispatch(inquiry, &call, pass).await;
+            }
+            let (router, _leaving) = (self.clone(), call.left.clone().drop_guard());
+            let task = async move { router.dispatch(inquiry, &call, pass).await };
+            let ended = self.0.tasks.spawn(task.in_current_span()).await;
+            ended.unwrap_or_else(|error| {
+                Err(Error::Unavailable { message: error.to_string(), certainty: None })
+            })
         }
-        let (router, _leaving) = (self.clone(), call.left.clone().drop_guard());
-        let task = async move { router.dispatch(inquiry, &call, pass).await };
-        let ended = self.0.tasks.spawn(task.in_current_span()).await;
-        ended.unwrap_or_else(|error| Err(Error::Unavailable { message: error.to_string(), certainty: None }))
     }
 
     /// Ready once servers and policies have both been listed, or one has and the other is not to be had.
