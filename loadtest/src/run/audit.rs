@@ -8,7 +8,7 @@ mod tests;
 
 use std::{path::PathBuf, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, stream};
 use rig::{Api, Kind, Request};
 use serde::{Deserialize, Serialize};
@@ -84,6 +84,11 @@ impl Auditor {
             after = self.servers().await?;
             audit.findings = claims.compare(&after);
         }
+
+        ensure!(
+            !claims.are_all_elsewhere(&audit.findings),
+            "none of the answered servers is in an audited cluster; check --kubeconfig and --audit-namespace"
+        );
 
         let Some(how) = give_back else { return Ok(()) };
         let give = |server: &Server| {

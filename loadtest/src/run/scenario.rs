@@ -47,7 +47,11 @@ impl Scenario {
     }
 
     fn parse(text: &str, default_name: &str, label: Label<'_>) -> Result<Self> {
-        serde_saphyr::from_str::<ScenarioFile>(text)?.check(default_name, label)
+        // Empty documents are skipped.
+        match <[ScenarioFile; 1]>::try_from(serde_saphyr::from_multiple::<ScenarioFile>(text)?) {
+            Ok([file]) => file.check(default_name, label),
+            Err(files) => bail!("it must hold one scenario, and holds {}", files.len()),
+        }
     }
 
     /// The next request to send, drawn by weight, and its place in `requests`.

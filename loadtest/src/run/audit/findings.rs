@@ -97,8 +97,8 @@ impl Findings {
 
 #[derive(Default)]
 struct Answered<'a> {
-    /// For each source, the answers to requests that accept only a Ready server.
-    exclusive: HashMap<&'a str, usize>,
+    /// The answers to requests that accept only a Ready server, by node and address: clusters may share names.
+    exclusive: HashMap<(&'a str, &'a str), usize>,
     counted: BTreeMap<&'a str, i64>,
 }
 
@@ -119,7 +119,7 @@ impl<'a> Claims<'a> {
             let (server, request) =
                 (answered.entry(answer.server.as_str()).or_default(), requests[answer.request].message());
             if !accepts_allocated(request) {
-                *server.exclusive.entry(&answer.source).or_default() += 1;
+                *server.exclusive.entry((&answer.node, &answer.address)).or_default() += 1;
             }
             for (name, change) in &request.counters {
                 let amount = change.amount.unwrap_or(0);
@@ -166,6 +166,14 @@ impl<'a> Claims<'a> {
         findings
     }
 
+    /// Whether there were answers, and the audited clusters had none of their servers either before or after.
+    pub fn are_all_elsewhere(&self, findings: &Findings) -> bool {
+        let was_answered = |server: &&Server| self.answered.contains_key(server.metadata.name.as_str());
+        !self.answered.is_empty()
+            && findings.gone.len() == self.answered.len()
+            && !self.before.values().any(was_answered)
+    }
+
     /// Whether this run allocated `server`, and it is still Allocated.
     pub fn holds(&self, server: &Server) -> bool {
         self.marks(server) && server.status.state == "Allocated"
@@ -183,7 +191,7 @@ impl<'a> Claims<'a> {
         }
         let mut status = match how {
             _ if self.was_in_use(server) => json!({}),
-            _ if has_players => return None,
+            _ if has_players || !self.opened(server) => return None,
             GiveBack::Shutdown => json!({"state": "Shutdown"}),
             GiveBack::Ready if server.status.lists == start.lists => json!({"state": "Ready"}),
             GiveBack::Ready => json!({"state": "Ready", "lists": with_values(&start.lists)}),
@@ -203,6 +211,17 @@ impl<'a> Claims<'a> {
             .as_ref()
             .and_then(|labels| labels.get(RUN_LABEL))
             .is_some_and(|run| run == self.run)
+    }
+
+    /// Whether this run took `server` from Ready, rather than join a match that began during the run. Either a request
+    /// that accepts nothing else got it, or its occupants are counted, and the count is all ours.
+    fn opened(&self, server: &Server) -> bool {
+        let shows_it = |answered: &Answered| {
+            let is_counted =
+                |(name, total): (&&str, &i64)| *total != 0 && server.status.count(name).is_some();
+            !answered.exclusive.is_empty() || answered.counted.iter().any(is_counted)
+        };
+        !self.shares || self.answered.get(server.metadata.name.as_str()).is_some_and(shows_it)
     }
 
     fn was_in_use(&self, server: &Server) -> bool {

@@ -93,3 +93,51 @@ fn giving_back_never_ends_a_match_that_is_not_the_runs_own() {
     );
     assert_eq!((joined, played), (None, None));
 }
+
+#[test]
+fn a_match_that_began_during_the_run_and_was_joined_without_counting_is_left_alone() {
+    let requests = [
+        Request::new(&json!({})),
+        Request::new(&json!({"gameServerSelectors": [{"gameServerState": "ALLOCATED"}]})),
+    ];
+    let answers = answers([("opened", 0), ("opened", 1), ("joined", 1)]);
+    let before = parse(["opened", "joined", "unanswered"].map(|name| server(name, "Ready", None, 0)));
+    let claims = Claims::new("run", &requests, &answers.each_ref(), &before);
+    let after =
+        parse(["opened", "joined", "unanswered"].map(|name| server(name, "Allocated", Some("run"), 0)));
+
+    for how in [GiveBack::Shutdown, GiveBack::Ready] {
+        assert_eq!(
+            after.each_ref().map(|server| claims.give_back(server, how).is_some()),
+            [true, false, false]
+        );
+    }
+}
+
+#[test]
+fn a_duplicate_is_one_server_through_any_endpoints_but_not_a_namesake_elsewhere() {
+    let answers = [
+        ("one", "10.0.0.1", "a:443"),
+        ("one", "10.0.0.1", "b:443"),
+        ("two", "10.0.0.1", "a:443"),
+        ("two", "10.9.0.1", "c:443"),
+    ]
+    .map(|(server, address, source)| Answer {
+        server: server.into(),
+        address: address.into(),
+        source: source.into(),
+        ..Answer::default()
+    });
+
+    assert_eq!(Claims::new("run", &requests(), &answers.each_ref(), &[]).duplicates(), ["one"]);
+}
+
+#[test]
+fn an_audit_of_the_wrong_cluster_is_told_from_one_whose_matches_have_ended() {
+    let (requests, answers) = (requests(), answers([("ours", EXCLUSIVE)]));
+    for (listed_before, is_wrong) in [("another", true), ("ours", false)] {
+        let before = parse([server(listed_before, "Ready", None, 0)]);
+        let claims = Claims::new("run", &requests, &answers.each_ref(), &before);
+        assert_eq!(claims.are_all_elsewhere(&claims.compare(&[])), is_wrong);
+    }
+}

@@ -63,3 +63,12 @@ fn windows_encodings_read_like_plain_text() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn empty_documents_are_skipped_and_a_second_scenario_is_refused() -> Result<()> {
+    let one = format!("stages: [{{rate: 1, calls: 1}}]\n{REQUESTS}\n");
+    Scenario::parse(&format!("---\n# A note\n---\n{one}---\n"), "test", None)?;
+    assert!(refusal(&format!("{one}---\n{one}")).contains("holds 2"));
+    assert!(refusal("# Nothing\n").contains("holds 0"));
+    Ok(())
+}
