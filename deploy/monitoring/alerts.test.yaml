@@ -19,6 +19,17 @@ tests:
           - {labels: '{alertname="UsherDown",job="bad"}', value: 1}
           - {labels: '{alertname="UsherNotReady",job="bad"}', value: 1}
 
+  - name: one job's Pods vanish, while another's are replaced
+    interval: 1m
+    input_series:
+      - {series: 'usher_tasks{job="bad",instance="a"}', values: 9 9 stale}
+      - {series: 'usher_tasks{job="good",instance="old"}', values: 9 9 stale}
+      - {series: 'usher_tasks{job="good",instance="new"}', values: 9x20}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 10m
+        exp_samples: [{labels: '{alertname="UsherDown",job="bad"}', value: 1}]
+
   - name: nothing is scraped at all
     interval: 1m
     promql_expr_test:

@@ -4,11 +4,15 @@ groups:
   - name: usher
     rules:
       - alert: UsherDown
-        expr: (up == 0 and on (job, instance) max_over_time(usher_tasks[1h])) or absent(usher_tasks)
+        # A replica that does not answer; a job whose replicas have all gone; or no usher at all.
+        expr: >-
+          (up == 0 and on (job, instance) max_over_time(usher_tasks[1h]))
+          or (count by (job) (max_over_time(usher_tasks[1d])) unless count by (job) (usher_tasks))
+          or absent(usher_tasks)
         for: 3m
         labels: {severity: critical}
         annotations:
-          summary: 'Prometheus cannot scrape {{ or $labels.instance "any replica of usher" }}'
+          summary: 'Prometheus cannot scrape {{ or $labels.instance $labels.job "any replica of usher" }}'
           runbook: Look at the Pod's events and last log line. usher names the flag or file that keeps it from starting.
 
       - alert: UsherNotReady
