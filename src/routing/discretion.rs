@@ -7,6 +7,9 @@ use crate::allocation::ValidRequest;
 
 /// A shorter word gives nothing away, and would be found in every sentence.
 const SHORTEST_WORD: usize = 3;
+/// What follows these is from an API server, its webhooks or stock Agones' validation, and may repeat the request.
+const QUOTATIONS: [&str; 3] =
+    ["the API server refused the request", "the call to the API server failed", " is invalid"];
 
 /// An invalid request's own messages quote it, so only its fields are named.
 pub fn account_of(error: &Error, request: Option<&ValidRequest>) -> String {
@@ -19,19 +22,35 @@ pub fn account_of(error: &Error, request: Option<&ValidRequest>) -> String {
     }
 }
 
-/// An admission webhook or a remote gateway may have quoted the request in `reason`.
+/// Leaves usher's own words alone: hiding one of those would only tell a reader that an annotation has it.
 pub fn conceal(reason: &str, request: Option<&ValidRequest>) -> String {
-    without_words_of(request.iter().flat_map(|request| request.metadata.annotations.values()), reason)
+    let (own, quoted) = split_at_quotation(reason);
+    own.to_owned() + &without_words_of(annotations(request), quoted)
 }
 
 /// What is held against a remote is logged, and shown for as long as it fails, so it is concealed at its source.
 pub fn with_discretion(mut outcome: Outcome, request: &ValidRequest) -> Outcome {
-    if let Outcome::NotWritten(failure) | Outcome::Unknown(failure) = &mut outcome
-        && failure.is_clusters_fault
-    {
-        failure.reason = conceal(&failure.reason, Some(request));
+    match &mut outcome {
+        // Stock Agones or a proxy may have said anything.
+        Outcome::Unknown(failure) => {
+            failure.reason = without_words_of(annotations(Some(request)), &failure.reason)
+        }
+        Outcome::NotWritten(failure) if failure.is_clusters_fault => {
+            failure.reason = conceal(&failure.reason, Some(request));
+        }
+        _ => {}
     }
     outcome
+}
+
+fn annotations(request: Option<&ValidRequest>) -> impl Iterator<Item = &String> {
+    request.into_iter().flat_map(|request| request.metadata.annotations.values())
+}
+
+/// A reason crosses gateways as plain text, and nothing marks where a quotation ends, so it runs to the end.
+fn split_at_quotation(reason: &str) -> (&str, &str) {
+    let starts = QUOTATIONS.iter().filter_map(|opening| Some(reason.find(opening)? + opening.len()));
+    reason.split_at(starts.min().unwrap_or(reason.len()))
 }
 
 /// It goes by words, because a value may have been escaped or cut short on its way into `text`.
@@ -51,6 +70,23 @@ fn without_words_of<'a>(values: impl Iterator<Item = &'a String>, text: &str) ->
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::cluster::ApiError;
+
+    #[test]
+    fn only_what_others_wrote_is_a_quotation() {
+        for (reason, quoted) in [
+            (Error::Full.to_string(), ""),
+            (format!("asia: {}", ApiError::TimedOut), ""),
+            (
+                ApiError::Refused { code: 422, message: "x is invalid".into() }.to_string(),
+                " (422): x is invalid",
+            ),
+            (ApiError::Unknown("x".into()).to_string(), ": x"),
+            (r#"GameServerAllocation "" is invalid: x"#.to_owned(), ": x"),
+        ] {
+            assert_eq!(split_at_quotation(&reason).1, quoted);
+        }
+    }
 
     #[test]
     fn a_value_is_hidden_however_it_was_quoted() {

@@ -12,7 +12,10 @@ use super::{
     journal::{Entry, Journal, PassedOver, Verdict},
     outcome::Outcome,
 };
-use crate::{allocation::ValidRequest, ambient, cluster::ObjectKey, resources::keys, telemetry};
+use crate::{
+    allocation::ValidRequest, ambient, cluster::ObjectKey, resources::keys, telemetry,
+    wire::headers::Certainty,
+};
 
 /// A request that has ended.
 pub struct Ended<'a> {
@@ -53,7 +56,9 @@ impl Recorder {
     /// A request that named no policy counts as a call by the policy with the empty name.
     pub fn direct_request(&self, ended: &Ended<'_>) {
         let reason = || ended.result.err().map(|error| account_of(error, ended.request));
-        if ended.verdict() != Verdict::Refused {
+        let was_declined =
+            matches!(ended.result, Err(Error::Unavailable { certainty: Some(Certainty::Declined), .. }));
+        if ended.verdict() != Verdict::Refused && !was_declined {
             self.count_call(&ObjectKey::default(), ended.verdict(), reason);
         }
     }
@@ -63,7 +68,10 @@ impl Recorder {
             Outcome::Allocated(..) => (Verdict::Allocated, None),
             Outcome::Full => (Verdict::Full, None),
             Outcome::KeyRefused { .. } => (Verdict::Refused, None),
-            Outcome::NotWritten(failure) | Outcome::Unknown(failure) => (Verdict::Failed, Some(failure)),
+            // A request that a cluster declines for the request's own sake says nothing of its health.
+            Outcome::NotWritten(failure) | Outcome::Unknown(failure) => {
+                (if failure.is_clusters_fault { Verdict::Failed } else { Verdict::Refused }, Some(failure))
+            }
         };
         let reason = || failure.map(|failure| conceal(&failure.reason, Some(request)));
         self.count_call(policy, verdict, reason);
