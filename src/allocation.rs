@@ -64,7 +64,7 @@ pub(crate) use self::{
     selector::LabelSelector,
     table::{mix, stable_hash},
     validation::describe_violations,
-    want::Want,
+    want::{MAX_BYTES_OF_WANTS, Want},
 };
 pub use self::{
     actions::{CounterAction, ListAction, Step},

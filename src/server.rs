@@ -9,7 +9,6 @@ mod connection;
 mod crowd;
 mod handshake;
 mod rate;
-mod throttle;
 
 use std::{
     io,
@@ -29,7 +28,6 @@ use http::{Request, Response};
 pub use rate::Bucket;
 use rustls::pki_types::CertificateDer;
 use socket2::SockRef;
-pub use throttle::Throttle;
 use tokio::net::{TcpListener, TcpStream};
 use tokio_util::sync::CancellationToken;
 

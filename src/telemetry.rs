@@ -7,6 +7,7 @@ mod logs;
 mod metrics;
 mod otlp;
 mod process;
+mod throttle;
 mod traces;
 
 pub use logs::{LogArgs, causes};
@@ -15,6 +16,7 @@ use opentelemetry::trace::TracerProvider;
 use opentelemetry_sdk::trace::SdkTracerProvider;
 pub use otlp::Collector;
 pub use process::observe_process;
+pub use throttle::Throttle;
 pub use traces::{continue_trace, describe_span, trace_headers, trace_id};
 use tracing::Level;
 use tracing_subscriber::{Layer, filter::Targets};

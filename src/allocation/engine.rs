@@ -19,6 +19,7 @@ use crate::{
     ambient,
     cluster::{Change, Cluster},
     resources::receipt::Digest,
+    telemetry::Throttle,
 };
 
 /// How long to wait for the API server to answer a write, or for the watch to show one.
@@ -71,6 +72,8 @@ pub struct Engine {
     pub keys_in_use: Mutex<HashSet<Digest>>,
     pub key_released: Notify,
     pub vacancy: Notify,
+    /// For the log lines that a caller can cause.
+    pub complaints: Throttle,
     pub writers: TaskTracker,
     pub stop: CancellationToken,
     desk: Mutex<Desk>,
@@ -89,6 +92,7 @@ impl Engine {
             keys_in_use: Mutex::default(),
             key_released: Notify::new(),
             vacancy: Notify::new(),
+            complaints: Throttle::default(),
             writers: TaskTracker::new(),
             stop: CancellationToken::new(),
             desk: Mutex::new(Desk::new(ambient::random(), settings.rank_by_players)),

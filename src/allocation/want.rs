@@ -3,6 +3,8 @@
 use super::{Operator, Request, Selector, ValidRequest, WantedState};
 use crate::resources::{demand::Demand, keys, receipt::Digest, syntax};
 
+/// Of those that one cluster is asked about at once. They must fit in one message.
+pub const MAX_BYTES_OF_WANTS: usize = 2 << 20;
 /// What keeping a want takes beyond its own text.
 const OVERHEAD: usize = 128;
 

@@ -88,7 +88,9 @@ async fn send(engine: &Engine, turn: Turn<'_>, server: Id, key: &ObjectKey, writ
             return WriteOutcome::Failed(Error::Unavailable(error.to_string()));
         }
         Err(error @ ApiError::Refused { .. }) => {
-            warn!(server = %key, %error, "could not write to a GameServer");
+            if engine.complaints.allows() {
+                warn!(server = %key, error = error.for_log(), "could not write to a GameServer");
+            }
             return WriteOutcome::Rejected(format!("could not write to GameServer {}: {error}", key.name));
         }
         Err(error @ (ApiError::TimedOut | ApiError::Unknown(_))) => error,

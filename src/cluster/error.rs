@@ -37,6 +37,28 @@ impl ApiError {
         matches!(self, Self::TimedOut | Self::Unknown(_))
     }
 
+    /// Whether it is what was sent that was refused. Admission webhooks and policies may deny with 403, which RBAC
+    /// uses too, and only the message tells them apart.
+    pub fn is_about_content(&self) -> bool {
+        match self {
+            Self::Refused { code: 403, message } => {
+                message.contains("denied the request") || message.contains("denied request")
+            }
+            Self::Refused { code, .. } => matches!(code, 400 | 413 | 422),
+            _ => false,
+        }
+    }
+
+    /// Without any message that may quote the annotations that were sent.
+    pub fn for_log(&self) -> String {
+        match self {
+            Self::Refused { code, .. } if self.is_about_content() => {
+                format!("the API server refused its content ({code})")
+            }
+            _ => self.to_string(),
+        }
+    }
+
     pub(super) fn from_reply(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Self {
         #[derive(Deserialize)]
         struct Status {
@@ -66,6 +88,23 @@ impl ApiError {
             Self::NotSent(message)
         } else {
             Self::Unknown(message)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refusal_is_logged_in_full_only_if_it_cannot_quote_what_was_sent() {
+        for (code, message, is_logged) in [
+            (422, "Invalid value: token", false),
+            (403, "admission webhook denied the request: token", false),
+            (403, "cannot patch resource gameservers", true),
+        ] {
+            let logged = ApiError::Refused { code, message: message.into() }.for_log();
+            assert_eq!(logged.contains(message), is_logged, "{logged}");
         }
     }
 }

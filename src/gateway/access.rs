@@ -28,7 +28,7 @@ use crate::{
         ReadError, read_text,
         watched::{POLL_INTERVAL, Snapshot, Watched},
     },
-    server::Throttle,
+    telemetry::Throttle,
     tls::{self, ServerTls},
 };
 

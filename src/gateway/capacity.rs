@@ -4,6 +4,7 @@ use tonic::Status;
 
 use super::access::{Client, Operation};
 use crate::{
+    allocation::{Cause, MAX_BYTES_OF_WANTS, Violation},
     resources::syntax,
     routing::{Call, Error, Router},
     wire::{
@@ -15,10 +16,16 @@ use crate::{
 
 pub async fn offer(router: &Router, client: &Client, request: OfferRequest) -> Result<OfferResponse, Status> {
     client.may(Operation::Receipts, &request.namespace, [])?;
+    let mut bytes = 0;
     let read = |Want { request, fit }| {
         let request = read_request(request.unwrap_or_default())?.request;
         let checked = router.check(request, &Call { actions_must_fit: fit, ..Call::default() });
-        Ok::<_, Error>(checked.map_err(Error::Invalid)?.want())
+        let want = checked.map_err(Error::Invalid)?.want();
+        bytes += want.size;
+        let too_many = || {
+            Violation::new("wants", Cause::TooLong, format!("must take at most {MAX_BYTES_OF_WANTS} bytes"))
+        };
+        if bytes <= MAX_BYTES_OF_WANTS { Ok(want) } else { Err(Error::from(too_many())) }
     };
     let wants: Vec<_> = request.wants.into_iter().map(read).collect::<Result<_, _>>()?;
     let offers = router.vacancies(&request.namespace, &wants).await?.into_iter();

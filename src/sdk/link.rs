@@ -41,17 +41,6 @@ fn collection(key: &ObjectKey) -> Collection {
     Collection::of::<GameServer>().in_namespace(&key.namespace).named(&key.name)
 }
 
-/// Admission webhooks and policies may deny with 403, which RBAC uses too. Only the message tells them apart.
-fn refuses_the_content(error: &ApiError) -> bool {
-    match error {
-        ApiError::Refused { code: 403, message } => {
-            message.contains("denied the request") || message.contains("denied request")
-        }
-        ApiError::Refused { code, .. } => matches!(code, 400 | 413 | 422),
-        _ => false,
-    }
-}
-
 impl Link {
     /// Waits, however long it takes, until the GameServer has been read.
     pub async fn open(cluster: Cluster, key: ObjectKey, gates: Gates) -> Self {
@@ -95,7 +84,7 @@ impl Link {
                     Ok(()) => continue,
                     Err(error) => error,
                 },
-                _ if refuses_the_content(&error) => {
+                _ if error.is_about_content() => {
                     if self.give_up_if_at_fault(&error) {
                         continue;
                     }
@@ -109,7 +98,7 @@ impl Link {
             };
             let next = pause.map_or(FIRST_PAUSE, |pause: Duration| (2 * pause).min(LONGEST_PAUSE));
             if pause.replace(next) != Some(next) {
-                warn!(server = %self.key, %error, "cannot store the game's changes yet; will keep trying");
+                warn!(server = %self.key, error = error.for_log(), "cannot store the game's changes yet; will keep trying");
             }
             let asked =
                 if let ApiError::Throttled { retry_after } = error { retry_after } else { Duration::ZERO };
@@ -159,7 +148,7 @@ impl Link {
             .update(|session, _| (session.ledger.write_refused(), Subject::of(session.ledger.stored())));
         if let Some(change) = &dropped {
             let change = format!("{:.300}", change.summary());
-            error!(server = %self.key, %error, change, "gave up one of the game's changes");
+            error!(server = %self.key, error = error.for_log(), change, "gave up one of the game's changes");
             self.events.warning(
                 subject,
                 "ChangeRefused",

@@ -25,10 +25,11 @@ use tokio::{
 use tokio_util::{either::Either, sync::CancellationToken};
 
 use super::{
-    Body, Peer, Throttle,
+    Body, Peer,
     call::{Activity, Call, Dialect, Incoming},
     handshake::Metered,
 };
+use crate::telemetry::Throttle;
 use crate::tls::{Admission, ServerTls, Withdrawal};
 
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);

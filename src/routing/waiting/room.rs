@@ -7,10 +7,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, btree_map::Entry};
 
 use smol_str::SmolStr;
 
-use crate::{allocation::Want, cluster::ObjectKey, resources::receipt::Digest};
-
-/// All the wants of one place must fit in one message.
-const MAX_BYTES_OF_WANTS: usize = 2 << 20;
+use crate::{
+    allocation::{MAX_BYTES_OF_WANTS, Want},
+    cluster::ObjectKey,
+    resources::receipt::Digest,
+};
 
 /// Where a server may turn up.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
