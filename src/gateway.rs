@@ -27,7 +27,7 @@ pub use self::access::{Access, RulesFile};
 use self::{access::Client, codec::Codec, health::Services, matchmaking::Route, metrics::Metrics};
 use crate::{
     routing::Router,
-    server::{Body, respond},
+    server::{Body, is_grpc, respond},
     wire::{headers, rest},
 };
 
@@ -89,7 +89,7 @@ impl Gateway {
 
     pub async fn answer(self, request: Request<impl RequestBody>, protocols: Protocols) -> Response<Body> {
         let (client, allocator) = (self.0.access.identify(&request), self.0.router.allocator());
-        let mut response = match (rest::is_grpc(&request), protocols) {
+        let mut response = match (is_grpc(&request), protocols) {
             (true, Protocols::Both | Protocols::Grpc) => {
                 let answer = client.while_allowed(allocator, self.grpc(&client, request));
                 answer.await.unwrap_or_else(Status::into_http)

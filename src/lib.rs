@@ -21,6 +21,7 @@ mod embedded;
 mod extensions;
 mod gateway;
 mod ping;
+mod rate;
 mod resources;
 mod routing;
 mod safeguard;

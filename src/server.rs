@@ -8,7 +8,6 @@ mod call;
 mod connection;
 mod crowd;
 mod handshake;
-mod rate;
 
 use std::{
     io,
@@ -21,11 +20,10 @@ pub use body::{BodyError, READ_LIMIT, read_body, respond};
 pub use budget::Budget;
 use budget::Limit;
 use call::Activity;
-pub use call::Incoming;
+pub use call::{Incoming, is_grpc};
 use connection::{Shared, serve_connection};
 use crowd::Crowd;
 use http::{Request, Response};
-pub use rate::Bucket;
 use rustls::pki_types::CertificateDer;
 use socket2::SockRef;
 use tokio::net::{TcpListener, TcpStream};

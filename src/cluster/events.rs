@@ -11,7 +11,7 @@ use smol_str::SmolStr;
 use tokio::{sync::mpsc, time::Instant};
 use tracing::debug;
 
-use super::{Cluster, Collection, ObjectKey, RateLimit, pace::Bucket};
+use super::{Cluster, Collection, ObjectKey, RateLimit, pace::Allowance};
 use crate::ambient;
 
 const QUEUE: usize = 512;
@@ -70,14 +70,14 @@ struct Entry {
 #[derive(Clone)]
 pub struct Events {
     queue: mpsc::Sender<Entry>,
-    routine: Arc<Mutex<Bucket>>,
+    routine: Arc<Mutex<Allowance>>,
 }
 
 impl Events {
     pub(super) fn start(cluster: Cluster, component: &'static str) -> Self {
         let (queue, entries) = mpsc::channel(QUEUE);
         tokio::spawn(send_all(cluster, component, entries));
-        Self { queue, routine: Arc::new(Mutex::new(Bucket::new(ROUTINE_RATE))) }
+        Self { queue, routine: Arc::new(Mutex::new(Allowance::new(ROUTINE_RATE))) }
     }
 
     /// A Normal event that happens to every game server. Only a few a second are kept, and none under load.

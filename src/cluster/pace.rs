@@ -8,6 +8,8 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
+use crate::rate::Bucket;
+
 /// Calls share one HTTP/2 connection, on which kube-apiserver allows 100 streams by default.
 const MAX_CALLS: usize = 64;
 
@@ -18,44 +20,36 @@ pub struct RateLimit {
     pub burst: NonZeroU32,
 }
 
-/// A token bucket, kept as the time at which it will be full again.
-pub(super) struct Bucket {
-    interval: Duration,
-    depth: Duration,
-    full_at: Instant,
+/// What is left of a [`RateLimit`].
+pub(super) struct Allowance {
+    bucket: Bucket,
+    full_at: std::time::Instant,
 }
 
-impl Bucket {
+impl Allowance {
     pub fn new(limit: RateLimit) -> Self {
-        let interval = Duration::from_secs(1) / limit.per_second.get();
-        Self { interval, depth: interval * (limit.burst.get() - 1), full_at: Instant::now() }
+        Self { bucket: Bucket::whole(limit.per_second, limit.burst), full_at: Instant::now().into_std() }
     }
 
     /// Takes a token, and says when it may be used.
     pub fn reserve(&mut self, now: Instant) -> Instant {
-        let wait = self.wait(now);
-        self.full_at = self.full_at.max(now) + self.interval;
-        now + wait
+        now + self.bucket.borrow(&mut self.full_at, now.into_std())
     }
 
     /// Takes a token only if one is there now.
     pub fn try_take(&mut self, now: Instant) -> bool {
-        self.wait(now).is_zero() && self.reserve(now) == now
-    }
-
-    fn wait(&self, now: Instant) -> Duration {
-        self.full_at.saturating_duration_since(now).saturating_sub(self.depth)
+        self.bucket.take(&mut self.full_at, now.into_std()).is_ok()
     }
 }
 
 pub(super) struct Pace {
     calls: Semaphore,
-    rate: Option<Mutex<Bucket>>,
+    rate: Option<Mutex<Allowance>>,
 }
 
 impl Pace {
     pub fn new(rate: Option<RateLimit>) -> Self {
-        Self { calls: Semaphore::new(MAX_CALLS), rate: rate.map(|limit| Mutex::new(Bucket::new(limit))) }
+        Self { calls: Semaphore::new(MAX_CALLS), rate: rate.map(|limit| Mutex::new(Allowance::new(limit))) }
     }
 
     pub async fn admit(&self) -> SemaphorePermit<'_> {

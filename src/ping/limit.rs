@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::server::Bucket;
+use crate::rate::Bucket;
 
 /// A bucket refills within a second and is then forgotten, so only this many new senders a second fill the table.
 const MAX_SENDERS: usize = 100_000;

@@ -12,11 +12,8 @@ use tower::ServiceExt;
 
 use super::{Checklist, Session, Sidecar, grpc::Service};
 use crate::{
-    server::{Body, Incoming, Listener, respond},
-    wire::{
-        pb::sdk::{self as pb, alpha, beta},
-        rest::is_grpc,
-    },
+    server::{Body, Incoming, Listener, is_grpc, respond},
+    wire::pb::sdk::{self as pb, alpha, beta},
 };
 
 /// The largest request, over gRPC (tonic's own limit) and REST alike.

@@ -136,9 +136,8 @@ pub enum Dialect {
 
 impl Dialect {
     pub fn of<B>(request: &Request<B>) -> Self {
-        let is_grpc = |kind: &HeaderValue| kind.as_bytes().starts_with(b"application/grpc");
         match request.version() {
-            Version::HTTP_2 if request.headers().get(CONTENT_TYPE).is_some_and(is_grpc) => Self::Grpc,
+            _ if is_grpc(request) => Self::Grpc,
             Version::HTTP_2 => Self::Http2,
             _ => Self::Http1,
         }
@@ -250,4 +249,10 @@ impl http_body::Body for Outgoing {
     fn size_hint(&self) -> SizeHint {
         self.body.size_hint()
     }
+}
+
+/// Whether a request on a port that serves both is gRPC. All else is REST, over HTTP/2 too.
+pub fn is_grpc<B>(request: &Request<B>) -> bool {
+    let content_type = request.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+    request.version() == Version::HTTP_2 && content_type.is_some_and(|text| text.contains("application/grpc"))
 }

@@ -1,18 +1,12 @@
 //! The REST face of a gRPC service, as grpc-gateway shows it: status codes, replies and error bodies.
 
-use http::{HeaderValue, Request, Response, StatusCode, Version, header::CONTENT_TYPE};
+use http::{HeaderValue, Response, StatusCode, header::CONTENT_TYPE};
 use http_body_util::Full;
 use prost::Name;
 use serde::Serialize;
 use tonic::{Code, Status, body::Body};
 
 use super::json;
-
-/// Whether a request on a port that serves both is gRPC. All else is REST, over HTTP/2 too.
-pub fn is_grpc<B>(request: &Request<B>) -> bool {
-    let content_type = request.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
-    request.version() == Version::HTTP_2 && content_type.is_some_and(|text| text.contains("application/grpc"))
-}
 
 pub fn http_status(code: Code) -> StatusCode {
     match code {

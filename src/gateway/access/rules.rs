@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 pub use self::file::RulesError;
 use crate::{
-    server::Bucket,
+    rate::Bucket,
     tls::{Name, NameKind},
 };
 

@@ -6,8 +6,8 @@ use serde::Deserialize;
 use super::{Operation, Pattern, Quoted, Rule, Rules, any_matches};
 use crate::{
     config::yaml_documents,
+    rate::Bucket,
     resources::{json::or_empty, syntax},
-    server::Bucket,
     tls::NameKind,
 };
 
