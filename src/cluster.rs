@@ -139,15 +139,6 @@ impl Cluster {
         self.turn().await.merge_patch(object, patch).await
     }
 
-    /// Replaces an object whole, which erases any field that `replacement` leaves out.
-    pub async fn replace<T: DeserializeOwned>(
-        &self,
-        object: &ObjectPath,
-        replacement: &impl Serialize,
-    ) -> Result<T, ApiError> {
-        self.turn().await.replace(object, replacement).await
-    }
-
     /// Deletes an object, and in the background whatever it owns.
     pub async fn delete(&self, object: &ObjectPath, only_if: Preconditions<'_>) -> Result<(), ApiError> {
         self.turn().await.delete(object, only_if).await

@@ -76,7 +76,7 @@ impl Allocator {
                 stamps.insert(server.last_allocated().to_owned());
                 let names_ours =
                     |stamp: &str| stamps.contains(stamp.trim()) || !Safeguard::FreshAnswer.is_on();
-                if server.annotations.get(keys::ACKNOWLEDGED).is_some_and(|stamp| names_ours(stamp)) {
+                if server.annotations.get(keys::ACKNOWLEDGED).is_some_and(names_ours) {
                     return Some(server);
                 }
             }

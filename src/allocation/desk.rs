@@ -312,7 +312,7 @@ impl Desk {
         match outcome {
             ChoreOutcome::Undone => self.notices.push(Notice::Undone(server.clone())),
             ChoreOutcome::Stranded | ChoreOutcome::Abandoned => {
-                self.notices.push(Notice::Stranded(server.clone()))
+                self.notices.push(Notice::Stranded(server.clone()));
             }
             ChoreOutcome::Needless | ChoreOutcome::Released => {}
         }

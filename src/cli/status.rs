@@ -70,7 +70,8 @@ fn parse_address(text: &str) -> Result<Uri, &'static str> {
     };
     let is_sound = |uri: &Uri| {
         // `Uri` reads a port that is out of range as none.
-        let has_port_or_none = uri.port().is_some() || uri.authority().map(|a| a.as_str()) == uri.host();
+        let has_port_or_none =
+            uri.port().is_some() || uri.authority().map(http::uri::Authority::as_str) == uri.host();
         let has_host = uri.host().is_some_and(|host| !host.is_empty());
         matches!(uri.scheme_str(), Some("http" | "https"))
             && has_host
@@ -98,7 +99,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         // As it came, with whatever a newer usher has added.
         Format::Json => print(format_args!("{:#}", serde_json::from_slice::<serde_json::Value>(&body)?))?,
         Format::Text => {
-            print(text::render(&status, uri.authority().map_or("", |at| at.as_str()), args.recent))?
+            print(text::render(&status, uri.authority().map_or("", |at| at.as_str()), args.recent))?;
         }
     }
     let is_well = status.problems.iter().all(|problem| problem.severity == Severity::Notice);

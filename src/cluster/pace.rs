@@ -1,6 +1,6 @@
 //! Limits on how hard one process leans on the API server.
 
-use std::{num::NonZeroU32, time::Duration};
+use std::num::NonZeroU32;
 
 use parking_lot::Mutex;
 use tokio::{

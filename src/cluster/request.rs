@@ -95,6 +95,7 @@ impl<'a> Turn<'a> {
         decode(&self.call(Method::PATCH, object.as_str(), MERGE_PATCH, encode(patch)?).await?)
     }
 
+    /// Replaces an object whole, which erases any field that `replacement` leaves out.
     pub async fn replace<T: DeserializeOwned>(
         self,
         object: &ObjectPath,

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use serde::{Deserialize, Serialize};
 
-use super::{GameServerSpec, json::is_empty};
+use super::{Counter, GameServerSpec, List, json::is_empty};
 
 /// Label on the Leases that hold demand.
 pub const LABEL: &str = "usher.dev/demand";
@@ -59,8 +59,8 @@ impl Demand {
 
     /// How many new servers of this `spec` would meet it. Room that none of them has asks for one.
     pub fn in_servers(&self, spec: &GameServerSpec) -> i64 {
-        let counters = self.counters.iter().map(|(name, n)| (n, spec.counters.get(name).map(|c| c.room())));
-        let lists = self.lists.iter().map(|(name, n)| (n, spec.lists.get(name).map(super::List::room)));
+        let counters = self.counters.iter().map(|(name, n)| (n, spec.counters.get(name).map(Counter::room)));
+        let lists = self.lists.iter().map(|(name, n)| (n, spec.lists.get(name).map(List::room)));
         let shared = counters
             .chain(lists)
             .filter(|(wanted, _)| **wanted > 0)

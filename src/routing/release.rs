@@ -82,7 +82,7 @@ impl Router {
                         return Err(Status::new(code, status.message()));
                     }
                     Code::Unimplemented => {
-                        reason = "stock Agones or an older usher answered, which cannot release".into()
+                        reason = "stock Agones or an older usher answered, which cannot release".into();
                     }
                     _ => reason = status.message().to_owned(),
                 },

@@ -166,7 +166,7 @@ impl Audit {
         (game.open_calls, game.last_ending) = (game.open_calls - 1, Some(Instant::now()));
         match ending {
             Ending::Served { server, stamp, acknowledged } => {
-                self.served(call, server, stamp, acknowledged.as_ref())
+                self.served(call, server, stamp, acknowledged.as_ref());
             }
             Ending::Full => self.told_full(call),
             Ending::Failed(message) => self.note(format_args!("{} is refused: {message}", call.name)),

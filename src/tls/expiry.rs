@@ -94,7 +94,9 @@ impl InUse {
 
 /// The verified certificates of a listener's callers: those that are connected, or lately were.
 #[derive(Default)]
-pub(super) struct Callers(Mutex<HashMap<Vec<u8>, (Arc<Expiry>, Instant)>>);
+pub(super) struct Callers(Mutex<HashMap<Vec<u8>, LastSeen>>);
+
+type LastSeen = (Arc<Expiry>, Instant);
 
 impl Callers {
     /// The caller counts as connected for as long as the result is held.

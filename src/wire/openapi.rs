@@ -76,7 +76,9 @@ impl<'a> Types<'a> {
         let (declared, file, path) = &self.0[name];
         let schema = match declared {
             Declared::Enum(declared) => {
-                json!({ "type": "string", "enum": declared.value.iter().map(|v| v.name()).collect::<Vec<_>>() })
+                let names: Vec<_> =
+                    declared.value.iter().map(prost_types::EnumValueDescriptorProto::name).collect();
+                json!({ "type": "string", "enum": names })
             }
             Declared::Message(message) => {
                 let properties = (0..).zip(&message.field).map(|(at, field)| {

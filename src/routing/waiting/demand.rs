@@ -124,7 +124,9 @@ impl Router {
             let mut totals = self.totals();
             let has_moved = !totals.keys().eq(sent.keys());
             if has_changed || has_moved || sent.values().any(|sent| sent.at.elapsed() >= RENEW) {
-                sent.keys().for_each(|spot| drop(totals.entry(spot.clone()).or_default()));
+                for spot in sent.keys() {
+                    totals.entry(spot.clone()).or_default();
+                }
                 let calls =
                     totals.iter().map(|(spot, fleets)| timeout(CALL_TIMEOUT, self.announce_at(spot, fleets)));
                 let outcomes = join_all(calls).await;

@@ -177,7 +177,9 @@ impl Station {
         let ends = join_all(ends).await;
         let doubled = |want| self.seats.get(want).map_or(2, |seats| MAX_SEATS.min(seats * 2));
         let mut seats: BTreeMap<_, _> = ends.iter().map(|(want, _)| (*want, doubled(want))).collect();
-        ends.iter().filter(|(_, was_served)| !was_served).for_each(|(want, _)| drop(seats.remove(want)));
+        for (want, _) in ends.iter().filter(|(_, was_served)| !was_served) {
+            seats.remove(want);
+        }
         self.seats = seats;
         ends.iter().any(|(_, was_served)| *was_served)
     }
