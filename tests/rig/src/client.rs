@@ -113,6 +113,7 @@ impl Request {
 pub struct Allocation {
     pub name: String,
     pub node: String,
+    pub address: String,
     pub source: String,
     pub headers: HeaderMap,
     body: Body,
@@ -223,6 +224,7 @@ impl Client {
         Ok(Allocation {
             name: reply.game_server_name.clone(),
             node: reply.node_name.clone(),
+            address: reply.address.clone(),
             source: reply.source.clone(),
             headers: metadata.into_headers(),
             body: Body::Message(Box::new(reply)),
@@ -235,6 +237,7 @@ impl Client {
         struct Fields {
             game_server_name: String,
             node_name: String,
+            address: String,
             source: String,
             code: i32,
             message: String,
@@ -243,12 +246,13 @@ impl Client {
         let sent = self.post("/gameserverallocation", request.headers.clone(), request.json.clone()).await;
         let reply = sent.map_err(|error| Refusal::unreachable(error.as_ref()))?;
         let (code, message) = match serde_json::from_slice::<Fields>(&reply.body) {
-            Ok(Fields { game_server_name: name, node_name: node, source, .. })
+            Ok(Fields { game_server_name: name, node_name: node, address, source, .. })
                 if reply.status.is_success() =>
             {
                 return Ok(Allocation {
                     name,
                     node,
+                    address,
                     source,
                     headers: reply.headers,
                     body: Body::Json(reply.body),
