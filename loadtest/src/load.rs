@@ -48,6 +48,7 @@ pub struct Load {
 pub struct Answer {
     pub server: String,
     pub node: String,
+    pub address: String,
     /// The endpoint that the gateway forwarded to, or `local`.
     pub source: String,
     /// Which of a scenario's requests it answers.
@@ -195,9 +196,13 @@ pub async fn allocate(client: Client, request: Request, limit: Duration) -> Outc
         Ok(Ok(server)) if server.name.is_empty() => {
             Err(Failure::new("EMPTY", "a success that names no server"))
         }
-        Ok(Ok(server)) => {
-            Ok(Answer { server: server.name, node: server.node, source: server.source, request: 0 })
-        }
+        Ok(Ok(server)) => Ok(Answer {
+            server: server.name,
+            node: server.node,
+            address: server.address,
+            source: server.source,
+            request: 0,
+        }),
         Ok(Err(refusal)) => Err(Failure::new(code_name(refusal.code), refusal.message)),
         Err(_) => Err(Failure::new(code_name(Code::DeadlineExceeded), format!("no answer within {limit:?}"))),
     }

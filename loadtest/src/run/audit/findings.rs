@@ -97,8 +97,8 @@ impl Findings {
 
 #[derive(Default)]
 struct Answered<'a> {
-    /// The answers to requests that accept only a Ready server, by node, since clusters may share names.
-    exclusive: HashMap<&'a str, usize>,
+    /// The answers to requests that accept only a Ready server, by node and address: clusters may share names.
+    exclusive: HashMap<(&'a str, &'a str), usize>,
     counted: BTreeMap<&'a str, i64>,
 }
 
@@ -119,7 +119,7 @@ impl<'a> Claims<'a> {
             let (server, request) =
                 (answered.entry(answer.server.as_str()).or_default(), requests[answer.request].message());
             if !accepts_allocated(request) {
-                *server.exclusive.entry(&answer.node).or_default() += 1;
+                *server.exclusive.entry((&answer.node, &answer.address)).or_default() += 1;
             }
             for (name, change) in &request.counters {
                 let amount = change.amount.unwrap_or(0);

@@ -117,14 +117,14 @@ fn a_match_that_began_during_the_run_and_was_joined_without_counting_is_left_alo
 #[test]
 fn a_duplicate_is_one_server_through_any_endpoints_but_not_a_namesake_elsewhere() {
     let answers = [
-        ("one", "eu-node", "a:443"),
-        ("one", "eu-node", "b:443"),
-        ("two", "eu-node", "a:443"),
-        ("two", "us-node", "c:443"),
+        ("one", "10.0.0.1", "a:443"),
+        ("one", "10.0.0.1", "b:443"),
+        ("two", "10.0.0.1", "a:443"),
+        ("two", "10.9.0.1", "c:443"),
     ]
-    .map(|(server, node, source)| Answer {
+    .map(|(server, address, source)| Answer {
         server: server.into(),
-        node: node.into(),
+        address: address.into(),
         source: source.into(),
         ..Answer::default()
     });
