@@ -19,15 +19,14 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 SIDECAR = "sidecar --sidecars 1 --idle 1s --allocations 3"
-GATEWAY = (
-    "compare --rounds 1 --only latency,counters,waiting,memory --time-limit 2m"
-    " --calls 40 --allocations 4 --increments 4 --waiting 2 --idle 1s --servers 110"
-)
+SMALL = "--rounds 1 --time-limit 2m --allocations 4"
+GATEWAY = f"compare {SMALL} --only latency,memory --calls 40 --servers 110"
+OPTIONS = f"compare {SMALL} --only counters,waiting --calls 2 --increments 4 --waiting 2 --idle 1s"
 CONTROLLERS = "fleet --rounds 1 --servers 3 --large 0 --idle 1s"
 # A function that the gateways call this often is taken to be part of every allocation.
 BUSY = 80
 # A shorter prefix is taken if it saves a line and brings in fewer than this many bytes that never run.
-BYTES_PER_LINE = 1000
+BYTES_PER_LINE = 400
 BLOCK = 64 << 10
 
 # The benchmarks kill what they started, so Valgrind runs as a child that is then asked to stop, and can report.
@@ -45,9 +44,9 @@ def stem(symbol: str) -> str:
 
 
 def sizes_of(usher: Path) -> dict[str, int]:
-    """The bytes of each Rust function."""
+    """The bytes of each function."""
     listing = subprocess.check_output(["nm", "--print-size", usher], text=True)
-    found = re.findall(r"^\w+ (\w+) [tT] (_(?:ZN|R)\S+)$", listing, re.MULTILINE)
+    found = re.findall(r"^\w+ (\w+) [tT] (\S+)$", listing, re.MULTILINE)
     return {symbol: int(size, 16) for size, symbol in found}
 
 
@@ -118,6 +117,7 @@ def main() -> None:
         "the gateway and the sidecar": set(gateway) & set(sidecar),
         "the sidecar": set(sidecar),
         "the gateway": set(gateway),
+        "sharing, forwarding and waiting": set(calls_in(OPTIONS, programs)),
         "the controllers": set(controllers),
     }
     left = sizes_of(programs / "usher")
