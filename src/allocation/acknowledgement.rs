@@ -43,10 +43,17 @@ impl Allocator {
             };
             let is_own = traces.own.as_ref().is_some_and(|(own, _)| *own == id);
             if Safeguard::GiveUpSilent.is_on() {
-                let chore = if is_own { Chore::Withdraw(attempt) } else { Chore::Revoke(attempt) };
                 // A replay's own write must have shown, or there would seem to be nothing to wait for below.
                 self.watch_up_to(id, server.version).await?;
-                engine.update(|desk, _| desk.add_chore(id, chore));
+                engine.update(|desk, now| {
+                    let receipt =
+                        desk.held_by(attempt, now).and_then(|(_, at)| at.receipt_held_by(attempt).cloned());
+                    // Without its receipt, a request that shares could join this server again, and count twice.
+                    let may_return =
+                        search.request.shares() && receipt.is_some_and(|r| r.standing < Standing::Ended);
+                    let chore = if is_own && !may_return { Chore::Withdraw } else { Chore::Revoke };
+                    desk.add_chore(id, chore(attempt));
+                });
             }
             let undone = timeout(PATIENCE, engine.until(|desk| !desk.is_revoking(attempt))).await;
             undone.map_err(|_| Error::Unconfirmed(format!("{why}, and has not been given up yet")))?;
