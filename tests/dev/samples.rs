@@ -8,6 +8,7 @@ use crate::{allocate::allocate, running::*};
 
 rig::on_real!(
     the_settings_start_their_roles,
+    the_access_rules_keep_the_matchmaker_to_its_namespace,
     the_manifests_pass_a_real_api_server,
     the_allocation_fills_a_server_first
 );
@@ -89,6 +90,16 @@ async fn the_request_reaches_a_game_of_the_example_fleets() -> Result {
     // More than the Fleet starts with, so its autoscaler has to add some.
     for _ in 0..3 {
         dev.server("--policy-label usher.dev/region=us").await?;
+    }
+    Ok(())
+}
+
+async fn the_access_rules_keep_the_matchmaker_to_its_namespace(ns: Namespace) -> Result {
+    let gateway = Usher::gateway(ns.plane()).flag("--access-rules", sample("access.yaml")).start().await?;
+
+    for (namespace, code) in [("default", Code::ResourceExhausted), (ns.name(), Code::PermissionDenied)] {
+        let refusal = gateway.grpc().allocate(&Request::fleet(namespace, "none")).await.unwrap_err();
+        assert_eq!(refusal.code, code, "{refusal}");
     }
     Ok(())
 }
