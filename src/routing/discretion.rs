@@ -33,7 +33,7 @@ pub fn with_discretion(mut outcome: Outcome, request: &ValidRequest) -> Outcome 
     match &mut outcome {
         // Stock Agones or a proxy may have said anything.
         Outcome::Unknown(failure) => {
-            failure.reason = without_words_of(annotations(Some(request)), &failure.reason)
+            failure.reason = without_words_of(annotations(Some(request)), &failure.reason);
         }
         Outcome::NotWritten(failure) if failure.is_clusters_fault => {
             failure.reason = conceal(&failure.reason, Some(request));
