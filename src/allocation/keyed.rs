@@ -27,6 +27,8 @@ use crate::{
 
 /// Other gateways' revocations are refused beyond this many, and so are asked for again later.
 const MAX_REVOCATIONS: usize = 100_000;
+/// How far behind a working watch may be.
+const LONGEST_LAG: Duration = Duration::from_secs(28);
 
 /// How a keyed request is to be served.
 #[derive(Clone, Copy)]
@@ -186,9 +188,18 @@ impl Allocator {
         }
     }
 
+    /// A watch that is behind, but moving, gets longer: giving up would cost the busy API server another write.
     pub(super) async fn watch_up_to(&self, server: Id, version: Version) -> Result<(), Error> {
-        let shown = timeout(PATIENCE, self.engine().until(|desk| desk.has_watched(server, version))).await;
-        shown.map_err(|_| Error::Unconfirmed("the watch did not show the write in time".into()))
+        for _ in 0..LONGEST_LAG.as_secs() / PATIENCE.as_secs() {
+            let shown = self.engine().until(|desk| desk.has_watched(server, version));
+            if timeout(PATIENCE, shown).await.is_ok() {
+                return Ok(());
+            }
+            if self.vitals().responsive().is_err() {
+                break;
+            }
+        }
+        Err(Error::Unconfirmed("the watch did not show the write in time".into()))
     }
 
     /// Gives up another gateway's attempt. After an error it is remembered all the same, unless too many are.

@@ -18,6 +18,7 @@ rig::on_real!(
     an_expired_watch_catches_up_on_what_it_missed,
     a_call_with_nowhere_else_to_go_rides_out_a_brief_stall_but_not_a_long_one,
     a_keyed_call_outlasts_a_slow_list,
+    a_keyed_call_waits_for_a_watch_that_is_behind_but_moving,
 );
 
 /// A gateway that prefers its own cluster, `home`, to the region `us`.
@@ -196,6 +197,18 @@ async fn a_keyed_call_outlasts_a_slow_list(ns: Namespace) -> Result {
     home.gateway.logged("listing again").await?;
 
     home.matchmaker.ask(&Request::fleet(ns.name(), ARENA).key("during-the-list")).await?;
+
+    home.recovers().await
+}
+
+async fn a_keyed_call_waits_for_a_watch_that_is_behind_but_moving(shared: Namespace) -> Result {
+    // A cluster of its own, or the other tests' events would be in the queue too.
+    let plane = ControlPlane::start(shared.plane().store(), shared.plane().usher()).await?;
+    let home = Home::start(&plane.namespace().await?, &shared, true).await?;
+    home.api.inject(Calls::Watches, Fault::Drip(Duration::from_millis(250)));
+    home.ns.create_all(fixtures::fleet_servers("backlog", 32)).await?;
+
+    home.matchmaker.ask(&Request::fleet(home.ns.name(), ARENA).key("behind")).await?;
 
     home.recovers().await
 }

@@ -65,6 +65,8 @@ pub enum Fault {
     Delay(Duration),
     /// Passes the call on, and never answers.
     LoseReply,
+    /// Open watches pass on one event in this long, and so fall behind.
+    Drip(Duration),
 }
 
 #[derive(Clone, Default)]
@@ -260,12 +262,17 @@ impl Watch {
     }
 
     async fn next_lines(&mut self) -> Option<Bytes> {
-        let end = loop {
-            self.partial.extend_from_slice(&self.events.frame().await?.ok()?.into_data().ok()?);
+        let mut end = loop {
             if let Some(last) = self.partial.iter().rposition(|byte| *byte == b'\n') {
                 break last + 1;
             }
+            self.partial.extend_from_slice(&self.events.frame().await?.ok()?.into_data().ok()?);
         };
+        let fault = self.faults.borrow().on(&self.call);
+        if let Some(Fault::Drip(interval)) = fault {
+            sleep(interval).await;
+            end = self.partial.iter().position(|byte| *byte == b'\n')? + 1;
+        }
         self.faults.wait_for(|faults| faults.on(&self.call) != Some(Fault::Hang)).await.ok()?;
         Some(self.partial.drain(..end).collect())
     }
