@@ -126,6 +126,12 @@ async fn the_full_profile_runs_every_role_and_leaves_matches_behind_unless_asked
     assert_eq!(sidecar["image"], concat!("example.com/usher:", env!("CARGO_PKG_VERSION")));
     assert_eq!(sidecar["resources"]["limits"], json!({"cpu": "500m", "memory": "100M"}));
 
+    // The chart goes by the Fleet's status, which follows its servers by a moment.
+    eventually("the Fleet counts its match", || async {
+        ensure!(games.get(Kind::FLEET, "arena").await?["status"]["allocatedReplicas"] == 1, "it does not");
+        Ok(())
+    })
+    .await?;
     let forgetful = release.try_apply(&json!({})).await?.stderr;
     assert!(forgetful.contains("gameNamespaces: must list games"), "{forgetful}");
 
