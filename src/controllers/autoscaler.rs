@@ -4,6 +4,7 @@
 
 mod capacity;
 mod demand;
+mod memory;
 mod metrics;
 mod pass;
 mod policy;
@@ -20,10 +21,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
-use self::{
-    demand::Demands,
-    pass::{Memory, Pass},
-};
+use self::{demand::Demands, memory::Memory, pass::Pass};
 use super::{
     cache::Cache,
     queue::{Again, Queue},

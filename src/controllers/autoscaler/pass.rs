@@ -1,9 +1,9 @@
-//! One look at one autoscaler: whether it is due, what its policy says, and the writes that follow.
+//! One look at one autoscaler: what its policy says, and the writes that follow.
 
 use std::{sync::Arc, time::Duration};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use serde::{Deserialize, de::IgnoredAny};
+use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::time::Instant;
 
@@ -11,104 +11,17 @@ use super::{
     Autoscalers,
     capacity::{Member, Usage},
     demand::Waiting,
-    policy::{Answer, Facts, Policy, PolicyError},
+    memory::{Memory, Occasion},
+    policy::{Answer, Facts, PolicyError},
     size::Bound,
     window::Window,
 };
 use crate::{
     ambient,
-    cluster::{ApiError, ObjectKey, ObjectPath, Subject},
-    config::Gates,
+    cluster::{ApiError, Head, ObjectKey, ObjectPath, Subject},
     controllers::{cache::Kind as _, records::Server},
     resources::{Fleet, FleetAutoscaler, FleetAutoscalerStatus as Status, PriorityKind, State},
 };
-
-const FIRST_RETRY: Duration = Duration::from_millis(200);
-const LONGEST_RETRY: Duration = Duration::from_secs(10);
-
-/// What one pass leaves for the next.
-pub struct Memory {
-    /// The autoscaler's UID and generation.
-    version: (Option<String>, Option<i64>),
-    pub policy: Policy,
-    due: Instant,
-    failures: u32,
-    /// The Fleet when it was last considered.
-    seen: Option<Seen>,
-    /// The demand that was last counted, and how many servers were then Allocated or waited for.
-    needed: Option<(Waiting, i32)>,
-    /// `None` until the first answer.
-    window: Option<Window>,
-    /// The Fleet as our last write left it, which the cache may not show yet.
-    resized: Option<Resized>,
-    /// What is stored, likewise.
-    status: Status,
-    /// Whether to write the status even if it seems unchanged.
-    status_in_doubt: bool,
-}
-
-#[derive(Deserialize)]
-struct Resized {
-    metadata: Version,
-    #[serde(skip)]
-    replicas: i32,
-}
-
-#[derive(Deserialize)]
-struct Version {
-    uid: String,
-    generation: Option<i64>,
-}
-
-struct Seen {
-    uid: String,
-    /// Each of the numbers that an allocation can raise.
-    demand: Vec<i64>,
-}
-
-impl Seen {
-    fn of(fleet: &Fleet) -> Self {
-        let status = &fleet.status;
-        let totals =
-            status.counters.values().chain(status.lists.values()).map(|totals| totals.allocated_count);
-        let demand = [status.allocated_replicas.into()].into_iter().chain(totals).collect();
-        Self { uid: fleet.uid().to_owned(), demand }
-    }
-
-    fn has_risen_from(&self, before: &Self) -> bool {
-        self.demand.len() != before.demand.len()
-            || self.demand.iter().zip(&before.demand).any(|(now, before)| now > before)
-    }
-}
-
-impl Memory {
-    /// A changed spec starts afresh and is due at once. It is deliberate, so no window holds it back.
-    pub fn for_object(earlier: Option<Box<Self>>, object: &FleetAutoscaler, gates: Gates) -> Box<Self> {
-        let version = (object.metadata.uid.clone(), object.metadata.generation);
-        let earlier = match earlier.filter(|earlier| earlier.version.0 == version.0) {
-            Some(earlier) if earlier.version == version => return earlier,
-            earlier => earlier,
-        };
-        let mut fresh = Self {
-            version,
-            policy: Policy::new(&object.spec.policy, gates),
-            due: Instant::now(),
-            failures: 0,
-            seen: None,
-            needed: None,
-            window: None,
-            resized: None,
-            status: object.status.clone(),
-            // No status at all reads as "unable", which should be spelled out.
-            status_in_doubt: object.status == Status::default(),
-        };
-        if let Some(earlier) = earlier {
-            let Self { resized, status, status_in_doubt, .. } = *earlier;
-            fresh = Self { window: Some(Window::default()), resized, status, status_in_doubt, ..fresh };
-        }
-        Box::new(fresh)
-    }
-}
 
 #[derive(Debug, thiserror::Error)]
 enum Failure {
@@ -116,13 +29,6 @@ enum Failure {
     Policy(#[from] PolicyError),
     #[error(transparent)]
     Write(#[from] ApiError),
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Occasion {
-    Interval,
-    /// Between intervals a Fleet may only grow.
-    Allocation,
 }
 
 pub struct Pass<'a> {
@@ -136,24 +42,19 @@ impl Pass<'_> {
     pub async fn run(mut self) -> Duration {
         let fleet = self.fleet();
         let is_needed_more = fleet.as_deref().is_some_and(|fleet| self.count_demand(fleet));
-        if let Some(occasion) =
-            self.occasion(fleet.as_deref()).or(is_needed_more.then_some(Occasion::Allocation))
-        {
-            let outcome = self.evaluate(fleet.as_deref(), occasion).await;
-            let (memory, interval) = (&mut *self.memory, self.object.interval());
-            match outcome {
+        let occasion = self.memory.occasion(self.object, fleet.as_deref());
+        if let Some(occasion) = occasion.or(is_needed_more.then_some(Occasion::Allocation)) {
+            match self.evaluate(fleet.as_deref(), occasion).await {
                 Ok(()) if occasion == Occasion::Allocation => {}
-                Ok(()) => (memory.failures, memory.due) = (0, Instant::now() + interval),
+                Ok(()) => self.memory.succeeded(self.object.interval()),
                 Err(error) => {
                     let autoscaler = ObjectKey::of(self.object);
                     tracing::warn!(%autoscaler, %error, "cannot autoscale, and will try again");
-                    let pause = FIRST_RETRY.saturating_mul(2u32.saturating_pow(memory.failures));
-                    memory.failures = memory.failures.saturating_add(1);
-                    memory.due = Instant::now() + pause.min(LONGEST_RETRY).min(interval);
+                    self.memory.failed(self.object.interval());
                 }
             }
         }
-        self.memory.due.saturating_duration_since(Instant::now())
+        self.memory.until_due()
     }
 
     /// Returns whether the Fleet should grow now, for requests that wait.
@@ -161,7 +62,7 @@ impl Pass<'_> {
     /// A request that is served shows as Allocated before its gateway takes it off the demand. The two are therefore
     /// added only when the demand is fresh, or each would count twice.
     fn count_demand(&mut self, fleet: &Fleet) -> bool {
-        let (before, memory) = (self.needed(), &mut *self.memory);
+        let (before, memory) = (self.memory.needed(), &mut *self.memory);
         let waiting = self.autoscalers.demands.for_fleet(fleet).filter(|_| memory.policy.has_buffer());
         if waiting != memory.needed.map(|(counted, _)| counted) {
             let allocated = || {
@@ -172,28 +73,7 @@ impl Pass<'_> {
             let total = |waiting: Waiting| i32::try_from(i128::from(waiting.servers) + allocated() as i128);
             memory.needed = waiting.map(|waiting| (waiting, total(waiting).unwrap_or(i32::MAX)));
         }
-        self.needed() > before && self.memory.failures == 0
-    }
-
-    fn needed(&self) -> i32 {
-        self.memory.needed.map_or(0, |(_, needed)| needed)
-    }
-
-    fn occasion(&mut self, fleet: Option<&Fleet>) -> Option<Occasion> {
-        let (memory, now) = (&mut *self.memory, fleet.map(Seen::of));
-        let is_due = Instant::now() >= memory.due;
-        let occasion = match (&memory.seen, &now) {
-            (Some(before), Some(now)) if before.uid == now.uid && !is_due => {
-                if self.object.scales_on_allocation() != Ok(true) || memory.failures > 0 {
-                    return None;
-                }
-                now.has_risen_from(before).then_some(Occasion::Allocation)
-            }
-            // A Fleet that has just appeared need not wait.
-            _ => (is_due || now.is_some()).then_some(Occasion::Interval),
-        };
-        memory.seen = now;
-        occasion
+        self.memory.needed() > before && !self.memory.is_failing()
     }
 
     async fn evaluate(&mut self, fleet: Option<&Fleet>, occasion: Occasion) -> Result<(), Failure> {
@@ -209,7 +89,7 @@ impl Pass<'_> {
         }
         let autoscalers = self.autoscalers;
         let members = |kind, key: &str| members(autoscalers, fleet, kind, key);
-        let (needed, scales_to_zero) = (self.needed(), self.object.scales_to_zero() == Ok(true));
+        let (needed, scales_to_zero) = (self.memory.needed(), self.object.scales_to_zero() == Ok(true));
         let facts = Facts { fleet, gates: autoscalers.gates, needed, scales_to_zero, members: &members };
         match self.memory.policy.ask(&facts).await {
             Ok(answer) => Ok(self.apply(fleet, answer, occasion).await?),
@@ -238,7 +118,7 @@ impl Pass<'_> {
         let Some(fleet) = self.fleet().filter(|fleet| fleet.metadata.uid == asked.metadata.uid) else {
             return Ok(());
         };
-        let current = self.replicas_of(&fleet);
+        let current = self.memory.replicas_of(&fleet);
         let Answer { size, policy, passed_over } = answer.unwrap_or_default();
         let (wanted, limit) = size.map_or((current, None), |size| (size.replicas, size.limit));
         if occasion == Occasion::Allocation && wanted <= current {
@@ -286,12 +166,12 @@ impl Pass<'_> {
     async fn resize(&mut self, fleet: &Fleet, from: i32, to: i32) -> Result<(), ApiError> {
         let key = ObjectKey::of(fleet);
         let patch = json!({"metadata": {"uid": fleet.metadata.uid}, "spec": {"replicas": to}});
-        let resized: Resized =
+        let written: Head =
             (self.autoscalers.cluster.merge_patch(&ObjectPath::of::<Fleet>(&key), &patch).await)
                 .inspect_err(|error| {
                     self.warn("AutoScalingFleetError", &format!("cannot scale Fleet {}: {error}", key.name));
                 })?;
-        self.memory.resized = Some(Resized { replicas: to, ..resized });
+        self.memory.resized(written.metadata, to);
         self.note("AutoScalingFleet", &format!("Scaling fleet {} from {from} to {to}", key.name));
         tracing::info!(fleet = %key, from, to, "autoscaled");
         Ok(())
@@ -320,16 +200,6 @@ impl Pass<'_> {
         let key =
             ObjectKey { name: self.object.spec.fleet_name.as_str().into(), ..ObjectKey::of(self.object) };
         self.autoscalers.cache.lock().fleets.get(&key).cloned()
-    }
-
-    fn replicas_of(&self, cached: &Fleet) -> i32 {
-        let is_newer =
-            |ours: &Version| ours.uid == cached.uid() && ours.generation > cached.metadata.generation;
-        self.memory
-            .resized
-            .as_ref()
-            .filter(|ours| is_newer(&ours.metadata))
-            .map_or(cached.spec.replicas, |ours| ours.replicas)
     }
 
     fn note(&self, reason: &str, message: &str) {
