@@ -11,6 +11,9 @@ pub mod rest;
 /// The encoded `FileDescriptorSet` of everything under `proto/`, with its imports and comments.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 
+/// What gRPC puts before each message: a flag for compression, and a length.
+pub const GRPC_PREFIX: usize = 5;
+
 /// The OpenAPI document of the gateway's REST routes.
 pub const OPENAPI: &str = include_str!("../proto/openapi.json");
 

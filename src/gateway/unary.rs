@@ -15,11 +15,8 @@ use tonic::Status;
 use super::{MAX_MESSAGE, RequestBody};
 use crate::{
     server::{Body, read_body},
-    wire::json,
+    wire::{GRPC_PREFIX, json},
 };
-
-/// A flag for compression, and a length.
-const PREFIX: usize = 5;
 
 pub fn is_protobuf(headers: &HeaderMap) -> bool {
     let content_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
@@ -35,8 +32,8 @@ pub async fn answer<Q: Name + Default, A: Message, F: Future<Output = Result<A, 
 }
 
 pub async fn read<M: Name + Default>(body: impl RequestBody) -> Result<M, Status> {
-    let body = read_body(body, PREFIX + MAX_MESSAGE).await?;
-    match body.split_first_chunk::<PREFIX>() {
+    let body = read_body(body, GRPC_PREFIX + MAX_MESSAGE).await?;
+    match body.split_first_chunk::<GRPC_PREFIX>() {
         Some(([0, length @ ..], message)) if u32::from_be_bytes(*length) as usize == message.len() => {
             json::decode_protobuf(message).map_err(Status::invalid_argument)
         }
@@ -47,7 +44,7 @@ pub async fn read<M: Name + Default>(body: impl RequestBody) -> Result<M, Status
 
 pub fn reply(message: &impl Message) -> Response<Body> {
     let length = message.encoded_len();
-    let mut framed = BytesMut::with_capacity(PREFIX + length);
+    let mut framed = BytesMut::with_capacity(GRPC_PREFIX + length);
     framed.put_u8(0);
     framed.put_u32(length.try_into().unwrap_or(u32::MAX));
     message.encode_raw(&mut framed);

@@ -1,8 +1,9 @@
 //! The three SDK services. REST calls the same methods.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use futures::{Stream, StreamExt, stream::BoxStream};
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status, Streaming, async_trait};
 use tracing::{debug, info};
@@ -27,6 +28,7 @@ pub struct Service {
     pub sidecar: Sidecar,
     /// Only in conformance mode.
     pub checklist: Option<Checklist>,
+    pub websockets: Arc<Semaphore>,
     /// Ends the streams, which otherwise last as long as the game.
     pub stop: CancellationToken,
 }
@@ -50,7 +52,7 @@ impl Service {
         self.sidecar.update(Session::ping);
     }
 
-    pub fn versions(&self) -> impl Stream<Item = std::sync::Arc<pb::GameServer>> + use<> {
+    pub fn versions(&self) -> impl Stream<Item = Arc<pb::GameServer>> + use<> {
         self.note("watch");
         self.sidecar.watch().take_until(self.stop.clone().cancelled_owned())
     }

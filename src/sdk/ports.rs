@@ -7,17 +7,25 @@ use std::{
 
 use futures::future::join_all;
 use http::{Request, Response, StatusCode};
+use http_body_util::Full;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
+use tonic::Status;
 use tower::ServiceExt;
 
 use super::{Checklist, Session, Sidecar, grpc::Service};
 use crate::{
-    server::{Body, Incoming, Listener, is_grpc, respond},
-    wire::pb::sdk::{self as pb, alpha, beta},
+    server::{Body, BodyError, Incoming, Listener, is_grpc, read_body, respond},
+    wire::{
+        GRPC_PREFIX, json,
+        pb::sdk::{self as pb, alpha, beta},
+    },
 };
 
 /// The largest request, over gRPC (tonic's own limit) and REST alike.
 pub const MAX_MESSAGE: usize = 4 << 20;
+/// An upgraded connection no longer counts against its listener's limit.
+const MAX_WEBSOCKETS: usize = 100;
 
 const ALPHA: &str = "/agones.dev.sdk.alpha.SDK/";
 const BETA: &str = "/agones.dev.sdk.beta.SDK/";
@@ -59,7 +67,8 @@ impl Ports {
 
     /// Serves until `stop` and the calls under way are answered. Either port takes either protocol.
     pub async fn serve(self, sidecar: Sidecar, checklist: Option<Checklist>, stop: CancellationToken) {
-        let service = Service { sidecar, checklist, stop: stop.child_token() };
+        let websockets = Semaphore::new(MAX_WEBSOCKETS).into();
+        let service = Service { sidecar, checklist, websockets, stop: stop.child_token() };
         let _streams_end_with_this_future = service.stop.clone().drop_guard();
         let handler = move |request| dispatch(service.clone(), request);
         let listeners = [self.grpc, self.http].into_iter().chain(self.twins);
@@ -76,12 +85,34 @@ async fn dispatch(service: Service, mut request: Request<Incoming>) -> Response<
     if let Some(uri) = moved.and_then(|method| format!("{BETA}{method}").parse().ok()) {
         *request.uri_mut() = uri;
     }
+    let request = match within_limits(request).await {
+        Ok(request) => request,
+        Err(status) => return status.into_http(),
+    };
     let Ok(response) = match request.uri().path() {
         path if path.starts_with(ALPHA) => alpha::sdk_server::SdkServer::new(service).oneshot(request).await,
         path if path.starts_with(BETA) => beta::sdk_server::SdkServer::new(service).oneshot(request).await,
         _ => pb::sdk_server::SdkServer::new(service).oneshot(request).await,
     };
     response
+}
+
+/// Reads a call's one message ahead of tonic, which bounds neither the time that it takes nor its entries.
+async fn within_limits(request: Request<Incoming>) -> Result<Request<Body>, Status> {
+    if request.uri().path().ends_with("/Health") {
+        return Ok(request.map(Body::new));
+    }
+    let (head, body) = request.into_parts();
+    let framed = read_body(body, GRPC_PREFIX + MAX_MESSAGE).await.map_err(|error| match error {
+        BodyError::TooLarge(_) => Status::out_of_range(error.to_string()),
+        _ => error.into(),
+    })?;
+    // No other request has a list or a map.
+    if head.uri.path().ends_with("/UpdateList") {
+        let message = framed.get(GRPC_PREFIX..).unwrap_or_default();
+        json::check_entries::<beta::UpdateListRequest>(message).map_err(Status::invalid_argument)?;
+    }
+    Ok(Request::from_parts(head, Body::new(Full::new(framed))))
 }
 
 /// `/healthz` is the sidecar's own liveness and `/gshealthz` the game's. Both pass while there is no `sidecar`

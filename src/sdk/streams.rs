@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, convert::Infallible, pin::pin, sync::Arc};
 
 use bytes::Bytes;
-use futures::{SinkExt, Stream, StreamExt};
+use futures::{FutureExt, SinkExt, Stream, StreamExt};
 use http::{
     HeaderValue, Request, Response, StatusCode,
     header::{CONNECTION, CONTENT_TYPE, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY, UPGRADE},
@@ -73,8 +73,10 @@ pub fn watch(service: &Service, mut request: Request<Incoming>) -> Result<Respon
         .get(SEC_WEBSOCKET_KEY)
         .and_then(|key| HeaderValue::try_from(derive_accept_key(key.as_bytes())).ok())
         .ok_or_else(|| Status::invalid_argument("a WebSocket needs the header Sec-WebSocket-Key"))?;
+    let place = service.websockets.clone().try_acquire_owned();
+    let place = place.map_err(|_| Status::unavailable("too many WebSockets are open"))?;
     // An upgraded connection leaves its listener, so this task owns it until the client or the sidecar stops.
-    let feed = feed_websocket(hyper::upgrade::on(&mut request), service.versions());
+    let feed = feed_websocket(hyper::upgrade::on(&mut request), service.versions()).map(|_| drop(place));
     tokio::spawn(service.stop.clone().run_until_cancelled_owned(feed));
 
     let mut response = Response::new(Body::empty());

@@ -66,6 +66,12 @@ pub fn decode<M: Name + Default>(body: &[u8]) -> Result<M, JsonError> {
 
 /// Reads protobuf, within the bound on entries that JSON has too.
 pub fn decode_protobuf<M: Name + Default>(bytes: &[u8]) -> Result<M, String> {
+    check_entries::<M>(bytes)?;
+    M::decode(bytes).map_err(|error| error.to_string())
+}
+
+/// That bound, for protobuf that something else will decode.
+pub fn check_entries<M: Name>(bytes: &[u8]) -> Result<(), String> {
     // An entry takes at least two bytes, so most messages need no count.
     if bytes.len() > 2 * MAX_ENTRIES {
         let entries = census::count_entries(Message::of::<M>(), bytes).ok_or("the message is malformed")?;
@@ -73,7 +79,7 @@ pub fn decode_protobuf<M: Name + Default>(bytes: &[u8]) -> Result<M, String> {
             return Err(format!("the message has more than {MAX_ENTRIES} entries in its lists and maps"));
         }
     }
-    M::decode(bytes).map_err(|error| error.to_string())
+    Ok(())
 }
 
 /// Writes every field, zero or not, under its [name](name_of).

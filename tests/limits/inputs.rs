@@ -1,7 +1,13 @@
 //! Single inputs that are too large, too deep, or would take far more memory than their size.
 
+use futures::future::try_join_all;
 use http::{HeaderMap, Version};
-use rig::{Code, Namespace, Pki, Reply, Request, Result, Value, client_tls, fixtures, http_client, json};
+use rig::{
+    Code, Namespace, Pki, Reply, Request, Result, Value, client_tls, eventually, fixtures, http_client, json,
+    pb::agones::dev::sdk::beta,
+};
+use tokio::net::TcpStream;
+use tokio_tungstenite::client_async;
 
 use crate::world::{MIB, Served, capped, grpc, http2_over_tls};
 
@@ -123,6 +129,23 @@ async fn the_sidecar_refuses_each_by_name(_: Namespace) -> Result {
     ] {
         assert_refused(&call("PATCH", "/v1beta1/lists/players", body).await?, 400, cause);
     }
+
+    let list = Some(beta::List { values: vec![String::new(); MIB], ..beta::List::default() });
+    let mut client = beta::sdk_client::SdkClient::connect(format!("http://{address}")).await?;
+    let refusal = client.update_list(beta::UpdateListRequest { list, update_mask: None }).await.unwrap_err();
+    assert!(refusal.message().contains("more than 50000 entries"), "{refusal}");
+    let refusal = client.get_list(beta::GetListRequest { name: "x".repeat(5 * MIB) }).await.unwrap_err();
+    assert_eq!(refusal.code(), Code::OutOfRange, "{refusal}");
+
+    let watch = async || {
+        let url = format!("ws://{address}/watch/gameserver");
+        anyhow::Ok(client_async(url, TcpStream::connect(address).await?).await?)
+    };
+    let mut open = try_join_all((0..100).map(|_| watch())).await?;
+    assert!(watch().await.is_err_and(|refusal| refusal.to_string().contains("503")));
+    open.pop();
+    eventually("a closed WebSocket's place is free", watch).await?;
+
     assert_eq!(call("POST", "/ready", "{}".into()).await?.status, 200);
     Ok(())
 }

@@ -38,6 +38,7 @@ const ROWS: &[(&str, &str, &str)] = &[
     ("Values in a JSON", "extensions/bulk", "MAX_VALUES"),
     ("Faults", "extensions/status", "MAX_CAUSES"),
     ("An SDK request", "sdk/ports", "MAX_MESSAGE"),
+    ("Open WebSockets", "sdk/ports", "MAX_WEBSOCKETS"),
     ("A health ping", "sdk/streams", "MAX_UNREAD"),
     ("Its labels", "sdk/session/calls", "MAX_OTHER_TEXT"),
     ("A list's capacity", "resources/capacity", "MAX_LIST_CAPACITY"),
