@@ -69,7 +69,7 @@ async fn a_regions_refusal_is_neither_a_fault_nor_a_full_cluster(home: Namespace
 
 async fn a_region_takes_back_what_a_removed_gateway_can_no_longer_revoke(home: Namespace) -> Result {
     let eu = home.elsewhere().await?;
-    let api = HttpProxy::api_server(eu.plane()).await?;
+    let api = HttpProxy::api_server(eu.plane(), "gateway").await?;
     let launch = Usher::gateway(eu.plane()).flag("--kubeconfig", api.kubeconfig());
     let region = Guarded::launch(launch, &eu, 1, &json!({"clients": [entry(DOOR, &eu, FORWARDING)]})).await?;
     // A keyed allocation is not answered until the watch has shown it.

@@ -36,7 +36,7 @@ async fn gateway(ns: &Namespace) -> Result<String> {
     let swapped = json!({"data": {"tls.crt": BASE64_STANDARD.encode(format!("{SECRET}\n{}", Pki::shared().client.key))}});
     ns.create(&merged(fixtures::client_secret(Pki::shared()), &swapped)).await?;
     ns.create(&fixtures::remote_policy("eu", 1, 100, ns.name(), &["127.0.0.1:1"])).await?;
-    let api = HttpProxy::api_server(ns.plane()).await?;
+    let api = HttpProxy::api_server(ns.plane(), "gateway").await?;
     let launch = Usher::gateway(ns.plane()).flag("--kubeconfig", api.kubeconfig());
     let gateway = Guarded::launch(launch, ns, 4, &json!({"clients": [entry("mm*", ns, &["*"])]})).await?;
     let client = gateway.client(Protocol::Grpc, &format!("mm{FORGERY}"))?;
@@ -96,7 +96,7 @@ async fn controllers_and_extensions(home: &Namespace) -> Result<String> {
 async fn sidecar(ns: &Namespace) -> Result<String> {
     let unchecked = json!({"spec": {"health": {"disabled": true}}});
     ns.create(&merged(fixtures::fleet_server("game", 0), &unchecked)).await?;
-    let api = HttpProxy::api_server(ns.plane()).await?;
+    let api = HttpProxy::api_server(ns.plane(), "gateway").await?;
     let usher = Usher::command(ns.plane().usher())
         .args([
             "sdk-server",

@@ -121,7 +121,7 @@ async fn a_client_over_its_rate_is_told_to_wait_and_not_that_there_is_no_server(
 }
 
 async fn an_allocation_is_audited_even_if_its_caller_has_left(ns: Namespace) -> Result {
-    let api = HttpProxy::api_server(ns.plane()).await?;
+    let api = HttpProxy::api_server(ns.plane(), "gateway").await?;
     let launch = Usher::gateway(ns.plane()).flag("--kubeconfig", api.kubeconfig());
     let gateway =
         Guarded::launch(launch, &ns, 1, &json!({"clients": [entry("mm", &ns, &["allocate"])]})).await?;

@@ -58,7 +58,7 @@ async fn a_leader_that_stops_hands_over_without_waiting_for_its_lease(beside: Na
     let leader = vacant.controllers().args(["--lease-duration=1h"]).start().await?;
     ns.create(&arena(1, &json!({}))).await?;
     ns.await_field(Kind::FLEET, "arena", "/status/readyReplicas", 1).await?;
-    let proxy = HttpProxy::api_server(ns.plane()).await?;
+    let proxy = HttpProxy::api_server(ns.plane(), "controllers").await?;
     let standby = vacant.controllers().flag("--kubeconfig", proxy.kubeconfig()).start().await?;
     scale(ns, 2).await?;
     ns.await_servers("Ready", 2).await?;
@@ -76,7 +76,7 @@ async fn a_leader_that_stops_hands_over_without_waiting_for_its_lease(beside: Na
 
 async fn a_leader_that_cannot_renew_stands_by_and_comes_back(beside: Namespace) -> Result {
     let vacant = Vacant::take(&beside).await?;
-    let (ns, proxy) = (&vacant.ns, HttpProxy::api_server(vacant.ns.plane()).await?);
+    let (ns, proxy) = (&vacant.ns, HttpProxy::api_server(vacant.ns.plane(), "controllers").await?);
     let usher = vacant
         .controllers()
         .flag("--kubeconfig", proxy.kubeconfig())
@@ -107,7 +107,7 @@ async fn a_leader_that_cannot_renew_stands_by_and_comes_back(beside: Namespace) 
 
 async fn a_leader_with_a_long_queue_of_writes_still_renews(beside: Namespace) -> Result {
     let vacant = Vacant::take(&beside).await?;
-    let (ns, proxy) = (&vacant.ns, HttpProxy::api_server(vacant.ns.plane()).await?);
+    let (ns, proxy) = (&vacant.ns, HttpProxy::api_server(vacant.ns.plane(), "controllers").await?);
     let launch = vacant.controllers().flag("--kubeconfig", proxy.kubeconfig());
     // Its creations queue for longer than the 10 s after which a leader that cannot renew steps down.
     let usher = launch.args(["--api-server-qps=2", "--max-creation-parallelism=64"]).start().await?;

@@ -137,7 +137,7 @@ async fn rollouts_scaling_and_autoscaling_raced_against_allocations_end_no_match
 
 async fn a_cache_that_has_missed_the_allocations_ends_no_match(beside: Namespace) -> Result {
     let vacant = cluster::Vacant::take(&beside).await?;
-    let (ns, proxy) = (&vacant.ns, HttpProxy::api_server(vacant.ns.plane()).await?);
+    let (ns, proxy) = (&vacant.ns, HttpProxy::api_server(vacant.ns.plane(), "controllers").await?);
     let _usher = vacant.controllers().flag("--kubeconfig", proxy.kubeconfig()).start().await?;
     ns.create(&arena(3, &json!({"strategy": {"type": "Recreate"}}))).await?;
     ns.await_field(Kind::FLEET, "arena", "/status/readyReplicas", 3).await?;

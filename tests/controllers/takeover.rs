@@ -62,7 +62,7 @@ async fn leave_as_agones_would(ns: &Namespace) -> Result {
 
 async fn a_fleet_that_agones_was_running_is_taken_over_with_no_server_replaced(beside: Namespace) -> Result {
     let vacant = Vacant::take(&beside).await?;
-    let (ns, proxy) = (&vacant.ns, HttpProxy::api_server(vacant.ns.plane()).await?);
+    let (ns, proxy) = (&vacant.ns, HttpProxy::api_server(vacant.ns.plane(), "controllers").await?);
     leave_as_agones_would(ns).await?;
     let before = ns.list(Kind::GAME_SERVER).await?;
 

@@ -25,7 +25,7 @@ pub async fn idle(proxy: &HttpProxy, renewals: usize) -> Result {
 async fn a_server_costs_few_writes_and_an_idle_cluster_none(beside: Namespace) -> Result {
     const SIZE: usize = 30;
     let vacant = Vacant::take(&beside).await?;
-    let (ns, proxy) = (&vacant.ns, HttpProxy::api_server(vacant.ns.plane()).await?);
+    let (ns, proxy) = (&vacant.ns, HttpProxy::api_server(vacant.ns.plane(), "controllers").await?);
     let _usher = vacant
         .controllers()
         .flag("--kubeconfig", proxy.kubeconfig())
@@ -60,7 +60,7 @@ async fn writes_once_idle(proxy: &HttpProxy) -> Result<BTreeMap<String, usize>> 
 
 async fn creates_whose_answers_are_lost_are_not_repeated(beside: Namespace) -> Result {
     let vacant = Vacant::take(&beside).await?;
-    let (ns, proxy) = (&vacant.ns, HttpProxy::api_server(vacant.ns.plane()).await?);
+    let (ns, proxy) = (&vacant.ns, HttpProxy::api_server(vacant.ns.plane(), "controllers").await?);
     let launch = vacant.controllers().flag("--kubeconfig", proxy.kubeconfig());
     let _usher = launch.args(["--leader-election=false"]).start().await?;
     ns.create(&arena(0, &json!({}))).await?;
@@ -81,7 +81,7 @@ async fn creates_whose_answers_are_lost_are_not_repeated(beside: Namespace) -> R
 
 async fn a_404_from_a_proxy_neither_stalls_a_fleet_nor_ends_a_match(beside: Namespace) -> Result {
     let vacant = Vacant::take(&beside).await?;
-    let (ns, proxy) = (&vacant.ns, HttpProxy::api_server(vacant.ns.plane()).await?);
+    let (ns, proxy) = (&vacant.ns, HttpProxy::api_server(vacant.ns.plane(), "controllers").await?);
     let launch = vacant.controllers().flag("--kubeconfig", proxy.kubeconfig());
     let _usher = launch.args(["--leader-election=false"]).start().await?;
     ns.create(&arena(1, &json!({}))).await?;

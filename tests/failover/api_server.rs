@@ -34,8 +34,8 @@ impl Home {
     /// `ns` is where the gateway lives, and `shared` any namespace of the shared control plane.
     async fn start(ns: &Namespace, shared: &Namespace, through_proxy: bool) -> Result<Self> {
         let (us, ()) = tokio::try_join!(Region::start(shared, "us", 10), stock(ns, "home", 10))?;
-        let api = HttpProxy::api_server(ns.plane()).await?;
-        let kubeconfig = if through_proxy { api.kubeconfig() } else { ns.plane().kubeconfig() };
+        let api = HttpProxy::api_server(ns.plane(), "gateway").await?;
+        let kubeconfig = if through_proxy { api.kubeconfig() } else { ns.plane().kubeconfig_of("gateway") };
         let launch = Usher::gateway(ns.plane()).flag("--kubeconfig", kubeconfig);
         let policies = vec![fixtures::local_policy("home", 1, 100, ns.name()), us.policy(2)];
         let (gateway, matchmaker) = front_door_with(launch, ns, policies).await?;

@@ -40,7 +40,7 @@ impl Region {
     pub async fn start(home: &Namespace, name: &'static str, servers: usize) -> Result<Self> {
         let ns = home.elsewhere().await?;
         stock(&ns, name, servers).await?;
-        let api = HttpProxy::api_server(ns.plane()).await?;
+        let api = HttpProxy::api_server(ns.plane(), "gateway").await?;
         let gateway = Usher::gateway(ns.plane()).flag("--kubeconfig", api.kubeconfig()).start().await?;
         let calls = HttpProxy::gateway(gateway.address()).await?;
         Ok(Self { name, ns, link: TcpProxy::start(&[calls.address()])?, calls, gateway, api })

@@ -126,7 +126,7 @@ async fn sigterm_fails_readiness_but_keeps_serving_for_the_notice(ns: Namespace)
 
 async fn sigterm_cuts_no_call(ns: Namespace) -> Result {
     ns.create_all(servers(2)).await?;
-    let api = HttpProxy::api_server(ns.plane()).await?;
+    let api = HttpProxy::api_server(ns.plane(), "gateway").await?;
     let gateway = Usher::gateway(ns.plane()).flag("--kubeconfig", api.kubeconfig()).start().await?;
     api.inject(Calls::Writes, Fault::Delay(Duration::from_secs(1)));
     let ([grpc, rest], request) = (both_protocols(&gateway), any(&ns));

@@ -38,7 +38,7 @@ impl Served {
             .fold(capped(files).args(["serve", "--roles", "gateway,extensions"]), |launch, flag| {
                 launch.flag(flag, "127.0.0.1:0")
             })
-            .flag("--kubeconfig", ns.plane().kubeconfig())
+            .flag("--kubeconfig", ns.plane().kubeconfig_of("gateway,extensions"))
             .flag("--tls-dir", &Pki::shared().server.dir)
             .flag("--extensions-tls-dir", &Pki::shared().server.dir)
             .flag("--client-ca-dir", Pki::shared().ca.dir());

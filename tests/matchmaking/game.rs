@@ -25,7 +25,7 @@ impl Game {
         let flags =
             ["sdk-server", "--grpc-port=0", "--http-port=0", "--health-port=0", "--health-address=127.0.0.1"];
         let launch = Usher::command(USHER).args(flags).flag("--request-rate-limit", "1m");
-        let launch = launch.flag("--kubeconfig", ns.plane().kubeconfig());
+        let launch = launch.flag("--kubeconfig", ns.plane().kubeconfig_of("sidecar"));
         let sidecar = launch.env("GAMESERVER_NAME", server).env("POD_NAMESPACE", ns.name()).spawn()?;
         let game = Self { address: sidecar.listener("sdk-http").await?, sidecar };
         game.call("GET", "/gameserver", &Value::Null).await?;

@@ -8,8 +8,8 @@ use std::{
 };
 
 use rig::{
-    Client, ControlPlane, Kind, Namespace, Nodes, NodesOptions, Pki, Protocol, Request, Result, TcpProxy,
-    Tuning, Usher, ensure, eventually, fixtures, json,
+    Client, ControlPlane, Kind, Namespace, Nodes, NodesOptions, Pki, Protocol, Request, Result, Store,
+    TcpProxy, Usher, ensure, eventually, fixtures, json,
 };
 
 use crate::{
@@ -35,10 +35,7 @@ impl Deployment {
     }
 
     async fn add(&mut self, binary: &Path) -> Result {
-        let launch = Usher::serve(&self.plane, self.roles)
-            .binary(binary)
-            .flag("--kubeconfig", self.plane.kubeconfig());
-        self.replicas.push(launch.start().await?);
+        self.replicas.push(Usher::serve(&self.plane, self.roles).binary(binary).start().await?);
         let newest: Vec<_> = self.replicas.iter().rev().take(2).map(Usher::address).collect();
         self.balancer.set_backends(&newest);
         Ok(())
@@ -98,7 +95,7 @@ fn an_upgrade_and_a_rollback_fail_no_call_and_keep_every_receipt_and_server() {
 }
 
 async fn upgrade_and_roll_back(earlier: &Path, current: &Path) -> Result {
-    let real = || ControlPlane::real(earlier, Tuning::Cheap);
+    let real = || ControlPlane::start(Store::Real, earlier);
     let (eu_plane, us_plane) = tokio::try_join!(real(), real())?;
     let (eu, us) = (eu_plane.namespace_named("games").await?, us_plane.namespace_named("games").await?);
     // `eu` forwards every call to `us`, and runs the controllers for a Fleet with one match in play.

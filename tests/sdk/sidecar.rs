@@ -30,7 +30,7 @@ pub fn conformance(calls: &str) -> Launch {
 
 /// The account that the chart gives a sidecar. The embedded store has no RBAC.
 pub fn own_account(ns: &Namespace) -> &Path {
-    ns.plane().kubeconfig_of("sidecar").unwrap_or(ns.plane().kubeconfig())
+    ns.plane().kubeconfig_of("sidecar")
 }
 
 /// As a Pod would start it: named by the environment.

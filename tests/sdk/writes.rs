@@ -22,7 +22,7 @@ fn join(ns: &Namespace, player: &str) -> Request {
 
 async fn behind_proxy(ns: &Namespace) -> Result<(Sidecar, HttpProxy)> {
     create_server(ns, &json!({"spec": {"health": {"disabled": false, "periodSeconds": 30}}})).await?;
-    let proxy = HttpProxy::api_server(ns.plane()).await?;
+    let proxy = HttpProxy::api_server(ns.plane(), "sidecar").await?;
     let sidecar =
         Sidecar::start(&in_cluster(ns, proxy.kubeconfig()).env("REQUEST_RATE_LIMIT", "1ms")).await?;
     Ok((sidecar, proxy))
@@ -86,7 +86,8 @@ async fn a_write_whose_answer_is_lost_counts_once(ns: Namespace) -> Result {
     create_server(&ns, &json!({})).await?;
     let proxy = TcpProxy::start(&[ns.plane().address().await?])?;
     let sidecar =
-        Sidecar::start(&in_cluster(&ns, &ns.plane().kubeconfig_via(proxy.address()).await?)).await?;
+        Sidecar::start(&in_cluster(&ns, &ns.plane().kubeconfig_via(proxy.address(), "sidecar").await?))
+            .await?;
     // The first write opens the connection, whose handshake needs replies.
     sidecar.call("POST /allocate", "").await?;
     eventually("the event is recorded", || async {
@@ -136,7 +137,7 @@ async fn an_outage_loses_no_update_and_fails_no_call_or_probe(ns: Namespace) -> 
 
 async fn a_sidecar_that_starts_in_an_outage_passes_its_probes_and_waits(ns: Namespace) -> Result {
     create_server(&ns, &json!({})).await?;
-    let proxy = HttpProxy::api_server(ns.plane()).await?;
+    let proxy = HttpProxy::api_server(ns.plane(), "sidecar").await?;
     proxy.inject(Calls::All, Fault::Status(503));
     let process = in_cluster(&ns, proxy.kubeconfig()).spawn()?;
     for path in ["healthz", "gshealthz"] {

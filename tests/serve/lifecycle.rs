@@ -16,7 +16,9 @@ async fn probes_answer_while_the_caches_cannot_fill() -> Result {
     let proxy = TcpProxy::start(&[plane.address().await?])?;
     proxy.silence();
     let launch = Usher::serve(&plane, "gateway,controllers,extensions");
-    let usher = launch.flag("--kubeconfig", plane.kubeconfig_via(proxy.address()).await?).spawn()?;
+    let usher = launch
+        .flag("--kubeconfig", plane.kubeconfig_via(proxy.address(), "gateway,controllers,extensions").await?)
+        .spawn()?;
 
     usher.listener("extensions").await?;
     assert_eq!(usher.admin("/live").await?.status, 200);

@@ -121,7 +121,7 @@ async fn measure(
     let pods_per_node = fixtures::SERVERS_PER_NODE;
     let options = NodesOptions { count: servers.div_ceil(pods_per_node) + 2, pods_per_node, bind: true };
     let _nodes = Nodes::start(plane.api(), options).await?;
-    let proxy = HttpProxy::api_server(&plane).await?;
+    let proxy = HttpProxy::api_server(&plane, "controllers").await?;
 
     let (ours, theirs);
     let (processes, webhooks): (&[Process], _) = if let Some(agones) = agones {

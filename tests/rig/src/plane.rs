@@ -12,6 +12,7 @@ use std::{
         Arc, OnceLock,
         atomic::{AtomicU32, Ordering::Relaxed},
     },
+    time::Duration,
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -21,8 +22,8 @@ pub(crate) use self::accounts::HOME;
 pub use self::real::Tuning;
 use self::{accounts::Accounts, real::Real};
 use crate::{
-    Api, Context, Identity, Kind, Namespace, Output, Process, Result, Value, api::read_kubeconfig, bail,
-    eventually, have, json, run, scratch_dir, scratch_file, shared,
+    Api, Context, Identity, Kind, Metrics, Namespace, Output, Process, Result, Value, api::read_kubeconfig,
+    bail, eventually, have, json, run, scratch_dir, scratch_file, shared,
 };
 
 /// What holds the objects.
@@ -148,9 +149,14 @@ impl ControlPlane {
         &self.0.kubeconfig
     }
 
-    /// The kubeconfig of the chart's account for comma-separated `roles`, where there is one.
-    pub fn kubeconfig_of(&self, roles: &str) -> Option<&Path> {
-        self.0.accounts.get().map(|accounts| accounts.kubeconfig(roles))
+    /// The kubeconfig of the chart's account for comma-separated `roles`. Without the chart's RBAC, it has every
+    /// permission.
+    pub fn kubeconfig_of(&self, roles: &str) -> &Path {
+        self.0.accounts.get().map_or(self.kubeconfig(), |accounts| accounts.kubeconfig(roles))
+    }
+
+    pub(crate) fn has_accounts(&self) -> bool {
+        self.0.accounts.get().is_some()
     }
 
     pub fn api(&self) -> &Api {
@@ -163,9 +169,9 @@ impl ControlPlane {
         Ok(url.authority().context("the kubeconfig names no server")?.as_str().parse()?)
     }
 
-    /// A kubeconfig that reaches the API server through a [`TcpProxy`](crate::TcpProxy) at `proxy`.
-    pub async fn kubeconfig_via(&self, proxy: SocketAddr) -> Result<PathBuf> {
-        let direct = std::fs::read_to_string(self.kubeconfig())?;
+    /// A kubeconfig for `roles` that reaches the API server through a [`TcpProxy`](crate::TcpProxy) at `proxy`.
+    pub async fn kubeconfig_via(&self, proxy: SocketAddr, roles: &str) -> Result<PathBuf> {
+        let direct = std::fs::read_to_string(self.kubeconfig_of(roles))?;
         scratch_file("kubeconfig", direct.replace(&self.address().await?.to_string(), &proxy.to_string()))
     }
 
@@ -199,6 +205,17 @@ impl ControlPlane {
         run(command.env("KUBECONFIG", self.kubeconfig()).env("KUBECACHEDIR", cache).args(args), input).await
     }
 
+    /// That of kube-apiserver and etcd together.
+    pub fn cpu_time(&self) -> Result<Duration> {
+        self.only_real()?.cpu_time()
+    }
+
+    /// kube-apiserver's own.
+    pub async fn metrics(&self) -> Result<Metrics> {
+        let text = self.api().send(Method::GET, "/metrics", "text/plain", Vec::new()).await?;
+        Ok(Metrics { text: String::from_utf8(text.into())? })
+    }
+
     /// Kills kube-apiserver. etcd keeps the objects.
     pub fn stop_api_server(&self) -> Result {
         self.only_real().map(Real::stop_api_server)
@@ -222,11 +239,6 @@ impl ControlPlane {
     /// The client certificate that the API server shows to aggregated APIs.
     pub fn front_proxy(&self) -> Result<&Identity> {
         Ok(&self.only_real()?.front_proxy)
-    }
-
-    /// The bearer token and CA bundle that a Pod would find mounted, here with every permission.
-    pub fn credentials(&self) -> Result<(&str, &str)> {
-        self.only_real().map(|real| (real.token.as_str(), real.pki.ca.pem.as_str()))
     }
 
     fn only_real(&self) -> Result<&Real> {

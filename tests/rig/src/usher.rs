@@ -94,8 +94,8 @@ impl Usher {
         let pki = Pki::shared();
         let mut launch = Self::command(plane.usher())
             .args(["serve", "--roles", roles, "--admin-listen", ANY_PORT])
-            .flag("--kubeconfig", plane.kubeconfig_of(roles).unwrap_or(plane.kubeconfig()));
-        if roles.contains("controllers") && plane.kubeconfig_of(roles).is_some() {
+            .flag("--kubeconfig", plane.kubeconfig_of(roles));
+        if roles.contains("controllers") && plane.has_accounts() {
             launch = launch.env("POD_NAMESPACE", crate::plane::HOME);
         }
         if roles.contains("gateway") {

@@ -100,7 +100,7 @@ async fn a_real_control_plane_runs_pods_and_can_be_broken() -> Result {
     let bad = ns.await_field(Kind::POD, "bad", "/status/phase", "Failed").await?;
     assert_ne!(good["spec"]["nodeName"], bad["spec"]["nodeName"], "they share a host port");
 
-    let proxy = HttpProxy::api_server(&plane).await?;
+    let proxy = HttpProxy::api_server(&plane, "controllers").await?;
     let proxied = Api::connect(proxy.kubeconfig()).await?;
     proxy.inject(Calls::Writes, Fault::Status(429));
     let throttled =

@@ -89,7 +89,7 @@ impl<'a> World<'a> {
             Stock::Rooms(count) => fixtures::shared_servers(FLEET, count.div_ceil(ROOMS), "rooms", ROOMS),
         })
         .await?;
-        let api = HttpProxy::api_server(ns.plane()).await?;
+        let api = HttpProxy::api_server(ns.plane(), "gateway").await?;
         let replicas =
             try_join_all((0..replicas.max(self.stage.remote.len())).map(|index| self.replica(&api, index)))
                 .await?;

@@ -109,7 +109,10 @@ impl Region {
             // Short enough for a fault to cost the leader its Lease, and for what expires to level off early.
             .args(["--lease-duration=6s", "--receipt-lifetime=3m"])
             .args(&args.serve);
-        let api = [HttpProxy::api_server(&plane).await?, HttpProxy::api_server(&plane).await?];
+        let api = [
+            HttpProxy::api_server(&plane, "gateway,controllers,extensions").await?,
+            HttpProxy::api_server(&plane, "gateway,controllers,extensions").await?,
+        ];
         let steady = Replica::start(&launch, &api[0]).await?;
         let replaceable = Mutex::new(Arc::new(Replica::start(&launch, &api[1]).await?));
         let [front, link, webhooks] = [TcpProxy::start(&[])?, TcpProxy::start(&[])?, TcpProxy::start(&[])?];

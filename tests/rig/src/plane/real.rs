@@ -1,6 +1,6 @@
 //! The command lines of Kubernetes' own programs.
 
-use std::{path::PathBuf, process::Command};
+use std::{path::PathBuf, process::Command, time::Duration};
 
 use http::Method;
 use parking_lot::Mutex;
@@ -25,7 +25,6 @@ const UNLIMITED: [&str; 2] = ["--kube-api-qps=5000", "--kube-api-burst=5000"];
 
 pub struct Real {
     pub pki: Pki,
-    pub token: String,
     pub front_proxy: Identity,
     pub kubeconfig: PathBuf,
     tuning: Tuning,
@@ -33,7 +32,7 @@ pub struct Real {
     controller_manager: OnceCell<Process>,
     scheduler: OnceCell<Process>,
     api_server: Mutex<Option<Process>>,
-    _etcd: Process,
+    etcd: Process,
     _ports: [Port; 3],
 }
 
@@ -66,18 +65,22 @@ impl Real {
         let real = Self {
             kubeconfig: write_kubeconfig(secure.address(), &pki.ca.pem, &token)?,
             pki,
-            token,
             front_proxy,
             tuning,
             api_server_args: args,
             controller_manager: OnceCell::new(),
             scheduler: OnceCell::new(),
             api_server: Mutex::new(None),
-            _etcd: etcd,
+            etcd,
             _ports: [client, peer, secure],
         };
         real.start_api_server().await?;
         Ok(real)
+    }
+
+    pub fn cpu_time(&self) -> Result<Duration> {
+        let of_api_server = self.api_server.lock().as_ref().map(Process::cpu_time).transpose()?;
+        Ok(of_api_server.unwrap_or_default() + self.etcd.cpu_time()?)
     }
 
     pub fn stop_api_server(&self) {

@@ -29,7 +29,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tonic::body::Body;
 
 use crate::{
-    ControlPlane, HttpClient, Pki, Result, api::read_kubeconfig, http::body, http_client, json,
+    ControlPlane, HttpClient, Pki, Result, Store, api::read_kubeconfig, http::body, http_client, json,
     plane::write_kubeconfig, server_tls,
 };
 
@@ -98,13 +98,14 @@ pub struct HttpProxy {
 }
 
 impl HttpProxy {
-    /// In front of the API server of `plane`. Give [`HttpProxy::kubeconfig`] to the program under test.
-    pub async fn api_server(plane: &ControlPlane) -> Result<Self> {
-        let config = read_kubeconfig(plane.kubeconfig()).await?;
-        let (token, version) =
-            plane.credentials().map_or(("none", Version::HTTP_11), |(token, _)| (token, Version::HTTP_2));
-        Self::start(config.cluster_url.clone(), http_client(config.rustls_client_config()?, version), token)
-            .await
+    /// In front of the API server of `plane`. Give [`HttpProxy::kubeconfig`] to the program under test, which
+    /// then has the permissions of `roles`.
+    pub async fn api_server(plane: &ControlPlane, roles: &str) -> Result<Self> {
+        let config = read_kubeconfig(plane.kubeconfig_of(roles)).await?;
+        let account = serde_json::to_value(&config.auth_info)?;
+        let version = if plane.store() == Store::Real { Version::HTTP_2 } else { Version::HTTP_11 };
+        let client = http_client(config.rustls_client_config()?, version);
+        Self::start(config.cluster_url, client, account["token"].as_str().unwrap_or("none")).await
     }
 
     /// In front of a gateway that uses the certificates of [`Pki::shared`].
