@@ -8,6 +8,7 @@ mod front_proxy;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
 mod media;
+mod registration;
 mod status;
 mod webhooks;
 
@@ -15,6 +16,7 @@ use http::{Method, Request, Response, StatusCode};
 use opentelemetry::metrics::Meter;
 use serde_json::{Value, json};
 
+pub use self::registration::{Hook, Registration};
 use self::{
     admission::Rules,
     allocations::Allocations,

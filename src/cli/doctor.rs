@@ -10,26 +10,21 @@ mod policies;
 use std::{path::PathBuf, process::ExitCode, time::Duration};
 
 use anyhow::Context;
-use k8s_openapi::api::{
-    admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration},
-    core::v1::Secret,
-};
-use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
+use k8s_openapi::api::core::v1::Secret;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use self::finding::{Finding, Report};
 use super::{
-    installation::{Workload, connect, find, items, routes, text},
+    installation::{Workload, connect, find, routes},
     output::{Format, print},
     runtime,
 };
 use crate::{
     cluster::{ApiError, Cluster, Collection, ObjectKey},
+    extensions::Hook,
     resources::{Fleet, GameServerAllocationPolicy},
 };
-
-const ALLOCATION_API: &str = "v1.allocation.agones.dev";
 
 const EXAMPLES: &str = "Exit status: 0 if it found no problem, whatever it warns of, and 1 if it found one.
 
@@ -69,42 +64,6 @@ struct Patient {
     policies: Vec<GameServerAllocationPolicy>,
     fleets: Vec<Value>,
     hooks: Vec<Hook>,
-}
-
-/// Where the API server calls out for Agones' resources: a webhook, or the allocation API.
-struct Hook {
-    /// As kubectl names it.
-    object: String,
-    service: Option<ObjectKey>,
-    /// In base64.
-    ca_bundle: String,
-}
-
-impl Hook {
-    fn new(object: String, client: &Value) -> Self {
-        let service = ObjectKey::new(text(client, "/service/namespace"), text(client, "/service/name"));
-        let ca_bundle = text(client, "/caBundle").to_owned();
-        Self { object, service: Some(service).filter(|service| !service.name.is_empty()), ca_bundle }
-    }
-
-    async fn all(cluster: &Cluster) -> Result<Vec<Self>, ApiError> {
-        let mut hooks = Vec::new();
-        for (kind, collection) in [
-            ("mutatingwebhookconfiguration", Collection::of::<MutatingWebhookConfiguration>()),
-            ("validatingwebhookconfiguration", Collection::of::<ValidatingWebhookConfiguration>()),
-        ] {
-            for configuration in cluster.list::<Value>(&collection).await? {
-                let is_for_agones = |webhook: &&Value| text(webhook, "/name").ends_with(".agones.dev");
-                for webhook in items(&configuration, "/webhooks").iter().filter(is_for_agones) {
-                    let object = format!("{kind}/{}", text(&configuration, "/metadata/name"));
-                    hooks.push(Self::new(object, &webhook["clientConfig"]));
-                }
-            }
-        }
-        let api = find::<APIService, Value>(cluster, &ObjectKey::new("", ALLOCATION_API)).await?;
-        hooks.extend(api.map(|api| Self::new(format!("apiservice/{ALLOCATION_API}"), &api["spec"])));
-        Ok(hooks)
-    }
 }
 
 impl Patient {

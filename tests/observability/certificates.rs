@@ -23,6 +23,15 @@ async fn those_of_listeners_callers_policies_and_kubernetes_are_exported(ns: Nam
     let (pki, policy) = (Pki::shared(), format!("{}/eu", ns.name()));
     let webhook = pki.ca.server(&["localhost"])?;
     std::fs::write(webhook.dir.join("ca.crt"), &pki.ca.pem)?;
+    // With no rules, it is never called.
+    let client = json!({"url": "https://localhost/validate", "caBundle": STANDARD.encode(&pki.ca.pem)});
+    ns.api().create(&json!({
+        "apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration",
+        "metadata": {"name": "idle"},
+        "webhooks": [
+            {"name": "idle.agones.dev", "admissionReviewVersions": ["v1"], "sideEffects": "None", "clientConfig": client},
+        ],
+    })).await?;
     let usher = Usher::serve(ns.plane(), "gateway,extensions")
         .flag("--extensions-tls-dir", &webhook.dir)
         .start()
@@ -33,6 +42,7 @@ async fn those_of_listeners_callers_policies_and_kubernetes_are_exported(ns: Nam
     for (kind, name, roles) in [
         ("listener", "gateway", &["own", "trusted", "peer"][..]),
         ("listener", "extensions", &["own", "issuer"]),
+        ("webhook", "validatingwebhookconfiguration/idle", &["trusted"]),
         ("policy", &policy, &["own", "trusted", "peer"]),
         ("kubernetes", "api-server", &["trusted"]),
         ("kubernetes", "front-proxy", &["trusted"]),

@@ -59,10 +59,12 @@ pub async fn check(patient: &Patient, notice: Duration) -> Findings {
             &policy.spec.connection_info.as_ref()?.server_ca,
         ))
     });
-    let in_hooks = patient.hooks.iter().map(|hook| (format!("{} caBundle", hook.object), &hook.ca_bundle));
-    for (subject, base64) in in_policies.chain(in_hooks) {
+    for (subject, base64) in in_policies {
         let pem = STANDARD.decode(base64.split_whitespace().collect::<String>());
         findings.extend(judge(subject, pem.as_deref().unwrap_or(base64.as_bytes()), ROTATE));
+    }
+    for hook in &patient.hooks {
+        findings.extend(judge(format!("{} caBundle", hook.object), &hook.ca_bundle, ROTATE));
     }
     Ok(findings)
 }

@@ -6,7 +6,7 @@ use anyhow::Context as _;
 
 use super::context::Context;
 use crate::{
-    extensions::{Extensions, admission::Rules},
+    extensions::{Extensions, Registration, admission::Rules},
     routing::Router,
     server::parse_address,
     tls::{Clients, ServerTls},
@@ -45,6 +45,8 @@ impl Role {
         let extensions = Arc::new(Extensions::start(&context.cluster, router, rules, &context.meter));
         let (probed, shown) = (extensions.clone(), extensions.clone());
         context.admin.certificates("kubernetes", move || vec![("front-proxy".to_owned(), shown.expiries())]);
+        let registration = Registration::follow(&context.cluster);
+        context.admin.certificates("webhook", move || registration.expiries());
         context.admin.ready_when("extensions", move || probed.readiness());
         let handler = move |request| {
             let extensions = extensions.clone();

@@ -50,6 +50,12 @@ subjects: [{kind: ServiceAccount, name: {{ $account }}, namespace: {{ quote .roo
   {{- end }}
 {{- end }}
 
+{{/* The extensions report when the CA in their own registration expires. */}}
+{{- define "usher.rules.registration" -}}
+- {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations], verbs: [list]}
+- {apiGroups: [apiregistration.k8s.io], resources: [apiservices], resourceNames: [v1.allocation.agones.dev], verbs: [get]}
+{{- end }}
+
 {{- define "usher.rules.controllers" -}}
 - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
 - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}

@@ -12,6 +12,7 @@
 {{- end }}
 
 {{- if $full }}
+{{- include "usher.grant" (dict "root" . "role" "extensions" "suffix" "-registration" "rules" (include "usher.rules.registration" .)) }}
 {{- include "usher.grant" (dict "root" . "role" "controllers" "rules" (include "usher.rules.controllers" .)) }}
 {{- include "usher.grant" (dict "root" . "role" "controllers" "suffix" "-leadership" "namespace" .Release.Namespace "rules" (include "usher.rules.leadership" .)) }}
 {{- range .Values.gameNamespaces }}
