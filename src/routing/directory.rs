@@ -15,6 +15,7 @@ use tokio::{
 
 use super::{Error, drain::Drains, policy::Policy, remote::Remote};
 use crate::{
+    allocation::{Cause, Violation},
     cluster::{Change, Cluster, Collection, ObjectKey, Watch},
     resources::GameServerAllocationPolicy,
 };
@@ -86,6 +87,11 @@ impl Directory {
     }
 
     pub async fn targets_in(&self, namespace: &str) -> Result<Arc<[Arc<Target>]>, Error> {
+        if namespace.is_empty() {
+            return Err(
+                Violation::new("namespace", Cause::Required, "must name where the policies are").into()
+            );
+        }
         let current =
             || Some(self.snapshot.load().as_ref().as_ref()?.get(namespace).cloned().unwrap_or_default());
         let is_settled =

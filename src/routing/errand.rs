@@ -88,10 +88,7 @@ impl<'a> Errand<'a> {
     }
 
     pub async fn sort(&self, selector: &LabelSelector) -> Result<Sorted, Error> {
-        let mut violations = selector.violations("spec.multiClusterSetting.policySelector");
-        if self.namespace.is_empty() {
-            violations.push(Violation::new("namespace", Cause::Required, "must name where the policies are"));
-        }
+        let violations = selector.violations("spec.multiClusterSetting.policySelector");
         if !violations.is_empty() {
             return Err(Error::Invalid(violations));
         }
@@ -108,7 +105,7 @@ impl<'a> Errand<'a> {
         let mut left_out: Vec<_> =
             unselected.into_iter().map(because("policySelector rules it out")).collect();
         let disabled = selected.iter().filter(|target| target.policy.weight == 0).cloned();
-        left_out.extend(disabled.map(because("its weight is 0")));
+        left_out.extend(disabled.map(because(Reason::UNUSED)));
         let mut rated = Vec::new();
         for target in selected {
             match ratings.get(&*target.policy.region) {

@@ -113,7 +113,7 @@ pub struct PassedOver {
 pub struct Calls {
     pub last_minute: Tally,
     pub lately: Tally,
-    /// Why the latest failed, if it did.
+    /// Why the latest failed or was declined, if it was.
     pub failure: Option<String>,
 }
 
@@ -194,10 +194,11 @@ impl Journal {
     /// Counts a call by `policy`, and says whether the reason for its failure is wanted.
     pub fn call(&mut self, policy: &ObjectKey, verdict: Verdict, now: Duration) -> bool {
         let count = |route: &mut Route| {
-            route.failure.take_if(|_| verdict != Verdict::Failed);
+            let is_answered = matches!(verdict, Verdict::Allocated | Verdict::Full);
+            route.failure.take_if(|_| is_answered);
             route.calls.update(now, MINUTE, |tally| {
                 tally.count(verdict);
-                verdict == Verdict::Failed && tally.failed <= DETAILS_PER_STEP
+                !is_answered && tally.failed + tally.refused <= DETAILS_PER_STEP
             })
         };
         if let Some(route) = self.routes.get_mut(policy) {
@@ -207,9 +208,9 @@ impl Journal {
         count(self.routes.entry(policy.clone()).or_default())
     }
 
-    pub fn describe_failure(&mut self, policy: &ObjectKey, reason: String) {
+    pub fn describe_failure(&mut self, policy: &ObjectKey, reason: Option<String>) {
         if let Some(route) = self.routes.get_mut(policy) {
-            route.failure = Some(reason);
+            route.failure = reason;
         }
     }
 

@@ -5,10 +5,9 @@ use std::time::Duration;
 use tokio::time::{Instant, timeout_at};
 
 use super::{
-    Call, Error, ReleaseToken, Routed, Router,
+    Call, Error, Reason, ReleaseToken, Routed, Router,
     outcome::{Failure, Outcome},
     shortfall::{Ending, Shortfall},
-    survey::DRAINED,
 };
 use crate::{
     allocation::{self, Attempt, Key, Terms, ValidRequest},
@@ -115,7 +114,7 @@ impl Router {
             return Outcome::Unknown(Failure::of_request("no time was left"));
         }
         let (allocator, directory) = (self.allocator(), &self.0.directory);
-        let drained = || Outcome::NotWritten(Failure::of_request(DRAINED));
+        let drained = || Outcome::NotWritten(Failure::of_request(Reason::DRAINED));
         let allocating = async {
             let is_drained = directory.settled_drains().await.cover(namespace);
             let key = match &call.key {

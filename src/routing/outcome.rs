@@ -46,6 +46,12 @@ impl Failure {
     pub fn of_request(reason: impl Into<String>) -> Self {
         Self { is_clusters_fault: false, ..Self::of_cluster(reason) }
     }
+
+    /// Whether the cluster turned down this request, and would take another. A drain crosses gateways only as
+    /// its reason.
+    pub fn declines_request(&self) -> bool {
+        !self.is_clusters_fault && self.reason != Reason::DRAINED
+    }
 }
 
 impl Outcome {
@@ -128,6 +134,9 @@ pub struct Reason {
 
 impl Reason {
     pub const FULL: &str = "no server matches";
+    pub const DRAINED: &str = "it is drained";
+    pub const UNUSED: &str = "its weight is 0";
+    pub const PENDING: &str = "its Secret has not been read yet";
 
     pub fn new(cluster: &Arc<str>, reason: &str) -> Self {
         Self {
@@ -222,6 +231,18 @@ impl From<Error> for Status {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_remotes_drain_is_not_held_against_the_request() {
+        for (message, expected) in [(Reason::DRAINED, false), ("no game acknowledged", true)] {
+            let declined =
+                Error::Unavailable { message: message.into(), certainty: Some(Certainty::Declined) };
+            let Outcome::NotWritten(failure) = Outcome::of_status(&declined.into()) else {
+                panic!("{message}")
+            };
+            assert_eq!(failure.declines_request(), expected, "{message}");
+        }
+    }
 
     #[test]
     fn only_what_a_remote_says_in_so_many_words_is_certain() {

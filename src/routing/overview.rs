@@ -6,14 +6,16 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Router, WHOLE_CLUSTER,
+    Reason, Router, WHOLE_CLUSTER,
     directory::{Target, Way},
     journal::{Calls, Entry, Summary, Tally},
     survey::Condition,
 };
 use crate::{ambient, cluster::ObjectKey, tls::Expiry};
 
-const DRAINED: &str = "it takes no new match until `usher drain --undo`";
+const UNTIL_UNDONE: &str = "it takes no new match until `usher drain --undo`";
+/// Fewer declined calls than this say more about those calls than about the cluster.
+const MANY_DECLINED: u32 = 5;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -62,7 +64,7 @@ pub enum State {
     Healthy,
     /// It works, but has no server for most of what it is asked.
     Full,
-    /// Some of its endpoints are failing, or most of its calls.
+    /// Some of its endpoints are failing, or most of its calls fail or are declined.
     Degraded,
     Failing,
     Drained,
@@ -85,8 +87,8 @@ impl Router {
         if regions.is_empty() || direct.last_minute.total() > 0 {
             let last_minute = direct.last_minute;
             let (state, reason) = match self.condition_here(WHOLE_CLUSTER) {
-                Condition::Drained => (State::Drained, Some(DRAINED.to_owned())),
-                _ => judge(self.local_trouble().into_iter().collect(), 1, direct),
+                Condition::Drained => (State::Drained, Some(UNTIL_UNDONE.to_owned())),
+                _ => judge(self.trouble_here().into_iter().collect(), 1, direct),
             };
             let (region, cluster) = (cluster.clone(), cluster.clone());
             regions.push(Region { region, cluster, state, reason, last_minute, ..Region::default() });
@@ -107,20 +109,18 @@ impl Router {
         self.0.metrics.recorder.read(|journal, now| journal.calls(policy, now))
     }
 
-    fn local_trouble(&self) -> Option<String> {
-        self.allocator().vitals().usable().err().map(|error| error.to_string())
-    }
-
     fn region(&self, target: &Target) -> Region {
         let (policy, remotes) = (&target.policy, target.remotes());
         let calls = self.calls(&policy.key);
         let last_minute = calls.last_minute;
         let (state, reason) = match &target.way {
-            _ if policy.weight == 0 => (State::Unused, Some("its weight is 0".to_owned())),
-            _ if self.condition(target) == Condition::Drained => (State::Drained, Some(DRAINED.to_owned())),
-            Way::Pending => (State::Unknown, Some("its Secret has not been read yet".to_owned())),
+            _ if policy.weight == 0 => (State::Unused, Some(Reason::UNUSED.to_owned())),
+            _ if self.condition(target) == Condition::Drained => {
+                (State::Drained, Some(UNTIL_UNDONE.to_owned()))
+            }
+            Way::Pending => (State::Unknown, Some(Reason::PENDING.to_owned())),
             Way::Broken(reason) => (State::Failing, Some(reason.clone())),
-            Way::Local => judge(self.local_trouble().into_iter().collect(), 1, calls),
+            Way::Local => judge(self.trouble_here().into_iter().collect(), 1, calls),
             Way::Remote(_) => {
                 judge(remotes.iter().filter_map(|r| r.trouble()).collect(), remotes.len(), calls)
             }
@@ -155,6 +155,11 @@ fn judge(mut troubles: Vec<String>, endpoints: usize, calls: Calls) -> (State, O
         (State::Degraded, Some(reason))
     } else if failure.is_some() && is_most(lately.failed) {
         (State::Degraded, failure)
+    } else if let Some(why) = failure.filter(|_| lately.refused >= MANY_DECLINED && is_most(lately.refused)) {
+        (
+            State::Degraded,
+            Some(format!("it declined {} of its last {} calls: {why}", lately.refused, lately.total())),
+        )
     } else if is_most(lately.full) {
         (State::Full, Some(format!("no server for {} of its last {} calls", lately.full, lately.total())))
     } else {
@@ -179,16 +184,19 @@ mod tests {
 
     #[test]
     fn a_cluster_is_judged_by_its_endpoints_and_then_by_most_of_its_calls() {
-        for (failing, (allocated, full, failed), last_failed, expected) in [
-            (0, (0, 0, 0), false, State::Healthy),
-            (0, (9, 0, 1), true, State::Healthy),
-            (0, (1, 0, 9), false, State::Healthy),
-            (0, (1, 0, 9), true, State::Degraded),
-            (0, (1, 9, 0), false, State::Full),
-            (1, (9, 0, 0), false, State::Degraded),
-            (2, (9, 0, 0), false, State::Failing),
+        for (failing, (allocated, full, failed, refused), last_failed, expected) in [
+            (0, (0, 0, 0, 0), false, State::Healthy),
+            (0, (9, 0, 1, 0), true, State::Healthy),
+            (0, (1, 0, 9, 0), false, State::Healthy),
+            (0, (1, 0, 9, 0), true, State::Degraded),
+            (0, (0, 0, 0, 4), true, State::Healthy),
+            (0, (1, 0, 0, 9), false, State::Healthy),
+            (0, (1, 0, 0, 9), true, State::Degraded),
+            (0, (1, 9, 0, 0), false, State::Full),
+            (1, (9, 0, 0, 0), false, State::Degraded),
+            (2, (9, 0, 0, 0), false, State::Failing),
         ] {
-            let lately = Tally { allocated, full, failed, refused: 0 };
+            let lately = Tally { allocated, full, failed, refused };
             let calls =
                 Calls { lately, failure: last_failed.then(|| "forbidden".into()), ..Calls::default() };
             let (state, reason) = judge(vec!["refused".into(); failing], 2, calls);

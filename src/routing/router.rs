@@ -189,9 +189,7 @@ impl Router {
         for target in self.0.directory.all_targets() {
             let mut add = |endpoint: String, trouble| ways.push((target.clone(), endpoint, trouble));
             match &target.way {
-                Way::Local => {
-                    add("local".into(), self.0.allocator.vitals().usable().err().map(|e| e.to_string()));
-                }
+                Way::Local => add("local".into(), self.trouble_here()),
                 Way::Remote(remotes) => remotes.iter().for_each(|r| add(r.endpoint.to_string(), r.trouble())),
                 Way::Pending => {}
                 Way::Broken(reason) => add("none".into(), Some(reason.clone())),

@@ -16,7 +16,7 @@ pub enum Ending {
 
 impl Ending {
     pub fn failed(failure: &Failure) -> Self {
-        (if failure.is_clusters_fault { Self::Failed } else { Self::Declined })(failure.reason.clone())
+        (if failure.declines_request() { Self::Declined } else { Self::Failed })(failure.reason.clone())
     }
 }
 

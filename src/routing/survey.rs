@@ -3,15 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Error, Router,
+    Error, Reason, Router,
     directory::{Target, Way},
 };
-use crate::{
-    allocation::{Cause, Violation},
-    wire::pb::usher::{self as pb, Health},
-};
-
-pub const DRAINED: &str = "it is drained";
+use crate::wire::pb::usher::{self as pb, Health};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Condition {
@@ -25,7 +20,7 @@ impl Condition {
     pub fn trouble(self) -> Option<String> {
         match self {
             Self::Healthy => None,
-            Self::Drained => Some(DRAINED.to_owned()),
+            Self::Drained => Some(Reason::DRAINED.to_owned()),
             Self::Failing(reason) => Some(reason),
         }
     }
@@ -42,11 +37,15 @@ impl Condition {
 
 impl Router {
     pub fn condition_here(&self, namespace: &str) -> Condition {
-        match self.allocator().vitals().usable() {
-            Err(error) => Condition::Failing(error.to_string()),
-            Ok(()) if self.0.directory.drains().cover(namespace) => Condition::Drained,
-            Ok(()) => Condition::Healthy,
+        match self.trouble_here() {
+            Some(trouble) => Condition::Failing(trouble),
+            None if self.0.directory.drains().cover(namespace) => Condition::Drained,
+            None => Condition::Healthy,
         }
+    }
+
+    pub(super) fn trouble_here(&self) -> Option<String> {
+        self.allocator().vitals().usable().err().map(|error| error.to_string())
     }
 
     /// That of its best endpoint. A remote's drain is known from its last health check.
@@ -60,7 +59,7 @@ impl Router {
         match &target.way {
             Way::Local => self.condition_here(namespace),
             Way::Remote(remotes) => remotes.iter().map(of_remote).min().unwrap_or(Condition::Healthy),
-            Way::Pending => Condition::Failing("its Secret has not been read yet".to_owned()),
+            Way::Pending => Condition::Failing(Reason::PENDING.to_owned()),
             Way::Broken(reason) => Condition::Failing(reason.clone()),
         }
     }
@@ -79,18 +78,13 @@ impl Router {
             priority: policy.priority,
             weight: policy.weight.try_into().unwrap_or(i64::MAX),
             health: Health::Disabled.into(),
-            reason: "its weight is 0".to_owned(),
+            reason: Reason::UNUSED.to_owned(),
         };
         if policy.weight == 0 { cluster } else { self.condition(target).describe(cluster) }
     }
 
     /// The regions of a namespace's policies, by name.
     pub async fn regions(&self, namespace: &str) -> Result<Vec<pb::Region>, Error> {
-        if namespace.is_empty() {
-            return Err(
-                Violation::new("namespace", Cause::Required, "must name where the policies are").into()
-            );
-        }
         let targets = self.0.directory.targets_in(namespace).await?;
         let mut regions: BTreeMap<&str, pb::Region> = BTreeMap::new();
         for target in targets.iter() {

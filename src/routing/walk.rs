@@ -120,7 +120,7 @@ impl<'a> Walk<'a> {
                 Outcome::Full => (progress.is_full, progress.is_closed) = (true, true),
                 Outcome::NotWritten(failure) => {
                     self.retry_after = self.retry_after.or(failure.retry_after);
-                    progress.has_declined = !failure.is_clusters_fault;
+                    progress.has_declined = failure.declines_request();
                     progress.reasons.push(failure.reason);
                 }
                 Outcome::Unknown(Failure { reason, .. }) | Outcome::KeyRefused { message: reason, .. } => {
@@ -138,7 +138,7 @@ impl<'a> Walk<'a> {
         let remote = match (&stop.remote, &target.way) {
             (Some(remote), _) => remote,
             (None, Way::Broken(reason)) => return not_written(reason),
-            (None, Way::Pending) => return not_written("its Secret has not been read yet"),
+            (None, Way::Pending) => return not_written(Reason::PENDING),
             (None, _) => {
                 let namespace = &target.policy.connection.namespace;
                 return Ok(self

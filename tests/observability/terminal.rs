@@ -2,7 +2,10 @@
 
 use std::process::Command;
 
-use rig::{Context, Port, Process, Result, Value, ensure, eventually, json, run};
+use rig::{
+    Calls, Context, ControlPlane, Fault, HttpProxy, Port, Process, Request, Result, Store, Usher, Value,
+    ensure, eventually, fixtures, json, run,
+};
 
 use crate::support::{Dev, USHER, items, usher};
 
@@ -49,6 +52,31 @@ async fn it_shows_a_drain_and_a_waiting_request_and_counts_neither_as_a_problem(
     eventually("both are shown", || async {
         let text = usher(&["status", &dev.pages[0]]).await?.success()?;
         ensure!(text.contains("NOTICE  us is drained") && text.contains(" 1 waiting"), "{text}");
+        Ok(())
+    })
+    .await
+}
+
+#[tokio::test]
+async fn a_cluster_that_denies_every_write_is_degraded() -> Result {
+    let ns = ControlPlane::start(Store::Embedded, USHER).await?.namespace().await?;
+    ns.create_all(fixtures::fleet_servers("arena", 1)).await?;
+    ns.create(&fixtures::local_policy("eu", 1, 100, ns.name())).await?;
+    let api = HttpProxy::api_server(ns.plane(), "gateway").await?;
+    let gateway = Usher::gateway(ns.plane()).flag("--kubeconfig", api.kubeconfig()).start().await?;
+    api.inject(Calls::Writes, Fault::Status(403));
+
+    eventually("the policy and the cluster itself are both shown so", || async {
+        for request in [Request::routed(ns.name(), "arena"), Request::fleet(ns.name(), "arena")] {
+            gateway.grpc().allocate(&request).await.unwrap_err();
+        }
+        let status = gateway.admin("/status.json").await?.json()?;
+        let regions = &status["allocation"]["regions"];
+        let is_denied = |region: &&Value| {
+            region["state"] == "degraded"
+                && region["reason"].as_str().is_some_and(|why| why.contains("(403)"))
+        };
+        ensure!(items(regions).filter(is_denied).count() == 2, "{regions}");
         Ok(())
     })
     .await

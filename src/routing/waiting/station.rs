@@ -11,7 +11,7 @@ use super::{Answer, Offer, Post, Spot};
 use crate::{
     allocation::Want,
     resources::receipt::Digest,
-    routing::{Error, Router, link::Link, survey::DRAINED},
+    routing::{Error, Reason, Router, link::Link},
     wire::{
         matchmaking::write_want,
         pb::usher::{OfferRequest, capacity_client::CapacityClient},
@@ -192,7 +192,7 @@ impl Router {
         let vacancies = self.allocator().vacancies(namespace, wants, Instant::now() + HOLD);
         let vacancies = if is_drained() { None } else { self.0.stop.run_until_cancelled(vacancies).await };
         match vacancies {
-            _ if is_drained() => Err(Error::not_written(DRAINED)),
+            _ if is_drained() => Err(Error::not_written(Reason::DRAINED)),
             None => Err(Error::not_written("its gateway is shutting down")),
             Some(vacancies) => vacancies.map_err(|error| Error::not_written(error.to_string())),
         }

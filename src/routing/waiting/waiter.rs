@@ -14,7 +14,6 @@ use crate::{
         errand::{Errand, Plan},
         retry::{SEARCH_FOR_RECEIPT, find_receipt},
         shortfall::{Ending, Shortfall},
-        survey::DRAINED,
     },
     safeguard::Safeguard,
     wire::headers::Certainty,
@@ -196,8 +195,6 @@ impl Waiter<'_> {
     fn note(&mut self, spot: Spot, ending: Ending) {
         let ending = match ending {
             Ending::Full => return drop(self.setbacks.remove(&spot)),
-            // A drain can end, which the station will know.
-            Ending::Declined(reason) if reason == DRAINED => Ending::Failed(reason),
             Ending::Declined(reason) if self.errand.call.acknowledge.is_some() => {
                 self.disappointments.push(spot.clone());
                 let tries = self.disappointments.iter().filter(|other| **other == spot).count();
