@@ -239,19 +239,13 @@ pub fn read_text(path: &Path) -> Result<String> {
         let mut bytes = Vec::new();
         std::fs::File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
         ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "it is over the limit of 1 MiB");
-        decode(bytes)
+        decode(&bytes)
     };
     read().with_context(|| format!("cannot read {}", path.display()))
 }
 
-fn decode(bytes: Vec<u8>) -> Result<String> {
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    let text = match bytes.as_slice() {
-        [0xFF, 0xFE, ..] => utf16(u16::from_le_bytes)?,
-        [0xFE, 0xFF, ..] => utf16(u16::from_be_bytes)?,
-        _ => String::from_utf8(bytes).context("it is not UTF-8")?,
-    };
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+fn decode(bytes: &[u8]) -> Result<String> {
+    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    ensure!(!is_malformed, "it is not {}", encoding.name());
+    Ok(text.replace("\r\n", "\n"))
 }

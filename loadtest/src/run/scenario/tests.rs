@@ -56,10 +56,10 @@ fn the_run_label_joins_the_metadata_that_the_request_uses() -> Result<()> {
 #[test]
 fn windows_encodings_read_like_plain_text() -> Result<()> {
     let text = "\u{feff}name: é\r\n";
-    let little_endian = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let little_endian: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
     let big_endian = text.encode_utf16().flat_map(u16::to_be_bytes).collect();
     for bytes in [text.into(), little_endian, big_endian] {
-        assert_eq!(decode(bytes)?, "name: é\n");
+        assert_eq!(decode(&bytes)?, "name: é\n");
     }
     Ok(())
 }
