@@ -1,4 +1,5 @@
 # The node pools. GKE applies a count to each zone of the cluster.
+# Each has the address that Agones' module gives it, which a for_each would change.
 
 data "google_container_engine_versions" "available" {
   project        = local.project
