@@ -4,6 +4,7 @@ mod memory;
 mod raw;
 mod speed;
 mod stock;
+mod toll;
 mod waiting;
 
 use std::{collections::BTreeMap, time::Duration};
@@ -130,11 +131,13 @@ impl Lab<'_> {
             match (row, &subject) {
                 (Row::Latency, None) => self.raw_latency().await?,
                 (Row::Latency, Some(make)) => self.latency(make).await?,
-                (Row::Burst, None) => self.raw_rate(&[speed::BURST_RATE]).await?,
+                (Row::Burst, None) => self.raw_rate(&[speed::BURST_RATE], &speed::BURST_TOLL).await?,
                 (Row::Burst, Some(make)) => self.burst(make).await?,
-                (Row::Replicas, None) => self.raw_rate(&[speed::REPLICAS_RATE]).await?,
+                (Row::Replicas, None) => {
+                    self.raw_rate(&[speed::REPLICAS_RATE], &speed::REPLICAS_TOLL).await?
+                }
                 (Row::Replicas, Some(make)) => self.replicas(make).await?,
-                (Row::Counters, None) => self.raw_rate(&speed::COUNTER_RATES).await?,
+                (Row::Counters, None) => self.raw_rate(&speed::COUNTER_RATES, &[]).await?,
                 (Row::Counters, Some(make)) => self.counters(make).await?,
                 (Row::Forwarding, Some(make)) => self.forwarding(make).await?,
                 (Row::Memory, Some(make)) => self.memory(make).await?,

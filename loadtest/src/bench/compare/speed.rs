@@ -14,6 +14,7 @@ use super::{
     Lab, RAW, raw,
     stock::{ARENA, LOBBY, ROOMS},
     summarise,
+    toll::Toll,
 };
 use crate::{
     bench::{
@@ -36,11 +37,19 @@ const KEYED_MEDIAN: Line =
 const LATENCY_FAILED: Line = Line::worst("One caller: failed", NONE);
 
 pub const BURST_RATE: Line = Line::median("40 callers, one replica", "/s", Target::AtLeastTimes(0.9, RAW));
+pub const BURST_TOLL: [Line; 2] = [
+    Line::median("One replica: API server and etcd CPU per allocation", "ms", Target::None),
+    Line::median("One replica: conflicts", "%", Target::None),
+];
 const BURST_FAILED: Line = Line::worst("40 callers, one replica: failed or given twice", NONE);
 const CPU: Line = Line::median("Gateway CPU per allocation", "ms", Target::AtMostTimes(0.2, AGONES_TUNED));
 
 pub const REPLICAS_RATE: Line =
     Line::median("40 callers, three replicas", "/s", Target::AtLeastTimes(0.8, RAW));
+pub const REPLICAS_TOLL: [Line; 2] = [
+    Line::median("Three replicas: API server and etcd CPU per allocation", "ms", Target::None),
+    Line::median("Three replicas: conflicts", "%", Target::None),
+];
 const REPLICAS_FAILED: Line = Line::worst("Three replicas: failed or given twice", NONE);
 const SPARE_NODES: Line = Line::worst("Three replicas: nodes beyond a perfect packing", Target::AtMost(1.0));
 
@@ -121,10 +130,25 @@ impl Lab<'_> {
         Ok(())
     }
 
-    pub(super) async fn raw_rate(&mut self, lines: &[Line]) -> Result<()> {
-        let samples = raw::write(&self.plane, &self.ready_arena().await?, self.many_callers()).await?;
-        for line in lines {
-            self.table.record(*line, RAW, Summary::of(&samples).allocated_per_second);
+    pub(super) async fn raw_rate(&mut self, rates: &[Line], tolls: &[Line]) -> Result<()> {
+        let servers = self.ready_arena().await?;
+        let toll = Toll::begin(&self.plane).await?;
+        let summary = Summary::of(&raw::write(&self.plane, &servers, self.many_callers()).await?);
+        for line in rates {
+            self.table.record(*line, RAW, summary.allocated_per_second);
+        }
+        self.record_toll(toll, tolls, RAW, summary.allocated).await
+    }
+
+    async fn record_toll(
+        &mut self,
+        toll: Toll,
+        lines: &[Line],
+        subject: &'static str,
+        allocations: usize,
+    ) -> Result<()> {
+        for (line, figure) in lines.iter().zip(toll.end(&self.plane, allocations).await?) {
+            self.table.record(*line, subject, figure);
         }
         Ok(())
     }
@@ -132,6 +156,7 @@ impl Lab<'_> {
     pub(super) async fn burst(&mut self, make: &Make) -> Result<()> {
         self.ready_arena().await?;
         let gateway = self.gateway(make).await?;
+        let toll = Toll::begin(&self.plane).await?;
         let before = gateway.process().cpu_time()?;
         let samples = send(self.many_callers(), &[&gateway], self.arena(), false).await;
         // The watch events and Kubernetes Events that trail the last answer are part of the cost.
@@ -146,12 +171,13 @@ impl Lab<'_> {
             (samples.len() - distinct(&samples, |answer| &answer.server)) as f64,
         );
         self.table.record(CPU, make.name(), millis(cpu) / summary.allocated as f64);
-        Ok(())
+        self.record_toll(toll, &BURST_TOLL, make.name(), summary.allocated).await
     }
 
     pub(super) async fn replicas(&mut self, make: &Make) -> Result<()> {
         self.ready_arena().await?;
         let gateways = try_join_all((0..3).map(|_| self.gateway(make))).await?;
+        let toll = Toll::begin(&self.plane).await?;
         let samples =
             send(self.many_callers(), &gateways.iter().collect::<Vec<_>>(), self.arena(), false).await;
 
@@ -161,7 +187,7 @@ impl Lab<'_> {
         self.table.record(REPLICAS_RATE, make.name(), summary.allocated_per_second);
         self.table.record(REPLICAS_FAILED, make.name(), (samples.len() - servers) as f64);
         self.table.record(SPARE_NODES, make.name(), spare_nodes as f64);
-        Ok(())
+        self.record_toll(toll, &REPLICAS_TOLL, make.name(), summary.allocated).await
     }
 
     pub(super) async fn counters(&mut self, make: &Make) -> Result<()> {
