@@ -29,6 +29,13 @@ const TOO_FEW_TO_KEEP: usize = 16;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Id(u64);
 
+#[cfg(test)]
+impl Id {
+    pub fn numbered(number: usize) -> Self {
+        Self(number as u64)
+    }
+}
+
 #[derive(Default)]
 pub struct Index {
     /// Hashed by their servers' keys, which are not stored a second time.

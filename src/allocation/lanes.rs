@@ -2,8 +2,12 @@
 //!
 //! Under Packed they all want the same few servers. Each replica puts its number in the last three digits of
 //! the nanoseconds of `agones.dev/last-allocated`, so the watch tells it who else is allocating. Hashing
-//! then gives every server to one replica's lane, and each prefers its own among the best candidates.
-//! This only saves conflicts. Safety rests on the conditional write.
+//! then gives each replica a bid for every server, and its lane is the servers for which it bids highest.
+//! It takes those with its greatest lead first. One that has run out takes those that it lost most narrowly,
+//! which their owners come to last. This only saves conflicts. Safety rests on the conditional write.
+
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 
@@ -17,9 +21,13 @@ const NUMBERS: i32 = 1000;
 const SIGHTINGS_TO_COUNT: u32 = 3;
 const FORGOTTEN_AFTER: SignedDuration = SignedDuration::from_secs(1);
 /// How far down the ranking a replica looks for its lane. Packing is imperfect by at most this many servers.
-const WIDEST_WINDOW: usize = 48;
+const WIDEST_WINDOW: usize = 64;
 /// How many equally good candidates it looks at beyond that.
 const LONGEST_TIE: usize = 256;
+/// The window holds this many times what the replicas are writing, which swings widely from moment to moment.
+const HEADROOM: usize = 3;
+/// No other replica comes to such a server soon, so the search for a greater lead can stop.
+const CLEAR_LEAD: i64 = 1 << 30;
 
 pub struct Lanes {
     own: i32,
@@ -63,7 +71,7 @@ impl Lanes {
     /// other replica has already taken. With none, only ties are decided by lane.
     pub fn choose<'a>(
         &self,
-        mut candidates: impl Iterator<Item = (Candidate<'a>, &'a str)>,
+        candidates: impl Iterator<Item = (Candidate<'a>, &'a str)>,
         writing: impl FnOnce() -> usize,
         conflicts: u32,
         now: Timestamp,
@@ -76,20 +84,28 @@ impl Lanes {
         if peers.is_empty() {
             return candidates.take(spread).last().map(|(candidate, _)| candidate);
         }
-        let window = (writing() * (peers.len() + 2)).clamp(1, WIDEST_WINDOW) * spread;
-        let mut furthest: Option<Candidate<'a>> = None;
-        for (position, (candidate, name)) in candidates.by_ref().take(window + LONGEST_TIE).enumerate() {
-            if position >= window && furthest.is_some_and(|last| last.tier != candidate.tier) {
-                break;
+        let window = (writing() * (peers.len() + 1) * HEADROOM).clamp(1, WIDEST_WINDOW) * spread;
+        // Among the equally good candidates that were looked at last.
+        let mut best: Option<(i64, Candidate<'a>)> = None;
+        for (position, (candidate, name)) in candidates.take(window + LONGEST_TIE).enumerate() {
+            if let Some((lead, last)) = best.take_if(|(_, last)| last.tier != candidate.tier)
+                && (lead > 0 || position >= window)
+            {
+                return Some(last);
             }
-            let hash = stable_hash(&[name]);
-            let bid = |number: i32| mix(hash ^ mix(number.unsigned_abs().into()));
-            if peers.iter().all(|&peer| bid(peer) < bid(self.own)) {
+            let lead = self.lead(name, &peers);
+            if lead >= CLEAR_LEAD {
                 return Some(candidate);
             }
-            furthest = Some(candidate);
+            best = best.filter(|(greatest, _)| *greatest >= lead).or(Some((lead, candidate)));
         }
-        // Our lane is empty here, so we are ahead of the others: take what they will come to last.
-        furthest
+        best.map(|(_, candidate)| candidate)
+    }
+
+    /// By how much this replica outbids all of `peers` for a server. Bids have 32 bits.
+    fn lead(&self, server: &str, peers: &[i32]) -> i64 {
+        let hash = stable_hash(&[server]);
+        let bid = |number: &i32| (mix(hash ^ mix(number.unsigned_abs().into())) >> 32).cast_signed();
+        bid(&self.own) - peers.iter().map(bid).max().unwrap_or(0)
     }
 }
