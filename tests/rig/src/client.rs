@@ -24,6 +24,8 @@ use crate::{
     },
 };
 
+const RESEND_AFTER: Duration = Duration::from_millis(10);
+
 fn descriptor(message: &str) -> MessageDescriptor {
     static POOL: LazyLock<DescriptorPool> = LazyLock::new(|| {
         DescriptorPool::decode(&include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"))[..])
@@ -154,13 +156,18 @@ pub struct Refusal {
     /// The HTTP status of a REST reply.
     pub http: Option<u16>,
     pub headers: Box<HeaderMap>,
+    /// It crossed a graceful GOAWAY, and so HTTP/2 guarantees that the gateway never saw it.
+    crossed_goaway: bool,
 }
 
 impl Refusal {
     fn unreachable(error: &(dyn std::error::Error + 'static)) -> Self {
-        let causes: Vec<_> =
-            std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string).collect();
-        Self { code: Code::Unavailable, message: causes.join(": "), http: None, headers: Box::default() }
+        let causes = || std::iter::successors(Some(error), |error| error.source());
+        let crossed_goaway = causes().filter_map(|cause| cause.downcast_ref::<h2::Error>()).any(|error| {
+            error.is_remote() && error.is_go_away() && error.reason() == Some(h2::Reason::NO_ERROR)
+        });
+        let message = causes().map(ToString::to_string).collect::<Vec<_>>().join(": ");
+        Self { code: Code::Unavailable, message, http: None, headers: Box::default(), crossed_goaway }
     }
 }
 
@@ -171,7 +178,13 @@ impl From<tonic::Status> for Refusal {
             return Self::unreachable(cause);
         }
         let headers = Box::new(status.metadata().clone().into_headers());
-        Self { code: status.code(), message: status.message().to_owned(), http: None, headers }
+        Self {
+            code: status.code(),
+            message: status.message().to_owned(),
+            http: None,
+            headers,
+            crossed_goaway: false,
+        }
     }
 }
 
@@ -209,7 +222,19 @@ impl Client {
         (self.http.clone(), self.origin.clone())
     }
 
+    /// Like gRPC's own libraries, and unlike hyper, it sends a call again that a closing connection never took.
     pub async fn allocate(&self, request: &Request) -> Result<Allocation, Refusal> {
+        match self.send(request).await {
+            Err(refusal) if refusal.crossed_goaway => {
+                // The pool lets go of that connection only once its task has run.
+                tokio::time::sleep(RESEND_AFTER).await;
+                self.send(request).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn send(&self, request: &Request) -> Result<Allocation, Refusal> {
         match self.protocol {
             Protocol::Grpc => self.allocate_by_grpc(request).await,
             Protocol::Rest | Protocol::RestHttp2 => self.allocate_by_rest(request).await,
@@ -261,7 +286,13 @@ impl Client {
             Ok(fields) if fields.code != 0 => (Code::from_i32(fields.code), fields.message),
             _ => (Code::Unknown, format!("HTTP {}: {}", reply.status, reply.text())),
         };
-        Err(Refusal { code, message, http: Some(reply.status.as_u16()), headers: Box::new(reply.headers) })
+        Err(Refusal {
+            code,
+            message,
+            http: Some(reply.status.as_u16()),
+            headers: Box::new(reply.headers),
+            crossed_goaway: false,
+        })
     }
 
     /// Posts any bytes as JSON, for input that [`Request`] would refuse.

@@ -164,3 +164,31 @@ async fn the_scheduler_binds_pods_and_the_controller_manager_collects_orphans() 
     })
     .await
 }
+
+#[tokio::test]
+async fn a_call_is_sent_again_after_a_graceful_goaway_and_after_no_other() -> Result {
+    const NO_ERROR: u8 = 0;
+    const INTERNAL_ERROR: u8 = 2;
+    let listener = TcpListener::bind("127.0.0.1:0").await?;
+    let origin = format!("http://{}", listener.local_addr()?).parse()?;
+    let client = rig::Client::new(rig::Protocol::Grpc, origin, rig::client_tls("", None)?);
+    let turn_away = async |reason| {
+        let (mut stream, _) = listener.accept().await?;
+        // The request is under way once more than the connection's own frames have come.
+        stream.read_exact(&mut [0; 150]).await?;
+        let (settings, goaway) = ([0, 0, 0, 4, 0, 0, 0, 0, 0], [0, 0, 8, 7, 0, 0, 0, 0, 0]);
+        stream.write_all(&[&settings[..], &goaway, &[0; 7], &[reason]].concat()).await?;
+        anyhow::Ok(stream)
+    };
+    let request = rig::Request::fleet("default", "arena");
+    let gateway = async {
+        let _open = (turn_away(NO_ERROR).await?, turn_away(INTERNAL_ERROR).await?);
+        std::future::pending().await
+    };
+
+    tokio::select! {
+        outcome = client.allocate(&request) => assert!(outcome.unwrap_err().message.contains("internal error")),
+        failure = gateway => return failure,
+    }
+    Ok(())
+}
