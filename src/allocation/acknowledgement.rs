@@ -44,7 +44,7 @@ impl Allocator {
             let is_own = traces.own.as_ref().is_some_and(|(own, _)| *own == id);
             if Safeguard::GiveUpSilent.is_on() {
                 // A replay's own write must have shown, or there would seem to be nothing to wait for below.
-                self.watch_up_to(id, server.version).await?;
+                self.vitals().shows(id, server.version, terms.is_patient).await?;
                 engine.update(|desk, now| {
                     let receipt =
                         desk.held_by(attempt, now).and_then(|(_, at)| at.receipt_held_by(attempt).cloned());

@@ -15,7 +15,7 @@ use super::{
     draft::Chore,
     engine::{Engine, PATIENCE},
     index::Id,
-    record::{Server, Version},
+    record::Server,
     sightings::First,
     task::{Task, Ticket},
 };
@@ -27,8 +27,6 @@ use crate::{
 
 /// Other gateways' revocations are refused beyond this many, and so are asked for again later.
 const MAX_REVOCATIONS: usize = 100_000;
-/// How far behind a working watch may be.
-const LONGEST_LAG: Duration = Duration::from_secs(28);
 
 /// How a keyed request is to be served.
 #[derive(Clone, Copy)]
@@ -41,11 +39,19 @@ pub struct Terms {
     pub only_replay: bool,
     /// How long each server's game has to acknowledge, if it must.
     pub acknowledge: Option<Duration>,
+    /// It has nowhere else to go, and so waits for a watch that is behind.
+    pub is_patient: bool,
 }
 
 impl Terms {
     pub fn new() -> Self {
-        Self { attempt: Attempt::random(), is_forwarded: false, only_replay: false, acknowledge: None }
+        Self {
+            attempt: Attempt::random(),
+            is_forwarded: false,
+            only_replay: false,
+            acknowledge: None,
+            is_patient: false,
+        }
     }
 }
 
@@ -130,7 +136,8 @@ impl Allocator {
                     ));
                 }
                 (Verdict::Replay { server, issued }, _) => {
-                    let Some(replayed) = self.replay(server, ticket, issued, may_be_holder).await? else {
+                    let Some(replayed) = self.replay(server, ticket, issued, terms, may_be_holder).await?
+                    else {
                         continue;
                     };
                     if let Some(loser) = own_id {
@@ -147,6 +154,9 @@ impl Allocator {
                     }
                 }
                 (_, None) => {
+                    if !terms.is_patient {
+                        self.vitals().keeps_up()?;
+                    }
                     let unless_seen = |desk: &mut Desk, search: &mut Search<'_>, draw, now| match judge(
                         desk, &ticket, None,
                     ) {
@@ -156,7 +166,9 @@ impl Allocator {
                     *own = self.try_to_claim(search, unless_seen).await?;
                     match &*own {
                         Some(own) if !Safeguard::AwaitOwnWrite.is_on() => return Ok(own.clone()),
-                        Some((id, server)) => self.watch_up_to(*id, server.version).await?,
+                        Some((id, server)) => {
+                            self.vitals().shows(*id, server.version, terms.is_patient).await?;
+                        }
                         None => {}
                     }
                 }
@@ -170,6 +182,7 @@ impl Allocator {
         server: Id,
         ticket: Ticket,
         issued: i64,
+        terms: Terms,
         may_be_holder: &mut bool,
     ) -> Result<Option<Arc<Server>>, Error> {
         let engine = self.engine();
@@ -182,24 +195,10 @@ impl Allocator {
             }
             Outcome::Outrun(version) => {
                 *may_be_holder = true;
-                self.watch_up_to(server, version).await.map(|()| None)
+                self.vitals().shows(server, version, terms.is_patient).await.map(|()| None)
             }
             Outcome::Rejected(why) => Err(Error::Unwritable(why)),
         }
-    }
-
-    /// A watch that is behind, but moving, gets longer: giving up would cost the busy API server another write.
-    pub(super) async fn watch_up_to(&self, server: Id, version: Version) -> Result<(), Error> {
-        for _ in 0..LONGEST_LAG.as_secs() / PATIENCE.as_secs() {
-            let shown = self.engine().until(|desk| desk.has_watched(server, version));
-            if timeout(PATIENCE, shown).await.is_ok() {
-                return Ok(());
-            }
-            if self.vitals().responsive().is_err() {
-                break;
-            }
-        }
-        Err(Error::Unconfirmed("the watch did not show the write in time".into()))
     }
 
     /// Gives up another gateway's attempt. After an error it is remembered all the same, unless too many are.

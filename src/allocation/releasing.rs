@@ -90,7 +90,7 @@ impl Allocator {
                     info!(server = %server.key(), "released an allocation at its holder's request");
                     return Ok(Released { server: name, was_over: false });
                 }
-                Outcome::Outrun(version) => self.watch_up_to(id, version).await?,
+                Outcome::Outrun(version) => self.vitals().shows(id, version, false).await?,
                 Outcome::Rejected(why) => return Err(Error::Unwritable(why).into()),
             }
         }

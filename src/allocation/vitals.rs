@@ -11,6 +11,8 @@ use tracing::{info, warn};
 use super::{
     Error,
     engine::{Engine, PATIENCE},
+    index::Id,
+    record::Version,
 };
 use crate::{
     ambient,
@@ -24,6 +26,8 @@ const STALE_AFTER: Duration = Duration::from_secs(2);
 const HOPELESS_AFTER: Duration = Duration::from_secs(3);
 /// A working watch that has not shown a write after this long never will.
 const NEVER_SHOWN_AFTER: Duration = Duration::from_secs(30);
+/// How long a patient request waits for a watch that is behind.
+const LONGEST_LAG: Duration = Duration::from_secs(28);
 /// "None" needs word from the watch this recent. At half this age, a new one is asked for in the background.
 const CONTACT: Duration = Duration::from_secs(4);
 /// A watch that has just opened may still be bringing what the last one missed.
@@ -37,11 +41,13 @@ pub struct Vitals {
     pub engine: Arc<Engine>,
     pub watch: Watch,
     unusable_since: Mutex<Option<Instant>>,
+    /// The latest write that the watch was late to show, and when the wait for it began.
+    overdue: Mutex<Option<(Id, Version, Instant)>>,
 }
 
 impl Vitals {
     pub fn new(engine: Arc<Engine>, watch: Watch) -> Self {
-        Self { engine, watch, unusable_since: Mutex::default() }
+        Self { engine, watch, unusable_since: Mutex::default(), overdue: Mutex::default() }
     }
 
     /// Whether a new request may select and write.
@@ -56,6 +62,30 @@ impl Vitals {
         match self.engine.symptoms.lock().allow_writes() {
             Err(Error::Throttled(_)) => Ok(()),
             other => other,
+        }
+    }
+
+    /// Waits until the watch shows a write. One that is patient waits on while the watch moves, since giving up
+    /// would cost a busy API server another write.
+    pub async fn shows(&self, server: Id, version: Version, is_patient: bool) -> Result<(), Error> {
+        let began = Instant::now();
+        while timeout(PATIENCE, self.engine.until(|desk| desk.has_watched(server, version))).await.is_err() {
+            *self.overdue.lock() = Some((server, version, began));
+            if !is_patient || self.responsive().is_err() || began.elapsed() >= LONGEST_LAG {
+                return Err(Error::Unconfirmed("the watch did not show the write in time".into()));
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether a new write can be expected to show in time, so that only the first few requests wait to find out.
+    pub fn keeps_up(&self) -> Result<(), Error> {
+        let overdue = self.overdue.lock().filter(|(.., began)| began.elapsed() < NEVER_SHOWN_AFTER);
+        match overdue {
+            Some((server, version, _)) if !self.engine.read(|desk| desk.has_watched(server, version)) => {
+                Err(Error::Unavailable("the watch of GameServers is too far behind".into()))
+            }
+            _ => Ok(()),
         }
     }
 

@@ -113,7 +113,7 @@ pub struct PassedOver {
 pub struct Calls {
     pub last_minute: Tally,
     pub lately: Tally,
-    /// Why the latest failed or was declined, if it was.
+    /// Why the latest failed, if it did.
     pub failure: Option<String>,
 }
 
@@ -194,11 +194,10 @@ impl Journal {
     /// Counts a call by `policy`, and says whether the reason for its failure is wanted.
     pub fn call(&mut self, policy: &ObjectKey, verdict: Verdict, now: Duration) -> bool {
         let count = |route: &mut Route| {
-            let is_answered = matches!(verdict, Verdict::Allocated | Verdict::Full);
-            route.failure.take_if(|_| is_answered);
+            route.failure.take_if(|_| verdict != Verdict::Failed);
             route.calls.update(now, MINUTE, |tally| {
                 tally.count(verdict);
-                !is_answered && tally.failed + tally.refused <= DETAILS_PER_STEP
+                verdict == Verdict::Failed && tally.failed <= DETAILS_PER_STEP
             })
         };
         if let Some(route) = self.routes.get_mut(policy) {
@@ -208,9 +207,9 @@ impl Journal {
         count(self.routes.entry(policy.clone()).or_default())
     }
 
-    pub fn describe_failure(&mut self, policy: &ObjectKey, reason: Option<String>) {
+    pub fn describe_failure(&mut self, policy: &ObjectKey, reason: String) {
         if let Some(route) = self.routes.get_mut(policy) {
-            route.failure = reason;
+            route.failure = Some(reason);
         }
     }
 

@@ -76,7 +76,7 @@ impl Router {
         let is_patient = call.forwarded.is_none() && call.wait.is_zero();
         let mut may_have_written = false;
         loop {
-            let outcome = match self.allocate_locally(namespace, request, call, deadline).await {
+            let outcome = match self.allocate_locally(namespace, request, call, deadline, is_patient).await {
                 Outcome::NotWritten(failure) if may_have_written => Outcome::Unknown(failure),
                 outcome @ (Outcome::NotWritten(_) | Outcome::Unknown(_)) => outcome,
                 outcome => return outcome,
@@ -98,7 +98,7 @@ impl Router {
         deadline: Instant,
     ) -> Outcome {
         match self.0.local_places.try_acquire() {
-            Ok(_place) => self.allocate_locally(namespace, request, call, deadline).await,
+            Ok(_place) => self.allocate_locally(namespace, request, call, deadline, false).await,
             Err(_) => Outcome::NotWritten(Failure::of_cluster("too many calls to it are in flight")),
         }
     }
@@ -109,6 +109,7 @@ impl Router {
         request: &ValidRequest,
         call: &Call,
         deadline: Instant,
+        is_patient: bool,
     ) -> Outcome {
         if Instant::now() >= deadline {
             return Outcome::Unknown(Failure::of_request("no time was left"));
@@ -128,6 +129,7 @@ impl Router {
                 is_forwarded: call.forwarded.is_some(),
                 only_replay: is_drained,
                 acknowledge: call.acknowledge,
+                is_patient,
             };
             match allocator.allocate_keyed(namespace, request, &key, terms).await {
                 Err(allocation::Error::Full) if is_drained => drained(),

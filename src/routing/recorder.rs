@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use tracing::Span;
 
 use super::{
-    Error, Reason, Routed,
+    Error, Routed,
     discretion::{account_of, conceal},
     journal::{Entry, Journal, PassedOver, Verdict},
     outcome::Outcome,
@@ -55,14 +55,12 @@ impl Recorder {
 
     /// A request that named no policy counts as a call by the policy with the empty name.
     pub fn direct_request(&self, ended: &Ended<'_>) {
-        let verdict = match ended.result {
-            Err(Error::Unavailable { message, .. }) if message == Reason::DRAINED => return,
-            Err(Error::Unavailable { certainty: Some(Certainty::Declined), .. }) => Verdict::Refused,
-            _ if ended.verdict() == Verdict::Refused => return,
-            _ => ended.verdict(),
-        };
         let reason = || ended.result.err().map(|error| account_of(error, ended.request));
-        self.count_call(&ObjectKey::default(), verdict, reason);
+        let was_declined =
+            matches!(ended.result, Err(Error::Unavailable { certainty: Some(Certainty::Declined), .. }));
+        if ended.verdict() != Verdict::Refused && !was_declined {
+            self.count_call(&ObjectKey::default(), ended.verdict(), reason);
+        }
     }
 
     pub fn call(&self, span: &Span, policy: &ObjectKey, request: &ValidRequest, outcome: &Outcome) {
@@ -70,13 +68,13 @@ impl Recorder {
             Outcome::Allocated(..) => (Verdict::Allocated, None),
             Outcome::Full => (Verdict::Full, None),
             Outcome::KeyRefused { .. } => (Verdict::Refused, None),
+            // A request that a cluster declines for the request's own sake says nothing of its health.
             Outcome::NotWritten(failure) | Outcome::Unknown(failure) => {
                 (if failure.is_clusters_fault { Verdict::Failed } else { Verdict::Refused }, Some(failure))
             }
         };
         let reason = || failure.map(|failure| conceal(&failure.reason, Some(request)));
-        let is_drain = failure.is_some_and(|failure| failure.reason == Reason::DRAINED);
-        self.count_call(policy, verdict, || reason().filter(|_| !is_drain));
+        self.count_call(policy, verdict, reason);
         if !span.is_disabled() {
             telemetry::describe_span(span, [("outcome", Some(outcome.label().to_owned()))], reason());
         }
@@ -84,7 +82,7 @@ impl Recorder {
 
     fn count_call(&self, policy: &ObjectKey, verdict: Verdict, reason: impl FnOnce() -> Option<String>) {
         let is_wanted = self.journal.lock().call(policy, verdict, self.began.elapsed());
-        if let Some(reason) = is_wanted.then(reason) {
+        if let Some(reason) = is_wanted.then(reason).flatten() {
             self.journal.lock().describe_failure(policy, reason);
         }
     }

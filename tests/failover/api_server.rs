@@ -19,6 +19,7 @@ rig::on_real!(
     a_call_with_nowhere_else_to_go_rides_out_a_brief_stall_but_not_a_long_one,
     a_keyed_call_outlasts_a_slow_list,
     a_keyed_call_waits_for_a_watch_that_is_behind_but_moving,
+    keyed_calls_that_can_go_elsewhere_do_not_wait_for_it,
 );
 
 /// A gateway that prefers its own cluster, `home`, to the region `us`.
@@ -210,5 +211,22 @@ async fn a_keyed_call_waits_for_a_watch_that_is_behind_but_moving(shared: Namesp
 
     home.matchmaker.ask(&Request::fleet(home.ns.name(), ARENA).key("behind")).await?;
 
+    home.recovers().await
+}
+
+async fn keyed_calls_that_can_go_elsewhere_do_not_wait_for_it(shared: Namespace) -> Result {
+    let plane = ControlPlane::start(shared.plane().store(), shared.plane().usher()).await?;
+    let home = Home::start(&plane.namespace().await?, &shared, true).await?;
+    home.api.inject(Calls::Watches, Fault::Drip(Duration::from_millis(250)));
+    home.ns.create_all(fixtures::fleet_servers("backlog", 200)).await?;
+
+    // The first call finds out. A pause of the machine can give a later one another reason.
+    for call in 0..5 {
+        let request = Request::routed(home.ns.name(), ARENA).key(&format!("behind-{call}"));
+        assert_eq!(home.matchmaker.ask(&request).await?.cluster(), Some("us"));
+    }
+
+    let status = home.gateway.admin("/status.json").await?.text();
+    assert!(status.contains("too far behind"), "{status}");
     home.recovers().await
 }

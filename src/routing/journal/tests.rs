@@ -54,7 +54,7 @@ fn a_flood_of_successes_does_not_hide_a_failure() {
 fn a_policys_failure_is_forgotten_at_its_next_answer() {
     let (mut journal, policy) = (Journal::default(), ObjectKey::new("games", "eu"));
     assert!(journal.call(&policy, Verdict::Failed, at(0)));
-    journal.describe_failure(&policy, Some("forbidden".into()));
+    journal.describe_failure(&policy, "forbidden".into());
     assert_eq!(journal.calls(&policy, at(0)).failure.as_deref(), Some("forbidden"));
 
     journal.call(&policy, Verdict::Full, at(20));
