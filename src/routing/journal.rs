@@ -27,6 +27,8 @@ const LATELY: u64 = 5;
 /// Of plain successes and of all others, each, so that neither crowds the other out.
 const DETAILS_KEPT: usize = 50;
 const DETAILS_PER_STEP: u32 = 20;
+/// Fewer declined calls in a row say more about those calls than about the cluster.
+const MANY_DECLINED: u32 = 5;
 
 /// How a request, or one call to a cluster, ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -115,6 +117,8 @@ pub struct Calls {
     pub lately: Tally,
     /// Why the latest failed, if it did.
     pub failure: Option<String>,
+    /// Why it keeps declining them, if it does.
+    pub declining: Option<String>,
 }
 
 /// A value for each recent step in which something happened.
@@ -157,6 +161,8 @@ struct Requests {
 struct Route {
     calls: Steps<Tally>,
     failure: Option<String>,
+    /// How many it has declined since it last gave a server or said "full", and why once they are many.
+    declined: (u32, Option<String>),
 }
 
 #[derive(Default)]
@@ -195,6 +201,9 @@ impl Journal {
     pub fn call(&mut self, policy: &ObjectKey, verdict: Verdict, now: Duration) -> bool {
         let count = |route: &mut Route| {
             route.failure.take_if(|_| verdict != Verdict::Failed);
+            if matches!(verdict, Verdict::Allocated | Verdict::Full) {
+                route.declined = (0, None);
+            }
             route.calls.update(now, MINUTE, |tally| {
                 tally.count(verdict);
                 verdict == Verdict::Failed && tally.failed <= DETAILS_PER_STEP
@@ -213,10 +222,22 @@ impl Journal {
         }
     }
 
+    /// Notes that the call just counted was declined. `reason` is asked only now and then.
+    pub fn declined(&mut self, policy: &ObjectKey, reason: impl FnOnce() -> Option<String>) {
+        let Some(Route { declined: (count, why), .. }) = self.routes.get_mut(policy) else { return };
+        *count = count.saturating_add(1);
+        if count.is_multiple_of(MANY_DECLINED) {
+            *why = reason();
+        }
+    }
+
     pub fn calls(&self, policy: &ObjectKey, now: Duration) -> Calls {
-        let Some(Route { calls, failure }) = self.routes.get(policy) else { return Calls::default() };
+        let Some(Route { calls, failure, declined }) = self.routes.get(policy) else {
+            return Calls::default();
+        };
         let sum = |steps| calls.last(steps, now).fold(Tally::default(), Tally::plus);
-        Calls { last_minute: sum(MINUTE), lately: sum(LATELY), failure: failure.clone() }
+        let declining = declined.1.clone().filter(|_| sum(LATELY).refused > 0);
+        Calls { last_minute: sum(MINUTE), lately: sum(LATELY), failure: failure.clone(), declining }
     }
 
     pub fn last_minute(&self, now: Duration) -> Summary {

@@ -14,8 +14,6 @@ use super::{
 use crate::{ambient, cluster::ObjectKey, tls::Expiry};
 
 const UNTIL_UNDONE: &str = "it takes no new match until `usher drain --undo`";
-/// Fewer declined calls than this say more about those calls than about the cluster.
-const MANY_DECLINED: u32 = 5;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -64,7 +62,7 @@ pub enum State {
     Healthy,
     /// It works, but has no server for most of what it is asked.
     Full,
-    /// Some of its endpoints are failing, or most of its calls fail or are declined.
+    /// Some of its endpoints are failing, or most of its calls, or it keeps declining them.
     Degraded,
     Failing,
     Drained,
@@ -145,7 +143,7 @@ impl Router {
 
 /// `troubles` has a reason for each of the cluster's `endpoints` that is failing.
 fn judge(mut troubles: Vec<String>, endpoints: usize, calls: Calls) -> (State, Option<String>) {
-    let (failing, Calls { lately, failure, .. }) = (troubles.len(), calls);
+    let (failing, Calls { lately, failure, declining, .. }) = (troubles.len(), calls);
     let is_most = |count: u32| count * 2 > lately.total();
     troubles.dedup();
     if failing >= endpoints {
@@ -155,11 +153,8 @@ fn judge(mut troubles: Vec<String>, endpoints: usize, calls: Calls) -> (State, O
         (State::Degraded, Some(reason))
     } else if failure.is_some() && is_most(lately.failed) {
         (State::Degraded, failure)
-    } else if let Some(why) = failure.filter(|_| lately.refused >= MANY_DECLINED && is_most(lately.refused)) {
-        (
-            State::Degraded,
-            Some(format!("it declined {} of its last {} calls: {why}", lately.refused, lately.total())),
-        )
+    } else if let Some(why) = declining {
+        (State::Degraded, Some(format!("it keeps declining calls: {why}")))
     } else if is_most(lately.full) {
         (State::Full, Some(format!("no server for {} of its last {} calls", lately.full, lately.total())))
     } else {
@@ -184,19 +179,16 @@ mod tests {
 
     #[test]
     fn a_cluster_is_judged_by_its_endpoints_and_then_by_most_of_its_calls() {
-        for (failing, (allocated, full, failed, refused), last_failed, expected) in [
-            (0, (0, 0, 0, 0), false, State::Healthy),
-            (0, (9, 0, 1, 0), true, State::Healthy),
-            (0, (1, 0, 9, 0), false, State::Healthy),
-            (0, (1, 0, 9, 0), true, State::Degraded),
-            (0, (0, 0, 0, 4), true, State::Healthy),
-            (0, (1, 0, 0, 9), false, State::Healthy),
-            (0, (1, 0, 0, 9), true, State::Degraded),
-            (0, (1, 9, 0, 0), false, State::Full),
-            (1, (9, 0, 0, 0), false, State::Degraded),
-            (2, (9, 0, 0, 0), false, State::Failing),
+        for (failing, (allocated, full, failed), last_failed, expected) in [
+            (0, (0, 0, 0), false, State::Healthy),
+            (0, (9, 0, 1), true, State::Healthy),
+            (0, (1, 0, 9), false, State::Healthy),
+            (0, (1, 0, 9), true, State::Degraded),
+            (0, (1, 9, 0), false, State::Full),
+            (1, (9, 0, 0), false, State::Degraded),
+            (2, (9, 0, 0), false, State::Failing),
         ] {
-            let lately = Tally { allocated, full, failed, refused };
+            let lately = Tally { allocated, full, failed, refused: 0 };
             let calls =
                 Calls { lately, failure: last_failed.then(|| "forbidden".into()), ..Calls::default() };
             let (state, reason) = judge(vec!["refused".into(); failing], 2, calls);

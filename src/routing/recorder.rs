@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use tracing::Span;
 
 use super::{
-    Error, Routed,
+    Error, Reason, Routed,
     discretion::{account_of, conceal},
     journal::{Entry, Journal, PassedOver, Verdict},
     outcome::Outcome,
@@ -56,10 +56,15 @@ impl Recorder {
     /// A request that named no policy counts as a call by the policy with the empty name.
     pub fn direct_request(&self, ended: &Ended<'_>) {
         let reason = || ended.result.err().map(|error| account_of(error, ended.request));
-        let was_declined =
-            matches!(ended.result, Err(Error::Unavailable { certainty: Some(Certainty::Declined), .. }));
-        if ended.verdict() != Verdict::Refused && !was_declined {
-            self.count_call(&ObjectKey::default(), ended.verdict(), reason);
+        let policy = ObjectKey::default();
+        match ended.result {
+            Err(Error::Unavailable { message, .. }) if message == Reason::DRAINED => {}
+            Err(Error::Unavailable { certainty: Some(Certainty::Declined), .. }) => {
+                self.count_call(&policy, Verdict::Refused, reason);
+                self.journal.lock().declined(&policy, reason);
+            }
+            _ if ended.verdict() == Verdict::Refused => {}
+            _ => self.count_call(&policy, ended.verdict(), reason),
         }
     }
 
@@ -68,13 +73,16 @@ impl Recorder {
             Outcome::Allocated(..) => (Verdict::Allocated, None),
             Outcome::Full => (Verdict::Full, None),
             Outcome::KeyRefused { .. } => (Verdict::Refused, None),
-            // A request that a cluster declines for the request's own sake says nothing of its health.
+            // One request that a cluster declines for the request's own sake says nothing of its health.
             Outcome::NotWritten(failure) | Outcome::Unknown(failure) => {
                 (if failure.is_clusters_fault { Verdict::Failed } else { Verdict::Refused }, Some(failure))
             }
         };
         let reason = || failure.map(|failure| conceal(&failure.reason, Some(request)));
         self.count_call(policy, verdict, reason);
+        if matches!(outcome, Outcome::NotWritten(failure) if failure.declines_request()) {
+            self.journal.lock().declined(policy, reason);
+        }
         if !span.is_disabled() {
             telemetry::describe_span(span, [("outcome", Some(outcome.label().to_owned()))], reason());
         }

@@ -59,6 +59,22 @@ fn a_policys_failure_is_forgotten_at_its_next_answer() {
 
     journal.call(&policy, Verdict::Full, at(20));
     let lately = Tally { full: 1, ..Tally::default() };
-    let expected = Calls { last_minute: Tally { failed: 1, ..lately }, lately, failure: None };
+    let expected = Calls { last_minute: Tally { failed: 1, ..lately }, lately, ..Calls::default() };
     assert_eq!(journal.calls(&policy, at(20)), expected);
+}
+
+#[test]
+fn a_policy_is_declining_after_five_in_a_row_until_it_answers_or_is_left_alone() {
+    let (mut journal, policy) = (Journal::default(), ObjectKey::new("games", "eu"));
+    for _ in 0..MANY_DECLINED * 2 {
+        journal.call(&policy, Verdict::Refused, at(0));
+    }
+    for _ in 0..MANY_DECLINED {
+        assert_eq!(journal.calls(&policy, at(0)).declining, None);
+        journal.declined(&policy, || Some("forbidden".into()));
+    }
+    assert_eq!(journal.calls(&policy, at(0)).declining.as_deref(), Some("forbidden"));
+    assert_eq!(journal.calls(&policy, at(20)).declining, None);
+    journal.call(&policy, Verdict::Allocated, at(0));
+    assert_eq!(journal.calls(&policy, at(0)).declining, None);
 }
