@@ -5,6 +5,7 @@ mod collection;
 mod error;
 mod events;
 mod feed;
+mod kubeconfig;
 mod lease;
 mod metadata;
 mod metrics;
@@ -27,11 +28,11 @@ pub use self::{
     collection::{Collection, ObjectKey, ObjectPath},
     error::ApiError,
     events::{Events, Subject},
+    kubeconfig::ConnectError,
     lease::Lease,
     metadata::{Head, Metadata},
     pace::RateLimit,
     request::{Preconditions, Turn},
-    transport::ConnectError,
     watch::{Change, Condition, Watch},
 };
 use self::{feed::Feeds, metrics::Metrics, pace::Pace};
@@ -57,13 +58,15 @@ impl Cluster {
     /// Prepares to use the cluster that `kubeconfig` names, or else `KUBECONFIG`, `~/.kube/config` or the
     /// Pod's service account. Nothing is sent yet.
     pub async fn connect(kubeconfig: Option<&Path>, rate: Option<RateLimit>) -> Result<Self, ConnectError> {
-        let (calls, streams, expiries) = transport::clients(kubeconfig).await?;
+        let (calls, streams, expiries) =
+            kubeconfig::with_settings(kubeconfig, None, transport::clients).await?;
         Ok(Self::assemble(calls, streams, rate, expiries))
     }
 
-    /// The same, with settings that the caller has read.
-    pub fn configured(config: &kube::Config) -> Result<Self, tower::BoxError> {
-        let (calls, streams, expiries) = transport::clients_for(config)?;
+    /// The same, for `context` if it is given.
+    pub async fn in_context(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Self, ConnectError> {
+        let (calls, streams, expiries) =
+            kubeconfig::with_settings(kubeconfig, context, transport::clients).await?;
         Ok(Self::assemble(calls, streams, None, expiries))
     }
 

@@ -16,7 +16,7 @@ use serde_json::Value;
 
 use self::finding::{Finding, Report};
 use super::{
-    installation::{Workload, connect, find, routes},
+    installation::{Workload, find, routes},
     output::{Format, print},
     runtime,
 };
@@ -100,7 +100,8 @@ async fn list_if_defined<T: DeserializeOwned>(
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let report = runtime::single_threaded(async {
         let patient =
-            Patient::admit(connect(args.kubeconfig.as_deref(), args.context.as_deref()).await?).await?;
+            Patient::admit(Cluster::in_context(args.kubeconfig.as_deref(), args.context.as_deref()).await?)
+                .await?;
         let notice = Duration::from_hours(24) * args.warn_days.into();
         let mut report = Report::default();
         report.add("crds", crds::check(&patient).await);

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::{installation::connect, output::print, runtime};
+use super::{output::print, runtime};
 use crate::{
     cluster::{ApiError, Cluster, Collection, ObjectKey, ObjectPath, Preconditions},
     resources::{GameServer, GameServerAllocationPolicy as Policy, State, syntax},
@@ -65,7 +65,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         "--namespace: {WHOLE_CLUSTER} stands for the whole cluster; leave the flag out for that"
     );
     print(runtime::single_threaded(async {
-        let cluster = connect(args.kubeconfig.as_deref(), args.context.as_deref()).await?;
+        let cluster = Cluster::in_context(args.kubeconfig.as_deref(), args.context.as_deref()).await?;
         let namespace = args.namespace.as_deref().unwrap_or(WHOLE_CLUSTER);
         if args.undo {
             let path = ObjectPath::of::<Policy>(&ObjectKey::new(namespace, MARK_NAME));

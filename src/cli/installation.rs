@@ -3,10 +3,6 @@
 mod permission;
 mod workload;
 
-use std::path::Path;
-
-use anyhow::{Context, bail};
-use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -24,24 +20,6 @@ pub const SERVICE: &str = "agones-allocator";
 pub const SERVER_SECRET: &str = "allocator-tls";
 pub const SERVER_CA_SECRET: &str = "allocator-tls-ca";
 pub const CLIENT_CA_SECRET: &str = "allocator-client-ca";
-
-/// Uses `context` of `kubeconfig`, or of the files that kubectl would read.
-pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Cluster> {
-    let Some(context) = context else { return Ok(Cluster::connect(kubeconfig, None).await?) };
-    let file = kubeconfig
-        .map_or_else(Kubeconfig::read, Kubeconfig::read_from)
-        .context("cannot read the kubeconfig")?;
-    let known: Vec<_> = file.contexts.iter().map(|each| each.name.as_str()).collect();
-    if !known.contains(&context) {
-        bail!("the kubeconfig has no context {context:?}; it has {known:?}");
-    }
-    let options = KubeConfigOptions { context: Some(context.to_owned()), ..KubeConfigOptions::default() };
-    let usable = async { Cluster::configured(&Config::from_custom_kubeconfig(file, &options).await?) };
-    usable
-        .await
-        .map_err(anyhow::Error::from_boxed)
-        .with_context(|| format!("cannot use the context {context:?}"))
-}
 
 /// The object of kind `K` at `key`, read as `T`, if there is one.
 pub async fn find<K, T>(cluster: &Cluster, key: &ObjectKey) -> Result<Option<T>, ApiError>

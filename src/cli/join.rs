@@ -24,8 +24,9 @@ use self::{
     plan::{Plan, Wishes},
     survey::Site,
 };
-use super::{installation::connect, output::print, runtime};
+use super::{output::print, runtime};
 use crate::{
+    cluster::Cluster,
     config::{parse_duration, read_text},
     resources::syntax,
     routing::Endpoint,
@@ -188,7 +189,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
 }
 
 async fn site(args: &Args, context: &str, name: Option<&str>, flag: &str) -> anyhow::Result<Site> {
-    let cluster = connect(args.kubeconfig.as_deref(), Some(context)).await?;
+    let cluster = Cluster::in_context(args.kubeconfig.as_deref(), Some(context)).await?;
     let name = name.map_or_else(|| name_from(context), |name| Ok(name.to_owned()));
     let name = name.map_err(|rule| {
         anyhow::anyhow!("the context {context:?} makes no name, which {rule}; pass {flag}")

@@ -3,10 +3,7 @@
 //! kube's stock client opens a TLS connection for each concurrent call, leaves Nagle's algorithm on, and
 //! retries writes by itself, so usher builds its own from kube's layers.
 
-use std::{
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::time::Duration;
 
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_util::{
@@ -15,7 +12,7 @@ use hyper_util::{
 };
 use kube::{
     client::{Body, ConfigExt as _},
-    config::{Config, KubeConfigOptions, Kubeconfig},
+    config::Config,
 };
 use rustls::pki_types::ServerName;
 use tower::{BoxError, ServiceBuilder};
@@ -30,14 +27,6 @@ const TCP_KEEP_ALIVE: Duration = Duration::from_secs(15);
 /// A list would grow its connection's buffer to 400 kB, and the watch that follows would keep it.
 const STREAM_BUFFER: usize = 32 << 10;
 
-#[derive(Debug, thiserror::Error)]
-pub enum ConnectError {
-    #[error("cannot use kubeconfig {}", .0.display())]
-    Kubeconfig(PathBuf, #[source] BoxError),
-    #[error("found no cluster to use: pass --kubeconfig, or run in a Pod")]
-    NoCluster(#[source] BoxError),
-}
-
 #[derive(Clone, Copy)]
 enum Purpose {
     /// Many short calls, multiplexed over HTTP/2.
@@ -48,26 +37,7 @@ enum Purpose {
 }
 
 /// A client for calls, a client for watches, and the certificates that both use.
-pub async fn clients(
-    kubeconfig: Option<&Path>,
-) -> Result<(kube::Client, kube::Client, Vec<Expiry>), ConnectError> {
-    let build = async {
-        let config = match kubeconfig {
-            Some(path) => {
-                let file = Kubeconfig::read_from(path)?;
-                Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?
-            }
-            None => Config::infer().await?,
-        };
-        clients_for(&config)
-    };
-    build.await.map_err(|cause| match kubeconfig {
-        Some(path) => ConnectError::Kubeconfig(path.to_owned(), cause),
-        None => ConnectError::NoCluster(cause),
-    })
-}
-
-pub fn clients_for(config: &Config) -> Result<(kube::Client, kube::Client, Vec<Expiry>), BoxError> {
+pub fn clients(config: &Config) -> Result<(kube::Client, kube::Client, Vec<Expiry>), BoxError> {
     Ok((client(config, Purpose::Calls)?, client(config, Purpose::Streams)?, certificates::named_by(config)))
 }
 

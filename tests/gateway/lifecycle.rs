@@ -13,6 +13,7 @@ rig::on_both!(
     a_bad_setting_stops_the_start_and_is_named,
     agones_environment_needs_no_arguments,
     agones_mounts_are_the_default,
+    a_missing_kubeconfig_is_skipped_and_a_malformed_one_is_named,
     sigterm_fails_readiness_but_keeps_serving_for_the_notice,
     sigterm_cuts_no_call,
 );
@@ -78,7 +79,7 @@ fn as_agones_allocator(ns: &Namespace, http: &Port, grpc: &Port) -> Launch {
     let launch = Usher::command(ns.plane().usher())
         .env("HTTP_PORT", http.number().to_string())
         .env("GRPC_PORT", grpc.number().to_string())
-        .env("KUBECONFIG", ns.plane().kubeconfig())
+        .env("KUBECONFIG", ns.plane().kubeconfig_of("gateway"))
         .env("USHER_ADMIN_LISTEN", "127.0.0.1:0");
     variables.into_iter().fold(launch, |launch, (name, value)| launch.env(name, value))
 }
@@ -94,6 +95,20 @@ async fn agones_environment_needs_no_arguments(ns: Namespace) -> Result {
         Client::local(Protocol::Grpc, grpc.address()).allocate(&any(&ns)).await?;
     }
     assert_eq!(allocated_count(&ns).await?, 4);
+    Ok(())
+}
+
+async fn a_missing_kubeconfig_is_skipped_and_a_malformed_one_is_named(ns: Namespace) -> Result {
+    let listing =
+        |first: &std::path::Path| std::env::join_paths([first, ns.plane().kubeconfig_of("gateway")]);
+    let launch = Usher::gateway(ns.plane()).without("--kubeconfig");
+    launch.clone().env("KUBECONFIG", listing("/missing/config".as_ref())?).start().await?;
+
+    // In a Pod too, where it must not mean the Pod's own cluster.
+    let malformed = rig::scratch_file("kubeconfig", "clusters: {")?;
+    let in_pod = launch.env("KUBERNETES_SERVICE_HOST", "127.0.0.1").env("KUBERNETES_SERVICE_PORT", "1");
+    let said = complaint(&in_pod.env("KUBECONFIG", listing(&malformed)?)).await?;
+    assert!(said.contains(&format!("cannot use kubeconfig {}", malformed.display())), "{said}");
     Ok(())
 }
 
