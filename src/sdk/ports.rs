@@ -99,7 +99,8 @@ async fn dispatch(service: Service, mut request: Request<Incoming>) -> Response<
 
 /// Reads a call's one message ahead of tonic, which bounds neither the time that it takes nor its entries.
 async fn within_limits(request: Request<Incoming>) -> Result<Request<Body>, Status> {
-    if request.uri().path().ends_with("/Health") {
+    // A stream has no end to wait for: ours for health, and those of other services, such as reflection.
+    if request.uri().path().ends_with("/Health") || !request.uri().path().starts_with("/agones.") {
         return Ok(request.map(Body::new));
     }
     let (head, body) = request.into_parts();
