@@ -26,8 +26,8 @@ const WIDEST_WINDOW: usize = 64;
 const LONGEST_TIE: usize = 256;
 /// The window holds this many times what the replicas are writing, which swings widely from moment to moment.
 const HEADROOM: usize = 3;
-/// No other replica comes to such a server soon, so the search for a greater lead can stop.
-const CLEAR_LEAD: i64 = 1 << 30;
+/// Over one peer. No other replica comes to such a server soon, so the search for a greater lead can stop.
+const CLEAR_LEAD: i64 = 1 << 31;
 
 pub struct Lanes {
     own: i32,
@@ -94,7 +94,7 @@ impl Lanes {
                 return Some(last);
             }
             let lead = self.lead(name, &peers);
-            if lead >= CLEAR_LEAD {
+            if lead * peers.len() as i64 >= CLEAR_LEAD {
                 return Some(candidate);
             }
             best = best.filter(|(greatest, _)| *greatest >= lead).or(Some((lead, candidate)));
