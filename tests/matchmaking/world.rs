@@ -180,6 +180,7 @@ pub async fn call(
         message: body["message"].as_str().unwrap().to_owned(),
         http: Some(reply.status.as_u16()),
         headers: Box::new(reply.headers),
+        crossed_goaway: false,
     })
 }
 

@@ -134,7 +134,7 @@ impl Lab<'_> {
                 (Row::Burst, None) => self.raw_rate(&[speed::BURST_RATE], &speed::BURST_TOLL).await?,
                 (Row::Burst, Some(make)) => self.burst(make).await?,
                 (Row::Replicas, None) => {
-                    self.raw_rate(&[speed::REPLICAS_RATE], &speed::REPLICAS_TOLL).await?
+                    self.raw_rate(&[speed::REPLICAS_RATE], &speed::REPLICAS_TOLL).await?;
                 }
                 (Row::Replicas, Some(make)) => self.replicas(make).await?,
                 (Row::Counters, None) => self.raw_rate(&speed::COUNTER_RATES, &[]).await?,

@@ -170,7 +170,7 @@ impl Report {
             };
             lines.insert(0, clean.to_owned());
         }
-        lines.extend((audit.given_back > 0).then(|| format!("{} servers given back.", audit.given_back)));
+        lines.extend((audit.given_back > 0).then(|| format!("Servers given back: {}.", audit.given_back)));
         lines.extend(audit.error.iter().map(|error| format!("Not finished: {}", one_line(error))));
         lines
     }
@@ -215,8 +215,8 @@ impl Report {
 fn timeline(samples: &[Sample]) -> Vec<Point> {
     let end_of = |sample: &Sample| sample.due + sample.latency;
     let Some(end) = samples.iter().map(end_of).max() else { return Vec::new() };
-    // Too few calls to an interval would plot only their rounding.
-    let points = (samples.len() as u32 / 20).clamp(1, POINTS);
+    // Too few calls to an interval would plot only their rounding, and too long a one would put them in the wrong stage.
+    let points = (samples.len() as u32 / 20).max(end.as_secs() as u32).clamp(1, POINTS);
     let width = end / points + Duration::from_nanos(1);
     let interval = |time: Duration| (time.as_nanos() / width.as_nanos()) as usize;
     let mut ended = vec![[0.0; 2]; points as usize];

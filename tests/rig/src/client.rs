@@ -157,7 +157,7 @@ pub struct Refusal {
     pub http: Option<u16>,
     pub headers: Box<HeaderMap>,
     /// It crossed a graceful GOAWAY, and so HTTP/2 guarantees that the gateway never saw it.
-    crossed_goaway: bool,
+    pub crossed_goaway: bool,
 }
 
 impl Refusal {
