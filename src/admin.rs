@@ -2,6 +2,8 @@
 
 mod certificates;
 mod controls;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
 mod page;
 mod problems;
 pub mod status;

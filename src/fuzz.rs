@@ -15,7 +15,9 @@ use std::sync::LazyLock;
 use serde_json::Value;
 use tokio::runtime::{Builder, Runtime};
 
-use crate::{allocation, cli, cluster, config::yaml_documents, controllers, extensions, gateway, routing};
+use crate::{
+    admin, allocation, cli, cluster, config::yaml_documents, controllers, extensions, gateway, routing, sdk,
+};
 
 /// One parser, or a few that read the same input.
 pub struct Target {
@@ -30,6 +32,7 @@ pub struct Target {
 /// Every target.
 pub fn targets() -> impl Iterator<Item = &'static Target> {
     let modules = [
+        admin::fuzz::TARGETS,
         allocation::fuzz::TARGETS,
         cli::fuzz::TARGETS,
         cluster::fuzz::TARGETS,
@@ -38,6 +41,7 @@ pub fn targets() -> impl Iterator<Item = &'static Target> {
         gateway::fuzz::TARGETS,
         resources::TARGETS,
         routing::fuzz::TARGETS,
+        sdk::fuzz::TARGETS,
         settings::TARGETS,
         wire::TARGETS,
     ];

@@ -6,6 +6,8 @@
 mod changes;
 mod claim;
 mod conformance;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
 mod grpc;
 mod health;
 mod ledger;

@@ -4,7 +4,7 @@
 //! link that can be broken. Regions reach each other only through those links, over mTLS.
 
 mod banner;
-mod control;
+pub(super) mod control;
 mod directory;
 mod feed;
 mod game;

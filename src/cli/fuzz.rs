@@ -1,4 +1,4 @@
-//! The files that commands read: settings, manifests and requests.
+//! What commands read: flags, settings, manifests and requests.
 
 use std::{io::Write as _, path::Path};
 
@@ -7,7 +7,10 @@ use clap::CommandFactory as _;
 use super::{
     Command,
     allocate::file,
-    dev::manifests::{Manifests, Source},
+    dev::{
+        control::Order,
+        manifests::{Manifests, Source},
+    },
 };
 use crate::{
     config::layers,
@@ -38,7 +41,26 @@ pub const TARGETS: &[Target] = &[
         run: |input| as_text(input, |text| local::parse(text).is_ok()),
         seeds: || seeds([GAME_SERVER]),
     },
+    Target { name: "flags", run: |input| as_text(input, flags), seeds: || seeds(FLAGS) },
+    Target {
+        name: "dev-order",
+        run: |input| as_text(input, |line| line.parse::<Order>().is_ok()),
+        seeds: || seeds(["Cut us", "usher dev heal eu"]),
+    },
 ];
+
+const FLAGS: [&str; 4] = [
+    "allocate --endpoint https://[::1]:8443/ --set-label map=docks --increment rooms=2 --wait 1m30s",
+    "explain --player eu=20,us=95 --max-latency 80 --counter-room rooms",
+    "status localhost:8080/status.json --timeout 1s",
+    "strays --remote-kubeconfig a --attempt usher.dev/attempt=0a1b",
+];
+
+/// Nothing is run, and none of these commands looks an address up while it reads its flags.
+fn flags(line: &str) -> bool {
+    ["allocate ", "explain ", "status ", "strays "].iter().any(|command| line.starts_with(command))
+        && Command::command().try_get_matches_from(["usher"].into_iter().chain(line.split(' '))).is_ok()
+}
 
 fn as_file(input: &[u8], run: fn(&Path) -> bool) -> bool {
     let mut file = tempfile::NamedTempFile::new().expect("a scratch file");

@@ -8,10 +8,10 @@ mod memory;
 mod metrics;
 mod pass;
 mod policy;
-mod remote;
+pub(super) mod remote;
 pub(super) mod review;
 mod size;
-mod wasm;
+pub(super) mod wasm;
 mod window;
 
 use std::{collections::BTreeMap, convert::Infallible, num::NonZeroUsize, sync::Arc, time::Duration};

@@ -84,7 +84,7 @@ impl Allocations {
     }
 }
 
-fn is_dry_run(query: &str) -> Result<bool, Status> {
+pub fn is_dry_run(query: &str) -> Result<bool, Status> {
     let mut stages = form_urlencoded::parse(query.as_bytes()).filter(|(name, _)| name == "dryRun");
     stages.try_fold(false, |_, (_, stage)| match &*stage {
         "All" => Ok(true),

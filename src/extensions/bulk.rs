@@ -16,7 +16,7 @@ pub fn check(json: &[u8]) -> Result<(), Status> {
 }
 
 /// Every value but the outermost follows an opening bracket or a comma.
-fn count_values(json: &[u8]) -> usize {
+pub fn count_values(json: &[u8]) -> usize {
     let (mut bytes, mut is_in_string, mut count) = (json.iter(), false, 0);
     while let Some(byte) = bytes.next() {
         match (byte, is_in_string) {

@@ -2,14 +2,17 @@
 
 use http::{HeaderMap, header::ACCEPT};
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     admission::{Kind, Rules},
+    allocations::is_dry_run,
+    bulk,
     document::{Document, Outcome},
     media::Media,
+    webhooks::{Phase, Webhooks},
 };
-use crate::fuzz::{FLEETS, GAME_SERVER, Target, documents, seeds};
+use crate::fuzz::{FLEETS, GAME_SERVER, Target, as_text, documents, seeds};
 
 const ALLOCATION: &str = include_str!("../../config/allocation.yaml");
 const OBJECTS: &str = include_str!("../../fuzz/seeds/objects.yaml");
@@ -32,7 +35,35 @@ pub const TARGETS: &[Target] = &[
             )
         },
     },
+    Target {
+        name: "review",
+        run: review,
+        seeds: || {
+            let kind = json!({"group": "agones.dev", "kind": "Fleet"});
+            let request =
+                json!({"uid": "a", "kind": kind, "operation": "CREATE", "object": documents(FLEETS)[0]});
+            seeds([json!({ "request": request }).to_string()])
+        },
+    },
+    Target {
+        name: "dry-run",
+        run: |input| as_text(input, |query| is_dry_run(query).is_ok()),
+        seeds: || seeds(["dryRun=All&timeout=5s"]),
+    },
 ];
+
+fn review(input: &[u8]) -> bool {
+    fn values_in(value: &Value) -> usize {
+        let items = value.as_array().into_iter().flatten();
+        items
+            .chain(value.as_object().into_iter().flat_map(|map| map.values()))
+            .map(|it| 1 + values_in(it))
+            .sum()
+    }
+    assert!(serde_json::from_slice(input).map_or(0, |tree| values_in(&tree)) <= bulk::count_values(input));
+    let webhooks = Webhooks::new(Rules::default(), &opentelemetry::global::meter("fuzz"));
+    [Phase::Mutate, Phase::Validate].into_iter().all(|phase| webhooks.review(phase, input).is_ok())
+}
 
 fn document(input: &[u8]) -> bool {
     Media::accepted(&input.try_into().into_iter().map(|value| (ACCEPT, value)).collect::<HeaderMap>());

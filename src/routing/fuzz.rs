@@ -1,12 +1,14 @@
-//! What comes with a request beside its selectors, and the endpoints of policies.
+//! What comes with a request beside its selectors, policies, and the reasons that remotes give.
 
 use std::collections::BTreeSet;
 
 use http::{HeaderMap, HeaderName};
 
-use super::{Call, Endpoint, ReleaseToken, drain::Drains};
+use super::{Call, Endpoint, ReleaseToken, discretion::conceal, drain::Drains, policy::Policy};
 use crate::{
-    fuzz::{Target, as_text, seeds},
+    allocation::Request,
+    fuzz::{Target, as_text, documents, seeds},
+    resources::GameServerAllocationPolicy,
     wire::json,
 };
 
@@ -27,7 +29,27 @@ pub const TARGETS: &[Target] = &[
         run: endpoint,
         seeds: || seeds(["eu.example.com", "[::1]:8443", "10.0.0.1:443"]),
     },
+    Target {
+        name: "policy",
+        run: |input| serde_json::from_slice::<GameServerAllocationPolicy>(input).map(Policy::from).is_ok(),
+        seeds: || {
+            seeds(documents(include_str!("../../config/policies.yaml")).iter().map(ToString::to_string))
+        },
+    },
+    Target {
+        name: "remote-reason",
+        run: |input| as_text(input, reason),
+        seeds: || seeds([r#"eu: the API server refused the request (422): "s3cr3té" is invalid"#]),
+    },
 ];
+
+/// A request whose annotation is the reason itself has every word of the quotation hidden.
+fn reason(text: &str) -> bool {
+    let mut request = Request::default();
+    request.metadata.annotations.insert("token".into(), text.into());
+    assert_eq!(conceal(text, None), text);
+    conceal(text, request.validate().ok().as_ref()) != text
+}
 
 fn is_routable(call: &Call) -> bool {
     call.regions.rate(&BTreeSet::from(["eu", "us"])).is_ok()

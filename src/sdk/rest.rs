@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use http::{Request, Response};
+use http::{Request, Response, Uri};
 use percent_encoding::percent_decode_str;
 use prost::Name;
 use prost_types::FieldMask;
@@ -37,14 +37,17 @@ async fn route(service: &Service, request: Request<Incoming>) -> Answer {
         _ => {}
     }
     let (head, body) = request.into_parts();
-    let body = read_body(body, MAX_MESSAGE).await?;
-    let (method, path) = (head.method.as_str(), head.uri.path());
+    unary(service, head.method.as_str(), &head.uri, &read_body(body, MAX_MESSAGE).await?).await
+}
+
+pub(super) async fn unary(service: &Service, method: &str, uri: &Uri, body: &[u8]) -> Answer {
+    let path = uri.path();
     match path.split('/').skip(1).collect::<Vec<_>>()[..] {
-        ["alpha", "player", ref rest @ ..] => players(service, method, rest, &body).await,
+        ["alpha", "player", ref rest @ ..] => players(service, method, rest, body).await,
         // Counters and lists were alpha until Agones 1.41, and games built then still say so.
-        ["v1beta1" | "v1alpha1", "counters", name] => counter(service, method, unescaped(name)?, &body).await,
-        ["v1beta1" | "v1alpha1", "lists", name] => list(service, method, name, head.uri.query(), &body).await,
-        _ => life_cycle(service, method, path, &body).await,
+        ["v1beta1" | "v1alpha1", "counters", name] => counter(service, method, unescaped(name)?, body).await,
+        ["v1beta1" | "v1alpha1", "lists", name] => list(service, method, name, uri.query(), body).await,
+        _ => life_cycle(service, method, path, body).await,
     }
 }
 

@@ -1,4 +1,4 @@
-//! The lines of a watch, however the network splits them.
+//! The lines of a watch, however the network splits them, and the replies that refuse a call.
 
 use std::{
     convert::Infallible,
@@ -8,7 +8,7 @@ use std::{
 
 use bytes::Bytes;
 use futures::{StreamExt as _, stream};
-use http::{Request, Response};
+use http::{Request, Response, StatusCode};
 use http_body::Frame;
 use http_body_util::StreamBody;
 use kube::client::Body;
@@ -18,7 +18,7 @@ use tower::service_fn;
 
 use super::{Event, Feeds, Position, Relaxed, Subscriber};
 use crate::{
-    cluster::{Collection, ObjectKey},
+    cluster::{ApiError, Collection, ObjectKey},
     fuzz::{Target, block_on, seeds},
     resources::GameServer,
 };
@@ -29,8 +29,22 @@ const LINES: &str = r#"{"type":"ADDED","object":{"metadata":{"namespace":"a","na
 "#;
 const EXPIRED: &str = "{\"type\":\"ERROR\",\"object\":{\"code\":410,\"message\":\"too old\"}}\n";
 
-pub const TARGETS: &[Target] =
-    &[Target { name: "watch", run: watch, seeds: || seeds([LINES, &[LINES, EXPIRED].concat()]) }];
+pub const TARGETS: &[Target] = &[
+    Target { name: "watch", run: watch, seeds: || seeds([LINES, &[LINES, EXPIRED].concat()]) },
+    Target {
+        name: "api-refusal",
+        run: refusal,
+        seeds: || seeds([r#"{"code": 422, "message": "x is invalid"}"#, "30"]),
+    },
+];
+
+/// The input is both the body and the pause that is asked for.
+fn refusal(input: &[u8]) -> bool {
+    let headers = input.try_into().into_iter().map(|pause| (http::header::RETRY_AFTER, pause)).collect();
+    [StatusCode::UNPROCESSABLE_ENTITY, StatusCode::TOO_MANY_REQUESTS]
+        .into_iter()
+        .all(|status| !ApiError::from_reply(status, &headers, input).for_log().is_empty())
+}
 
 #[derive(Clone, Default)]
 struct Record(Arc<Mutex<Vec<String>>>);

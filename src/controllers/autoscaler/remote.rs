@@ -129,12 +129,12 @@ fn request(method: &Method, uri: &Uri, body: Bytes) -> http::Result<Request<Full
     request.body(Full::new(body))
 }
 
-fn split_credentials(uri: &Uri) -> (Option<&str>, &str) {
+pub fn split_credentials(uri: &Uri) -> (Option<&str>, &str) {
     let authority = uri.authority().map_or("", |authority| authority.as_str());
     authority.rsplit_once('@').map_or((None, authority), |(credentials, host)| (Some(credentials), host))
 }
 
-fn follow(from: &Uri, location: &str) -> Option<Uri> {
+pub fn follow(from: &Uri, location: &str) -> Option<Uri> {
     let (scheme, authority) = (from.scheme_str()?, from.authority()?);
     let next: Uri = match location {
         _ if location.starts_with("//") => format!("{scheme}:{location}").parse(),

@@ -4,6 +4,8 @@
 //! no network. Calls block, so they belong on a thread of their own.
 
 mod extism;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
 mod wasi;
 
 use std::{
