@@ -30,7 +30,7 @@ pub use self::{
     events::{Events, Subject},
     kubeconfig::ConnectError,
     lease::Lease,
-    metadata::{Head, Metadata},
+    metadata::{Head, Metadata, no_managed_fields},
     pace::RateLimit,
     request::{Preconditions, Turn},
     watch::{Change, Condition, Watch},

@@ -8,6 +8,7 @@ use smol_str::SmolStr;
 
 use super::{ValidRequest, actions, record::Server, release, table::Table, task::Task};
 use crate::{
+    cluster::no_managed_fields,
     resources::{
         State, keys,
         receipt::{self, Digest, Effect, Receipt, Standing},
@@ -166,7 +167,7 @@ impl Draft {
         }
     }
 
-    /// Returns the server as it will be, and the merge patch that makes it so and touches nothing else.
+    /// Returns the server as it will be, and the merge patch that makes it so.
     pub fn finish(self, stamp: impl FnOnce() -> SmolStr) -> (Server, Value) {
         let Self { base, mut server, .. } = self;
         if self.claims > 0 {
@@ -188,6 +189,9 @@ impl Draft {
         let mut metadata = Map::new();
         if Safeguard::ConditionalWrite.is_on() {
             metadata.insert("resourceVersion".to_owned(), base.version.to_string().into());
+        }
+        if std::mem::take(&mut server.has_idle_managers) {
+            metadata.insert("managedFields".to_owned(), no_managed_fields());
         }
         add_object(&mut metadata, "labels", changes(&base.labels, &server.labels));
         add_object(&mut metadata, "annotations", annotations);

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Deserializer, de::Error as _};
+use serde::{
+    Deserialize, Deserializer,
+    de::{Error as _, IgnoredAny},
+};
 use smol_str::{SmolStr, SmolStrBuilder};
 
 use super::{
@@ -28,6 +31,8 @@ pub struct Server {
     pub generation: i64,
     pub state: State,
     pub deleting: bool,
+    /// It is a set's, and has `managedFields` that no server-side apply relies on.
+    pub has_idle_managers: bool,
     pub labels: Arc<Table<SmolStr>>,
     /// Without the receipts.
     pub annotations: Annotations,
@@ -135,8 +140,14 @@ pub struct Watched(pub Arc<Server>);
 #[derive(Deserialize)]
 struct Object<'a> {
     #[serde(borrow)]
-    metadata: Metadata<Table<SmolStr>, Table<Text<'a>>>,
+    metadata: Metadata<Table<SmolStr>, Table<Text<'a>>, IgnoredAny, IgnoredAny, IgnoredAny, Vec<Manager>>,
     status: Option<Status>,
+}
+
+#[derive(Deserialize)]
+struct Manager {
+    #[serde(default)]
+    operation: SmolStr,
 }
 
 #[derive(Default, Deserialize)]
@@ -192,6 +203,8 @@ impl<'de> Deserialize<'de> for Watched {
         let mut addresses = status.addresses.unwrap_or_default();
         let pod_addresses = take_pod_addresses(&mut addresses);
         let (node, address) = (status.node_name.unwrap_or_default(), status.address.unwrap_or_default());
+        let labels = metadata.labels.unwrap_or_default();
+        let is_idle = |managers: Vec<Manager>| managers.iter().all(|manager| manager.operation == "Update");
         let mut server = Server {
             identity: Arc::new(Identity {
                 key: ObjectKey { namespace: metadata.namespace, name: metadata.name },
@@ -204,7 +217,9 @@ impl<'de> Deserialize<'de> for Watched {
             generation: metadata.generation,
             state: status.state.unwrap_or_default(),
             deleting: metadata.deletion_timestamp.is_some(),
-            labels: shared_if_small(metadata.labels.unwrap_or_default()),
+            has_idle_managers: metadata.managed_fields.is_some_and(is_idle)
+                && labels.get(keys::GAME_SERVER_SET).is_some(),
+            labels: shared_if_small(labels),
             annotations: Annotations::pack(annotations, |text| &text.0),
             free_players: status.players.map(|players| players.capacity.saturating_sub(players.count)),
             counters: status.counters,

@@ -14,6 +14,7 @@ pub struct Metadata<
     Created = IgnoredAny,
     Finalizers = IgnoredAny,
     Owners = IgnoredAny,
+    Managers = IgnoredAny,
 > {
     #[serde(default)]
     pub namespace: SmolStr,
@@ -31,11 +32,11 @@ pub struct Metadata<
     pub deletion_timestamp: Option<IgnoredAny>,
     pub finalizers: Option<Finalizers>,
     pub owner_references: Option<Owners>,
-    pub managed_fields: Option<IgnoredAny>,
+    pub managed_fields: Option<Managers>,
 }
 
-impl<Labels, Annotations, Created, Finalizers, Owners>
-    Metadata<Labels, Annotations, Created, Finalizers, Owners>
+impl<Labels, Annotations, Created, Finalizers, Owners, Managers>
+    Metadata<Labels, Annotations, Created, Finalizers, Owners, Managers>
 {
     pub fn key(&self) -> ObjectKey {
         ObjectKey { namespace: self.namespace.clone(), name: self.name.clone() }
@@ -46,4 +47,10 @@ impl<Labels, Annotations, Created, Finalizers, Owners>
 #[derive(Deserialize)]
 pub struct Head {
     pub metadata: Metadata,
+}
+
+/// In a patch, it stops the API server from tracking who set each field, which is about a quarter of its work on
+/// this write and every later one. An empty list would be ignored.
+pub fn no_managed_fields() -> serde_json::Value {
+    serde_json::json!([{}])
 }

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     ambient,
-    cluster::{ApiError, ObjectKey},
+    cluster::{ApiError, ObjectKey, no_managed_fields},
     resources::{GameServer, State, Verbatim, keys},
 };
 
@@ -204,10 +204,9 @@ fn patch(server: &Server, update: &Update) -> Value {
             "addresses": place.addresses,
             "ports": server.ports,
         });
-        // Tracking who set each field is about a quarter of the API server's work on every later write, the
-        // allocation included, and nobody applies manifests to a set's servers. One empty entry turns it off.
+        // Nobody applies manifests to a set's servers.
         if server.has_managed_fields && server.set.is_some() && server.node.is_empty() {
-            patch["metadata"]["managedFields"] = json!([{}]);
+            patch["metadata"]["managedFields"] = no_managed_fields();
         }
     }
     if let Some(state) = update.state {

@@ -14,6 +14,8 @@ rig::on_both!(
     fields_that_usher_does_not_know_survive,
 );
 
+rig::on_real!(managed_fields_go_only_from_a_sets_server_that_nobody_applies_to);
+
 const LAST_ALLOCATED: &str = "agones.dev/last-allocated";
 
 fn with_status(status: &Value) -> Vec<Value> {
@@ -159,5 +161,33 @@ async fn fields_that_usher_does_not_know_survive(ns: Namespace) -> Result {
     }});
     let after = ns.get(Kind::GAME_SERVER, FIRST).await?;
     assert_eq!(merged(after, &bookkeeping), merged(merged(before, &bookkeeping), &change));
+    Ok(())
+}
+
+async fn managed_fields_go_only_from_a_sets_server_that_nobody_applies_to(ns: Namespace) -> Result {
+    let mut stock = servers(3);
+    stock[1] = merged(stock[1].take(), &json!({"metadata": {"labels": {"agones.dev/gameserverset": null}}}));
+    let names: Vec<_> =
+        stock.iter().map(|server| server["metadata"]["name"].as_str().unwrap().to_owned()).collect();
+    ns.create_all(stock).await?;
+    let applied =
+        json!({"apiVersion": "agones.dev/v1", "kind": "GameServer", "metadata": {"labels": {"a": "b"}}});
+    let path = Kind::GAME_SERVER.object(ns.name(), &names[2]) + "?fieldManager=operator";
+    ns.api()
+        .send(http::Method::PATCH, &path, "application/apply-patch+yaml", applied.to_string().into())
+        .await?;
+    let gateway = gateway_over(&ns, vec![]).await?;
+
+    for _ in &names {
+        gateway.grpc().allocate(&any(&ns)).await?;
+    }
+
+    for (name, is_kept) in names.iter().zip([false, true, true]) {
+        assert_eq!(
+            ns.get(Kind::GAME_SERVER, name).await?["metadata"]["managedFields"].is_array(),
+            is_kept,
+            "{name}"
+        );
+    }
     Ok(())
 }
