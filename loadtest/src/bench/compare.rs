@@ -58,6 +58,9 @@ pub struct Args {
     /// Leave out Agones at its default settings, which takes the longest
     #[arg(long, requires = "agones")]
     tuned_only: bool,
+    /// Use servers that have no managedFields, as usher's controllers leave them
+    #[arg(long)]
+    no_managed_fields: bool,
     /// Calls by the one caller
     #[arg(long, value_name = "N", default_value_t = 100, value_parser = size)]
     calls: usize,
@@ -107,7 +110,7 @@ pub async fn run(args: Args) -> Result<Verdict> {
     terminal::note("Starting etcd and kube-apiserver.");
     let plane = ControlPlane::real(&usher, Tuning::Stock).await?;
     let table = Table::new(std::iter::once(RAW).chain(makes.iter().map(Make::name)).collect(), USHER);
-    let stock = Stock::new(plane.namespace_named("games").await?);
+    let stock = Stock::new(plane.namespace_named("games").await?, !args.no_managed_fields);
     let mut lab = Lab { args: &args, plane, front: OnceCell::new(), stock, makes, table };
 
     let outcome = async {

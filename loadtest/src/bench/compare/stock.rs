@@ -1,5 +1,7 @@
 //! The servers that the comparison allocates. They are made once, and put back to Ready between subjects.
 
+use std::sync::OnceLock;
+
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
 use rig::{Kind, Namespace, Value, fixtures, json};
@@ -12,11 +14,14 @@ pub const ROOMS: usize = 100;
 
 pub struct Stock {
     pub ns: Namespace,
+    /// What each server's `managedFields` are put back to, since a gateway may drop them.
+    managers: OnceLock<Value>,
 }
 
 impl Stock {
-    pub fn new(ns: Namespace) -> Self {
-        Self { ns }
+    /// Without `managedFields`, servers are as usher's controllers leave them.
+    pub fn new(ns: Namespace, has_managed_fields: bool) -> Self {
+        Self { ns, managers: if has_managed_fields { OnceLock::new() } else { json!([{}]).into() } }
     }
 
     /// Server `index` of `fleet`, owned by a set as a Fleet's servers are.
@@ -41,18 +46,22 @@ impl Stock {
 
     /// Leaves `fleet` with at least `count` servers, all Ready and as new, and returns them.
     pub async fn ready(&self, fleet: &str, count: usize) -> Result<Vec<Value>> {
-        let reset = |server: Value| async move {
-            if server["status"]["state"] == "Ready" {
-                return Ok(server);
-            }
-            let name = server["metadata"]["name"].as_str().unwrap_or_default();
-            self.ns.patch(Kind::GAME_SERVER, name, &as_new(fleet, &server)).await
-        };
-        let mut servers: Vec<_> =
-            stream::iter(self.list(fleet).await?).map(reset).buffered(32).try_collect().await?;
+        let mut servers = self.list(fleet).await?;
         let missing = (servers.len()..count).map(|index| Self::server(fleet, index)).collect();
         servers.extend(self.ns.create_all(missing).await?);
-        Ok(servers)
+        let reset = |server: Value| async move {
+            let managers = self.managers.get_or_init(|| server["metadata"]["managedFields"].clone());
+            let is_to_lose_them = *managers == json!([{}]) && server["metadata"]["managedFields"].is_array();
+            if server["status"]["state"] == "Ready" && !is_to_lose_them {
+                return Ok(server);
+            }
+            let mut patch = as_new(fleet, &server);
+            patch["metadata"]["managedFields"] = managers.clone();
+            self.ns
+                .patch(Kind::GAME_SERVER, server["metadata"]["name"].as_str().unwrap_or_default(), &patch)
+                .await
+        };
+        stream::iter(servers).map(reset).buffered(32).try_collect().await
     }
 }
 
