@@ -29,7 +29,7 @@ pub async fn with_settings<T>(
     let files = file.map_or_else(usual_files, |file| vec![file.to_owned()]);
     let names = files.iter().map(|file| file.display().to_string()).collect::<Vec<_>>().join(", ");
     let mut merged = Kubeconfig::default();
-    for path in files.iter().filter(|path| file.is_some() || !matches!(path.try_exists(), Ok(false))) {
+    for path in files.iter().filter(|path| file.is_some() || path.exists()) {
         let read = Kubeconfig::read_from(path).and_then(|next| merged.merge(next));
         merged = read.map_err(|cause| ConnectError::Kubeconfig(path.display().to_string(), cause.into()))?;
     }
