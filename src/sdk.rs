@@ -13,6 +13,7 @@ mod health;
 mod ledger;
 mod link;
 pub mod local;
+mod occupancy;
 mod patch;
 mod ports;
 mod rest;

@@ -4,14 +4,14 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Request, record::Server};
+use super::{Request, Selector, record::Server};
 use crate::resources::{
-    Counter, List,
+    Counter, List, State, append_missing,
     json::{is_empty, or_empty},
     receipt::Effect,
 };
 
-/// A change to one counter: first the capacity, then the step. The count stays between zero and the capacity.
+/// A change to one counter: first the capacity, then the step. The step stops at zero and at the capacity.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct CounterAction {
@@ -142,6 +142,29 @@ pub fn apply_in_full(request: &Request, server: &Server) -> bool {
     request.counters.iter().all(counter_fits) && request.lists.iter().all(list_fits)
 }
 
+/// Whether a server in use has a counter, a list or players above capacity. A Ready one does not count, since a
+/// template may start that way.
+pub fn is_overfull(server: &Server) -> bool {
+    server.state == State::Allocated
+        && (server.free_players.is_some_and(i64::is_negative)
+            || server.counters.iter().any(|(_, counter)| counter.is_overfull())
+            || server.lists.iter().any(|(_, list)| list.is_overfull()))
+}
+
+/// An overfull server takes no one new: only a request for a value that it holds, such as a player who
+/// reconnects, or one that has actions and adds nothing, such as a player who leaves.
+pub fn is_barred_by_overfill(request: &Request, server: &Server) -> bool {
+    let names_a_member = |selector: &Selector| {
+        selector.lists.values().any(|list| !list.contains_value.is_empty()) && selector.matches(server)
+    };
+    let adds_nothing = || {
+        !(request.counters.is_empty() && request.lists.is_empty())
+            && request.counters.values().all(|action| action.step() <= 0)
+            && request.lists.values().all(|action| action.add_values.is_empty())
+    };
+    is_overfull(server) && !adds_nothing() && !request.selectors.iter().any(names_a_member)
+}
+
 /// What a request would do if nothing were clamped or skipped.
 pub fn largest_effect(request: &Request) -> Effect {
     let lists = |values: fn(&ListAction) -> &Vec<String>| {
@@ -155,11 +178,12 @@ pub fn largest_effect(request: &Request) -> Effect {
     }
 }
 
-/// Capacities stay as they are: later allocations may have been admitted on the strength of them.
+/// Capacities stay as they are: later allocations may have been admitted on the strength of them. What was
+/// taken away comes back even if others have used its room since.
 pub fn reverse(effect: &Effect, server: &mut Server) {
     for (name, moved) in &effect.counted {
         if let Some(counter) = server.counters.get_mut(name) {
-            counter.add(moved.saturating_neg());
+            counter.force_add(moved.saturating_neg());
         }
     }
     for (name, values) in &effect.added {
@@ -169,16 +193,33 @@ pub fn reverse(effect: &Effect, server: &mut Server) {
     }
     for (name, values) in &effect.deleted {
         if let Some(list) = server.lists.get_mut(name) {
-            for value in values {
-                list.add(value);
-            }
+            append_missing(&mut list.values, values);
         }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::{from_value, json};
+
     use super::*;
+    use crate::allocation::bench::read;
+
+    #[test]
+    fn an_undo_restores_what_it_took_even_to_a_server_that_has_filled_since() {
+        let mut server = Server::clone(&read(json!({"metadata": {"resourceVersion": "1"}, "status": {
+            "counters": {"heads": {"count": 1, "capacity": 1}}, "lists": {"seats": {"values": ["a"], "capacity": 1}},
+        }})));
+        let mut act = |step: &str, edit: &str, value: &str| {
+            let request = json!({"counters": {"heads": {"action": step, "amount": 1}}, "lists": {"seats": {edit: [value]}}});
+            apply(&from_value(request).unwrap(), &mut server).effect
+        };
+        let leaving = act("Decrement", "deleteValues", "a");
+        act("Increment", "addValues", "b");
+        reverse(&leaving, &mut server);
+        assert_eq!(server.counters.get("heads").unwrap().count, 2);
+        assert_eq!(server.lists.get("seats").unwrap().values, ["b", "a"]);
+    }
 
     #[test]
     fn a_counter_takes_its_capacity_first_and_is_clamped() {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Operator, Selector, ValidRequest, WantedState, record::Server};
+use super::{Operator, Selector, ValidRequest, WantedState, actions, record::Server};
 use crate::resources::{State, json::is_empty};
 
 const LONGEST_CLAUSE: usize = 200;
@@ -19,7 +19,8 @@ type Test<'a> = Box<dyn Fn(&Server) -> bool + 'a>;
 
 pub fn funnel(request: &ValidRequest, selector: &Selector, servers: &[Arc<Server>]) -> Funnel {
     let mut left: Vec<&Server> = servers.iter().map(Arc::as_ref).collect();
-    let clauses = clauses(request, selector).into_iter().map(|(mut words, admits)| {
+    let any_overfull = left.iter().any(|server| actions::is_overfull(server));
+    let clauses = clauses(request, selector, any_overfull).into_iter().map(|(mut words, admits)| {
         let before = left.len();
         left.retain(|server| admits(server));
         words.truncate(words.floor_char_boundary(LONGEST_CLAUSE));
@@ -29,7 +30,11 @@ pub fn funnel(request: &ValidRequest, selector: &Selector, servers: &[Arc<Server
 }
 
 /// Labels come first, since the rest is only of interest for the Fleet that was meant.
-fn clauses<'a>(request: &'a ValidRequest, selector: &'a Selector) -> Vec<(String, Test<'a>)> {
+fn clauses<'a>(
+    request: &'a ValidRequest,
+    selector: &'a Selector,
+    any_overfull: bool,
+) -> Vec<(String, Test<'a>)> {
     let mut clauses: Vec<(String, Test<'a>)> = Vec::new();
     for (key, value) in &selector.match_labels {
         let admits = move |server: &Server| server.labels.get(key).is_some_and(|label| label == value);
@@ -66,6 +71,10 @@ fn clauses<'a>(request: &'a ValidRequest, selector: &'a Selector) -> Vec<(String
         let words = describe([bounds("room", wanted.min_available, wanted.max_available), value]);
         let admits = move |server: &Server| server.lists.get(name).is_some_and(|list| wanted.admits(list));
         clauses.push((format!("list {name}{words}"), Box::new(admits)));
+    }
+    if any_overfull {
+        let admits = |server: &Server| !actions::is_barred_by_overfill(request, server);
+        clauses.push(("not over capacity".to_owned(), Box::new(admits)));
     }
     if request.must_fit_new_capacity() {
         clauses.push(("the actions fit".to_owned(), Box::new(|server| request.actions_fit(server))));

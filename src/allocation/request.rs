@@ -147,9 +147,10 @@ impl ValidRequest {
         self.must_fit_new_capacity
     }
 
-    /// The one condition on a server that its selectors do not hold.
+    /// The conditions on a server that its selectors do not hold.
     pub(super) fn actions_fit(&self, server: &Server) -> bool {
-        !self.must_fit_new_capacity || actions::apply_in_full(self, server)
+        !actions::is_barred_by_overfill(self, server)
+            && (!self.must_fit_new_capacity || actions::apply_in_full(self, server))
     }
 
     /// `part` has the same selectors, and nothing that this lacks.

@@ -179,7 +179,9 @@ pub struct PlayerSelector {
 impl PlayerSelector {
     pub(super) fn admits(self, server: &Server) -> bool {
         is_empty(&self)
-            || server.free_players.is_none_or(|free| within(free, self.min_available, self.max_available))
+            || server
+                .free_players
+                .is_none_or(|free| within(free.max(0), self.min_available, self.max_available))
     }
 }
 
@@ -204,7 +206,7 @@ pub struct CounterSelector {
 impl CounterSelector {
     pub(super) fn admits(&self, counter: &Counter) -> bool {
         within(counter.count, self.min_count, self.max_count)
-            && within(counter.capacity.saturating_sub(counter.count), self.min_available, self.max_available)
+            && within(counter.room(), self.min_available, self.max_available)
     }
 }
 
@@ -225,7 +227,7 @@ pub struct ListSelector {
 
 impl ListSelector {
     pub(super) fn admits(&self, list: &List) -> bool {
-        within(list.capacity.saturating_sub(list.count()), self.min_available, self.max_available)
+        within(list.room(), self.min_available, self.max_available)
             && (self.contains_value.is_empty() || list.contains(&self.contains_value))
     }
 }

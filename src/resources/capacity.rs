@@ -1,10 +1,15 @@
 //! Counters and lists, and the arithmetic that keeps them within their capacity.
+//!
+//! A game and an allocation can each take the last place before seeing the other. Both are kept, so a counter or
+//! list may be *overfull*. It then has no room, and nothing here cuts it back.
+
+use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
 use super::json::or_empty;
 
-/// The most values that a list can hold.
+/// The highest capacity that a list can have.
 pub const MAX_LIST_CAPACITY: i64 = 1000;
 
 /// The capacity of a counter or list that names none.
@@ -29,15 +34,27 @@ impl Counter {
         self.capacity.saturating_sub(self.count).max(0)
     }
 
-    /// Adds `amount`, which may be negative, stopping at zero and at the capacity.
-    pub fn add(&mut self, amount: i64) {
-        self.count = self.count.saturating_add(amount).min(self.capacity).max(0);
+    /// Whether the count is above the capacity.
+    pub fn is_overfull(&self) -> bool {
+        self.count > self.capacity
     }
 
-    /// Sets the capacity, and lowers the count to fit it.
+    /// Adds as much of `amount` as there is room for. It may be negative, and the count then stops at zero.
+    pub fn add(&mut self, amount: i64) {
+        self.force_add(amount.min(self.room()));
+    }
+
+    /// Adds an amount that was accepted earlier, with room or without.
+    pub(crate) fn force_add(&mut self, amount: i64) {
+        self.count = self.count.saturating_add(amount).max(0);
+    }
+
+    /// Sets the capacity, and lowers the count to fit it unless the counter is overfull already.
     pub fn set_capacity(&mut self, capacity: i64) {
+        if !self.is_overfull() {
+            self.count = self.count.min(capacity.max(0));
+        }
         self.capacity = capacity.max(0);
-        self.count = self.count.min(self.capacity);
     }
 }
 
@@ -63,6 +80,11 @@ impl List {
         self.capacity.saturating_sub(self.count()).max(0)
     }
 
+    /// Whether it holds more values than its capacity.
+    pub fn is_overfull(&self) -> bool {
+        self.count() > self.capacity
+    }
+
     /// Whether it holds `value`.
     pub fn contains(&self, value: &str) -> bool {
         self.values.iter().any(|held| held == value)
@@ -84,11 +106,20 @@ impl List {
         self.values.len() < before
     }
 
-    /// Sets the capacity, and drops the newest values to fit it.
+    /// Sets the capacity, and drops the newest values to fit it unless the list is overfull already.
     pub fn set_capacity(&mut self, capacity: i64) {
+        if !self.is_overfull() {
+            self.values.truncate(usize::try_from(capacity.max(0)).unwrap_or(usize::MAX));
+        }
         self.capacity = capacity.max(0);
-        self.values.truncate(usize::try_from(self.capacity).unwrap_or(usize::MAX));
     }
+}
+
+/// Appends each of `more` that `values` lacks, once.
+pub fn append_missing(values: &mut Vec<String>, more: &[String]) {
+    let mut held: HashSet<&String> = values.iter().collect();
+    let missing: Vec<String> = more.iter().filter(|value| held.insert(value)).cloned().collect();
+    values.extend(missing);
 }
 
 #[cfg(test)]
@@ -104,6 +135,19 @@ mod tests {
         assert_eq!(counter, Counter { count: 3, capacity: 3 });
         counter.add(i64::MIN);
         assert_eq!(counter.count, 0);
+    }
+
+    #[test]
+    fn what_is_overfull_takes_no_more_and_is_never_cut() {
+        let mut counter = Counter { count: 18, capacity: 16 };
+        counter.add(1);
+        counter.set_capacity(15);
+        counter.add(-1);
+        assert_eq!((counter.count, counter.room()), (17, 0));
+
+        let mut list = List { capacity: 2, values: ["a", "b", "c"].map(String::from).into() };
+        list.set_capacity(1);
+        assert_eq!((list.add("d"), list.count(), list.room()), (false, 3, 0));
     }
 
     #[test]

@@ -1,7 +1,8 @@
 //! What a game has asked for and Kubernetes has not stored yet.
 //!
 //! Counters and lists are held as differences, never as final values. Replayed on a newer object they then
-//! combine with whatever allocations did meanwhile, and any number of calls folds into one difference.
+//! combine with whatever allocations did meanwhile, and any number of calls folds into one difference. A replay
+//! never cuts to fit the capacity: the game has been told that its calls succeeded.
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -12,7 +13,7 @@ use std::{
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use crate::resources::{Counter, GameServer, List, State, keys};
+use crate::resources::{Counter, GameServer, List, State, append_missing, keys};
 
 /// A change of state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -166,7 +167,7 @@ impl CounterChange {
 
     fn apply(self, counter: &mut Counter) {
         counter.capacity = self.capacity.unwrap_or(counter.capacity);
-        counter.add(self.step);
+        counter.force_add(self.step);
     }
 
     fn follow_with(&mut self, later: Self) {
@@ -198,7 +199,7 @@ impl ListChange {
     fn apply(&self, list: &mut List) {
         list.values.retain(|value| !self.removed.contains(value));
         append_missing(&mut list.values, &self.added);
-        list.set_capacity(self.capacity.unwrap_or(list.capacity));
+        list.capacity = self.capacity.unwrap_or(list.capacity);
     }
 
     fn follow_with(&mut self, later: Self) {
@@ -207,11 +208,4 @@ impl ListChange {
         append_missing(&mut self.added, &later.added);
         self.removed.extend(later.removed);
     }
-}
-
-/// Appends each of `more` that `values` lacks, once.
-pub fn append_missing(values: &mut Vec<String>, more: &[String]) {
-    let mut held: HashSet<&String> = values.iter().collect();
-    let missing: Vec<String> = more.iter().filter(|value| held.insert(value)).cloned().collect();
-    values.extend(missing);
 }

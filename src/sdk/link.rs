@@ -2,17 +2,18 @@
 //!
 //! It needs only `list`, `watch` and `patch` on game servers, which is all that Agones grants a sidecar.
 
-use std::{convert::Infallible, time::Duration};
+use std::{collections::BTreeMap, convert::Infallible, time::Duration};
 
 use tokio::{
     sync::watch,
-    time::{sleep, timeout},
+    time::{Instant, sleep, sleep_until, timeout},
 };
 use tracing::{error, info, warn};
 
 use super::{
     Home, Session, Sidecar,
     ledger::{self, Ledger, Write},
+    occupancy,
     patch::Note,
 };
 use crate::{
@@ -24,6 +25,8 @@ use crate::{
 
 /// How long a change other than one of state waits for more to share its write.
 pub const DEFAULT_WRITE_DELAY: Duration = Duration::from_millis(500);
+/// Near capacity a change does not wait for others, but such writes are at least this far apart.
+const SCARCE_WRITE_INTERVAL: Duration = Duration::from_millis(50);
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// After a conflict, how long the watch has to bring the newer version before it is fetched.
@@ -63,10 +66,49 @@ impl Link {
 
     /// Stores the game's changes, for as long as it is polled.
     pub async fn keep_writing(&self, delay: Duration) -> Infallible {
+        tokio::select! {
+            biased;
+            never = self.write_changes(delay) => never,
+            never = self.report_overfill() => never,
+        }
+    }
+
+    async fn write_changes(&self, delay: Duration) -> Infallible {
+        let mut not_before = Instant::now();
         loop {
             self.sidecar.until(Session::has_work).await;
-            let _ = timeout(delay, self.sidecar.until(Session::is_urgent)).await;
+            let near_capacity = async {
+                sleep_until(not_before).await;
+                self.sidecar.until(Session::takes_scarce_room).await;
+            };
+            tokio::select! {
+                biased;
+                () = self.sidecar.until(Session::is_urgent) => {}
+                () = near_capacity => {}
+                () = sleep(delay) => {}
+            }
+            not_before = Instant::now() + SCARCE_WRITE_INTERVAL;
             self.write_until_stored().await;
+        }
+    }
+
+    /// Records an event when something becomes overfull. It follows the stored object and not our writes, whose
+    /// answers can be lost, and because an undone allocation can overfill too.
+    async fn report_overfill(&self) -> Infallible {
+        let overfull = |session: &Session| occupancy::overfull(&session.ledger.stored().status);
+        let mut reported = BTreeMap::new();
+        loop {
+            self.sidecar.until(|session| overfull(session).keys().ne(reported.keys())).await;
+            let (current, subject) =
+                self.sidecar.read(|session, _| (overfull(session), Subject::of(session.ledger.stored())));
+            for (tally, counter) in current.iter().filter(|(tally, _)| !reported.contains_key(*tally)) {
+                let message = format!(
+                    "{tally} is at {} of {}. All are kept, and no one new is sent here until they fit",
+                    counter.count, counter.capacity
+                );
+                self.events.warning(subject.clone(), "OverCapacity", &message);
+            }
+            reported = current;
         }
     }
 

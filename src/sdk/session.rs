@@ -18,6 +18,7 @@ use super::{
     claim::Claim,
     health::Health,
     ledger::{Arrival, Ledger},
+    occupancy,
 };
 use crate::{
     config::{Gate, Gates},
@@ -254,6 +255,13 @@ impl Session {
             || self.ledger.wish().is_some()
             || is_awaited(keys::ACKNOWLEDGED)
             || is_awaited(claim_window::ANSWER)
+    }
+
+    /// Whether that work uses up room that an allocation could soon give away again.
+    pub fn takes_scarce_room(&self) -> bool {
+        // The time only goes into a change of state.
+        let expected = self.ledger.expected(Timestamp::UNIX_EPOCH);
+        occupancy::takes_scarce_room(&self.ledger.stored().status, &expected.status)
     }
 
     pub fn has_started(&self) -> bool {

@@ -37,6 +37,7 @@ async fn a_refused_call_gets_its_code_and_changes_nothing(ns: Namespace) -> Resu
         ("POST /health", "", 400, Code::InvalidArgument, "empty"),
         ("POST /health", "[]", 400, Code::InvalidArgument, "JSON object"),
         ("POST /alpha/player/connect", r#"{"playerID":"a"}"#, 500, Code::Unknown, "already at capacity"),
+        ("PUT /alpha/player/capacity", r#"{"count":-1}"#, 400, Code::OutOfRange, "out of range."),
         ("GET /v1beta1/counters/nope", "", 404, Code::NotFound, "counter not found: nope"),
         (
             "PATCH /v1beta1/counters/nope",

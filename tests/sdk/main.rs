@@ -4,6 +4,7 @@ mod bad_input;
 mod engines;
 mod life_cycle;
 mod local;
+mod overfill;
 mod ping;
 mod processes;
 mod published;

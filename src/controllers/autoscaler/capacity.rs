@@ -14,8 +14,9 @@ pub struct Usage {
 }
 
 impl Usage {
+    /// An overfull server counts as full, since its excess uses no other server's room.
     pub fn new(count: i64, capacity: i64) -> Self {
-        Self { count: count.into(), capacity: capacity.into() }
+        Self { count: count.min(capacity).into(), capacity: capacity.into() }
     }
 
     fn free(self) -> i128 {

@@ -39,7 +39,13 @@ pub fn spec(pod_template: Field) -> Field {
             ("sdkServer", sdk_server()),
             ("players", players.nullable()),
             ("counters", counters("The counters that this server has, by name, with their starting values.")),
-            ("lists", lists("The lists that this server has, by name, with their starting values.")),
+            (
+                "lists",
+                lists(
+                    "The lists that this server has, by name, with their starting values.",
+                    Some(MAX_LIST_CAPACITY),
+                ),
+            ),
             ("eviction", eviction("Which disruptions the game can bear.")),
             ("immutableReplicas", immutable_replicas()),
         ],
@@ -119,14 +125,16 @@ fn counters(description: &str) -> Field {
     )
 }
 
-fn lists(description: &str) -> Field {
+fn lists(description: &str, max_values: Option<i64>) -> Field {
     let capacity = int64(0, "The most values that the list may hold.")
         .with("maximum", MAX_LIST_CAPACITY)
         .with("default", default_capacity());
-    let values = strings("The list's values, each at most once.")
-        .with("maxItems", MAX_LIST_CAPACITY)
+    let mut values = strings("The list's values, each at most once.")
         .with("x-kubernetes-list-type", "set")
         .with("default", json!([]));
+    if let Some(max_values) = max_values {
+        values = values.with("maxItems", max_values);
+    }
     let fields = [("capacity", capacity), ("values", values)];
     map_of(description, object("Strings that the game and allocations change, such as player IDs.", fields))
 }
@@ -182,7 +190,8 @@ fn status() -> Field {
             ("reservedUntil", time("When a timed reservation ends and the server becomes Ready again.")),
             ("players", players.nullable()),
             ("counters", counters("The live value of each counter, by name.")),
-            ("lists", lists("The live values of each list, by name.")),
+            // A list of the highest capacity can be overfull too.
+            ("lists", lists("The live values of each list, by name.", None)),
             ("eviction", eviction("The eviction setting in force, after the Pod template's annotations.")),
             ("immutableReplicas", immutable_replicas()),
         ],

@@ -8,7 +8,7 @@ use crate::{
     resources::State,
     sdk::{
         changes::Wish,
-        session::{CounterUpdate, tests::World},
+        session::{CounterUpdate, ListUpdate, tests::World},
     },
 };
 
@@ -50,6 +50,15 @@ fn setting_a_count_keeps_an_allocation_that_the_game_has_not_seen() {
     world.session.update_counter("rooms", empty, world.now).unwrap();
     world.settle();
     assert_eq!(world.object["status"]["counters"]["rooms"]["count"], 2);
+}
+
+#[test]
+fn a_lower_capacity_cuts_only_what_the_game_has_seen() {
+    let mut world = World::new(&json!({"status": {"lists": {"seats": {"values": ["a", "b"]}}}}));
+    world.store(&json!({"status": {"lists": {"seats": {"values": ["a", "b", "unseen"]}}}}));
+    world.session.update_list("seats", &ListUpdate { capacity: Some(1), values: None }, world.now).unwrap();
+    world.settle();
+    assert_eq!(world.object["status"]["lists"]["seats"], json!({"capacity": 1, "values": ["a", "unseen"]}));
 }
 
 #[test]
@@ -110,6 +119,7 @@ fn any_step() -> impl Strategy<Value = Step> {
 /// Each party takes a room and a seat together, so the count must end as the number of seats.
 struct Race {
     world: World,
+    capacity: i64,
     seats: BTreeSet<String>,
     games_own: Vec<String>,
     unseen: Vec<Value>,
@@ -124,8 +134,11 @@ impl Race {
         let before = world.object.clone();
         match step {
             Step::GameAdds => {
-                world.step(1).unwrap();
-                world.session.add_to_list("seats", &seat, world.now).unwrap();
+                let (room, place) = (world.step(1), world.session.add_to_list("seats", &seat, world.now));
+                assert_eq!(room.is_ok(), place.is_ok());
+                if room.is_err() {
+                    return;
+                }
                 self.games_own.push(seat.clone());
                 self.seats.insert(seat);
             }
@@ -140,6 +153,8 @@ impl Race {
                 self.protected.take_if(|latest| *latest == seen);
                 world.ask(Wish::Ready);
             }
+            Step::Allocation
+                if before["status"]["counters"]["rooms"]["count"].as_i64() >= Some(self.capacity) => {}
             Step::Allocation => {
                 world.allocate();
                 let status = &mut world.object["status"];
@@ -175,13 +190,13 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 300, rng_seed: RngSeed::Fixed(6), ..Default::default() })]
 
     #[test]
-    fn every_change_lands_once_and_no_unseen_allocation_is_undone(steps in collection::vec(any_step(), 1..40)) {
+    fn every_change_lands_once_and_no_unseen_allocation_is_undone(capacity in prop_oneof![1..6_i64, Just(100)], steps in collection::vec(any_step(), 1..40)) {
         let world = World::new(&json!({"status": {
-            "counters": {"rooms": {"count": 0, "capacity": 100}},
-            "lists": {"seats": {"capacity": 100, "values": []}},
+            "counters": {"rooms": {"count": 0, "capacity": capacity}},
+            "lists": {"seats": {"capacity": capacity, "values": []}},
         }}));
         let (seats, games_own, unseen, stragglers) = Default::default();
-        let mut race = Race { world, seats, games_own, unseen, stragglers, protected: None };
+        let mut race = Race { world, capacity, seats, games_own, unseen, stragglers, protected: None };
         for (number, step) in steps.into_iter().enumerate() {
             race.take(number, step);
         }

@@ -6,8 +6,11 @@ use std::collections::HashSet;
 use super::{Now, Session};
 use crate::{
     config::Gate,
-    resources::{Counter, GameServer, List, MAX_LIST_CAPACITY, Players, claim_window::Signal, keys, syntax},
-    sdk::changes::{Changes, CounterChange, ListChange, append_missing},
+    resources::{
+        Counter, GameServer, List, MAX_LIST_CAPACITY, Players, append_missing, claim_window::Signal, keys,
+        syntax,
+    },
+    sdk::changes::{Changes, CounterChange, ListChange},
 };
 
 /// Kubernetes' limit, less room for the annotations that a change of state adds.
@@ -86,6 +89,9 @@ impl Session {
 
     pub fn set_player_capacity(&mut self, capacity: i64) -> Result<(), CallError> {
         self.require(Gate::PlayerTracking)?;
+        if capacity < 0 {
+            return Err(bad_capacity("greater than or equal to 0", capacity));
+        }
         (self.players.capacity, self.ledger.pending.player_capacity) = (capacity, Some(capacity));
         Ok(())
     }
@@ -239,10 +245,11 @@ fn other_text_size(server: &GameServer) -> usize {
     labels.chain(values).chain(ids).map(|text| 3 + text.bytes().map(stored).sum::<usize>()).sum()
 }
 
+/// An overfull counter may come down in steps.
 fn set_count(counter: &mut Counter, count: i128) -> Result<(), CallError> {
-    let capacity = counter.capacity;
+    let (capacity, highest) = (counter.capacity, counter.capacity.max(counter.count));
     counter.count =
-        i64::try_from(count).ok().filter(|count| (0..=capacity).contains(count)).ok_or_else(|| {
+        i64::try_from(count).ok().filter(|count| (0..=highest).contains(count)).ok_or_else(|| {
             let rule = "Count must be within range [0,Capacity]";
             CallError::OutOfRange(format!("{rule}. Found Count: {count}, Capacity: {capacity}"))
         })?;

@@ -3830,7 +3830,6 @@ spec:
                       description: The list's values, each at most once.
                       items:
                         type: string
-                      maxItems: 1000
                       type: array
                       x-kubernetes-list-type: set
                   type: object

@@ -29,6 +29,8 @@ fn the_fleet_keeps_its_buffer_within_its_bounds() {
         (&[], 4, Percent(50), 5, 100, 1, Some(Minimum)),
         // Allocated servers stay counted, however empty they are.
         (&[0, 0, 0], 2, Percent(50), 5, 100, 3, None),
+        // An overfull server takes no room from the others.
+        (&[13], 1, Fixed(10), 0, 100, 2, None),
         // The maximum holds on the way down too, and over the minimum.
         (&[10, 10], 6, Fixed(20), 0, 30, 3, Some(Maximum)),
         (&[], 1, Fixed(1), 12, 18, 1, Some(Maximum)),
