@@ -1,5 +1,6 @@
 //! Probes, metrics and the status page, over plain HTTP. Only under `usher dev` can a request change anything.
 
+mod access;
 mod certificates;
 mod controls;
 #[cfg(any(test, feature = "fuzzing"))]
@@ -30,6 +31,8 @@ use crate::{
 
 const JSON: &str = "application/json; charset=utf-8";
 const TEXT: &str = "text/plain; charset=utf-8";
+const LOCAL_ONLY: &str = "only /live, /ready and /metrics are open; for the rest, use kubectl port-forward and \
+    http://localhost, or start usher serve with --expose-status\n";
 
 type Condition = Box<dyn Fn() -> Result<(), String> + Send + Sync>;
 type Reporter = Box<dyn Fn(&mut Status) + Send + Sync>;
@@ -99,8 +102,13 @@ impl Admin {
         self.controls.get_or_init(|| Box::new(controls));
     }
 
-    pub fn answer<B>(&self, request: &Request<B>) -> Response<Body> {
+    /// Probes and metrics answer anyone. The rest answers only localhost, unless `expose_status` is set.
+    pub fn answer<B>(&self, request: &Request<B>, expose_status: bool) -> Response<Body> {
         let path = request.uri().path();
+        let may_see_status = expose_status || access::is_local(request);
+        if !may_see_status && !matches!(path, "/live" | "/ready" | "/metrics") {
+            return respond(StatusCode::FORBIDDEN, TEXT, LOCAL_ONLY);
+        }
         if request.method() == Method::POST
             && let Some((controls, order)) = self.controls.get().zip(path.strip_prefix("/dev/"))
         {
@@ -120,7 +128,15 @@ impl Admin {
         match path {
             // A task that dies ends the process, and a restart cures nothing else, so answering is the test.
             "/live" => probe(vec![], full),
-            "/ready" => probe(self.checks.run(), full),
+            "/ready" if may_see_status => probe(self.checks.run(), full),
+            // A check's reason can quote addresses and the API server's errors.
+            "/ready" => {
+                let checks = self.checks.run().into_iter();
+                probe(
+                    checks.map(|(name, result)| (name, result.map_err(|_| "failing".to_owned()))).collect(),
+                    full,
+                )
+            }
             "/metrics" => {
                 respond(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", self.metrics.render())
             }
@@ -174,7 +190,7 @@ mod tests {
     use crate::server::read_body;
 
     async fn call(admin: &Admin, method: &str, path: &str) -> (u16, String) {
-        let response = admin.answer(&Request::builder().method(method).uri(path).body(()).unwrap());
+        let response = admin.answer(&Request::builder().method(method).uri(path).body(()).unwrap(), true);
         let status = response.status().as_u16();
         (status, String::from_utf8(read_body(response.into_body(), 1 << 20).await.unwrap().into()).unwrap())
     }
@@ -195,6 +211,15 @@ mod tests {
         assert!(
             call(&admin, "GET", "/metrics").await.1.contains("agones_healthcheck_status{check=\"index\"} 1")
         );
+    }
+
+    #[tokio::test]
+    async fn a_stranger_learns_which_check_fails_but_not_why() {
+        let admin = Admin::new(Metrics::new().unwrap());
+        admin.ready_when("index", || Err("cannot reach 10.0.0.1".into()));
+        let response = admin.answer(&Request::get("/ready?full=1").body(()).unwrap(), false);
+        assert_eq!(response.status(), 503);
+        assert_eq!(read_body(response.into_body(), 1 << 20).await.unwrap(), "{\"index\":\"failing\"}\n");
     }
 
     #[tokio::test]

@@ -16,6 +16,7 @@ pub(crate) mod fuzz;
 mod installation;
 mod invocation;
 mod join;
+mod modes;
 mod output;
 mod ping;
 mod probe;

@@ -1,8 +1,8 @@
 //! The buttons that the page has under `usher dev`, and keeping other web sites from pressing them.
 
-use http::{HeaderMap, header, uri::Authority};
+use http::{HeaderMap, header};
 
-use super::status::Dev;
+use super::{access::cannot_be_rebound, status::Dev};
 
 /// A browser sends a header of this kind to another origin only if a preflight allows it, and none does.
 const PROOF: &str = "usher-dev";
@@ -17,9 +17,7 @@ pub trait Controls: Send + Sync {
 pub fn check_sender(headers: &HeaderMap) -> Result<(), &'static str> {
     let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
     let host = text(header::HOST).unwrap_or_default();
-    // A site can point a name of its own at loopback, and would then be this page's origin.
-    let is_loopback = |host: Authority| ["localhost", "127.0.0.1", "[::1]"].contains(&host.host());
-    if !host.parse().is_ok_and(is_loopback) {
+    if !cannot_be_rebound(host) {
         return Err("the controls work only at localhost or 127.0.0.1");
     }
     if text(header::ORIGIN).is_some_and(|origin| origin.strip_prefix("http://") != Some(host)) {

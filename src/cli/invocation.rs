@@ -8,7 +8,7 @@ use std::{
 
 use clap::{CommandFactory, FromArgMatches};
 
-use super::Command;
+use super::{Command, modes::Given};
 use crate::config::layers;
 
 const GATEWAY: &str = "serve";
@@ -34,7 +34,20 @@ pub fn parse() -> anyhow::Result<Command> {
         let layered = layers::with_file(command, &path)?;
         usher = usher.mut_subcommand(name, |_| layered);
     }
-    Ok(Command::from_arg_matches(&usher.try_get_matches_from(arguments)?)?)
+    let matches = usher.clone().try_get_matches_from(arguments)?;
+    let command = Command::from_arg_matches(&matches)?;
+    if let Some((name, matches)) = matches.subcommand()
+        && let Some(definition) = usher.find_subcommand(name)
+    {
+        let given = || Given::new(definition, matches);
+        match &command {
+            Command::Serve(args) => args.refuse_unused(&given())?,
+            Command::SdkServer(args) => args.refuse_unused(&given())?,
+            Command::Status(args) => args.refuse_unused(&given())?,
+            _ => {}
+        }
+    }
+    Ok(command)
 }
 
 pub fn with_variables() -> clap::Command {

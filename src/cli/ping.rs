@@ -37,9 +37,12 @@ pub struct Args {
     /// The text of every HTTP reply
     #[arg(long, env = "HTTP_RESPONSE", value_name = "TEXT", default_value = "ok")]
     http_response: String,
-    /// How many UDP datagrams a second to echo to one IP address
+    /// How many UDP datagrams a second to echo to one port of an IP address
     #[arg(long, env = "UDP_RATE_LIMIT", value_name = "RATE", default_value = "20")]
     udp_rate_limit: Rate,
+    /// How many to all ports of an address together [default: 250 times that]
+    #[arg(long, env = "USHER_UDP_ADDRESS_RATE_LIMIT", value_name = "RATE")]
+    udp_address_rate_limit: Option<Rate>,
     #[command(flatten)]
     log: LogArgs,
 }
@@ -65,10 +68,11 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             let admin = Admin::new(metrics.clone());
             listener.announce("admin").serve(
                 None,
-                move |request| future::ready(admin.answer(&request)),
+                move |request| future::ready(admin.answer(&request, false)),
                 stop.clone(),
             )
         }));
+        let per_address = args.udp_address_rate_limit.unwrap_or(args.udp_rate_limit.for_an_address());
         let told = async {
             signals.next().await;
             stop.cancel();
@@ -77,7 +81,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         tokio::select! {
             _ = futures::future::join(http, admin) => Ok(()),
             () = told => Ok(()),
-            error = ping::echo(udp, args.udp_rate_limit, &meter) => Err(error).context("the UDP socket has failed"),
+            error = ping::echo(udp, args.udp_rate_limit, per_address, &meter) => Err(error).context("the UDP socket has failed"),
         }
     })
 }

@@ -16,7 +16,10 @@ use tokio::time::{sleep, timeout};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tracing::{info, warn};
 
-use super::runtime::{Signals, single_threaded};
+use super::{
+    modes::Given,
+    runtime::{Signals, single_threaded},
+};
 use crate::{
     ambient,
     cluster::{Cluster, ObjectKey},
@@ -30,6 +33,18 @@ use crate::{
 const FLUSH_LIMIT: Duration = Duration::from_secs(10);
 /// Enough to answer the call that ended the game.
 const DRAIN_LIMIT: Duration = Duration::from_millis(200);
+
+/// The flags that only a sidecar in a cluster reads.
+const CLUSTER_FLAGS: [&str; 8] = [
+    "gameserver-name",
+    "pod-namespace",
+    "kubeconfig",
+    "health-port",
+    "health-address",
+    "graceful-termination",
+    "request-rate-limit",
+    "requests-rate-limit",
+];
 
 const EXAMPLES: &str = "\
 Examples:
@@ -109,7 +124,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
             () = sleep(Duration::from_secs(args.delay.into())) => {}
             () = signals.next() => return Ok(()),
         }
-        match args.test.as_deref().filter(|list| !list.is_empty() && !args.local) {
+        match args.calls_to_test() {
             Some(list) => conformance(args, list, signals).await,
             None if args.local => local(args, signals).await,
             None => in_cluster(args, signals).await,
@@ -118,6 +133,29 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
 }
 
 impl Args {
+    pub fn refuse_unused(&self, given: &Given) -> anyhow::Result<()> {
+        let is_test = self.calls_to_test().is_some();
+        ensure!(
+            !(is_test && self.local),
+            "--test (TEST) and --local (LOCAL) are different modes; --test alone needs no cluster either"
+        );
+        if !self.local {
+            given.refuse(&["file"], "without --local")?;
+        }
+        if !is_test {
+            given.refuse(&["sdk-name"], "without --test")?;
+        }
+        if self.local || is_test {
+            given.refuse(&CLUSTER_FLAGS, "with --local or --test")
+        } else {
+            given.refuse(&["timeout"], "without --local or --test")
+        }
+    }
+
+    fn calls_to_test(&self) -> Option<&str> {
+        self.test.as_deref().filter(|list| !list.is_empty())
+    }
+
     /// `None` is localhost.
     fn address(&self) -> anyhow::Result<Option<IpAddr>> {
         match self.address.trim().trim_matches(['[', ']']) {

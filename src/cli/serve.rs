@@ -12,7 +12,10 @@ use std::{collections::BTreeSet, net::SocketAddr, num::NonZeroU32, path::PathBuf
 use anyhow::Context as _;
 
 use self::context::Context;
-use super::runtime::{self, Signals};
+use super::{
+    modes::Given,
+    runtime::{self, Signals},
+};
 use crate::{
     cluster::{Cluster, RateLimit},
     config::{Gates, parse_duration},
@@ -29,6 +32,12 @@ enum Role {
     /// Answers the API server: admission webhooks and GameServerAllocation
     Extensions,
 }
+
+// The headings of the help, which also say whose flags are whose.
+const GATEWAY: &str = "Gateway";
+const ALLOCATION: &str = "Allocation, for the gateway and extensions";
+const CONTROLLERS: &str = "Controllers";
+const EXTENSIONS: &str = "Extensions";
 
 const EXAMPLES: &str = "\
 Examples:
@@ -59,6 +68,10 @@ pub struct Args {
     /// Where to serve /live, /ready, /metrics and the status page, over plain HTTP
     #[arg(long, value_name = "ADDR", default_value = ":8080", value_parser = parse_address)]
     admin_listen: SocketAddr,
+
+    /// Show the status page to anyone who can reach that port, and not only on localhost
+    #[arg(long)]
+    expose_status: bool,
 
     /// Calls a second to the API server, at most [default: no limit]
     #[arg(long, env = "API_SERVER_QPS", value_name = "N")]
@@ -92,16 +105,16 @@ pub struct Args {
     #[command(flatten)]
     unused: Unused,
 
-    #[command(flatten, next_help_heading = "Gateway")]
+    #[command(flatten, next_help_heading = GATEWAY)]
     gateway: gateway::Args,
 
-    #[command(flatten, next_help_heading = "Allocation, for the gateway and extensions")]
+    #[command(flatten, next_help_heading = ALLOCATION)]
     routing: routing::Args,
 
-    #[command(flatten, next_help_heading = "Controllers")]
+    #[command(flatten, next_help_heading = CONTROLLERS)]
     controllers: controllers::Args,
 
-    #[command(flatten, next_help_heading = "Extensions")]
+    #[command(flatten, next_help_heading = EXTENSIONS)]
     extensions: extensions::Args,
 }
 
@@ -166,7 +179,7 @@ pub async fn start(args: &Args, context: &Context) -> anyhow::Result<()> {
     let extensions =
         args.has(Role::Extensions).then(|| args.extensions.check(args.known_port_ranges()?)).transpose()?;
 
-    context.serve_admin(args.admin_listen).await.context("--admin-listen")?;
+    context.serve_admin(args.admin_listen, args.expose_status).await.context("--admin-listen")?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), roles = ?args.roles, "starting");
 
     let router = (gateway.is_some() || extensions.is_some()).then(|| args.routing.start(context));
@@ -191,6 +204,31 @@ pub async fn start(args: &Args, context: &Context) -> anyhow::Result<()> {
 }
 
 impl Args {
+    pub fn refuse_unused(&self, given: &Given) -> anyhow::Result<()> {
+        let [gateway, controllers, extensions] =
+            [Role::Gateway, Role::Controllers, Role::Extensions].map(|role| self.has(role));
+        for (flag, heading) in given.flags() {
+            let is_port_range = ["min-port", "max-port", "additional-port-ranges"].contains(&flag);
+            let (is_used, roles) = match heading {
+                Some(GATEWAY) => (gateway, "gateway"),
+                Some(ALLOCATION) => (gateway || extensions, "gateway or extensions"),
+                Some(CONTROLLERS) if is_port_range => {
+                    (controllers || extensions, "controllers or extensions")
+                }
+                Some(CONTROLLERS) => (controllers, "controllers"),
+                Some(EXTENSIONS) => (extensions, "extensions"),
+                _ => continue,
+            };
+            if !is_used {
+                given.refuse(&[flag], &format!("unless --roles has {roles}"))?;
+            }
+        }
+        if self.api_server_qps.is_none() {
+            given.refuse(&["api-server-qps-burst"], "without --api-server-qps")?;
+        }
+        self.gateway.refuse_unused(given)
+    }
+
     fn has(&self, role: Role) -> bool {
         self.roles.contains(&role)
     }

@@ -13,6 +13,7 @@ use hyper_util::{client::legacy::Client, rt::TokioExecutor};
 
 use super::{
     dev,
+    modes::Given,
     output::{Format, print},
     runtime::single_threaded,
 };
@@ -57,6 +58,15 @@ pub struct Args {
     /// How long to wait for the answer
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = parse_duration)]
     timeout: Duration,
+}
+
+impl Args {
+    pub fn refuse_unused(&self, given: &Given) -> anyhow::Result<()> {
+        match self.output {
+            Format::Json => given.refuse(&["recent"], "with --output json, which lists them all"),
+            Format::Text => Ok(()),
+        }
+    }
 }
 
 /// The URL of the status, from that of the page or the port.
@@ -112,6 +122,11 @@ async fn fetch(uri: &Uri) -> anyhow::Result<Bytes> {
     let connector = HttpsConnectorBuilder::new().with_tls_config(tls?).https_or_http().enable_http1().build();
     let reply =
         Client::builder(TokioExecutor::new()).build::<_, Empty<Bytes>>(connector).get(uri.clone()).await?;
+    ensure!(
+        reply.status() != StatusCode::FORBIDDEN,
+        "it answered 403: usher shows its status only on localhost, unless it runs with --expose-status. \
+         Use kubectl port-forward, or kubectl exec"
+    );
     ensure!(reply.status() == StatusCode::OK, "it answered {}", reply.status());
     Ok(Limited::new(reply.into_body(), MAX_REPLY).collect().await.map_err(|error| anyhow!(error))?.to_bytes())
 }

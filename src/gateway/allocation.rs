@@ -15,7 +15,7 @@ use super::{
     codec::Codec,
 };
 use crate::{
-    allocation::Inquiry,
+    allocation::{Cause, Inquiry, Violation},
     resources::claim_window,
     routing::{self, Call, Caller, Pass, Routed},
     server::{Body, Peer},
@@ -27,6 +27,15 @@ use crate::{
         rest,
     },
 };
+
+/// A request with no namespace matches nothing, which its caller would take for a full cluster.
+pub(super) fn read_inquiry(message: AllocationRequest) -> Result<Inquiry, Violation> {
+    let inquiry = read_request(message)?;
+    if inquiry.namespace.is_empty() {
+        return Err(Violation::new("namespace", Cause::Required, "must name where the game servers are"));
+    }
+    Ok(inquiry)
+}
 
 impl Gateway {
     pub(super) async fn allocate(
@@ -43,7 +52,7 @@ impl Gateway {
             let routing = {
                 let message: AllocationRequest = codec.read(body).await?;
                 received = message.encoded_len();
-                let inquiry = read_request(message).map_err(routing::Error::from)?;
+                let inquiry = read_inquiry(message).map_err(routing::Error::from)?;
                 self.route(client, head, inquiry, call, pass)?
             };
             Ok::<_, Status>(routing.await?)

@@ -6,7 +6,7 @@ use tonic::Status;
 use super::{
     Gateway, RequestBody,
     access::{Client, Operation},
-    allocation::served_by,
+    allocation::{read_inquiry, served_by},
     codec::Codec,
 };
 use crate::{
@@ -15,7 +15,7 @@ use crate::{
     server::{Body, respond},
     wire::{
         OPENAPI,
-        allocation::{read_request, write_response},
+        allocation::write_response,
         pb::usher::{
             AllocateRequest, AllocateResponse, ListRegionsRequest, ListRegionsResponse, ReleaseRequest,
             ReleaseResponse,
@@ -145,6 +145,6 @@ impl Gateway {
 
 fn read_options(mut message: AllocateRequest, call: Call) -> Result<(Inquiry, Call), routing::Error> {
     let missing = || Violation::new("request", Cause::Required, "must say what to allocate");
-    let inquiry = read_request(message.request.take().ok_or_else(missing)?)?;
+    let inquiry = read_inquiry(message.request.take().ok_or_else(missing)?)?;
     Ok((inquiry, call.with_options(message)?))
 }

@@ -130,7 +130,7 @@ fn mask_in(query: Option<&str>) -> Option<Vec<String>> {
     (!paths.is_empty()).then(|| paths.split(',').map(|path| path.trim().to_owned()).collect())
 }
 
-/// The keys of a body that has been decoded already, so that failing to read it here means that it is blank.
+/// The keys of a body that has been decoded already, and so can be read.
 fn keys_of(body: &[u8]) -> Vec<String> {
     let mut parser = serde_json::Deserializer::from_slice(json::without_bom(body));
     BTreeMap::<String, IgnoredAny>::deserialize(&mut parser).unwrap_or_default().into_keys().collect()

@@ -51,14 +51,17 @@ impl From<JsonError> for tonic::Status {
     }
 }
 
-/// Reads the first JSON value of `body`. A blank body is the empty message.
+/// Reads the first JSON value of `body`. Only a message that has no fields may be left out.
 pub fn decode<M: Name + Default>(body: &[u8]) -> Result<M, JsonError> {
     let text = without_bom(body);
     if text.starts_with(b"\xFF\xFE") || text.starts_with(b"\xFE\xFF") {
         return Err(JsonError::of_body("it is UTF-16; send UTF-8"));
     }
     if text.trim_ascii().is_empty() {
-        return Ok(M::default());
+        let says_nothing = Message::of::<M>().fields.is_empty();
+        return says_nothing
+            .then(M::default)
+            .ok_or_else(|| JsonError::of_body("it is empty; send a JSON object"));
     }
     let bytes = read::to_protobuf(Message::of::<M>(), text)?;
     decode_protobuf(&bytes).map_err(JsonError::of_body)

@@ -8,6 +8,7 @@ use crate::support::*;
 rig::on_both!(
     an_invalid_request_is_refused_with_the_field_at_fault,
     a_malformed_body_is_refused_with_the_field_at_fault,
+    an_empty_request_is_refused_and_not_taken_for_a_full_cluster,
     an_oversized_request_is_refused,
     other_spellings_narrow_a_request_as_meant,
     a_game_server_that_cannot_be_read_is_reported_and_skipped,
@@ -86,6 +87,20 @@ async fn a_malformed_body_is_refused_with_the_field_at_fault(ns: Namespace) -> R
         assert!(error["message"].as_str().unwrap().contains(mention), "{error} should mention {mention}");
     }
     assert_eq!(allocated_count(&ns).await?, 0);
+    Ok(())
+}
+
+async fn an_empty_request_is_refused_and_not_taken_for_a_full_cluster(ns: Namespace) -> Result {
+    let gateway = gateway_over(&ns, servers(1)).await?;
+    let paths = ["/gameserverallocation", "/v1/allocate", "/v1/explain", "/v1/release"];
+    let blank = paths.into_iter().flat_map(|path| ["", " \r\n"].map(|body| (path, body, "it is empty")));
+    let nowhere = [(paths[0], "{}"), (paths[1], r#"{"request":{}}"#), (paths[2], r#"{"request":{}}"#)];
+    for (path, body, mention) in blank.chain(nowhere.map(|(path, body)| (path, body, "namespace"))) {
+        let reply = gateway.rest().post(path, HeaderMap::new(), body).await?;
+        assert!(reply.status == 400 && reply.text().contains(mention), "{path} {body:?}: {}", reply.text());
+    }
+    let outcome = gateway.grpc().allocate(&asking(&ns, &json!({"namespace": ""}))).await;
+    assert_refused(outcome, Code::InvalidArgument, "namespace");
     Ok(())
 }
 

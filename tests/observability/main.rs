@@ -1,6 +1,7 @@
 //! What an operator sees: the status page in a browser, `usher status`, help, traces in a collector, and metrics,
 //! alerts and the dashboard in Prometheus. Also the manual's reference tables, against the code.
 
+mod admin_port;
 mod certificates;
 mod collector;
 mod help;

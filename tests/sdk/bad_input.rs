@@ -10,7 +10,7 @@ use rig::{
 };
 use tokio::{io::AsyncWriteExt, net::TcpStream};
 
-use crate::sidecar::{Sidecar, await_stored, in_cluster, is_in, local, stored};
+use crate::sidecar::{Sidecar, await_stored, conformance, in_cluster, is_in, local, stored};
 
 async fn a_refused_call_gets_its_code_and_changes_nothing(ns: Namespace) -> Result {
     let full = json!({"lists": {"full": {"capacity": 1, "values": ["a"]}}});
@@ -34,6 +34,11 @@ async fn a_refused_call_gets_its_code_and_changes_nothing(ns: Namespace) -> Resu
         ("PUT /metadata/annotation", &huge, 400, Code::InvalidArgument, "at most"),
         ("POST /reserve", r#"{"seconds":"soon"}"#, 400, Code::InvalidArgument, "seconds: "),
         ("POST /shutdown", "{", 400, Code::InvalidArgument, "EOF"),
+        ("POST /reserve", "", 400, Code::InvalidArgument, "it is empty"),
+        ("POST /alpha/player/connect", " \r\n", 400, Code::InvalidArgument, "it is empty"),
+        ("PUT /alpha/player/capacity", "", 400, Code::InvalidArgument, "it is empty"),
+        ("POST /v1beta1/lists/players:addValue", "", 400, Code::InvalidArgument, "it is empty"),
+        ("PATCH /v1beta1/lists/players?update_mask=values", "", 400, Code::InvalidArgument, "it is empty"),
         ("POST /health", "", 400, Code::InvalidArgument, "empty"),
         ("POST /health", "[]", 400, Code::InvalidArgument, "JSON object"),
         ("POST /alpha/player/connect", r#"{"playerID":"a"}"#, 500, Code::Unknown, "already at capacity"),
@@ -167,6 +172,28 @@ async fn a_setting_that_cannot_work_is_refused_by_name(ns: Namespace) -> Result 
     Ok(())
 }
 
+async fn a_flag_of_another_mode_is_refused_by_name(ns: Namespace) -> Result {
+    let launch = || in_cluster(&ns, ns.plane().kubeconfig());
+    // With a time limit, so that a sidecar which starts after all also ends.
+    let (local, conformance) = (|| local().env("TIMEOUT", "1"), || conformance("ready").env("TIMEOUT", "1"));
+    for (launch, cause) in [
+        (local().flag("--test", "ready"), "--test (TEST) and --local (LOCAL) are different modes"),
+        (conformance().env("LOCAL", "true"), "different modes"),
+        (local().flag("--kubeconfig", "config"), "--kubeconfig has no effect with --local"),
+        (local().flag("--sdk-name", "mine"), "--sdk-name has no effect without --test"),
+        (conformance().flag("-f", "server.yaml"), "--file has no effect without --local"),
+        (launch().flag("--timeout", "1"), "--timeout has no effect without --local or --test"),
+    ] {
+        let process = launch.spawn()?;
+        assert!(!process.exited().await?.success(), "{cause}");
+        assert!(process.log().contains(cause), "{}", process.log());
+    }
+    let in_a_pod = local().env("GAMESERVER_NAME", "arena").env("POD_NAMESPACE", "games").spawn()?;
+    assert!(in_a_pod.exited().await?.success());
+    Ok(())
+}
+
+rig::on_real!(a_flag_of_another_mode_is_refused_by_name);
 rig::on_both!(
     a_refused_call_gets_its_code_and_changes_nothing,
     a_setting_that_cannot_work_is_refused_by_name

@@ -1,5 +1,7 @@
 //! `usher ping`.
 
+use std::time::Instant;
+
 use rig::{Launch, PATIENCE, Result, Usher, ensure, http_get};
 use tokio::{net::UdpSocket, time::timeout};
 
@@ -41,8 +43,30 @@ async fn udp_echoes_exactly_up_to_1024_bytes() -> Result {
 }
 
 #[tokio::test]
-async fn the_limit_covers_all_ports_of_an_address_and_drops_are_counted_not_logged() -> Result {
-    let ping = ping().env("UDP_RATE_LIMIT", "1").spawn()?;
+async fn two_hundred_players_behind_one_address_are_answered_beside_one_that_floods() -> Result {
+    let ping = ping().spawn()?;
+    let (flooder, mut players) = (client_of(&ping).await?, Vec::new());
+    for _ in 0..200 {
+        players.push(client_of(&ping).await?);
+    }
+    let began = Instant::now();
+    for player in &players {
+        for _ in 0..3 {
+            flooder.send(b"flood").await?;
+            player.send(b"ping").await?;
+            assert_eq!(timeout(PATIENCE, player.recv(&mut [0; 8])).await??, 4);
+        }
+    }
+    let allowed = 20 + began.elapsed().as_millis() / 50;
+    let flooder = flooder.into_std()?;
+    let echoed = std::iter::from_fn(|| flooder.recv(&mut [0; 8]).ok()).count();
+    assert!((20..=allowed).contains(&(echoed as u128)), "{echoed} of {allowed}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_address_has_a_limit_for_all_its_ports_and_drops_are_counted_not_logged() -> Result {
+    let ping = ping().flag("--udp-address-rate-limit", "1").spawn()?;
     let mut clients = Vec::new();
     for _ in 0..100 {
         clients.push(client_of(&ping).await?);

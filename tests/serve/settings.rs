@@ -38,6 +38,10 @@ async fn a_mistake_is_named_before_any_port_is_bound() -> Result {
         (launch.clone().flag("--client-ca-dir", "/missing"), "cannot read /missing: No such file"),
         (launch.clone().flag("--kubeconfig", "/missing/config"), "/missing/config"),
         (launch.clone().flag("--roles", "gatway"), "a similar value exists: 'gateway'"),
+        (launch.clone().flag("--roles", "extensions"), "--listen has no effect unless --roles has gateway"),
+        (launch.clone().flag("--sidecar-image", "mine"), "--sidecar-image has no effect unless --roles has"),
+        (launch.clone().flag("--http-port", "9000"), "--http-port has no effect with --listen"),
+        (launch.clone().flag("--api-server-qps-burst", "9"), "has no effect without --api-server-qps"),
         (launch.clone().env("FEATURE_GATES", "PlayerTracking"), "must be written as Name=true"),
         (launch.clone().env("READINESS_SHUTDOWN_DURATION", "18"), "is not a duration such as"),
     ] {

@@ -126,8 +126,9 @@ ping:
   # On in the profile full.
   enabled: null
   response: ok
+  # Datagrams a second from one port. All ports of an address together get 250 times as many.
   udpRateLimit: 20
-  # Both take the keys of gateway.service.
+  # Both take the keys of gateway.service. For a LoadBalancer, externalTrafficPolicy is Local by default.
   http: {create: true, name: agones-ping-http-service, port: 80, type: LoadBalancer}
   udp: {create: true, name: agones-ping-udp-service, port: 50000, type: LoadBalancer}
   replicas: 2

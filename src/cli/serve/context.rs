@@ -125,10 +125,10 @@ impl Context {
     }
 
     /// Serves the probes. They outlast the drain, or a failed liveness probe would cut it short.
-    pub async fn serve_admin(&self, address: SocketAddr) -> io::Result<SocketAddr> {
+    pub async fn serve_admin(&self, address: SocketAddr, expose_status: bool) -> io::Result<SocketAddr> {
         let listener = self.bind("admin", address).await?;
         let (address, admin) = (listener.address(), self.admin.clone());
-        let handler = move |request| std::future::ready(admin.answer(&request));
+        let handler = move |request| std::future::ready(admin.answer(&request, expose_status));
         self.owner.background.lock().spawn(listener.serve(None, handler, CancellationToken::new()));
         Ok(address)
     }

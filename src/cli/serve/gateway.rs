@@ -8,6 +8,7 @@ use http::StatusCode;
 
 use super::context::Context;
 use crate::{
+    cli::modes::Given,
     gateway::{Access, Gateway, Protocols, RulesFile},
     routing::Router,
     server::{every_interface, parse_address},
@@ -64,6 +65,10 @@ pub struct Role {
 }
 
 impl Args {
+    pub fn refuse_unused(&self, given: &Given) -> anyhow::Result<()> {
+        self.listen.map_or(Ok(()), |_| given.refuse(&["http-port", "grpc-port"], "with --listen"))
+    }
+
     pub fn check(&self) -> anyhow::Result<Role> {
         let status = self.http_unallocated_status_code;
         ensure!(

@@ -53,8 +53,12 @@ fn kubernetes_names_of_the_older_selectors_are_honoured() {
 }
 
 #[test]
-fn a_blank_body_is_the_empty_message() {
-    for body in ["", " \r\n", "\u{feff}", "{}", r#"{"spec":{}}"#] {
+fn a_blank_body_is_refused_unless_the_message_has_no_fields() {
+    for body in ["", " \r\n", "\u{feff}"].map(str::as_bytes) {
+        assert!(decode::<AllocationRequest>(body).unwrap_err().to_string().contains("it is empty"));
+        assert!(decode::<crate::wire::pb::sdk::Empty>(body).is_ok());
+    }
+    for body in ["{}", r#"{"spec":{}}"#] {
         assert_eq!(request(body), AllocationRequest::default());
     }
 }

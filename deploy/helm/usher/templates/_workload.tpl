@@ -193,6 +193,9 @@ securityContext:
 {{- with $values.otlpEndpoint }}
 - {{ printf "--otlp-endpoint=%s" . | quote }}
 {{- end }}
+{{- if $values.exposeStatus }}
+- --expose-status
+{{- end }}
 - --drain-timeout={{ int $values.shutdown.drainSeconds }}s
 {{- if ne (last .) "gateway" }}
 {{- with $values.controllers.additionalPortRanges }}

@@ -7,7 +7,12 @@
 {{- include "usher.workload" (dict "root" . "role" "ping" "args" $args "labels" $selector "ports" (dict "http" 8080 "udp" 8080 "admin" 8081) "preStopSeconds" (int .Values.shutdown.noticeSeconds) "graceSeconds" (include "usher.graceSeconds" .)) }}
 {{- range $name, $protocol := dict "http" "TCP" "udp" "UDP" }}
 {{- if (get $ping $name).create }}
-{{- include "usher.publicService" (dict "root" $ "values" (get $ping $name) "selector" $selector "name" $name "target" 8080 "protocol" $protocol) }}
+{{- $service := deepCopy (get $ping $name) }}
+{{- /* With Cluster, players arrive from a few nodes' addresses and share their limits, after a hop that adds latency. */}}
+{{- if and (eq $service.type "LoadBalancer") (not $service.externalTrafficPolicy) }}
+{{- $_ := set $service "externalTrafficPolicy" "Local" }}
+{{- end }}
+{{- include "usher.publicService" (dict "root" $ "values" $service "selector" $selector "name" $name "target" 8080 "protocol" $protocol) }}
 {{- end }}
 {{- end }}
 {{- end }}
