@@ -15,6 +15,7 @@ mod game_server;
 pub mod json;
 pub mod keys;
 mod kind;
+pub mod node;
 mod pod_template;
 mod quantity;
 pub mod receipt;

@@ -5,9 +5,11 @@
 
 mod kinds;
 mod store;
+mod unhealthy_nodes;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 pub use kinds::{Kind, fleet_of};
 use opentelemetry::metrics::Meter;
@@ -17,19 +19,21 @@ use smol_str::SmolStr;
 use store::Delta;
 pub use store::{PATIENCE, Record, Store};
 use tokio::time::Instant;
+use unhealthy_nodes::UnhealthyNodes;
 
 use super::{
     Settings,
     backoff::Backoff,
     metrics::Transitions,
     ports::Pool,
-    queue::Queue,
+    queue::{Again, Queue},
     records::{Node, Pod, Server},
     scale_down::{self, NodeLoad},
 };
 use crate::{
+    ambient,
     cluster::{Change, Cluster, Collection, ObjectKey, Watch},
-    resources::{Fleet, GameServer, GameServerSet, State, keys},
+    resources::{Fleet, GameServer, GameServerSet, State, keys, node::NodeHealth},
 };
 
 /// A set's pass reads every member, so a larger set gathers changes for longer. That keeps the cost of a change
@@ -53,6 +57,7 @@ pub struct World {
     pub fleets: Store<Fleet>,
     pub ports: Pool,
     pub node_load: NodeLoad,
+    pub unhealthy_nodes: UnhealthyNodes,
     /// Whether this process is the one that writes, and so the one that counts and reports.
     pub leading: bool,
     pub transitions: Transitions,
@@ -82,6 +87,7 @@ impl Cache {
             fleets: Store::default(),
             ports: Pool::new(&settings.port_ranges),
             node_load: NodeLoad::new(),
+            unhealthy_nodes: UnhealthyNodes::default(),
             leading: false,
             transitions: Transitions::new(meter),
             notes: HashMap::new(),
@@ -168,10 +174,16 @@ impl Cache {
     }
 
     fn node_changed(&self, world: &mut World, (old, new): Delta<Node>) {
-        let Some(node) = new.filter(|new| old.is_none_or(|old| old.addresses != new.addresses)) else {
+        let health_changed = world.unhealthy_nodes.apply(old.as_deref(), new.as_ref(), ambient::now());
+        let deleted = old.as_ref().filter(|_| new.is_none());
+        let has_stranded = deleted.is_some_and(|node| world.strand(&node.key.name));
+        if !world.leading {
             return;
-        };
-        if world.leading {
+        }
+        if health_changed || has_stranded {
+            world.sets.all().for_each(|set| self.set_queue.add_after(&set.key(), GATHER));
+        }
+        if let Some(node) = new.filter(|new| old.is_none_or(|old| old.addresses != new.addresses)) {
             let on_it = world.pods.all().filter(|pod| pod.node == node.key.name);
             on_it.for_each(|pod| self.server_queue.add(&pod.key));
         }
@@ -213,6 +225,27 @@ impl World {
         self.servers.owned_by(set.uid()).filter(|server| server.is_member)
     }
 
+    /// Brings [`Server::displaced`] up to date for the members of `set`, and says when time alone will change it.
+    pub fn mark_displaced(&mut self, set: &GameServerSet, now: Timestamp) -> Again {
+        let is_pinned =
+            set.spec.template.spec.template.0["spec"]["nodeName"].as_str().is_some_and(|n| !n.is_empty());
+        let changed = |server: &Arc<Server>| {
+            let is_unhealthy = !is_pinned && self.unhealthy_nodes.contains(&server.node);
+            let displaced = match server.displaced {
+                _ if is_unhealthy => self.unhealthy_nodes.displaces(self.pods.get(&server.key)?, now),
+                // Its Node was deleted.
+                Some(_) if self.nodes.get(&ObjectKey::new("", &server.node)).is_none() => return None,
+                _ => None,
+            };
+            (displaced != server.displaced).then(|| Server { displaced, ..(**server).clone() })
+        };
+        let changed: Vec<_> = self.members(set).filter_map(changed).collect();
+        for server in changed {
+            self.servers.amend(server);
+        }
+        self.unhealthy_nodes.settles_in(now)
+    }
+
     /// The servers of `fleet` that count towards its status and are not in use, in the order that scaling down
     /// would remove them.
     pub fn removable(&self, fleet: &Fleet) -> Vec<Arc<Server>> {
@@ -233,6 +266,15 @@ impl World {
     /// Gives back the ports that were assigned for a write that was not stored.
     pub fn release_unstored_ports(&mut self, key: &ObjectKey) {
         self.ports.hold(key, self.servers.get(key).map_or(&[], |server| &server.host_ports));
+    }
+
+    /// Marks the servers of a deleted Node, whose Pods outlast it by a minute or so. Returns whether it had any.
+    fn strand(&mut self, node: &str) -> bool {
+        let on_it: Vec<_> = self.servers.all().filter(|server| server.node == node).cloned().collect();
+        for server in &on_it {
+            self.servers.amend(Server { displaced: Some(NodeHealth::Dead), ..(**server).clone() });
+        }
+        !on_it.is_empty()
     }
 
     fn keep_notes(&mut self, old: Option<&str>, new: Option<&str>) {

@@ -1,5 +1,6 @@
 //! Takes each GameServer from creation to deletion, and keeps it true to its Pod.
 
+mod address;
 mod health;
 mod lifecycle;
 mod pod;
@@ -81,6 +82,11 @@ impl Pass<'_> {
                     .patch(&*pod, json!({"metadata": {"annotations": {keys::READY_CONTAINER_ID: id}}}))
                     .await?;
             }
+            Step::ForbidDisruption(pod) => {
+                shell
+                    .patch(&*pod, json!({"metadata": {"annotations": {keys::DO_NOT_DISRUPT: "true"}}}))
+                    .await?;
+            }
             Step::Delete => self.report(shell.delete(server).await?, "Shutdown", "Deletion started"),
             Step::DeletePod(pod) => {
                 self.report(shell.delete(&*pod).await?, server.state.as_str(), "Deleting the Pod");
@@ -130,7 +136,8 @@ impl Pass<'_> {
 
     async fn create_pod(&self) -> Result<Outcome, ApiError> {
         let Self { shell, server } = *self;
-        let failure = match self.whole().and_then(|whole| pod::build(&whole, &shell.settings)) {
+        let unhealthy: Vec<_> = shell.cache.lock().unhealthy_nodes.believed().cloned().collect();
+        let failure = match self.whole().and_then(|whole| pod::build(&whole, &shell.settings, &unhealthy)) {
             Err(failure) => failure,
             Ok(pod) => match shell.create::<Pod>(&server.key, &server.uid, &pod).await {
                 Ok(()) => {
@@ -157,6 +164,17 @@ impl Pass<'_> {
 
     async fn update(&self, update: Update) -> Result<(), ApiError> {
         let written = self.shell.patch(self.server, patch(self.server, &update)).await?;
+        let Server { address, state, .. } = self.server;
+        if let Some(place) = update.place.as_ref().filter(|place| place.address != *address)
+            && !address.is_empty()
+            && state.is_in_use()
+            && written == Written::Stored
+        {
+            self.warn(
+                "AddressChanged",
+                &format!("node {} has moved from {address} to {}", place.node, place.address),
+            );
+        }
         match (update.state, &update.failure) {
             (Some(State::Error), Some(failure)) if written == Written::Stored => self.warn("Error", failure),
             (Some(State::Unhealthy), Some(failure)) if written == Written::Stored => {

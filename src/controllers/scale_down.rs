@@ -13,7 +13,7 @@ pub type NodeLoad = HashMap<SmolStr, u32>;
 /// Puts the servers that should go first at the front.
 ///
 /// Those that are not Ready yet always lead, so that scaling down never trades a Ready server for one that may
-/// never start. A rollout's floor rests on that.
+/// never start. A rollout's floor rests on that. Next come those whose node is dead, and then leaving.
 pub fn sort(servers: &mut [Arc<Server>], scheduling: Scheduling, priorities: &[Priority], load: &NodeLoad) {
     let has_started = |server: &Server| !server.state.is_before_ready() && !server.state.is_terminal();
     let load_beside =
@@ -27,7 +27,8 @@ pub fn sort(servers: &mut [Arc<Server>], scheduling: Scheduling, priorities: &[P
             }
             Scheduling::Distributed => by_room().then(a.created.cmp(&b.created)),
         };
-        has_started(a).cmp(&has_started(b)).then_with(by_strategy).then_with(|| a.key.cmp(&b.key))
+        let by_health = has_started(a).cmp(&has_started(b)).then(b.displaced.cmp(&a.displaced));
+        by_health.then_with(by_strategy).then_with(|| a.key.cmp(&b.key))
     });
 }
 

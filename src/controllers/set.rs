@@ -30,10 +30,13 @@ const REFUSAL_PAUSE: Duration = Duration::from_secs(1);
 
 pub async fn pass(shell: &Shell, key: ObjectKey) -> Result<Again, ApiError> {
     let now = ambient::now();
-    let (set, mut plan, status, pause) = {
+    let (set, mut plan, status, pause, settling, node_fault) = {
         let world = &mut *shell.cache.lock();
         let Some(set) = world.sets.current(&key).cloned() else { return Ok(None) };
+        let settling = world.mark_displaced(&set, now);
         let members: Vec<_> = world.members(&set).cloned().collect();
+        let displaced = members.iter().find(|server| server.awaits_replacement());
+        let node_fault = displaced.and_then(|server| world.unhealthy_nodes.describe(&server.node));
         let expected = world.servers.expected_by(set.uid()).count();
         let mut plan = plan::plan(&set, &members, expected, &world.node_load, &shell.settings, now);
         for servers in [&mut plan.retire, &mut plan.mark] {
@@ -45,9 +48,12 @@ pub async fn pass(shell: &Shell, key: ObjectKey) -> Result<Again, ApiError> {
             Some((pause, notes.backoff.cause.clone()))
         });
         let status = totals::set_status(&set, &members, shell.settings.gates);
-        (set, plan, status, pause)
+        (set, plan, status, pause, settling, node_fault)
     };
     let pass = Pass { shell, set: &set };
+    if let Some(fault) = node_fault {
+        pass.warn("NodeUnhealthy", &format!("{fault}, so its spare servers are being replaced"));
+    }
     if let Some((_, cause)) = &pause {
         pass.warn(
             "BackOff",
@@ -65,7 +71,7 @@ pub async fn pass(shell: &Shell, key: ObjectKey) -> Result<Again, ApiError> {
         shell.publish(&*set, [&set.status, &status], STATUS_INTERVAL),
     );
     retired.and(marked)?;
-    Ok(soonest([created?, chased?, published?.again(), plan.again, pause.map(|(pause, _)| pause)]))
+    Ok(soonest([created?, chased?, published?.again(), plan.again, settling, pause.map(|(pause, _)| pause)]))
 }
 
 /// Stops starting calls at the first failure, but lets those in flight finish, so that each outcome is known.

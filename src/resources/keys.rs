@@ -35,6 +35,8 @@ pub const ERRORED_AT: &str = "agones.dev/errored-at";
 pub const PASSTHROUGH_PORTS: &str = "agones.dev/container-passthrough-port-assignment";
 /// Annotation on Pods that the cluster autoscaler reads.
 pub const AUTOSCALER_SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+/// Annotation on Pods that Karpenter reads.
+pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 
 /// Keeps a server until its Pod is gone.
 pub const FINALIZER: &str = "agones.dev/controller";

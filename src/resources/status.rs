@@ -130,6 +130,12 @@ pub struct Address {
     pub address: String,
 }
 
+impl Address {
+    pub(crate) fn is_external(&self) -> bool {
+        self.kind.starts_with("External")
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Players {

@@ -5,6 +5,7 @@ mod failures;
 mod flags;
 mod fleets;
 mod leadership;
+mod nodes;
 mod rollouts;
 mod servers;
 mod takeover;

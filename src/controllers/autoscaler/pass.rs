@@ -216,7 +216,11 @@ fn members(autoscalers: &Autoscalers, fleet: &Fleet, kind: PriorityKind, key: &s
     let member = |server: &Arc<Server>| Member {
         usage: server
             .tally(kind, key)
-            .map(|tally| Usage::new(tally.count, tally.capacity))
+            .map(|tally| {
+                // Joins avoid a match on a dead or leaving node, so its room is not part of the buffer.
+                let is_closed = server.displaced.is_some() && server.state.is_in_use();
+                Usage::new(tally.count, if is_closed { tally.count } else { tally.capacity })
+            })
             .unwrap_or_default(),
         is_allocated: server.state == State::Allocated,
         is_removable: !server.state.is_in_use(),

@@ -42,6 +42,7 @@ impl Record for Server {
     fn inherit(&mut self, earlier: &Self) {
         if self.uid == earlier.uid {
             self.first_seen = earlier.first_seen;
+            self.displaced = earlier.displaced;
             if self.state == earlier.state {
                 self.entered = earlier.entered;
             }
@@ -69,6 +70,12 @@ impl Record for Pod {
     fn version(&self) -> &str {
         &self.version
     }
+
+    fn inherit(&mut self, earlier: &Self) {
+        if self.uid == earlier.uid && !earlier.node.is_empty() {
+            self.seen_bound = earlier.seen_bound;
+        }
+    }
 }
 
 impl Kind for Pod {
@@ -90,6 +97,10 @@ impl Record for Node {
 
     fn version(&self) -> &str {
         &self.version
+    }
+
+    fn inherit(&mut self, earlier: &Self) {
+        self.succeed(earlier);
     }
 }
 

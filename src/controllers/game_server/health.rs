@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::lifecycle::Update;
+use super::{address::has_moved, lifecycle::Update};
 use crate::{
     controllers::records::{Exit, Node, Phase, Pod, Server},
     resources::State,
@@ -32,6 +32,7 @@ pub fn ending(server: &Server, pod: &Pod, node: Option<&Node>, now: Timestamp) -
         Phase::Failed => unhealthy("the Pod failed"),
         _ if server.state.is_in_use() => None,
         _ if pod.deleting => unhealthy("the Pod is being deleted"),
+        // Its game may have announced the old address, and nobody is playing yet.
         _ if server.state == State::Ready && node.is_some_and(|node| has_moved(server, pod, node)) => {
             unhealthy("the node's address has changed")
         }
@@ -53,18 +54,8 @@ pub fn concern(server: &Server, pod: &Pod, node: Option<&Node>) -> Option<(&'sta
         (.., Some(node)) if server.node.is_empty() && node.best_address().is_none() => {
             Some(("NoAddress", format!("node {} has no IP address or DNS name", node.key)))
         }
-        (.., Some(node)) if server.state.is_in_use() && has_moved(server, pod, node) => {
-            Some(("AddressChanged", format!("node {} no longer has address {}", node.key, server.address)))
-        }
         _ => None,
     }
-}
-
-/// Whether the server's stored address no longer leads to its Pod.
-pub fn has_moved(server: &Server, pod: &Pod, node: &Node) -> bool {
-    let can_tell = !server.node.is_empty() && !node.deleting && node.best_address().is_some();
-    can_tell
-        && (pod.node != server.node || !node.addresses.iter().any(|known| known.address == server.address))
 }
 
 /// How much longer a Pod whose host ports are taken everywhere may wait.

@@ -8,9 +8,15 @@ use std::{sync::Arc, time::Duration};
 use jiff::Timestamp;
 use smol_str::SmolStr;
 
-use super::health::{self, remaining};
+use super::{
+    address::{self, Place},
+    health::{self, remaining},
+};
 use crate::{
-    controllers::records::{Node, Pod, Server},
+    controllers::{
+        records::{Node, Pod, Server},
+        shell::soonest,
+    },
     resources::{Address, State, keys},
 };
 
@@ -52,6 +58,8 @@ pub enum Step {
     /// Ask the API server for the Pod, and decide again.
     ReadPod,
     NoteReadyContainer(Arc<Pod>, SmolStr),
+    /// Annotate a Pod that another controller made, so that Karpenter leaves it alone too.
+    ForbidDisruption(Arc<Pod>),
     Update(Update),
     Delete,
     DeletePod(Arc<Pod>),
@@ -66,13 +74,6 @@ pub struct Update {
     pub place: Option<Place>,
     pub ready_container: Option<SmolStr>,
     pub failure: Option<String>,
-}
-
-#[derive(Debug, PartialEq)]
-pub struct Place {
-    pub node: SmolStr,
-    pub address: SmolStr,
-    pub addresses: Vec<Address>,
 }
 
 impl Update {
@@ -152,12 +153,13 @@ fn follow(server: &Server, pod: &Arc<Pod>, node: Option<&Node>, now: Timestamp) 
     if let Some(ending) = health::ending(server, pod, node, now) {
         return Step::Update(ending);
     }
-    let place = node.and_then(|node| place(server, pod, node));
+    let hold = node.and_then(|node| address::hold(server, node, now));
+    let place = node.filter(|_| hold.is_none()).and_then(|node| address::place(server, pod, node));
     match (server.state, place) {
         (State::Creating, None) => {
             let is_passing = server.set.is_some() && pod.unschedulable.is_none();
             match remaining(SKIP_STARTING_WITHIN, server.entered, now).filter(|_| is_passing) {
-                Some(left) => Step::Wait(Some(left)),
+                Some(left) => Step::Wait(soonest([Some(left), hold])),
                 None => Step::Update(Update::to(State::Starting)),
             }
         }
@@ -175,7 +177,8 @@ fn follow(server: &Server, pod: &Arc<Pod>, node: Option<&Node>, now: Timestamp) 
                 None => Step::Update(Update { place: Some(place), ..Update::default() }),
             }
         }
-        (_, None) => Step::Wait(health::port_clash_grace(server, pod, now)),
+        (_, None) if pod.lacks_do_not_disrupt && !pod.deleting => Step::ForbidDisruption(pod.clone()),
+        (_, None) => Step::Wait(soonest([health::port_clash_grace(server, pod, now), hold])),
     }
 }
 
@@ -189,35 +192,4 @@ fn confirm_ready(server: &Server, pod: &Arc<Pod>, place: Option<Place>) -> Step 
         (None, None) => return Step::Wait(None),
     };
     Step::Update(Update { place, ready_container, ..Update::to(State::Ready) })
-}
-
-/// The address fields, if they need writing. Once players may have been told them, they are only added to.
-fn place(server: &Server, pod: &Pod, node: &Node) -> Option<Place> {
-    let starts_over =
-        server.node.is_empty() || (server.state.is_before_ready() && health::has_moved(server, pod, node));
-    let mut place = if starts_over {
-        Place {
-            node: pod.node.clone(),
-            address: node.best_address()?.into(),
-            addresses: node.addresses.clone(),
-        }
-    } else {
-        let lacks = |ip: &SmolStr| !server.addresses.iter().any(|known| is_pod_ip(known, ip));
-        pod.ips.iter().find(|ip| lacks(ip))?;
-        Place {
-            node: server.node.clone(),
-            address: server.address.clone(),
-            addresses: server.addresses.clone(),
-        }
-    };
-    for ip in &pod.ips {
-        if !place.addresses.iter().any(|known| is_pod_ip(known, ip)) {
-            place.addresses.push(Address { kind: "PodIP".into(), address: ip.to_string() });
-        }
-    }
-    Some(place)
-}
-
-fn is_pod_ip(address: &Address, ip: &str) -> bool {
-    address.kind == "PodIP" && address.address == ip
 }

@@ -3,22 +3,27 @@
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use k8s_openapi::api::core::v1::PodTemplateSpec;
+use serde::Deserialize as _;
 use serde_json::{Value, json};
 
 use crate::{
     config::Gate,
-    controllers::{DEFAULT_HEALTH_PORT, Settings, naming},
-    resources::{EvictionSafe, GameServer, GameServerSpec, PortPolicy, Scheduling, VERSION, keys},
+    controllers::{DEFAULT_HEALTH_PORT, Settings, naming, records::Node},
+    resources::{
+        EvictionSafe, GameServer, GameServerSpec, PortPolicy, Scheduling, VERSION, keys, node::Toleration,
+    },
 };
 
 const TOKEN_VOLUME: &str = "agones-sidecar-token";
 const TOKEN_PATH: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
+/// Bounds the size of a Pod's affinity.
+const MOST_AVOIDED_NODES: usize = 32;
 
 /// The error says what is wrong with the template.
-pub fn build(server: &GameServer, settings: &Settings) -> Result<Value, String> {
+pub fn build(server: &GameServer, settings: &Settings, unhealthy: &[Arc<Node>]) -> Result<Value, String> {
     let mut spec = server.spec.clone();
     spec.apply_defaults();
     let template = std::mem::take(&mut spec.template).0;
@@ -33,6 +38,7 @@ pub fn build(server: &GameServer, settings: &Settings) -> Result<Value, String> 
     pod.open_ports()?;
     pod.probe_game()?;
     pod.announce_sdk_ports();
+    pod.avoid(unhealthy);
     pod.pack();
     pod.add_sidecar(server.metadata.name.as_deref().unwrap_or_default());
     Ok(pod.json)
@@ -91,6 +97,9 @@ impl Builder<'_> {
             &mut metadata["annotations"][keys::AUTOSCALER_SAFE_TO_EVICT],
             (safe == EvictionSafe::Always).to_string(),
         );
+        if metadata["annotations"][keys::AUTOSCALER_SAFE_TO_EVICT] == "false" {
+            or_default(&mut metadata["annotations"][keys::DO_NOT_DISRUPT], "true");
+        }
         or_default(&mut metadata["labels"][keys::SAFE_TO_EVICT], (safe != EvictionSafe::Never).to_string());
     }
 
@@ -138,6 +147,25 @@ impl Builder<'_> {
                 env.retain(|variable| variable["name"] != name);
                 env.push(json!({"name": name, "value": port.to_string()}));
             }
+        }
+    }
+
+    /// The scheduler heeds only the taints that a Pod does not tolerate, so Packed would draw it to the other unhealthy
+    /// nodes. This offsets that. It is only a preference, because they may recover while the Pod waits.
+    fn avoid(&mut self, unhealthy: &[Arc<Node>]) {
+        let tolerations =
+            Vec::<Toleration>::deserialize(&self.json["spec"]["tolerations"]).unwrap_or_default();
+        let is_open = |node: &&Arc<Node>| {
+            let mut taints = node.signs.signs.iter().filter_map(|sign| sign.taint.as_ref());
+            taints.all(|taint| taint.is_tolerated(&tolerations))
+        };
+        // A requirement on a field takes one value.
+        let not = |node: &Arc<Node>| json!({"key": "metadata.name", "operator": "NotIn", "values": [node.key.name]});
+        let fields: Vec<_> = unhealthy.iter().filter(is_open).take(MOST_AVOIDED_NODES).map(not).collect();
+        if !fields.is_empty() {
+            let affinity = &mut self.json["spec"]["affinity"]["nodeAffinity"];
+            list(&mut affinity["preferredDuringSchedulingIgnoredDuringExecution"])
+                .push(json!({"weight": 100, "preference": {"matchFields": fields}}));
         }
     }
 

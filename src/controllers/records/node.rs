@@ -1,15 +1,20 @@
-//! A Node's addresses.
+//! A Node's addresses and health, and since when this process has seen them so.
 
 use std::net::IpAddr;
 
-use serde::Deserialize;
+use jiff::Timestamp;
+use serde::{Deserialize, Deserializer, de::Error as _};
+use serde_json::value::RawValue;
 use smol_str::SmolStr;
 
 use super::Metadata;
-use crate::{cluster::ObjectKey, resources::Address};
+use crate::{
+    ambient,
+    cluster::ObjectKey,
+    resources::{Address, node::NodeSigns},
+};
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(from = "Stored")]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
     pub key: ObjectKey,
     pub uid: SmolStr,
@@ -18,17 +23,64 @@ pub struct Node {
     /// Tainted so that it runs the controllers and no games.
     pub is_system: bool,
     pub addresses: Vec<Address>,
+    /// Since when it has been seen without an external address, while it has none.
+    pub private_since: Option<Timestamp>,
+    /// Whether it has ever been seen with one.
+    pub was_external: bool,
+    pub signs: NodeSigns,
+    pub first_seen: Timestamp,
+    /// When it was first seen with a sign, while it has any.
+    pub unhealthy_since: Timestamp,
+    /// When it was last seen to become less healthy.
+    pub worsened: Option<Timestamp>,
 }
 
 impl Node {
     /// The address that players should use.
-    pub fn best_address(&self) -> Option<&str> {
+    pub fn best_address(&self) -> Option<&Address> {
         ["ExternalDNS", "ExternalIP", "InternalDNS", "InternalIP"].into_iter().find_map(|kind| {
-            let mut of_kind = self.addresses.iter().filter(|a| a.kind == kind).map(|a| a.address.as_str());
-            of_kind.find(
-                |text| if kind.ends_with("IP") { text.parse::<IpAddr>().is_ok() } else { !text.is_empty() },
-            )
+            self.addresses.iter().filter(|known| known.kind == kind).find(|Address { address, .. }| {
+                if kind.ends_with("IP") { address.parse::<IpAddr>().is_ok() } else { !address.is_empty() }
+            })
         })
+    }
+
+    /// Carries over what was seen of the version before.
+    pub fn succeed(&mut self, earlier: &Self) {
+        self.private_since = self.private_since.map(|now| earlier.private_since.unwrap_or(now));
+        self.was_external |= earlier.was_external;
+        if !earlier.signs.signs.is_empty() {
+            self.unhealthy_since = earlier.unhealthy_since;
+        }
+        let is_worse = self.signs.health() > earlier.signs.health();
+        self.worsened = if is_worse { Some(self.first_seen) } else { earlier.worsened };
+        self.first_seen = earlier.first_seen;
+    }
+
+    pub fn read(json: &str) -> serde_json::Result<Self> {
+        let Stored { metadata, spec, status } = serde_json::from_str(json)?;
+        let now = ambient::now();
+        let mut node = Self {
+            key: metadata.key(),
+            deleting: metadata.deletion_timestamp.is_some(),
+            uid: metadata.uid,
+            version: metadata.resource_version,
+            is_system: spec.taints.iter().flatten().any(|taint| taint.key.starts_with("agones.dev/")),
+            addresses: status.addresses.unwrap_or_default(),
+            signs: serde_json::from_str(json)?,
+            first_seen: now,
+            unhealthy_since: now,
+            ..Self::default()
+        };
+        node.was_external = node.best_address().is_some_and(Address::is_external);
+        node.private_since = (!node.was_external).then_some(now);
+        Ok(node)
+    }
+}
+
+impl<'de> Deserialize<'de> for Node {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        Self::read(<&RawValue>::deserialize(input)?.get()).map_err(D::Error::custom)
     }
 }
 
@@ -55,19 +107,6 @@ struct Status {
     addresses: Option<Vec<Address>>,
 }
 
-impl From<Stored> for Node {
-    fn from(Stored { metadata, spec, status }: Stored) -> Self {
-        Self {
-            key: metadata.key(),
-            deleting: metadata.deletion_timestamp.is_some(),
-            uid: metadata.uid,
-            version: metadata.resource_version,
-            is_system: spec.taints.iter().flatten().any(|taint| taint.key.starts_with("agones.dev/")),
-            addresses: status.addresses.unwrap_or_default(),
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -87,7 +126,10 @@ mod tests {
                 .iter()
                 .map(|&(kind, address)| Address { kind: kind.into(), address: address.into() });
             let node = Node { addresses: addresses.collect(), ..Node::default() };
-            assert_eq!(node.best_address(), (known > 2).then_some(all[known - 1].1));
+            assert_eq!(
+                node.best_address().map(|best| best.address.as_str()),
+                (known > 2).then_some(all[known - 1].1)
+            );
         }
     }
 }

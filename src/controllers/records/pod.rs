@@ -7,7 +7,11 @@ use serde::Deserialize;
 use smol_str::SmolStr;
 
 use super::Metadata;
-use crate::{ambient, cluster::ObjectKey, resources::keys};
+use crate::{
+    ambient,
+    cluster::ObjectKey,
+    resources::{keys, node::Toleration},
+};
 
 /// The reasons for waiting that are part of every start.
 const STARTING: [&str; 3] = ["", "ContainerCreating", "PodInitializing"];
@@ -24,6 +28,13 @@ pub struct Pod {
     pub seen: Timestamp,
     pub deleting: bool,
     pub node: SmolStr,
+    /// When it was given its node, to the second, and when this process first saw it there.
+    pub scheduled: Timestamp,
+    pub seen_bound: Timestamp,
+    /// Those that bear on scheduling. That leaves out the two that Kubernetes gives every Pod.
+    pub tolerations: Vec<Toleration>,
+    /// It is kept from the cluster autoscaler, and nothing says whether Karpenter may disrupt it.
+    pub lacks_do_not_disrupt: bool,
     pub ips: Vec<SmolStr>,
     pub phase: Phase,
     /// Whether the sidecar is an init container. Each Pod keeps the mode that it was made in.
@@ -84,6 +95,7 @@ struct Spec {
     node_name: SmolStr,
     restart_policy: SmolStr,
     init_containers: Vec<Named>,
+    tolerations: Vec<Toleration>,
 }
 
 #[derive(Deserialize)]
@@ -112,6 +124,8 @@ struct Ip {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Condition {
+    #[serde(rename = "type")]
+    kind: SmolStr,
     reason: SmolStr,
     message: String,
     last_transition_time: Option<Timestamp>,
@@ -159,6 +173,9 @@ impl From<Stored> for Pod {
         let game_name = metadata.annotation(keys::CONTAINER);
         let game =
             status.container_statuses.iter().find(|container| Some(&container.name) == game_name.as_ref());
+        let binding = status.conditions.iter().find(|condition| condition.kind == "PodScheduled");
+        let scheduled =
+            binding.and_then(|binding| binding.last_transition_time).or(metadata.creation_timestamp);
         let unschedulable =
             status.conditions.into_iter().find(|condition| condition.reason == "Unschedulable");
         let was_stopped =
@@ -167,6 +184,11 @@ impl From<Stored> for Pod {
             key: metadata.key(),
             owner: metadata.controller("GameServer").map(|owner| owner.uid),
             ready_container: metadata.annotation(keys::READY_CONTAINER_ID).filter(|id| !id.is_empty()),
+            lacks_do_not_disrupt: metadata.annotation(keys::DO_NOT_DISRUPT).is_none()
+                && metadata.annotation(keys::AUTOSCALER_SAFE_TO_EVICT).is_some_and(|safe| safe == "false"),
+            scheduled: scheduled.unwrap_or(seen),
+            seen_bound: seen,
+            tolerations: spec.tolerations.iter().filter(|one| one.effect != "NoExecute").cloned().collect(),
             uid: metadata.uid,
             version: metadata.resource_version,
             seen,

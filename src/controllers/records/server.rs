@@ -17,7 +17,7 @@ use crate::{
     cluster::ObjectKey,
     resources::{
         Address, AllocationOverflow, Counter, GameServer, GameServerStatus, PlayerTotals, PodTemplate, Port,
-        PortPolicy, PriorityKind, Protocol, State, StatusPort, claim_window, keys,
+        PortPolicy, PriorityKind, Protocol, State, StatusPort, claim_window, keys, node::NodeHealth,
     },
 };
 
@@ -36,6 +36,8 @@ pub struct Server {
     pub deleting: bool,
     /// Its set has sent the write that shuts it down, and the watch has not shown the outcome yet.
     pub retiring: bool,
+    /// How its node is, if that became dead or leaving with the server on it. Its set keeps this up to date.
+    pub displaced: Option<NodeHealth>,
     pub finalizers: Vec<SmolStr>,
     pub has_managed_fields: bool,
     pub set: Option<Owner>,
@@ -73,6 +75,11 @@ impl Server {
     /// Whether it is on its way out, and so counts for nothing.
     pub fn is_leaving(&self) -> bool {
         self.deleting || self.retiring || self.state == State::Shutdown
+    }
+
+    /// Whether it is a spare server that its set will shut down once another is Ready.
+    pub fn awaits_replacement(&self) -> bool {
+        self.displaced.is_some() && !self.is_leaving() && !self.state.is_in_use()
     }
 
     /// A counter, or a list's length and capacity.
@@ -140,6 +147,7 @@ impl Server {
             entered: now,
             deleting: metadata.deletion_timestamp.is_some(),
             retiring: false,
+            displaced: None,
             has_managed_fields: metadata.managed_fields.is_some(),
             is_member: set.is_some()
                 && metadata.label(keys::GAME_SERVER_SET) == set.as_ref().map(|s| s.name.clone()),

@@ -13,7 +13,7 @@ use crate::{
         records::Server,
         scale_down::{self, NodeLoad},
     },
-    resources::{GameServerSet, State},
+    resources::{GameServerSet, State, node::NodeHealth},
 };
 
 /// A server in Error is kept this long, so that there is something to look at and a refusal is not hammered.
@@ -57,6 +57,9 @@ pub fn plan(
         .filter(|server| !server.state.is_in_use())
         .cloned()
         .partition(|server| is_broken(server, now));
+    // A displaced server is replaced as if it were gone, and goes only once it is not needed to stand in.
+    let (displaced, spare): (Vec<_>, Vec<_>) =
+        spare.into_iter().partition(|server| server.awaits_replacement());
     let spare_wanted = target.saturating_sub(staying().filter(|server| server.state.is_in_use()).count());
     let pending =
         spare.iter().filter(|s| !matches!(s.state, State::Ready | State::RequestReady)).count() + expected;
@@ -66,8 +69,11 @@ pub fn plan(
         .min(settings.max_pending.get().saturating_sub(pending));
     let again = spare.iter().filter_map(|server| error_grace_left(server, now)).min();
     let surplus = spare.len().saturating_sub(spare_wanted);
+    let not_ready = spare_wanted.saturating_sub(spare.iter().filter(|s| s.state == State::Ready).count());
+    let replaced = displaced.len().saturating_sub(not_ready);
     let retire =
-        broken.into_iter().chain(first_to_go(spare, surplus)).take(settings.deletions.size.get()).collect();
+        broken.into_iter().chain(first_to_go(spare, surplus)).chain(first_to_go(displaced, replaced));
+    let retire = retire.take(settings.deletions.size.get()).collect();
 
     let mut mark = Vec::new();
     if let Some(marks) = &set.spec.allocation_overflow {
@@ -92,10 +98,11 @@ fn error_grace_left(server: &Server, now: Timestamp) -> Option<Duration> {
 /// A set's servers, as its Fleet's rollout counts them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Census {
+    /// Without those on a dead node, which no allocation gets.
     pub ready: i64,
     /// Allocated or Reserved.
     pub in_use: i64,
-    /// All that are not leaving, and those that are being created.
+    /// All that are not leaving, and those that are being created. One and its replacement count once.
     pub live: i64,
 }
 
@@ -103,8 +110,9 @@ impl Census {
     pub fn of<'a>(members: impl Iterator<Item = &'a Arc<Server>>, expected: usize) -> Self {
         let mut census = Self { live: expected.try_into().unwrap_or(0), ..Self::default() };
         for server in members.filter(|server| !server.is_leaving()) {
-            census.live += 1;
-            census.ready += i64::from(server.state == State::Ready);
+            census.live += i64::from(!server.awaits_replacement());
+            census.ready +=
+                i64::from(server.state == State::Ready && server.displaced != Some(NodeHealth::Dead));
             census.in_use += i64::from(server.state.is_in_use());
         }
         census

@@ -211,6 +211,39 @@ fn doubt_about_the_node_or_pod_ends_a_ready_server_but_never_a_match() {
 }
 
 #[test]
+fn a_server_in_use_follows_its_nodes_address() {
+    for state in [State::Allocated, State::Reserved] {
+        let (server, pod) = (server(state, &json!({})), pod(&json!({})));
+        let moved = update(step_on(&server, &pod, Some(&node("192.0.2.2")), 0));
+        assert_eq!((moved.state, moved.place.unwrap().address), (None, "192.0.2.2".into()));
+        assert_eq!(step_on(&server, &pod, Some(&Node::default()), 0), Step::Wait(None));
+    }
+}
+
+#[test]
+fn nobody_is_given_the_internal_address_until_the_external_one_has_been_gone_for_ten_seconds() {
+    let pod = pod(&json!({}));
+    let addresses = vec![Address { kind: "InternalIP".into(), address: "10.0.0.1".into() }];
+    let found_so = Node { addresses, private_since: Some(pod.seen), ..Node::default() };
+    let seen_to_lose_it = Node { was_external: true, ..found_so.clone() };
+    for (state, node) in [
+        (State::Ready, &found_so),
+        (State::Allocated, &found_so),
+        (State::Creating, &seen_to_lose_it),
+        (State::Starting, &seen_to_lose_it),
+    ] {
+        let server = server(state, &json!({}));
+        assert_eq!(
+            step_on(&server, &pod, Some(node), 2),
+            Step::Wait(Some(Duration::from_secs(8))),
+            "{state}"
+        );
+        assert_eq!(update(step_on(&server, &pod, Some(node), 10)).place.unwrap().address, "10.0.0.1");
+    }
+    assert!(update(step_on(&server(State::Starting, &json!({})), &pod, Some(&found_so), 0)).place.is_some());
+}
+
+#[test]
 fn a_port_clash_replaces_a_member_after_a_grace_and_fails_a_plain_loner_at_once() {
     let condition = json!({"reason": "Unschedulable", "message": PORTS_TAKEN});
     let clashing = pod(&json!({"spec": {"nodeName": null}, "status": {"conditions": [condition]}}));

@@ -12,7 +12,7 @@ fn pod_with(settings: &Settings, change: &Value) -> Result<Value, String> {
     let mut server = Verbatim::parse(json!({"metadata": metadata, "spec": spec})).unwrap();
     prepare::admit(&mut server, settings.gates)?;
     prepare::settle_ports(&mut server, &mut Pool::new(&settings.port_ranges)).unwrap();
-    build(&server, settings)
+    build(&server, settings, &[])
 }
 
 fn pod(change: &Value) -> Value {
@@ -32,7 +32,7 @@ fn a_pod_is_named_labelled_and_owned_for_its_server() {
             "name": "arena.1",
             "namespace": "eu",
             "labels": {"a": "b", keys::ROLE: "gameserver", keys::GAME_SERVER: "arena.1", keys::SAFE_TO_EVICT: "false"},
-            "annotations": {keys::CONTAINER: "game", keys::SDK_VERSION: VERSION, keys::AUTOSCALER_SAFE_TO_EVICT: "false"},
+            "annotations": {keys::CONTAINER: "game", keys::SDK_VERSION: VERSION, keys::AUTOSCALER_SAFE_TO_EVICT: "false", keys::DO_NOT_DISRUPT: "true"},
             "ownerReferences": [naming::controlled_by::<GameServer>("arena.1", "1")],
         })
     );
@@ -111,6 +111,7 @@ fn eviction_and_scheduling_follow_the_spec() {
         let metadata = pod(&json!({"eviction": {"safe": safe}}))["metadata"].take();
         assert_eq!(metadata["annotations"][keys::AUTOSCALER_SAFE_TO_EVICT], autoscaler);
         assert_eq!(metadata["labels"][keys::SAFE_TO_EVICT], budget);
+        assert_eq!(metadata["annotations"][keys::DO_NOT_DISRUPT] == "true", safe != "Always");
     }
     assert!(pod(&json!({}))["spec"]["affinity"]["podAffinity"].is_object());
     assert!(pod(&json!({"scheduling": "Distributed"}))["spec"]["affinity"].is_null());

@@ -47,6 +47,40 @@ fn a_set_creates_and_retires_up_to_its_size_in_batches() {
     }
 }
 
+fn displaced(counts: &[(State, usize)], health: NodeHealth) -> impl Iterator<Item = Arc<Server>> {
+    members(counts).into_iter().map(move |server| {
+        let key = ObjectKey::new(&format!("{health:?}"), &server.key.name);
+        Arc::new(Server { key, displaced: Some(health), ..(*server).clone() })
+    })
+}
+
+#[test]
+fn a_displaced_server_goes_only_when_a_ready_one_has_taken_its_place() {
+    for (replicas, sound, on_bad_node, create, retire) in [
+        (4, vec![(Ready, 1)], vec![(Ready, 2), (Allocated, 1)], 2, 0),
+        (4, vec![(Ready, 1), (Starting, 2)], vec![(Ready, 2), (Allocated, 1)], 0, 0),
+        (4, vec![(Ready, 2), (Starting, 1)], vec![(Ready, 2), (Allocated, 1)], 0, 1),
+        (4, vec![(Ready, 3)], vec![(Ready, 1), (Reserved, 1)], 0, 1),
+        (1, vec![], vec![(Ready, 3)], 1, 2),
+        (0, vec![], vec![(Ready, 3)], 0, 3),
+    ] {
+        let all: Vec<_> = displaced(&on_bad_node, NodeHealth::Leaving).chain(members(&sound)).collect();
+        let plan = plan_at(&set(replicas), &all, 0, 0);
+        assert_eq!((plan.create, plan.retire.len()), (create, retire), "{sound:?} and {on_bad_node:?}");
+        assert!(plan.retire.iter().all(|server| server.awaits_replacement()));
+    }
+}
+
+#[test]
+fn servers_on_a_dead_node_go_first_and_hold_no_rollouts_floor() {
+    let on = |health| displaced(&[(Ready, 1)], health);
+    let all: Vec<_> =
+        on(NodeHealth::Leaving).chain(on(NodeHealth::Dead)).chain(members(&[(Ready, 1)])).collect();
+    let retired: Vec<_> = plan_at(&set(2), &all, 0, 0).retire.iter().map(|server| server.displaced).collect();
+    assert_eq!(retired, [Some(NodeHealth::Dead)]);
+    assert_eq!(Census::of(all.iter(), 0).ready, 2);
+}
+
 #[test]
 fn a_server_in_error_holds_its_place_for_thirty_seconds() {
     let errored =
