@@ -2,14 +2,12 @@
 //!
 //! It knows the keywords that usher's CRDs use, except `pattern` and the string formats.
 
-use std::{collections::BTreeSet, sync::LazyLock};
+use std::collections::BTreeSet;
 
 use serde_json::{Map, Value};
 
 use super::Kind;
 use crate::resources::{self, Cause, Violation};
-
-static CRDS: LazyLock<Vec<Value>> = LazyLock::new(resources::crds);
 
 /// What is wrong with `object`, unknown fields included. Built-in kinds always pass.
 pub fn violations(kind: Kind, object: &Value) -> Vec<Violation> {
@@ -23,8 +21,7 @@ pub fn violations(kind: Kind, object: &Value) -> Vec<Violation> {
 }
 
 pub(super) fn of(kind: Kind) -> Option<&'static Value> {
-    let crd = CRDS.iter().find(|crd| crd["spec"]["names"]["kind"] == kind.name())?;
-    crd.pointer("/spec/versions/0/schema/openAPIV3Schema")
+    resources::schema_of(kind.name())
 }
 
 #[derive(Default)]

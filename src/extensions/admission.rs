@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 use crate::{
     config::Gates,
     resources::{
-        Cause, Fleet, FleetAutoscaler, GameServer, GameServerSet, GameServerSpec, Verbatim, Violation, keys,
+        Cause, Fleet, FleetAutoscaler, GameServer, GameServerSet, GameServerSpec, MissingFields, Verbatim,
+        Violation, keys, normalize,
     },
 };
 
@@ -46,8 +47,17 @@ pub struct Rules {
 }
 
 impl Rules {
-    /// Fills in defaults. An object that does not decode is left for the schema to refuse, which says more.
-    pub fn mutate(&self, kind: Kind, object: &mut Value, is_update: bool) {
+    /// Normalizes `object`, fills in its defaults, and returns warnings. An object that does not decode gets no
+    /// defaults, and is left for the schema to refuse, which says more.
+    pub fn mutate(&self, kind: Kind, object: &mut Value, is_update: bool) -> Vec<String> {
+        // Missing fields are filled only where Agones fills them. Elsewhere a refusal is more useful.
+        let warnings = match (kind, is_update) {
+            (Kind::GameServer, false) => normalize("GameServer", object, MissingFields::Fill),
+            (Kind::Fleet, false) => normalize("Fleet", object, MissingFields::Fill),
+            (Kind::Fleet, true) => normalize("Fleet", object, MissingFields::Leave),
+            (Kind::FleetAutoscaler, _) => normalize("FleetAutoscaler", object, MissingFields::Fill),
+            _ => Vec::new(),
+        };
         match (kind, is_update) {
             (Kind::GameServer, false) => {
                 edit(object, |server: &mut GameServer| server.apply_defaults(self.gates));
@@ -58,6 +68,7 @@ impl Rules {
             (Kind::Pod, false) => pass_ports_through(object),
             _ => {}
         }
+        warnings
     }
 
     /// Every reason to refuse `object`. An update has an `old`.

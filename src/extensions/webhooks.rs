@@ -79,7 +79,10 @@ impl Webhooks {
 
     fn mutate(&self, kind: Kind, request: &Question, response: &mut Value) -> &'static str {
         let mut mutated = request.object.clone();
-        self.rules.mutate(kind, &mut mutated, request.operation == "UPDATE");
+        let warnings = self.rules.mutate(kind, &mut mutated, request.operation == "UPDATE");
+        if !warnings.is_empty() {
+            response["warnings"] = json!(warnings);
+        }
         let patch = json_patch::diff(&request.object, &mutated);
         if patch.is_empty() {
             return "unchanged";

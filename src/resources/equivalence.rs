@@ -1,4 +1,4 @@
-//! Whether two templates describe the same server, however each was serialised.
+//! Compares templates and Pods by what they mean, however each was serialised.
 //!
 //! Agones writes a set's template through Go types, which add empty objects, drop zeros and respell quantities.
 //! Calling that a change would replace every server of a Fleet that usher takes over.
@@ -8,12 +8,22 @@ use serde_json::{Map, Value};
 use super::{GameServerTemplate, Quantity, Verbatim};
 
 /// Maps whose keys are the user's own, where an empty value is still a value.
-const USER_MAPS: [&str; 7] =
-    ["annotations", "labels", "matchLabels", "nodeSelector", "options", "parameters", "volumeAttributes"];
+const USER_MAPS: [&str; 8] = [
+    "annotations",
+    "labels",
+    "matchLabels",
+    "nodeSelector",
+    "options",
+    "parameters",
+    "userAnnotations",
+    "volumeAttributes",
+];
 const QUANTITY_MAPS: [&str; 3] = ["limits", "overhead", "requests"];
 const QUANTITIES: [&str; 2] = ["divisor", "sizeLimit"];
 /// An empty selector matches everything, and a missing one nothing.
 const SELECTORS: [&str; 2] = ["labelSelector", "namespaceSelector"];
+/// An empty class is none, and a missing one is the cluster's default.
+const STORAGE_CLASS: &str = "storageClassName";
 /// Fields that Go holds by value, so that zero or false is the same as leaving them out. For any other, such
 /// as `runAsUser` or `automountServiceAccountToken`, it is a choice.
 const ZERO_IS_ABSENT: [&str; 28] = [
@@ -64,6 +74,11 @@ impl Verbatim<GameServerTemplate> {
     }
 }
 
+/// Whether `field`, in an object or map called `parent`, holds a quantity.
+pub(super) fn is_quantity(parent: &str, field: &str) -> bool {
+    QUANTITY_MAPS.contains(&parent) || QUANTITIES.contains(&field)
+}
+
 /// `None` when the field says no more than its absence would.
 fn canonical(field: &str, value: Value) -> Option<Value> {
     if QUANTITIES.contains(&field) {
@@ -89,7 +104,7 @@ fn canonical(field: &str, value: Value) -> Option<Value> {
         Value::Array(items) => {
             Some(items.into_iter().map(|item| canonical("", item).unwrap_or_default()).collect())
         }
-        Value::String(text) if text.is_empty() => None,
+        Value::String(text) if text.is_empty() && field != STORAGE_CLASS => None,
         zero if (zero == 0 || zero == false) && ZERO_IS_ABSENT.contains(&field) => None,
         other => Some(other),
     }
@@ -155,5 +170,12 @@ mod tests {
         ] {
             assert!(!template(&json!({})).is_equivalent(&template(&change)), "{change}");
         }
+    }
+
+    #[test]
+    fn an_empty_storage_class_is_not_the_default_one() {
+        let claiming =
+            |spec| template(&json!({"volumes": [{"ephemeral": {"volumeClaimTemplate": {"spec": spec}}}]}));
+        assert!(!claiming(json!({})).is_equivalent(&claiming(json!({"storageClassName": ""}))));
     }
 }

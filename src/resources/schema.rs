@@ -9,19 +9,23 @@ mod field;
 mod fleet;
 mod game_server;
 mod kubernetes;
+mod normalize;
 #[cfg(test)]
 mod tests;
+
+use std::sync::LazyLock;
 
 use kube::Resource;
 use serde_json::{Value, json};
 
 use super::{Fleet, FleetAutoscaler, GameServer, GameServerAllocationPolicy, GameServerSet};
 use field::Field;
+pub use normalize::{MissingFields, coerce, normalize};
 
 /// What the API server does with a Pod template's fields that are newer than usher.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum UnknownPodFields {
-    /// Drops them, so that `kubectl` can point out a misspelt one.
+    /// Drops them with a warning, or refuses them if the client is strict, as `kubectl` is.
     #[default]
     Prune,
     Preserve,
@@ -30,6 +34,13 @@ pub enum UnknownPodFields {
 /// Every CRD, with the default settings.
 pub fn crds() -> Vec<Value> {
     crds_with(UnknownPodFields::default())
+}
+
+/// The OpenAPI schema of a custom kind, with the default settings.
+pub fn schema_of(kind: &str) -> Option<&'static Value> {
+    static CRDS: LazyLock<Vec<Value>> = LazyLock::new(crds);
+    let crd = CRDS.iter().find(|crd| crd["spec"]["names"]["kind"] == kind)?;
+    crd.pointer("/spec/versions/0/schema/openAPIV3Schema")
 }
 
 pub fn crds_with(unknown: UnknownPodFields) -> Vec<Value> {

@@ -32,6 +32,19 @@ async fn manifests_load_as_people_keep_them() -> Result {
 }
 
 #[tokio::test]
+async fn what_a_chart_renders_for_unset_values_is_taken() -> Result {
+    let rendered = include_str!("../extensions/rendered.yaml");
+    let dev = Dev::start(&["-f", &directory_of(&[("game.yaml", rendered)])?]).await?;
+
+    assert!(play(&dev.server("").await?, "hello").await?.starts_with("ACK"));
+    let stored = dev.api("eu").await?.get(&Kind::FLEET.object("default", "arena")).await?;
+    let pod = &stored["spec"]["template"]["spec"]["template"]["spec"];
+    assert_eq!(pod["containers"][0]["resources"]["limits"], json!({"cpu": "0.5", "memory": 1_000_000_000}));
+    assert_eq!(stored["metadata"]["labels"], json!({"team": ""}));
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_bad_manifest_is_named_by_file_document_and_field() -> Result {
     let second = |patch: Value| format!("{}\n---\n{}", fleet("good", 1), merged(fleet("bad", 1), &patch));
     let port = |port: Value| second(json!({"spec": {"template": {"spec": {"ports": [port]}}}}));

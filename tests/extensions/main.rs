@@ -2,6 +2,7 @@
 
 mod admission;
 mod allocation;
+mod rendered;
 
 use std::sync::Arc;
 

@@ -9,6 +9,8 @@ rig::on_real!(
     kubectl_explain_describes_every_kind,
     the_schema_refuses_a_bad_field_by_its_path,
     the_schema_fills_in_its_defaults,
+    the_pod_fields_of_newer_kubernetes_versions_are_stored_in_every_kind,
+    a_field_that_is_newer_still_or_misspelt_is_named_to_the_client,
     kubectl_knows_the_short_names_columns_scale_and_field_selectors,
 );
 
@@ -105,6 +107,44 @@ async fn the_schema_fills_in_its_defaults(ns: Namespace) -> Result {
     assert_eq!(spec["priorities"][0]["order"], "Ascending");
     assert_eq!(spec["template"]["spec"]["counters"]["rooms"], json!({"count": 0, "capacity": 1000}));
     assert_eq!(spec["template"]["spec"]["lists"]["players"], json!({"values": [], "capacity": 1000}));
+    Ok(())
+}
+
+async fn the_pod_fields_of_newer_kubernetes_versions_are_stored_in_every_kind(ns: Namespace) -> Result {
+    let certificate =
+        json!({"signerName": "a/b", "keyType": "ED25519", "userAnnotations": {"a/b": "c"}, "user": 7});
+    let pod = json!({"spec": {
+        "workloadRef": {"name": "match", "podGroup": "servers", "podGroupReplicaKey": "1"},
+        "schedulingGroup": {"podGroupName": "servers"},
+        "evictionResponders": [{"name": "example.com/drain", "priority": 1}],
+        "containers": [{"name": "game", "readinessProbe": {"httpGet": {"port": 80, "protocol": "HTTP2"}}}],
+        "volumes": [
+            {"name": "a", "projected": {"defaultUser": 7, "sources": [{"podCertificate": certificate}]}},
+            {"name": "b", "secret": {"defaultUser": 7, "items": [{"key": "a", "path": "a", "user": 7}]}},
+        ],
+    }});
+    let fleet = fleet_with(&json!({"template": pod}));
+    for kind in ["Fleet", "GameServerSet"] {
+        let stored = ns.create(&fixtures::merged(fleet.clone(), &json!({"kind": kind}))).await?;
+        assert_eq!(stored["spec"]["template"]["spec"]["template"], pod, "{kind}");
+    }
+    let server = fixtures::merged(fixtures::fleet_server("arena", 0), &json!({"spec": {"template": null}}));
+    let stored = ns.create(&fixtures::merged(server, &json!({"spec": {"template": pod}}))).await?;
+    assert_eq!(stored["spec"]["template"], pod);
+    Ok(())
+}
+
+async fn a_field_that_is_newer_still_or_misspelt_is_named_to_the_client(ns: Namespace) -> Result {
+    if !rig::have(&["kubectl"]) {
+        return Ok(());
+    }
+    let fleet = fleet_with(&json!({"template": {"spec": {"hostNetwrok": true}}})).to_string();
+    // The API server warns a client that asks for no mode, as Helm and client-go do.
+    for (mode, is_created) in [("--validate=strict", false), ("--validate=warn", true)] {
+        let output = ns.kubectl(&["create", mode, "-f", "-"], &fleet).await?;
+        assert_eq!(output.status.success(), is_created, "{}", output.stderr);
+        assert!(output.stderr.contains("hostNetwrok"), "{}", output.stderr);
+    }
     Ok(())
 }
 

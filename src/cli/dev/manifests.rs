@@ -15,7 +15,7 @@ use crate::{
     config::{Gates, read_text, yaml_documents},
     embedded::{Kind, Refusal, Store, schema},
     extensions::admission::{self, Rules},
-    resources::DEFAULT_PORT_RANGE,
+    resources::{DEFAULT_PORT_RANGE, coerce},
 };
 
 const EXAMPLE: &str = include_str!("../../../config/dev/fleets.yaml");
@@ -179,6 +179,7 @@ impl Manifests {
 
 /// In the API server's order: the mutating webhook, the schema, then the validating webhook.
 fn admit(rules: &Rules, kind: Kind, old: Option<&Value>, new: &mut Value) -> Result<(), Refusal> {
+    coerce(kind.name(), new);
     let hooked = admission::Kind::find(kind.group(), kind.name());
     if let Some(kind) = hooked {
         rules.mutate(kind, new, old.is_some());

@@ -85,7 +85,7 @@ fn endpoint(description: &str) -> Field {
         "A Service in this cluster. Give either this or url.",
         [
             ("name", string("The name of the Service.").required()),
-            ("namespace", string("The namespace of the Service. Empty means `default`.").required()),
+            ("namespace", string("The namespace of the Service. Defaults to `default`.")),
             ("path", string("The path of the URL, such as /scale.")),
             ("port", port("The port of the Service. Defaults to 8000.")),
         ],

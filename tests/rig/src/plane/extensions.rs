@@ -11,12 +11,10 @@ impl ControlPlane {
     pub async fn register_webhooks(&self, address: SocketAddr) -> Result {
         let rule = |group: &str, resources: &[&str], operations: &[&str]| json!({"apiGroups": [group], "apiVersions": ["v1"], "resources": resources, "operations": operations});
         let autoscalers = rule("autoscaling.agones.dev", &["fleetautoscalers"], &["CREATE", "UPDATE"]);
-        let validated = json!([
-            rule("agones.dev", &["gameservers"], &["CREATE"]),
-            rule("agones.dev", &["fleets", "gameserversets"], &["CREATE", "UPDATE"]),
-            autoscalers,
-        ]);
-        let mutated = json!([rule("agones.dev", &["gameservers", "fleets"], &["CREATE"]), autoscalers]);
+        let servers = rule("agones.dev", &["gameservers"], &["CREATE"]);
+        let with =
+            |resources| json!([servers, rule("agones.dev", resources, &["CREATE", "UPDATE"]), autoscalers]);
+        let (validated, mutated) = (with(&["fleets", "gameserversets"]), with(&["fleets"]));
         self.api().create(&webhook("Validating", address, "validate", &validated)).await?;
         self.api().create(&webhook("Mutating", address, "mutate", &mutated)).await?;
 
