@@ -12,7 +12,13 @@ use super::{
     metrics::Instruments,
     queue::Again,
 };
-use crate::cluster::{ApiError, Cluster, Collection, Events, ObjectKey, ObjectPath, Preconditions, Subject};
+use crate::{
+    cluster::{ApiError, Cluster, Collection, Events, ObjectKey, ObjectPath, Preconditions, Subject},
+    resources::dropped_fields,
+};
+
+/// How many dropped fields an Event names.
+const MAX_NAMED_FIELDS: usize = 10;
 
 pub struct Shell {
     pub cluster: Cluster,
@@ -53,12 +59,36 @@ impl Shell {
     ) -> Result<(), ApiError> {
         T::store(&mut self.cache.lock()).expect(key.clone(), owner);
         let collection = Collection::of::<T::Resource>().in_namespace(&key.namespace);
-        let created =
-            self.cluster.turn().await.metadata_only().create::<IgnoredAny>(&collection, object).await;
+        // Only a Pod is read back, since only its schema is not usher's own.
+        let (turn, is_pod) = (self.cluster.turn().await, object["kind"] == "Pod");
+        let turn = if is_pod { turn } else { turn.metadata_only() };
+        let created = turn.create::<Value>(&collection, object).await;
         if created.as_ref().is_err_and(|error| !error.is_ambiguous()) {
             self.cache.lock().never_created::<T>(key);
         }
-        created.map(drop)
+        let stored = created?;
+        if is_pod {
+            self.warn_of_dropped_fields(key, object, &stored);
+        }
+        Ok(())
+    }
+
+    /// The API server drops a Pod field that it does not know, and does not even warn if its feature gate is off.
+    fn warn_of_dropped_fields(&self, key: &ObjectKey, sent: &Value, stored: &Value) {
+        let dropped = Vec::from_iter(dropped_fields(sent, stored).into_iter().take(MAX_NAMED_FIELDS));
+        if dropped.is_empty() {
+            return;
+        }
+        let Some(server) = self.cache.lock().servers.get(key).cloned() else { return };
+        let message = format!(
+            "the Pod runs without {}: misspelt, or not supported by this cluster",
+            dropped.join(", ")
+        );
+        if server.fleet.is_empty() {
+            self.server_events.warning(subject(&*server), "FieldsDropped", &message);
+        } else {
+            self.warn_fleet(&ObjectKey::new(&key.namespace, &server.fleet), "FieldsDropped", &message);
+        }
     }
 
     /// Looks up the creates of `owner` that the watch is late with, and says when to look again.

@@ -10,7 +10,10 @@ use serde_json::{Value, json};
 use super::{Kind, Refusal, defaults};
 use crate::{
     ambient,
-    resources::syntax::{self, MAX_ANNOTATIONS_SIZE},
+    resources::{
+        json::blank_null_metadata,
+        syntax::{self, MAX_ANNOTATIONS_SIZE},
+    },
 };
 
 /// The part of an object that a write may change, for kinds that have a status subresource.
@@ -52,11 +55,7 @@ pub fn decode(kind: Kind, mut object: Value) -> Result<Value, Refusal> {
             return Err(Refusal::bad_request(format_args!("{field} is {found}, but must be {wanted:?}")));
         }
     }
-    // Go reads a null in a map of strings as an empty one.
-    for map in ["/metadata/labels", "/metadata/annotations"] {
-        let entries = object.pointer_mut(map).and_then(Value::as_object_mut).into_iter().flatten();
-        entries.filter(|(_, value)| value.is_null()).for_each(|(_, value)| *value = "".into());
-    }
+    blank_null_metadata(&mut object);
     let metadata: Option<ObjectMeta> = serde_path_to_error::deserialize(&object["metadata"])
         .map_err(|error| Refusal::bad_request(format_args!("metadata.{error}")))?;
     let mut metadata = metadata.unwrap_or_default();

@@ -1,4 +1,4 @@
-//! Compares templates and Pods by what they mean, however each was serialised.
+//! Whether two templates describe the same server, however each was serialised.
 //!
 //! Agones writes a set's template through Go types, which add empty objects, drop zeros and respell quantities.
 //! Calling that a change would replace every server of a Fleet that usher takes over.
@@ -80,7 +80,7 @@ pub(super) fn is_quantity(parent: &str, field: &str) -> bool {
 }
 
 /// `None` when the field says no more than its absence would.
-fn canonical(field: &str, value: Value) -> Option<Value> {
+pub(super) fn canonical(field: &str, value: Value) -> Option<Value> {
     if QUANTITIES.contains(&field) {
         return (!value.is_null() && Quantity::from_json(&value) != Ok(Quantity::ZERO))
             .then(|| by_value(value));

@@ -7,6 +7,7 @@ use crate::cluster::{self, arena, await_event, await_state, running, server};
 rig::on_real!(
     a_pod_that_cannot_be_created_says_why_on_its_server,
     a_pod_that_cannot_be_scheduled_says_why_on_its_server_and_fleet,
+    pod_fields_that_the_cluster_drops_are_named_on_the_fleet_or_the_lone_server,
     a_template_that_always_crashes_backs_off_and_says_why_on_the_fleet,
     a_quota_that_refuses_servers_is_reported_and_outlived,
     without_webhooks_servers_are_defaulted_and_bad_ones_hold_up_nothing,
@@ -33,6 +34,22 @@ async fn a_pod_that_cannot_be_scheduled_says_why_on_its_server_and_fleet(ns: Nam
         assert!(await_event(&ns, kind, "Unschedulable").await?.contains("node affinity/selector"));
     }
     ns.await_servers("Starting", 1).await.map(drop)
+}
+
+/// Kubernetes 1.34 does not know `workloadRef`, and has the gate for `hostnameOverride` off.
+async fn pod_fields_that_the_cluster_drops_are_named_on_the_fleet_or_the_lone_server(
+    ns: Namespace,
+) -> Result {
+    cluster::shared(&ns).await?;
+    let unknown = json!({"workloadRef": {"name": "match", "podGroup": "servers"}, "hostNetwork": false});
+    ns.create(&arena(1, &json!({"template": {"spec": {"template": {"spec": unknown}}}}))).await?;
+    ns.create(&server("lone", &json!({"template": {"spec": {"hostnameOverride": "lone"}}}))).await?;
+
+    for (kind, field) in [("Fleet", "workloadRef"), ("GameServer", "hostnameOverride")] {
+        let message = await_event(&ns, kind, "FieldsDropped").await?;
+        assert!(message.starts_with(&format!("the Pod runs without spec.{field}: ")), "{message}");
+    }
+    ns.await_servers("Ready", 2).await.map(drop)
 }
 
 async fn a_template_that_always_crashes_backs_off_and_says_why_on_the_fleet(ns: Namespace) -> Result {

@@ -17,7 +17,7 @@ async fn a_rendered_chart_is_created_and_applying_it_again_changes_nothing(ns: N
         return Ok(());
     }
     extensions(&ns).await?;
-    for (ns, side) in [(ns.elsewhere().await?, "--server-side=true"), (ns, "--server-side=false")] {
+    for (ns, side) in [(ns.plane().namespace().await?, "--server-side=true"), (ns, "--server-side=false")] {
         let apply = async || ns.kubectl(&["apply", side, "-f", "-"], RENDERED).await?.success();
         apply().await?;
         let created = ns.get(Kind::FLEET, "arena").await?;

@@ -10,7 +10,7 @@ mod tests;
 use serde_json::{Map, Value, json};
 
 use super::schema_of;
-use crate::resources::equivalence::is_quantity;
+use crate::resources::{equivalence::is_quantity, json::blank_null_metadata};
 
 /// The API server cuts a longer reply short.
 const MAX_WARNINGS: usize = 20;
@@ -26,6 +26,7 @@ pub enum MissingFields {
 
 /// Normalizes an object of the custom kind `kind`, and returns warnings for whoever sent it.
 pub fn normalize(kind: &str, object: &mut Value, missing: MissingFields) -> Vec<String> {
+    blank_null_metadata(object);
     coerce(kind, object);
     let mut walk = Walk { missing, warnings: Vec::new() };
     for part in ["spec", "status"] {
