@@ -368,7 +368,6 @@ spec:
                                       format: int32
                                       type: integer
                                   required:
-                                  - preference
                                   - weight
                                   type: object
                                 type: array
@@ -740,7 +739,6 @@ spec:
                                             type: boolean
                                         required:
                                         - key
-                                        - name
                                         type: object
                                       fieldRef:
                                         properties:
@@ -787,7 +785,6 @@ spec:
                                             type: boolean
                                         required:
                                         - key
-                                        - name
                                         type: object
                                     type: object
                                 required:
@@ -803,8 +800,6 @@ spec:
                                         type: string
                                       optional:
                                         type: boolean
-                                    required:
-                                    - name
                                     type: object
                                   prefix:
                                     type: string
@@ -814,8 +809,6 @@ spec:
                                         type: string
                                       optional:
                                         type: boolean
-                                    required:
-                                    - name
                                     type: object
                                 type: object
                               type: array
@@ -847,13 +840,14 @@ spec:
                                                 type: string
                                             required:
                                             - name
-                                            - value
                                             type: object
                                           type: array
                                         path:
                                           type: string
                                         port:
                                           x-kubernetes-int-or-string: true
+                                        protocol:
+                                          type: string
                                         scheme:
                                           type: string
                                       required:
@@ -899,13 +893,14 @@ spec:
                                                 type: string
                                             required:
                                             - name
-                                            - value
                                             type: object
                                           type: array
                                         path:
                                           type: string
                                         port:
                                           x-kubernetes-int-or-string: true
+                                        protocol:
+                                          type: string
                                         scheme:
                                           type: string
                                       required:
@@ -946,6 +941,8 @@ spec:
                                   type: integer
                                 grpc:
                                   properties:
+                                    mode:
+                                      type: string
                                     port:
                                       format: int32
                                       type: integer
@@ -967,13 +964,14 @@ spec:
                                             type: string
                                         required:
                                         - name
-                                        - value
                                         type: object
                                       type: array
                                     path:
                                       type: string
                                     port:
                                       x-kubernetes-int-or-string: true
+                                    protocol:
+                                      type: string
                                     scheme:
                                       type: string
                                   required:
@@ -1039,6 +1037,8 @@ spec:
                                   type: integer
                                 grpc:
                                   properties:
+                                    mode:
+                                      type: string
                                     port:
                                       format: int32
                                       type: integer
@@ -1060,13 +1060,14 @@ spec:
                                             type: string
                                         required:
                                         - name
-                                        - value
                                         type: object
                                       type: array
                                     path:
                                       type: string
                                     port:
                                       x-kubernetes-int-or-string: true
+                                    protocol:
+                                      type: string
                                     scheme:
                                       type: string
                                   required:
@@ -1238,6 +1239,8 @@ spec:
                                   type: integer
                                 grpc:
                                   properties:
+                                    mode:
+                                      type: string
                                     port:
                                       format: int32
                                       type: integer
@@ -1259,13 +1262,14 @@ spec:
                                             type: string
                                         required:
                                         - name
-                                        - value
                                         type: object
                                       type: array
                                     path:
                                       type: string
                                     port:
                                       x-kubernetes-int-or-string: true
+                                    protocol:
+                                      type: string
                                     scheme:
                                       type: string
                                   required:
@@ -1321,6 +1325,10 @@ spec:
                             volumeMounts:
                               items:
                                 properties:
+                                  bindMountOptions:
+                                    items:
+                                      type: string
+                                    type: array
                                   mountPath:
                                     type: string
                                   mountPropagation:
@@ -1400,7 +1408,6 @@ spec:
                                             type: boolean
                                         required:
                                         - key
-                                        - name
                                         type: object
                                       fieldRef:
                                         properties:
@@ -1447,7 +1454,6 @@ spec:
                                             type: boolean
                                         required:
                                         - key
-                                        - name
                                         type: object
                                     type: object
                                 required:
@@ -1463,8 +1469,6 @@ spec:
                                         type: string
                                       optional:
                                         type: boolean
-                                    required:
-                                    - name
                                     type: object
                                   prefix:
                                     type: string
@@ -1474,8 +1478,6 @@ spec:
                                         type: string
                                       optional:
                                         type: boolean
-                                    required:
-                                    - name
                                     type: object
                                 type: object
                               type: array
@@ -1507,13 +1509,14 @@ spec:
                                                 type: string
                                             required:
                                             - name
-                                            - value
                                             type: object
                                           type: array
                                         path:
                                           type: string
                                         port:
                                           x-kubernetes-int-or-string: true
+                                        protocol:
+                                          type: string
                                         scheme:
                                           type: string
                                       required:
@@ -1559,13 +1562,14 @@ spec:
                                                 type: string
                                             required:
                                             - name
-                                            - value
                                             type: object
                                           type: array
                                         path:
                                           type: string
                                         port:
                                           x-kubernetes-int-or-string: true
+                                        protocol:
+                                          type: string
                                         scheme:
                                           type: string
                                       required:
@@ -1606,6 +1610,8 @@ spec:
                                   type: integer
                                 grpc:
                                   properties:
+                                    mode:
+                                      type: string
                                     port:
                                       format: int32
                                       type: integer
@@ -1627,13 +1633,14 @@ spec:
                                             type: string
                                         required:
                                         - name
-                                        - value
                                         type: object
                                       type: array
                                     path:
                                       type: string
                                     port:
                                       x-kubernetes-int-or-string: true
+                                    protocol:
+                                      type: string
                                     scheme:
                                       type: string
                                   required:
@@ -1699,6 +1706,8 @@ spec:
                                   type: integer
                                 grpc:
                                   properties:
+                                    mode:
+                                      type: string
                                     port:
                                       format: int32
                                       type: integer
@@ -1720,13 +1729,14 @@ spec:
                                             type: string
                                         required:
                                         - name
-                                        - value
                                         type: object
                                       type: array
                                     path:
                                       type: string
                                     port:
                                       x-kubernetes-int-or-string: true
+                                    protocol:
+                                      type: string
                                     scheme:
                                       type: string
                                   required:
@@ -1898,6 +1908,8 @@ spec:
                                   type: integer
                                 grpc:
                                   properties:
+                                    mode:
+                                      type: string
                                     port:
                                       format: int32
                                       type: integer
@@ -1919,13 +1931,14 @@ spec:
                                             type: string
                                         required:
                                         - name
-                                        - value
                                         type: object
                                       type: array
                                     path:
                                       type: string
                                     port:
                                       x-kubernetes-int-or-string: true
+                                    protocol:
+                                      type: string
                                     scheme:
                                       type: string
                                   required:
@@ -1983,6 +1996,10 @@ spec:
                             volumeMounts:
                               items:
                                 properties:
+                                  bindMountOptions:
+                                    items:
+                                      type: string
+                                    type: array
                                   mountPath:
                                     type: string
                                   mountPropagation:
@@ -2006,6 +2023,19 @@ spec:
                               type: string
                           required:
                           - name
+                          type: object
+                        type: array
+                      evictionResponders:
+                        items:
+                          properties:
+                            name:
+                              type: string
+                            priority:
+                              format: int32
+                              type: integer
+                          required:
+                          - name
+                          - priority
                           type: object
                         type: array
                       hostAliases:
@@ -2038,8 +2068,6 @@ spec:
                           properties:
                             name:
                               type: string
-                          required:
-                          - name
                           type: object
                         type: array
                       initContainers:
@@ -2072,7 +2100,6 @@ spec:
                                             type: boolean
                                         required:
                                         - key
-                                        - name
                                         type: object
                                       fieldRef:
                                         properties:
@@ -2119,7 +2146,6 @@ spec:
                                             type: boolean
                                         required:
                                         - key
-                                        - name
                                         type: object
                                     type: object
                                 required:
@@ -2135,8 +2161,6 @@ spec:
                                         type: string
                                       optional:
                                         type: boolean
-                                    required:
-                                    - name
                                     type: object
                                   prefix:
                                     type: string
@@ -2146,8 +2170,6 @@ spec:
                                         type: string
                                       optional:
                                         type: boolean
-                                    required:
-                                    - name
                                     type: object
                                 type: object
                               type: array
@@ -2179,13 +2201,14 @@ spec:
                                                 type: string
                                             required:
                                             - name
-                                            - value
                                             type: object
                                           type: array
                                         path:
                                           type: string
                                         port:
                                           x-kubernetes-int-or-string: true
+                                        protocol:
+                                          type: string
                                         scheme:
                                           type: string
                                       required:
@@ -2231,13 +2254,14 @@ spec:
                                                 type: string
                                             required:
                                             - name
-                                            - value
                                             type: object
                                           type: array
                                         path:
                                           type: string
                                         port:
                                           x-kubernetes-int-or-string: true
+                                        protocol:
+                                          type: string
                                         scheme:
                                           type: string
                                       required:
@@ -2278,6 +2302,8 @@ spec:
                                   type: integer
                                 grpc:
                                   properties:
+                                    mode:
+                                      type: string
                                     port:
                                       format: int32
                                       type: integer
@@ -2299,13 +2325,14 @@ spec:
                                             type: string
                                         required:
                                         - name
-                                        - value
                                         type: object
                                       type: array
                                     path:
                                       type: string
                                     port:
                                       x-kubernetes-int-or-string: true
+                                    protocol:
+                                      type: string
                                     scheme:
                                       type: string
                                   required:
@@ -2371,6 +2398,8 @@ spec:
                                   type: integer
                                 grpc:
                                   properties:
+                                    mode:
+                                      type: string
                                     port:
                                       format: int32
                                       type: integer
@@ -2392,13 +2421,14 @@ spec:
                                             type: string
                                         required:
                                         - name
-                                        - value
                                         type: object
                                       type: array
                                     path:
                                       type: string
                                     port:
                                       x-kubernetes-int-or-string: true
+                                    protocol:
+                                      type: string
                                     scheme:
                                       type: string
                                   required:
@@ -2570,6 +2600,8 @@ spec:
                                   type: integer
                                 grpc:
                                   properties:
+                                    mode:
+                                      type: string
                                     port:
                                       format: int32
                                       type: integer
@@ -2591,13 +2623,14 @@ spec:
                                             type: string
                                         required:
                                         - name
-                                        - value
                                         type: object
                                       type: array
                                     path:
                                       type: string
                                     port:
                                       x-kubernetes-int-or-string: true
+                                    protocol:
+                                      type: string
                                     scheme:
                                       type: string
                                   required:
@@ -2653,6 +2686,10 @@ spec:
                             volumeMounts:
                               items:
                                 properties:
+                                  bindMountOptions:
+                                    items:
+                                      type: string
+                                    type: array
                                   mountPath:
                                     type: string
                                   mountPropagation:
@@ -2761,6 +2798,11 @@ spec:
                           - name
                           type: object
                         type: array
+                      schedulingGroup:
+                        properties:
+                          podGroupName:
+                            type: string
+                        type: object
                       securityContext:
                         properties:
                           appArmorProfile:
@@ -2823,7 +2865,6 @@ spec:
                                   type: string
                               required:
                               - name
-                              - value
                               type: object
                             type: array
                           windowsOptions:
@@ -2980,8 +3021,6 @@ spec:
                                   properties:
                                     name:
                                       type: string
-                                  required:
-                                  - name
                                   type: object
                                 user:
                                   type: string
@@ -2998,8 +3037,6 @@ spec:
                                   properties:
                                     name:
                                       type: string
-                                  required:
-                                  - name
                                   type: object
                                 volumeID:
                                   type: string
@@ -3011,6 +3048,9 @@ spec:
                                 defaultMode:
                                   format: int32
                                   type: integer
+                                defaultUser:
+                                  format: int64
+                                  type: integer
                                 items:
                                   items:
                                     properties:
@@ -3021,6 +3061,9 @@ spec:
                                         type: integer
                                       path:
                                         type: string
+                                      user:
+                                        format: int64
+                                        type: integer
                                     required:
                                     - key
                                     - path
@@ -3030,8 +3073,6 @@ spec:
                                   type: string
                                 optional:
                                   type: boolean
-                              required:
-                              - name
                               type: object
                             csi:
                               properties:
@@ -3043,8 +3084,6 @@ spec:
                                   properties:
                                     name:
                                       type: string
-                                  required:
-                                  - name
                                   type: object
                                 readOnly:
                                   type: boolean
@@ -3059,6 +3098,9 @@ spec:
                               properties:
                                 defaultMode:
                                   format: int32
+                                  type: integer
+                                defaultUser:
+                                  format: int64
                                   type: integer
                                 items:
                                   items:
@@ -3088,6 +3130,9 @@ spec:
                                         required:
                                         - resource
                                         type: object
+                                      user:
+                                        format: int64
+                                        type: integer
                                     required:
                                     - path
                                     type: object
@@ -3097,6 +3142,9 @@ spec:
                               properties:
                                 medium:
                                   type: string
+                                mode:
+                                  format: int32
+                                  type: integer
                                 sizeLimit:
                                   x-kubernetes-int-or-string: true
                               type: object
@@ -3298,8 +3346,6 @@ spec:
                                   properties:
                                     name:
                                       type: string
-                                  required:
-                                  - name
                                   type: object
                               required:
                               - driver
@@ -3391,8 +3437,6 @@ spec:
                                   properties:
                                     name:
                                       type: string
-                                  required:
-                                  - name
                                   type: object
                                 targetPortal:
                                   type: string
@@ -3449,6 +3493,9 @@ spec:
                                 defaultMode:
                                   format: int32
                                   type: integer
+                                defaultUser:
+                                  format: int64
+                                  type: integer
                                 sources:
                                   items:
                                     properties:
@@ -3485,6 +3532,9 @@ spec:
                                             type: string
                                           signerName:
                                             type: string
+                                          user:
+                                            format: int64
+                                            type: integer
                                         required:
                                         - path
                                         type: object
@@ -3500,6 +3550,9 @@ spec:
                                                   type: integer
                                                 path:
                                                   type: string
+                                                user:
+                                                  format: int64
+                                                  type: integer
                                               required:
                                               - key
                                               - path
@@ -3509,8 +3562,6 @@ spec:
                                             type: string
                                           optional:
                                             type: boolean
-                                        required:
-                                        - name
                                         type: object
                                       downwardAPI:
                                         properties:
@@ -3542,6 +3593,9 @@ spec:
                                                   required:
                                                   - resource
                                                   type: object
+                                                user:
+                                                  format: int64
+                                                  type: integer
                                               required:
                                               - path
                                               type: object
@@ -3562,6 +3616,13 @@ spec:
                                             type: integer
                                           signerName:
                                             type: string
+                                          user:
+                                            format: int64
+                                            type: integer
+                                          userAnnotations:
+                                            additionalProperties:
+                                              type: string
+                                            type: object
                                         required:
                                         - keyType
                                         - signerName
@@ -3578,6 +3639,9 @@ spec:
                                                   type: integer
                                                 path:
                                                   type: string
+                                                user:
+                                                  format: int64
+                                                  type: integer
                                               required:
                                               - key
                                               - path
@@ -3587,8 +3651,6 @@ spec:
                                             type: string
                                           optional:
                                             type: boolean
-                                        required:
-                                        - name
                                         type: object
                                       serviceAccountToken:
                                         properties:
@@ -3599,6 +3661,9 @@ spec:
                                             type: integer
                                           path:
                                             type: string
+                                          user:
+                                            format: int64
+                                            type: integer
                                         required:
                                         - path
                                         type: object
@@ -3643,8 +3708,6 @@ spec:
                                   properties:
                                     name:
                                       type: string
-                                  required:
-                                  - name
                                   type: object
                                 user:
                                   type: string
@@ -3666,8 +3729,6 @@ spec:
                                   properties:
                                     name:
                                       type: string
-                                  required:
-                                  - name
                                   type: object
                                 sslEnabled:
                                   type: boolean
@@ -3689,6 +3750,9 @@ spec:
                                 defaultMode:
                                   format: int32
                                   type: integer
+                                defaultUser:
+                                  format: int64
+                                  type: integer
                                 items:
                                   items:
                                     properties:
@@ -3699,6 +3763,9 @@ spec:
                                         type: integer
                                       path:
                                         type: string
+                                      user:
+                                        format: int64
+                                        type: integer
                                     required:
                                     - key
                                     - path
@@ -3719,8 +3786,6 @@ spec:
                                   properties:
                                     name:
                                       type: string
-                                  required:
-                                  - name
                                   type: object
                                 volumeName:
                                   type: string
@@ -3744,6 +3809,18 @@ spec:
                           - name
                           type: object
                         type: array
+                      workloadRef:
+                        properties:
+                          name:
+                            type: string
+                          podGroup:
+                            type: string
+                          podGroupReplicaKey:
+                            type: string
+                        required:
+                        - name
+                        - podGroup
+                        type: object
                     required:
                     - containers
                     type: object
@@ -4446,7 +4523,6 @@ spec:
                                               format: int32
                                               type: integer
                                           required:
-                                          - preference
                                           - weight
                                           type: object
                                         type: array
@@ -4818,7 +4894,6 @@ spec:
                                                     type: boolean
                                                 required:
                                                 - key
-                                                - name
                                                 type: object
                                               fieldRef:
                                                 properties:
@@ -4865,7 +4940,6 @@ spec:
                                                     type: boolean
                                                 required:
                                                 - key
-                                                - name
                                                 type: object
                                             type: object
                                         required:
@@ -4881,8 +4955,6 @@ spec:
                                                 type: string
                                               optional:
                                                 type: boolean
-                                            required:
-                                            - name
                                             type: object
                                           prefix:
                                             type: string
@@ -4892,8 +4964,6 @@ spec:
                                                 type: string
                                               optional:
                                                 type: boolean
-                                            required:
-                                            - name
                                             type: object
                                         type: object
                                       type: array
@@ -4925,13 +4995,14 @@ spec:
                                                         type: string
                                                     required:
                                                     - name
-                                                    - value
                                                     type: object
                                                   type: array
                                                 path:
                                                   type: string
                                                 port:
                                                   x-kubernetes-int-or-string: true
+                                                protocol:
+                                                  type: string
                                                 scheme:
                                                   type: string
                                               required:
@@ -4977,13 +5048,14 @@ spec:
                                                         type: string
                                                     required:
                                                     - name
-                                                    - value
                                                     type: object
                                                   type: array
                                                 path:
                                                   type: string
                                                 port:
                                                   x-kubernetes-int-or-string: true
+                                                protocol:
+                                                  type: string
                                                 scheme:
                                                   type: string
                                               required:
@@ -5024,6 +5096,8 @@ spec:
                                           type: integer
                                         grpc:
                                           properties:
+                                            mode:
+                                              type: string
                                             port:
                                               format: int32
                                               type: integer
@@ -5045,13 +5119,14 @@ spec:
                                                     type: string
                                                 required:
                                                 - name
-                                                - value
                                                 type: object
                                               type: array
                                             path:
                                               type: string
                                             port:
                                               x-kubernetes-int-or-string: true
+                                            protocol:
+                                              type: string
                                             scheme:
                                               type: string
                                           required:
@@ -5117,6 +5192,8 @@ spec:
                                           type: integer
                                         grpc:
                                           properties:
+                                            mode:
+                                              type: string
                                             port:
                                               format: int32
                                               type: integer
@@ -5138,13 +5215,14 @@ spec:
                                                     type: string
                                                 required:
                                                 - name
-                                                - value
                                                 type: object
                                               type: array
                                             path:
                                               type: string
                                             port:
                                               x-kubernetes-int-or-string: true
+                                            protocol:
+                                              type: string
                                             scheme:
                                               type: string
                                           required:
@@ -5316,6 +5394,8 @@ spec:
                                           type: integer
                                         grpc:
                                           properties:
+                                            mode:
+                                              type: string
                                             port:
                                               format: int32
                                               type: integer
@@ -5337,13 +5417,14 @@ spec:
                                                     type: string
                                                 required:
                                                 - name
-                                                - value
                                                 type: object
                                               type: array
                                             path:
                                               type: string
                                             port:
                                               x-kubernetes-int-or-string: true
+                                            protocol:
+                                              type: string
                                             scheme:
                                               type: string
                                           required:
@@ -5399,6 +5480,10 @@ spec:
                                     volumeMounts:
                                       items:
                                         properties:
+                                          bindMountOptions:
+                                            items:
+                                              type: string
+                                            type: array
                                           mountPath:
                                             type: string
                                           mountPropagation:
@@ -5478,7 +5563,6 @@ spec:
                                                     type: boolean
                                                 required:
                                                 - key
-                                                - name
                                                 type: object
                                               fieldRef:
                                                 properties:
@@ -5525,7 +5609,6 @@ spec:
                                                     type: boolean
                                                 required:
                                                 - key
-                                                - name
                                                 type: object
                                             type: object
                                         required:
@@ -5541,8 +5624,6 @@ spec:
                                                 type: string
                                               optional:
                                                 type: boolean
-                                            required:
-                                            - name
                                             type: object
                                           prefix:
                                             type: string
@@ -5552,8 +5633,6 @@ spec:
                                                 type: string
                                               optional:
                                                 type: boolean
-                                            required:
-                                            - name
                                             type: object
                                         type: object
                                       type: array
@@ -5585,13 +5664,14 @@ spec:
                                                         type: string
                                                     required:
                                                     - name
-                                                    - value
                                                     type: object
                                                   type: array
                                                 path:
                                                   type: string
                                                 port:
                                                   x-kubernetes-int-or-string: true
+                                                protocol:
+                                                  type: string
                                                 scheme:
                                                   type: string
                                               required:
@@ -5637,13 +5717,14 @@ spec:
                                                         type: string
                                                     required:
                                                     - name
-                                                    - value
                                                     type: object
                                                   type: array
                                                 path:
                                                   type: string
                                                 port:
                                                   x-kubernetes-int-or-string: true
+                                                protocol:
+                                                  type: string
                                                 scheme:
                                                   type: string
                                               required:
@@ -5684,6 +5765,8 @@ spec:
                                           type: integer
                                         grpc:
                                           properties:
+                                            mode:
+                                              type: string
                                             port:
                                               format: int32
                                               type: integer
@@ -5705,13 +5788,14 @@ spec:
                                                     type: string
                                                 required:
                                                 - name
-                                                - value
                                                 type: object
                                               type: array
                                             path:
                                               type: string
                                             port:
                                               x-kubernetes-int-or-string: true
+                                            protocol:
+                                              type: string
                                             scheme:
                                               type: string
                                           required:
@@ -5777,6 +5861,8 @@ spec:
                                           type: integer
                                         grpc:
                                           properties:
+                                            mode:
+                                              type: string
                                             port:
                                               format: int32
                                               type: integer
@@ -5798,13 +5884,14 @@ spec:
                                                     type: string
                                                 required:
                                                 - name
-                                                - value
                                                 type: object
                                               type: array
                                             path:
                                               type: string
                                             port:
                                               x-kubernetes-int-or-string: true
+                                            protocol:
+                                              type: string
                                             scheme:
                                               type: string
                                           required:
@@ -5976,6 +6063,8 @@ spec:
                                           type: integer
                                         grpc:
                                           properties:
+                                            mode:
+                                              type: string
                                             port:
                                               format: int32
                                               type: integer
@@ -5997,13 +6086,14 @@ spec:
                                                     type: string
                                                 required:
                                                 - name
-                                                - value
                                                 type: object
                                               type: array
                                             path:
                                               type: string
                                             port:
                                               x-kubernetes-int-or-string: true
+                                            protocol:
+                                              type: string
                                             scheme:
                                               type: string
                                           required:
@@ -6061,6 +6151,10 @@ spec:
                                     volumeMounts:
                                       items:
                                         properties:
+                                          bindMountOptions:
+                                            items:
+                                              type: string
+                                            type: array
                                           mountPath:
                                             type: string
                                           mountPropagation:
@@ -6084,6 +6178,19 @@ spec:
                                       type: string
                                   required:
                                   - name
+                                  type: object
+                                type: array
+                              evictionResponders:
+                                items:
+                                  properties:
+                                    name:
+                                      type: string
+                                    priority:
+                                      format: int32
+                                      type: integer
+                                  required:
+                                  - name
+                                  - priority
                                   type: object
                                 type: array
                               hostAliases:
@@ -6116,8 +6223,6 @@ spec:
                                   properties:
                                     name:
                                       type: string
-                                  required:
-                                  - name
                                   type: object
                                 type: array
                               initContainers:
@@ -6150,7 +6255,6 @@ spec:
                                                     type: boolean
                                                 required:
                                                 - key
-                                                - name
                                                 type: object
                                               fieldRef:
                                                 properties:
@@ -6197,7 +6301,6 @@ spec:
                                                     type: boolean
                                                 required:
                                                 - key
-                                                - name
                                                 type: object
                                             type: object
                                         required:
@@ -6213,8 +6316,6 @@ spec:
                                                 type: string
                                               optional:
                                                 type: boolean
-                                            required:
-                                            - name
                                             type: object
                                           prefix:
                                             type: string
@@ -6224,8 +6325,6 @@ spec:
                                                 type: string
                                               optional:
                                                 type: boolean
-                                            required:
-                                            - name
                                             type: object
                                         type: object
                                       type: array
@@ -6257,13 +6356,14 @@ spec:
                                                         type: string
                                                     required:
                                                     - name
-                                                    - value
                                                     type: object
                                                   type: array
                                                 path:
                                                   type: string
                                                 port:
                                                   x-kubernetes-int-or-string: true
+                                                protocol:
+                                                  type: string
                                                 scheme:
                                                   type: string
                                               required:
@@ -6309,13 +6409,14 @@ spec:
                                                         type: string
                                                     required:
                                                     - name
-                                                    - value
                                                     type: object
                                                   type: array
                                                 path:
                                                   type: string
                                                 port:
                                                   x-kubernetes-int-or-string: true
+                                                protocol:
+                                                  type: string
                                                 scheme:
                                                   type: string
                                               required:
@@ -6356,6 +6457,8 @@ spec:
                                           type: integer
                                         grpc:
                                           properties:
+                                            mode:
+                                              type: string
                                             port:
                                               format: int32
                                               type: integer
@@ -6377,13 +6480,14 @@ spec:
                                                     type: string
                                                 required:
                                                 - name
-                                                - value
                                                 type: object
                                               type: array
                                             path:
                                               type: string
                                             port:
                                               x-kubernetes-int-or-string: true
+                                            protocol:
+                                              type: string
                                             scheme:
                                               type: string
                                           required:
@@ -6449,6 +6553,8 @@ spec:
                                           type: integer
                                         grpc:
                                           properties:
+                                            mode:
+                                              type: string
                                             port:
                                               format: int32
                                               type: integer
@@ -6470,13 +6576,14 @@ spec:
                                                     type: string
                                                 required:
                                                 - name
-                                                - value
                                                 type: object
                                               type: array
                                             path:
                                               type: string
                                             port:
                                               x-kubernetes-int-or-string: true
+                                            protocol:
+                                              type: string
                                             scheme:
                                               type: string
                                           required:
@@ -6648,6 +6755,8 @@ spec:
                                           type: integer
                                         grpc:
                                           properties:
+                                            mode:
+                                              type: string
                                             port:
                                               format: int32
                                               type: integer
@@ -6669,13 +6778,14 @@ spec:
                                                     type: string
                                                 required:
                                                 - name
-                                                - value
                                                 type: object
                                               type: array
                                             path:
                                               type: string
                                             port:
                                               x-kubernetes-int-or-string: true
+                                            protocol:
+                                              type: string
                                             scheme:
                                               type: string
                                           required:
@@ -6731,6 +6841,10 @@ spec:
                                     volumeMounts:
                                       items:
                                         properties:
+                                          bindMountOptions:
+                                            items:
+                                              type: string
+                                            type: array
                                           mountPath:
                                             type: string
                                           mountPropagation:
@@ -6839,6 +6953,11 @@ spec:
                                   - name
                                   type: object
                                 type: array
+                              schedulingGroup:
+                                properties:
+                                  podGroupName:
+                                    type: string
+                                type: object
                               securityContext:
                                 properties:
                                   appArmorProfile:
@@ -6901,7 +7020,6 @@ spec:
                                           type: string
                                       required:
                                       - name
-                                      - value
                                       type: object
                                     type: array
                                   windowsOptions:
@@ -7058,8 +7176,6 @@ spec:
                                           properties:
                                             name:
                                               type: string
-                                          required:
-                                          - name
                                           type: object
                                         user:
                                           type: string
@@ -7076,8 +7192,6 @@ spec:
                                           properties:
                                             name:
                                               type: string
-                                          required:
-                                          - name
                                           type: object
                                         volumeID:
                                           type: string
@@ -7089,6 +7203,9 @@ spec:
                                         defaultMode:
                                           format: int32
                                           type: integer
+                                        defaultUser:
+                                          format: int64
+                                          type: integer
                                         items:
                                           items:
                                             properties:
@@ -7099,6 +7216,9 @@ spec:
                                                 type: integer
                                               path:
                                                 type: string
+                                              user:
+                                                format: int64
+                                                type: integer
                                             required:
                                             - key
                                             - path
@@ -7108,8 +7228,6 @@ spec:
                                           type: string
                                         optional:
                                           type: boolean
-                                      required:
-                                      - name
                                       type: object
                                     csi:
                                       properties:
@@ -7121,8 +7239,6 @@ spec:
                                           properties:
                                             name:
                                               type: string
-                                          required:
-                                          - name
                                           type: object
                                         readOnly:
                                           type: boolean
@@ -7137,6 +7253,9 @@ spec:
                                       properties:
                                         defaultMode:
                                           format: int32
+                                          type: integer
+                                        defaultUser:
+                                          format: int64
                                           type: integer
                                         items:
                                           items:
@@ -7166,6 +7285,9 @@ spec:
                                                 required:
                                                 - resource
                                                 type: object
+                                              user:
+                                                format: int64
+                                                type: integer
                                             required:
                                             - path
                                             type: object
@@ -7175,6 +7297,9 @@ spec:
                                       properties:
                                         medium:
                                           type: string
+                                        mode:
+                                          format: int32
+                                          type: integer
                                         sizeLimit:
                                           x-kubernetes-int-or-string: true
                                       type: object
@@ -7376,8 +7501,6 @@ spec:
                                           properties:
                                             name:
                                               type: string
-                                          required:
-                                          - name
                                           type: object
                                       required:
                                       - driver
@@ -7469,8 +7592,6 @@ spec:
                                           properties:
                                             name:
                                               type: string
-                                          required:
-                                          - name
                                           type: object
                                         targetPortal:
                                           type: string
@@ -7527,6 +7648,9 @@ spec:
                                         defaultMode:
                                           format: int32
                                           type: integer
+                                        defaultUser:
+                                          format: int64
+                                          type: integer
                                         sources:
                                           items:
                                             properties:
@@ -7563,6 +7687,9 @@ spec:
                                                     type: string
                                                   signerName:
                                                     type: string
+                                                  user:
+                                                    format: int64
+                                                    type: integer
                                                 required:
                                                 - path
                                                 type: object
@@ -7578,6 +7705,9 @@ spec:
                                                           type: integer
                                                         path:
                                                           type: string
+                                                        user:
+                                                          format: int64
+                                                          type: integer
                                                       required:
                                                       - key
                                                       - path
@@ -7587,8 +7717,6 @@ spec:
                                                     type: string
                                                   optional:
                                                     type: boolean
-                                                required:
-                                                - name
                                                 type: object
                                               downwardAPI:
                                                 properties:
@@ -7620,6 +7748,9 @@ spec:
                                                           required:
                                                           - resource
                                                           type: object
+                                                        user:
+                                                          format: int64
+                                                          type: integer
                                                       required:
                                                       - path
                                                       type: object
@@ -7640,6 +7771,13 @@ spec:
                                                     type: integer
                                                   signerName:
                                                     type: string
+                                                  user:
+                                                    format: int64
+                                                    type: integer
+                                                  userAnnotations:
+                                                    additionalProperties:
+                                                      type: string
+                                                    type: object
                                                 required:
                                                 - keyType
                                                 - signerName
@@ -7656,6 +7794,9 @@ spec:
                                                           type: integer
                                                         path:
                                                           type: string
+                                                        user:
+                                                          format: int64
+                                                          type: integer
                                                       required:
                                                       - key
                                                       - path
@@ -7665,8 +7806,6 @@ spec:
                                                     type: string
                                                   optional:
                                                     type: boolean
-                                                required:
-                                                - name
                                                 type: object
                                               serviceAccountToken:
                                                 properties:
@@ -7677,6 +7816,9 @@ spec:
                                                     type: integer
                                                   path:
                                                     type: string
+                                                  user:
+                                                    format: int64
+                                                    type: integer
                                                 required:
                                                 - path
                                                 type: object
@@ -7721,8 +7863,6 @@ spec:
                                           properties:
                                             name:
                                               type: string
-                                          required:
-                                          - name
                                           type: object
                                         user:
                                           type: string
@@ -7744,8 +7884,6 @@ spec:
                                           properties:
                                             name:
                                               type: string
-                                          required:
-                                          - name
                                           type: object
                                         sslEnabled:
                                           type: boolean
@@ -7767,6 +7905,9 @@ spec:
                                         defaultMode:
                                           format: int32
                                           type: integer
+                                        defaultUser:
+                                          format: int64
+                                          type: integer
                                         items:
                                           items:
                                             properties:
@@ -7777,6 +7918,9 @@ spec:
                                                 type: integer
                                               path:
                                                 type: string
+                                              user:
+                                                format: int64
+                                                type: integer
                                             required:
                                             - key
                                             - path
@@ -7797,8 +7941,6 @@ spec:
                                           properties:
                                             name:
                                               type: string
-                                          required:
-                                          - name
                                           type: object
                                         volumeName:
                                           type: string
@@ -7822,6 +7964,18 @@ spec:
                                   - name
                                   type: object
                                 type: array
+                              workloadRef:
+                                properties:
+                                  name:
+                                    type: string
+                                  podGroup:
+                                    type: string
+                                  podGroupReplicaKey:
+                                    type: string
+                                required:
+                                - name
+                                - podGroup
+                                type: object
                             required:
                             - containers
                             type: object
@@ -8524,7 +8678,6 @@ spec:
                                               format: int32
                                               type: integer
                                           required:
-                                          - preference
                                           - weight
                                           type: object
                                         type: array
@@ -8896,7 +9049,6 @@ spec:
                                                     type: boolean
                                                 required:
                                                 - key
-                                                - name
                                                 type: object
                                               fieldRef:
                                                 properties:
@@ -8943,7 +9095,6 @@ spec:
                                                     type: boolean
                                                 required:
                                                 - key
-                                                - name
                                                 type: object
                                             type: object
                                         required:
@@ -8959,8 +9110,6 @@ spec:
                                                 type: string
                                               optional:
                                                 type: boolean
-                                            required:
-                                            - name
                                             type: object
                                           prefix:
                                             type: string
@@ -8970,8 +9119,6 @@ spec:
                                                 type: string
                                               optional:
                                                 type: boolean
-                                            required:
-                                            - name
                                             type: object
                                         type: object
                                       type: array
@@ -9003,13 +9150,14 @@ spec:
                                                         type: string
                                                     required:
                                                     - name
-                                                    - value
                                                     type: object
                                                   type: array
                                                 path:
                                                   type: string
                                                 port:
                                                   x-kubernetes-int-or-string: true
+                                                protocol:
+                                                  type: string
                                                 scheme:
                                                   type: string
                                               required:
@@ -9055,13 +9203,14 @@ spec:
                                                         type: string
                                                     required:
                                                     - name
-                                                    - value
                                                     type: object
                                                   type: array
                                                 path:
                                                   type: string
                                                 port:
                                                   x-kubernetes-int-or-string: true
+                                                protocol:
+                                                  type: string
                                                 scheme:
                                                   type: string
                                               required:
@@ -9102,6 +9251,8 @@ spec:
                                           type: integer
                                         grpc:
                                           properties:
+                                            mode:
+                                              type: string
                                             port:
                                               format: int32
                                               type: integer
@@ -9123,13 +9274,14 @@ spec:
                                                     type: string
                                                 required:
                                                 - name
-                                                - value
                                                 type: object
                                               type: array
                                             path:
                                               type: string
                                             port:
                                               x-kubernetes-int-or-string: true
+                                            protocol:
+                                              type: string
                                             scheme:
                                               type: string
                                           required:
@@ -9195,6 +9347,8 @@ spec:
                                           type: integer
                                         grpc:
                                           properties:
+                                            mode:
+                                              type: string
                                             port:
                                               format: int32
                                               type: integer
@@ -9216,13 +9370,14 @@ spec:
                                                     type: string
                                                 required:
                                                 - name
-                                                - value
                                                 type: object
                                               type: array
                                             path:
                                               type: string
                                             port:
                                               x-kubernetes-int-or-string: true
+                                            protocol:
+                                              type: string
                                             scheme:
                                               type: string
                                           required:
@@ -9394,6 +9549,8 @@ spec:
                                           type: integer
                                         grpc:
                                           properties:
+                                            mode:
+                                              type: string
                                             port:
                                               format: int32
                                               type: integer
@@ -9415,13 +9572,14 @@ spec:
                                                     type: string
                                                 required:
                                                 - name
-                                                - value
                                                 type: object
                                               type: array
                                             path:
                                               type: string
                                             port:
                                               x-kubernetes-int-or-string: true
+                                            protocol:
+                                              type: string
                                             scheme:
                                               type: string
                                           required:
@@ -9477,6 +9635,10 @@ spec:
                                     volumeMounts:
                                       items:
                                         properties:
+                                          bindMountOptions:
+                                            items:
+                                              type: string
+                                            type: array
                                           mountPath:
                                             type: string
                                           mountPropagation:
@@ -9556,7 +9718,6 @@ spec:
                                                     type: boolean
                                                 required:
                                                 - key
-                                                - name
                                                 type: object
                                               fieldRef:
                                                 properties:
@@ -9603,7 +9764,6 @@ spec:
                                                     type: boolean
                                                 required:
                                                 - key
-                                                - name
                                                 type: object
                                             type: object
                                         required:
@@ -9619,8 +9779,6 @@ spec:
                                                 type: string
                                               optional:
                                                 type: boolean
-                                            required:
-                                            - name
                                             type: object
                                           prefix:
                                             type: string
@@ -9630,8 +9788,6 @@ spec:
                                                 type: string
                                               optional:
                                                 type: boolean
-                                            required:
-                                            - name
                                             type: object
                                         type: object
                                       type: array
@@ -9663,13 +9819,14 @@ spec:
                                                         type: string
                                                     required:
                                                     - name
-                                                    - value
                                                     type: object
                                                   type: array
                                                 path:
                                                   type: string
                                                 port:
                                                   x-kubernetes-int-or-string: true
+                                                protocol:
+                                                  type: string
                                                 scheme:
                                                   type: string
                                               required:
@@ -9715,13 +9872,14 @@ spec:
                                                         type: string
                                                     required:
                                                     - name
-                                                    - value
                                                     type: object
                                                   type: array
                                                 path:
                                                   type: string
                                                 port:
                                                   x-kubernetes-int-or-string: true
+                                                protocol:
+                                                  type: string
                                                 scheme:
                                                   type: string
                                               required:
@@ -9762,6 +9920,8 @@ spec:
                                           type: integer
                                         grpc:
                                           properties:
+                                            mode:
+                                              type: string
                                             port:
                                               format: int32
                                               type: integer
@@ -9783,13 +9943,14 @@ spec:
                                                     type: string
                                                 required:
                                                 - name
-                                                - value
                                                 type: object
                                               type: array
                                             path:
                                               type: string
                                             port:
                                               x-kubernetes-int-or-string: true
+                                            protocol:
+                                              type: string
                                             scheme:
                                               type: string
                                           required:
@@ -9855,6 +10016,8 @@ spec:
                                           type: integer
                                         grpc:
                                           properties:
+                                            mode:
+                                              type: string
                                             port:
                                               format: int32
                                               type: integer
@@ -9876,13 +10039,14 @@ spec:
                                                     type: string
                                                 required:
                                                 - name
-                                                - value
                                                 type: object
                                               type: array
                                             path:
                                               type: string
                                             port:
                                               x-kubernetes-int-or-string: true
+                                            protocol:
+                                              type: string
                                             scheme:
                                               type: string
                                           required:
@@ -10054,6 +10218,8 @@ spec:
                                           type: integer
                                         grpc:
                                           properties:
+                                            mode:
+                                              type: string
                                             port:
                                               format: int32
                                               type: integer
@@ -10075,13 +10241,14 @@ spec:
                                                     type: string
                                                 required:
                                                 - name
-                                                - value
                                                 type: object
                                               type: array
                                             path:
                                               type: string
                                             port:
                                               x-kubernetes-int-or-string: true
+                                            protocol:
+                                              type: string
                                             scheme:
                                               type: string
                                           required:
@@ -10139,6 +10306,10 @@ spec:
                                     volumeMounts:
                                       items:
                                         properties:
+                                          bindMountOptions:
+                                            items:
+                                              type: string
+                                            type: array
                                           mountPath:
                                             type: string
                                           mountPropagation:
@@ -10162,6 +10333,19 @@ spec:
                                       type: string
                                   required:
                                   - name
+                                  type: object
+                                type: array
+                              evictionResponders:
+                                items:
+                                  properties:
+                                    name:
+                                      type: string
+                                    priority:
+                                      format: int32
+                                      type: integer
+                                  required:
+                                  - name
+                                  - priority
                                   type: object
                                 type: array
                               hostAliases:
@@ -10194,8 +10378,6 @@ spec:
                                   properties:
                                     name:
                                       type: string
-                                  required:
-                                  - name
                                   type: object
                                 type: array
                               initContainers:
@@ -10228,7 +10410,6 @@ spec:
                                                     type: boolean
                                                 required:
                                                 - key
-                                                - name
                                                 type: object
                                               fieldRef:
                                                 properties:
@@ -10275,7 +10456,6 @@ spec:
                                                     type: boolean
                                                 required:
                                                 - key
-                                                - name
                                                 type: object
                                             type: object
                                         required:
@@ -10291,8 +10471,6 @@ spec:
                                                 type: string
                                               optional:
                                                 type: boolean
-                                            required:
-                                            - name
                                             type: object
                                           prefix:
                                             type: string
@@ -10302,8 +10480,6 @@ spec:
                                                 type: string
                                               optional:
                                                 type: boolean
-                                            required:
-                                            - name
                                             type: object
                                         type: object
                                       type: array
@@ -10335,13 +10511,14 @@ spec:
                                                         type: string
                                                     required:
                                                     - name
-                                                    - value
                                                     type: object
                                                   type: array
                                                 path:
                                                   type: string
                                                 port:
                                                   x-kubernetes-int-or-string: true
+                                                protocol:
+                                                  type: string
                                                 scheme:
                                                   type: string
                                               required:
@@ -10387,13 +10564,14 @@ spec:
                                                         type: string
                                                     required:
                                                     - name
-                                                    - value
                                                     type: object
                                                   type: array
                                                 path:
                                                   type: string
                                                 port:
                                                   x-kubernetes-int-or-string: true
+                                                protocol:
+                                                  type: string
                                                 scheme:
                                                   type: string
                                               required:
@@ -10434,6 +10612,8 @@ spec:
                                           type: integer
                                         grpc:
                                           properties:
+                                            mode:
+                                              type: string
                                             port:
                                               format: int32
                                               type: integer
@@ -10455,13 +10635,14 @@ spec:
                                                     type: string
                                                 required:
                                                 - name
-                                                - value
                                                 type: object
                                               type: array
                                             path:
                                               type: string
                                             port:
                                               x-kubernetes-int-or-string: true
+                                            protocol:
+                                              type: string
                                             scheme:
                                               type: string
                                           required:
@@ -10527,6 +10708,8 @@ spec:
                                           type: integer
                                         grpc:
                                           properties:
+                                            mode:
+                                              type: string
                                             port:
                                               format: int32
                                               type: integer
@@ -10548,13 +10731,14 @@ spec:
                                                     type: string
                                                 required:
                                                 - name
-                                                - value
                                                 type: object
                                               type: array
                                             path:
                                               type: string
                                             port:
                                               x-kubernetes-int-or-string: true
+                                            protocol:
+                                              type: string
                                             scheme:
                                               type: string
                                           required:
@@ -10726,6 +10910,8 @@ spec:
                                           type: integer
                                         grpc:
                                           properties:
+                                            mode:
+                                              type: string
                                             port:
                                               format: int32
                                               type: integer
@@ -10747,13 +10933,14 @@ spec:
                                                     type: string
                                                 required:
                                                 - name
-                                                - value
                                                 type: object
                                               type: array
                                             path:
                                               type: string
                                             port:
                                               x-kubernetes-int-or-string: true
+                                            protocol:
+                                              type: string
                                             scheme:
                                               type: string
                                           required:
@@ -10809,6 +10996,10 @@ spec:
                                     volumeMounts:
                                       items:
                                         properties:
+                                          bindMountOptions:
+                                            items:
+                                              type: string
+                                            type: array
                                           mountPath:
                                             type: string
                                           mountPropagation:
@@ -10917,6 +11108,11 @@ spec:
                                   - name
                                   type: object
                                 type: array
+                              schedulingGroup:
+                                properties:
+                                  podGroupName:
+                                    type: string
+                                type: object
                               securityContext:
                                 properties:
                                   appArmorProfile:
@@ -10979,7 +11175,6 @@ spec:
                                           type: string
                                       required:
                                       - name
-                                      - value
                                       type: object
                                     type: array
                                   windowsOptions:
@@ -11136,8 +11331,6 @@ spec:
                                           properties:
                                             name:
                                               type: string
-                                          required:
-                                          - name
                                           type: object
                                         user:
                                           type: string
@@ -11154,8 +11347,6 @@ spec:
                                           properties:
                                             name:
                                               type: string
-                                          required:
-                                          - name
                                           type: object
                                         volumeID:
                                           type: string
@@ -11167,6 +11358,9 @@ spec:
                                         defaultMode:
                                           format: int32
                                           type: integer
+                                        defaultUser:
+                                          format: int64
+                                          type: integer
                                         items:
                                           items:
                                             properties:
@@ -11177,6 +11371,9 @@ spec:
                                                 type: integer
                                               path:
                                                 type: string
+                                              user:
+                                                format: int64
+                                                type: integer
                                             required:
                                             - key
                                             - path
@@ -11186,8 +11383,6 @@ spec:
                                           type: string
                                         optional:
                                           type: boolean
-                                      required:
-                                      - name
                                       type: object
                                     csi:
                                       properties:
@@ -11199,8 +11394,6 @@ spec:
                                           properties:
                                             name:
                                               type: string
-                                          required:
-                                          - name
                                           type: object
                                         readOnly:
                                           type: boolean
@@ -11215,6 +11408,9 @@ spec:
                                       properties:
                                         defaultMode:
                                           format: int32
+                                          type: integer
+                                        defaultUser:
+                                          format: int64
                                           type: integer
                                         items:
                                           items:
@@ -11244,6 +11440,9 @@ spec:
                                                 required:
                                                 - resource
                                                 type: object
+                                              user:
+                                                format: int64
+                                                type: integer
                                             required:
                                             - path
                                             type: object
@@ -11253,6 +11452,9 @@ spec:
                                       properties:
                                         medium:
                                           type: string
+                                        mode:
+                                          format: int32
+                                          type: integer
                                         sizeLimit:
                                           x-kubernetes-int-or-string: true
                                       type: object
@@ -11454,8 +11656,6 @@ spec:
                                           properties:
                                             name:
                                               type: string
-                                          required:
-                                          - name
                                           type: object
                                       required:
                                       - driver
@@ -11547,8 +11747,6 @@ spec:
                                           properties:
                                             name:
                                               type: string
-                                          required:
-                                          - name
                                           type: object
                                         targetPortal:
                                           type: string
@@ -11605,6 +11803,9 @@ spec:
                                         defaultMode:
                                           format: int32
                                           type: integer
+                                        defaultUser:
+                                          format: int64
+                                          type: integer
                                         sources:
                                           items:
                                             properties:
@@ -11641,6 +11842,9 @@ spec:
                                                     type: string
                                                   signerName:
                                                     type: string
+                                                  user:
+                                                    format: int64
+                                                    type: integer
                                                 required:
                                                 - path
                                                 type: object
@@ -11656,6 +11860,9 @@ spec:
                                                           type: integer
                                                         path:
                                                           type: string
+                                                        user:
+                                                          format: int64
+                                                          type: integer
                                                       required:
                                                       - key
                                                       - path
@@ -11665,8 +11872,6 @@ spec:
                                                     type: string
                                                   optional:
                                                     type: boolean
-                                                required:
-                                                - name
                                                 type: object
                                               downwardAPI:
                                                 properties:
@@ -11698,6 +11903,9 @@ spec:
                                                           required:
                                                           - resource
                                                           type: object
+                                                        user:
+                                                          format: int64
+                                                          type: integer
                                                       required:
                                                       - path
                                                       type: object
@@ -11718,6 +11926,13 @@ spec:
                                                     type: integer
                                                   signerName:
                                                     type: string
+                                                  user:
+                                                    format: int64
+                                                    type: integer
+                                                  userAnnotations:
+                                                    additionalProperties:
+                                                      type: string
+                                                    type: object
                                                 required:
                                                 - keyType
                                                 - signerName
@@ -11734,6 +11949,9 @@ spec:
                                                           type: integer
                                                         path:
                                                           type: string
+                                                        user:
+                                                          format: int64
+                                                          type: integer
                                                       required:
                                                       - key
                                                       - path
@@ -11743,8 +11961,6 @@ spec:
                                                     type: string
                                                   optional:
                                                     type: boolean
-                                                required:
-                                                - name
                                                 type: object
                                               serviceAccountToken:
                                                 properties:
@@ -11755,6 +11971,9 @@ spec:
                                                     type: integer
                                                   path:
                                                     type: string
+                                                  user:
+                                                    format: int64
+                                                    type: integer
                                                 required:
                                                 - path
                                                 type: object
@@ -11799,8 +12018,6 @@ spec:
                                           properties:
                                             name:
                                               type: string
-                                          required:
-                                          - name
                                           type: object
                                         user:
                                           type: string
@@ -11822,8 +12039,6 @@ spec:
                                           properties:
                                             name:
                                               type: string
-                                          required:
-                                          - name
                                           type: object
                                         sslEnabled:
                                           type: boolean
@@ -11845,6 +12060,9 @@ spec:
                                         defaultMode:
                                           format: int32
                                           type: integer
+                                        defaultUser:
+                                          format: int64
+                                          type: integer
                                         items:
                                           items:
                                             properties:
@@ -11855,6 +12073,9 @@ spec:
                                                 type: integer
                                               path:
                                                 type: string
+                                              user:
+                                                format: int64
+                                                type: integer
                                             required:
                                             - key
                                             - path
@@ -11875,8 +12096,6 @@ spec:
                                           properties:
                                             name:
                                               type: string
-                                          required:
-                                          - name
                                           type: object
                                         volumeName:
                                           type: string
@@ -11900,6 +12119,18 @@ spec:
                                   - name
                                   type: object
                                 type: array
+                              workloadRef:
+                                properties:
+                                  name:
+                                    type: string
+                                  podGroup:
+                                    type: string
+                                  podGroupReplicaKey:
+                                    type: string
+                                required:
+                                - name
+                                - podGroup
+                                type: object
                             required:
                             - containers
                             type: object
@@ -12338,7 +12569,7 @@ spec:
                                                   description: The name of the Service.
                                                   type: string
                                                 namespace:
-                                                  description: The namespace of the Service. Empty means `default`.
+                                                  description: The namespace of the Service. Defaults to `default`.
                                                   type: string
                                                 path:
                                                   description: The path of the URL, such as /scale.
@@ -12351,7 +12582,6 @@ spec:
                                                   type: integer
                                               required:
                                               - name
-                                              - namespace
                                               type: object
                                             url:
                                               description: A full http or https URL. Give either this or service.
@@ -12388,7 +12618,7 @@ spec:
                                           description: The name of the Service.
                                           type: string
                                         namespace:
-                                          description: The namespace of the Service. Empty means `default`.
+                                          description: The namespace of the Service. Defaults to `default`.
                                           type: string
                                         path:
                                           description: The path of the URL, such as /scale.
@@ -12401,7 +12631,6 @@ spec:
                                           type: integer
                                       required:
                                       - name
-                                      - namespace
                                       type: object
                                     url:
                                       description: A full http or https URL. Give either this or service.
@@ -12451,7 +12680,7 @@ spec:
                                           description: The name of the Service.
                                           type: string
                                         namespace:
-                                          description: The namespace of the Service. Empty means `default`.
+                                          description: The namespace of the Service. Defaults to `default`.
                                           type: string
                                         path:
                                           description: The path of the URL, such as /scale.
@@ -12464,7 +12693,6 @@ spec:
                                           type: integer
                                       required:
                                       - name
-                                      - namespace
                                       type: object
                                     url:
                                       description: A full http or https URL. Give either this or service.
@@ -12501,7 +12729,7 @@ spec:
                                   description: The name of the Service.
                                   type: string
                                 namespace:
-                                  description: The namespace of the Service. Empty means `default`.
+                                  description: The namespace of the Service. Defaults to `default`.
                                   type: string
                                 path:
                                   description: The path of the URL, such as /scale.
@@ -12514,7 +12742,6 @@ spec:
                                   type: integer
                               required:
                               - name
-                              - namespace
                               type: object
                             url:
                               description: A full http or https URL. Give either this or service.
@@ -12733,7 +12960,7 @@ spec:
                                             description: The name of the Service.
                                             type: string
                                           namespace:
-                                            description: The namespace of the Service. Empty means `default`.
+                                            description: The namespace of the Service. Defaults to `default`.
                                             type: string
                                           path:
                                             description: The path of the URL, such as /scale.
@@ -12746,7 +12973,6 @@ spec:
                                             type: integer
                                         required:
                                         - name
-                                        - namespace
                                         type: object
                                       url:
                                         description: A full http or https URL. Give either this or service.
@@ -12783,7 +13009,7 @@ spec:
                                     description: The name of the Service.
                                     type: string
                                   namespace:
-                                    description: The namespace of the Service. Empty means `default`.
+                                    description: The namespace of the Service. Defaults to `default`.
                                     type: string
                                   path:
                                     description: The path of the URL, such as /scale.
@@ -12796,7 +13022,6 @@ spec:
                                     type: integer
                                 required:
                                 - name
-                                - namespace
                                 type: object
                               url:
                                 description: A full http or https URL. Give either this or service.
@@ -12847,7 +13072,7 @@ spec:
                                     description: The name of the Service.
                                     type: string
                                   namespace:
-                                    description: The namespace of the Service. Empty means `default`.
+                                    description: The namespace of the Service. Defaults to `default`.
                                     type: string
                                   path:
                                     description: The path of the URL, such as /scale.
@@ -12860,7 +13085,6 @@ spec:
                                     type: integer
                                 required:
                                 - name
-                                - namespace
                                 type: object
                               url:
                                 description: A full http or https URL. Give either this or service.
@@ -12897,7 +13121,7 @@ spec:
                             description: The name of the Service.
                             type: string
                           namespace:
-                            description: The namespace of the Service. Empty means `default`.
+                            description: The namespace of the Service. Defaults to `default`.
                             type: string
                           path:
                             description: The path of the URL, such as /scale.
@@ -12910,7 +13134,6 @@ spec:
                             type: integer
                         required:
                         - name
-                        - namespace
                         type: object
                       url:
                         description: A full http or https URL. Give either this or service.
