@@ -17,6 +17,7 @@
 mod actions;
 mod annotations;
 mod attempt;
+mod breakers;
 mod desk;
 mod draft;
 mod funnel;

@@ -17,6 +17,7 @@ mod token;
 
 // Waiting and calling.
 mod admission;
+mod capabilities;
 mod dial;
 mod directory;
 mod dispatch;

@@ -9,8 +9,15 @@ use futures::StreamExt as _;
 use tokio::time::timeout;
 
 use super::{
-    Allocator, Error, Terms, desk::Search, draft::Chore, engine::PATIENCE, index::Id, keyed::Traces,
-    record::Server, task::Ticket,
+    Allocator, Error, Terms,
+    breakers::Verdict,
+    desk::Search,
+    draft::Chore,
+    engine::{Engine, PATIENCE},
+    index::Id,
+    keyed::Traces,
+    record::Server,
+    task::Ticket,
 };
 use crate::{
     resources::{
@@ -20,7 +27,7 @@ use crate::{
     safeguard::Safeguard,
 };
 
-/// How many silent servers one request gives up in one cluster. A Fleet that never acknowledges loses no more.
+/// How many silent servers one request gives up in one cluster. The breakers bound what many requests do.
 pub const ACKNOWLEDGEMENT_TRIES: u32 = 3;
 
 impl Allocator {
@@ -36,8 +43,11 @@ impl Allocator {
         let (engine, attempt) = (self.engine(), ticket.attempt);
         let mut reasons = Vec::new();
         for _ in 0..ACKNOWLEDGEMENT_TRIES {
+            let mut report = Report { engine, attempt, verdict: Verdict::Inconclusive };
             let (id, server) = self.settle_key(&mut search, ticket, terms, traces).await?;
-            let why = match self.acknowledged((id, &server), attempt, limit).await {
+            // A caller that leaves now costs a server, just as silence does.
+            report.verdict = Verdict::Silent;
+            let why = match self.acknowledged((id, &server), report, limit).await {
                 Ok(server) => return Ok(server),
                 Err(why) => why,
             };
@@ -68,9 +78,10 @@ impl Allocator {
     async fn acknowledged(
         &self,
         (id, allocated): (Id, &Server),
-        attempt: Digest,
+        mut report: Report<'_>,
         limit: Duration,
     ) -> Result<Arc<Server>, String> {
+        let attempt = report.attempt;
         let mut versions = self.engine().update(|desk, _| desk.follow(id));
         // On a shared server the sidecar may store only the last of several answers, which stands for them all.
         let mut stamps = HashSet::from([allocated.last_allocated().to_owned()]);
@@ -90,12 +101,30 @@ impl Allocator {
             None
         };
         let (answer, name) = (timeout(limit, answer).await, &allocated.key().name);
-        let (outcome, answer) = match answer {
-            Ok(Some(server)) => ("acknowledged", Ok(server)),
-            Ok(None) => ("ended", Err(format!("{name} left the match before it acknowledged"))),
-            Err(_) => ("silent", Err(format!("{name} did not acknowledge within {limit:?}"))),
+        let (verdict, outcome, answer) = match answer {
+            Ok(Some(server)) => (Verdict::Acknowledged, "acknowledged", Ok(server)),
+            Ok(None) => {
+                (Verdict::Inconclusive, "ended", Err(format!("{name} left the match before it acknowledged")))
+            }
+            Err(_) => {
+                (Verdict::Silent, "silent", Err(format!("{name} did not acknowledge within {limit:?}")))
+            }
         };
+        report.verdict = verdict;
         self.engine().metrics.acknowledgement(outcome);
         answer
+    }
+}
+
+/// Gives the breakers its verdict when dropped, so that they also hear of a request that is cancelled.
+struct Report<'a> {
+    engine: &'a Arc<Engine>,
+    attempt: Digest,
+    verdict: Verdict,
+}
+
+impl Drop for Report<'_> {
+    fn drop(&mut self) {
+        self.engine.advance(|desk, now| desk.end_acknowledgement(self.attempt, self.verdict, now));
     }
 }

@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use k8s_openapi::api::core::v1::Node;
 use opentelemetry::metrics::Meter;
 use tokio::time::timeout;
 use tokio_util::{sync::DropGuard, task::AbortOnDropHandle};
@@ -16,7 +17,7 @@ use super::{
     vitals::Vitals,
 };
 use crate::{
-    cluster::{Cluster, Collection, Events, Subject},
+    cluster::{ApiError, Cluster, Collection, Events, Subject, Watch},
     resources::GameServer,
 };
 
@@ -27,12 +28,15 @@ const FIRST_LIST_TIMEOUT: Duration = Duration::from_secs(120);
 /// Allocates GameServers in one cluster. Make one and clone it: clones share a watch and an index.
 ///
 /// It needs `list`, `watch` and `patch` on GameServers in all namespaces, and uses `create` on Events if it
-/// may. Dropping the future of a call gives the call up, and undoes its allocation if that was stored.
+/// may. With `list` and `watch` on Nodes, it avoids those that are dead or about to go.
+///
+/// Dropping the future of a call gives the call up, and undoes its allocation if that was stored.
 #[derive(Clone)]
 pub struct Allocator(Arc<Parts>);
 
 struct Parts {
     vitals: Arc<Vitals>,
+    nodes: Watch,
     events: Events,
     _nurse: AbortOnDropHandle<()>,
     _stop_writers: DropGuard,
@@ -45,7 +49,12 @@ impl Allocator {
     pub async fn new(client: kube::Client) -> Result<Self, Error> {
         let meter = opentelemetry::global::meter("usher");
         let allocator = Self::start(&Cluster::new(client), Settings::default(), &meter);
-        let cause = match timeout(FIRST_LIST_TIMEOUT, allocator.vitals().watch.first_list()).await {
+        let listed = async {
+            allocator.vitals().watch.first_list().await?;
+            // Without the right to see Nodes, all count as healthy.
+            allocator.0.nodes.first_list().await.or(Ok::<_, ApiError>(()))
+        };
+        let cause = match timeout(FIRST_LIST_TIMEOUT, listed).await {
             Ok(Ok(())) => return Ok(allocator),
             Ok(Err(error)) => error.to_string(),
             Err(elapsed) => elapsed.to_string(),
@@ -56,7 +65,7 @@ impl Allocator {
     /// Allocates a server in `namespace`.
     pub async fn allocate(&self, namespace: &str, request: &Request) -> Result<Allocation, Error> {
         let request = request.clone().validate().map_err(Error::Invalid)?;
-        within_deadline(self.allocate_unkeyed(namespace, &request)).await
+        within_deadline(self.allocate_unkeyed(namespace, &request, false)).await
     }
 
     /// Allocates a server in `namespace`, or returns the one that `key` was given in the last ten minutes.
@@ -93,8 +102,13 @@ impl Allocator {
             move |Watched(listed)| Watched(holder.read(|desk| desk.reuse(listed))),
             move |change| observer.observe(change),
         );
+        let observer = engine.clone();
+        let nodes = cluster.watch(Collection::of::<Node>(), move |change| {
+            observer.update(|desk, _| desk.nodes_changed(change));
+        });
         let vitals = Arc::new(Vitals::new(engine, watch));
         Self(Arc::new(Parts {
+            nodes,
             events: cluster.events("GameServerAllocation-Allocator"),
             _nurse: AbortOnDropHandle::new(tokio::spawn(vitals.clone().nurse())),
             _stop_writers: vitals.engine.stop.clone().drop_guard(),
@@ -106,8 +120,10 @@ impl Allocator {
         &self,
         namespace: &str,
         request: &ValidRequest,
+        live_nodes_only: bool,
     ) -> Result<Allocation, Error> {
         let mut search = Search::new(namespace, request, None);
+        search.live_nodes_only = live_nodes_only;
         loop {
             if let Some((_, server)) = self.try_to_claim(&mut search, Desk::select).await? {
                 self.announce(request, &server, &search);
@@ -124,14 +140,24 @@ impl Allocator {
     ) -> Result<Vec<Funnel>, Error> {
         self.until_current().await?;
         let is_here = |server: &&Arc<Server>| server.key().namespace == namespace;
-        let servers: Vec<_> = self.engine().read(|desk| desk.servers().filter(is_here).cloned().collect());
+        let (servers, on_dead_nodes) = self.engine().read(|desk| {
+            let servers: Vec<_> = desk.servers().filter(is_here).cloned().collect();
+            let unusable = servers.iter().filter(|server| !desk.is_on_usable_node(server));
+            let on_dead_nodes = unusable.map(|server| server.key().name.clone()).collect();
+            (servers, on_dead_nodes)
+        });
         let mut funnels = Vec::new();
         for selector in &request.selectors {
-            funnels.push(funnel(request, selector, &servers));
+            funnels.push(funnel(request, selector, &servers, &on_dead_nodes));
             // Each is a pass over the whole namespace, and allocations come first.
             tokio::task::yield_now().await;
         }
         Ok(funnels)
+    }
+
+    /// Whether the Nodes have been listed, or cannot be.
+    pub(crate) fn knows_nodes(&self) -> bool {
+        self.0.nodes.is_synced() || self.0.nodes.condition().failure.is_some()
     }
 
     pub(crate) fn vitals(&self) -> &Vitals {

@@ -8,6 +8,7 @@ use crate::{
 };
 
 const LONGEST_KEY: usize = 256;
+const GENERATED_PREFIX: &str = "usher-";
 
 /// The caller's name for a request, unique within the namespace where it is allocated.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,7 +32,12 @@ impl Key {
 
     /// For a forward whose caller gave no key: it still needs a receipt, to be revoked by.
     pub fn random() -> Self {
-        Self(format!("usher-{:032x}", ambient::random::<u128>()))
+        Self(format!("{GENERATED_PREFIX}{:032x}", ambient::random::<u128>()))
+    }
+
+    /// Whether it has the form of a [random](Self::random) key, which is all that a remote can go by.
+    pub fn is_generated(&self) -> bool {
+        self.0.strip_prefix(GENERATED_PREFIX).is_some_and(|rest| Attempt::parse(rest.as_bytes()).is_some())
     }
 
     pub fn as_str(&self) -> &str {

@@ -8,7 +8,7 @@ use tokio::time::timeout;
 
 use super::{
     Allocator, Error,
-    desk::{Desk, Reply, Search, Selection},
+    desk::{Desk, Obstacle, Reply, Search, Selection},
     engine::{Engine, PATIENCE},
     index::Id,
     record::Server,
@@ -37,11 +37,23 @@ impl Allocator {
                 let _ = timeout(PATIENCE / 4, progress).await;
                 return Ok(None);
             }
-            Selection::NoRoom => {
+            Selection::Blocked(Obstacle::NoRoomForReceipt) => {
                 return Err(Error::Unwritable(
                     "the servers that match have no room for another receipt".into(),
                 ));
             }
+            Selection::Blocked(Obstacle::Silent { fleet, next_trial }) => {
+                engine.metrics.acknowledgement("refused");
+                let games =
+                    fleet.map_or("its games".to_owned(), |fleet| format!("the games of Fleet {fleet}"));
+                let why = format!(
+                    "{games} did not acknowledge several allocations in a row, so usher-acknowledge and \
+                     acknowledgeMs are refused until the next try, in {} s",
+                    next_trial.as_secs()
+                );
+                return Err(Error::Unwritable(why));
+            }
+            Selection::Blocked(Obstacle::Suspect) => return Err(Error::OnlySuspect),
             Selection::None => {
                 return match search.rejections.pop() {
                     Some((_, why)) => Err(Error::Unwritable(why)),

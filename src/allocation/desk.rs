@@ -26,11 +26,12 @@ use self::{
     writing::{Doubt, Flight},
 };
 pub use self::{
-    selecting::{Search, Selection},
+    selecting::{Obstacle, Search, Selection},
     writing::{Shown, Write, WriteOutcome},
 };
 use super::{
     Error,
+    breakers::{Breakers, Verdict},
     draft::{Chore, ChoreOutcome},
     index::{Id, Index},
     lanes::Lanes,
@@ -42,7 +43,7 @@ use super::{
 };
 use crate::{
     cluster::ObjectKey,
-    resources::receipt::{Digest, Standing},
+    resources::receipt::{Digest, Standing, eviction::Eviction},
     safeguard::Safeguard,
 };
 
@@ -71,6 +72,7 @@ pub enum Notice {
     Undone(ObjectKey),
     Stranded(ObjectKey),
     UnreadableReceipts(ObjectKey, String),
+    Evicted(Eviction),
     /// A want that was unmet can be met.
     Vacancy,
 }
@@ -118,6 +120,7 @@ pub struct Desk {
     revoked: HashSet<Digest>,
     revocation_expiry: VecDeque<(Timestamp, Digest)>,
     lanes: Lanes,
+    breakers: Breakers,
     lookout: Lookout,
     salt: u64,
     by_players: bool,
@@ -141,6 +144,7 @@ impl Desk {
             revoked: HashSet::new(),
             revocation_expiry: VecDeque::new(),
             lanes: Lanes::new(salt),
+            breakers: Breakers::default(),
             lookout: Lookout::default(),
             salt,
             by_players,
@@ -157,6 +161,10 @@ impl Desk {
 
     pub fn servers(&self) -> impl Iterator<Item = &Arc<Server>> {
         self.index.iter().map(|(_, server)| server)
+    }
+
+    pub fn is_on_usable_node(&self, server: &Server) -> bool {
+        self.index.is_on_usable_node(server)
     }
 
     /// Chosen by `draw`, which is a random number.
@@ -263,6 +271,13 @@ impl Desk {
         }
         self.shunned.retain(|_, until| *until > now);
         self.lookout.forget_expired(now);
+        self.breakers.forget_expired(now);
+        self.index.forget_deleted_nodes();
+    }
+
+    /// Tells the breakers what the game of `attempt`'s server did.
+    pub fn end_acknowledgement(&mut self, attempt: Digest, verdict: Verdict, now: Timestamp) {
+        self.breakers.end(attempt, verdict, now);
     }
 
     fn stored(&self, server: Id) -> Option<&Arc<Server>> {

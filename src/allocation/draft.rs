@@ -6,12 +6,21 @@ use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 use smol_str::SmolStr;
 
-use super::{ValidRequest, actions, record::Server, release, table::Table, task::Task};
+use super::{
+    ValidRequest, actions,
+    record::Server,
+    release,
+    table::Table,
+    task::{Task, bytes_for_receipts},
+};
 use crate::{
     cluster::no_managed_fields,
     resources::{
         State, keys,
-        receipt::{self, Digest, Effect, Receipt, Standing},
+        receipt::{
+            self, Digest, Effect, Receipt, Standing,
+            eviction::{self, Eviction},
+        },
     },
     safeguard::Safeguard,
 };
@@ -165,6 +174,12 @@ impl Draft {
         } else {
             Standing::Reversible
         }
+    }
+
+    /// Makes room among the receipts. It comes after the last task.
+    pub fn evict(&mut self) -> Vec<Eviction> {
+        let limit = bytes_for_receipts(self.server.annotations.iter());
+        self.server.ledger_mut().map(|ledger| eviction::trim(ledger, limit, self.now)).unwrap_or_default()
     }
 
     /// Returns the server as it will be, and the merge patch that makes it so.

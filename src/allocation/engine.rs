@@ -170,6 +170,7 @@ impl Engine {
                 self.metrics.undo("impossible");
                 warn!(%server, "an allocation that no caller received cannot be undone safely, and is left");
             }
+            Notice::Evicted(eviction) => self.metrics.evicted(eviction),
             Notice::Vacancy => self.vacancy.notify_waiters(),
             Notice::UnreadableReceipts(server, why) => warn!(%server, why, "ignoring a server's receipts"),
         }

@@ -1,6 +1,8 @@
 //! How each clause of a selector narrows a namespace's servers, for a dry run.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
+
+use smol_str::SmolStr;
 
 use super::{Operator, Selector, ValidRequest, WantedState, actions, record::Server};
 use crate::resources::{State, json::is_empty};
@@ -17,10 +19,20 @@ pub struct Funnel {
 
 type Test<'a> = Box<dyn Fn(&Server) -> bool + 'a>;
 
-pub fn funnel(request: &ValidRequest, selector: &Selector, servers: &[Arc<Server>]) -> Funnel {
+pub fn funnel(
+    request: &ValidRequest,
+    selector: &Selector,
+    servers: &[Arc<Server>],
+    on_dead_nodes: &HashSet<SmolStr>,
+) -> Funnel {
     let mut left: Vec<&Server> = servers.iter().map(Arc::as_ref).collect();
     let any_overfull = left.iter().any(|server| actions::is_overfull(server));
-    let clauses = clauses(request, selector, any_overfull).into_iter().map(|(mut words, admits)| {
+    let mut clauses = clauses(request, selector, any_overfull);
+    if !on_dead_nodes.is_empty() {
+        let admits = |server: &Server| !on_dead_nodes.contains(&server.key().name);
+        clauses.push(("on a live node".to_owned(), Box::new(admits)));
+    }
+    let clauses = clauses.into_iter().map(|(mut words, admits)| {
         let before = left.len();
         left.retain(|server| admits(server));
         words.truncate(words.floor_char_boundary(LONGEST_CLAUSE));

@@ -41,6 +41,8 @@ pub struct Terms {
     pub acknowledge: Option<Duration>,
     /// It has nowhere else to go, and so waits for a watch that is behind.
     pub is_patient: bool,
+    /// It has other clusters to try before a node that looks dead.
+    pub live_nodes_only: bool,
 }
 
 impl Terms {
@@ -51,6 +53,7 @@ impl Terms {
             only_replay: false,
             acknowledge: None,
             is_patient: false,
+            live_nodes_only: false,
         }
     }
 }
@@ -93,11 +96,13 @@ impl Allocator {
             request: request.digest(),
             attempt: terms.attempt.digest(namespace),
             lifetime: Receipt::lifetime_of(engine.settings.receipt_lifetime),
+            is_unkeyed: key.is_generated(),
         };
         let _turn = KeyTurn::take(engine, ticket.key).await;
         let mut abandoned = RevokeOnDrop { engine, attempt: (!terms.is_forwarded).then_some(ticket.attempt) };
         let mut traces = Traces::default();
         let mut search = Search::new(namespace, request, Some(ticket));
+        (search.acknowledge, search.live_nodes_only) = (terms.acknowledge, terms.live_nodes_only);
         let answer = match terms.acknowledge {
             None => self.settle_key(&mut search, ticket, terms, &mut traces).await.map(|(_, server)| server),
             Some(limit) => Box::pin(self.until_acknowledged(search, ticket, terms, limit, &mut traces)).await,

@@ -11,13 +11,14 @@ use super::{
     desk::{Desk, WriteOutcome},
     engine::Engine,
 };
-use crate::resources::State;
+use crate::resources::{State, receipt::eviction::Eviction};
 
 pub struct Metrics {
     writes: Counter<u64>,
     batch_size: Histogram<u64>,
     tries: Histogram<u64>,
     replays: Counter<u64>,
+    evictions: Counter<u64>,
     undos: Counter<u64>,
     acknowledgements: Counter<u64>,
     releases: Counter<u64>,
@@ -42,6 +43,10 @@ impl Metrics {
                 &[1.0, 2.0, 3.0, 4.0, 5.0],
             ),
             replays: counter("usher_replays_total", "Keyed requests answered from a receipt"),
+            evictions: counter(
+                "usher_receipts_evicted_total",
+                "Receipts that were cut short to make room on a busy server, by kind",
+            ),
             acknowledgements: counter(
                 "usher_acknowledgements_total",
                 "Waits for a game to acknowledge, by outcome",
@@ -67,6 +72,10 @@ impl Metrics {
 
     pub fn replayed(&self) {
         self.replays.add(1, &[]);
+    }
+
+    pub fn evicted(&self, eviction: Eviction) {
+        self.evictions.add(1, &[KeyValue::new("kind", eviction.label())]);
     }
 
     pub fn acknowledgement(&self, outcome: &'static str) {

@@ -72,6 +72,10 @@ pub enum Error {
     /// The cluster is healthy, and no server matches.
     #[error("there is no available GameServer to allocate")]
     Full,
+    /// Servers match only on nodes that look dead. It goes only to a gateway that has other clusters to try.
+    #[doc(hidden)]
+    #[error("most of its nodes look dead, and no server matches on the others")]
+    OnlySuspect,
     /// The cluster cannot be used just now. Nothing was written.
     #[error("{0}")]
     Unavailable(String),

@@ -65,6 +65,10 @@ impl Selector {
         Self { game_server_state: WantedState::Allocated, ..self }
     }
 
+    pub(crate) fn tests_counts_or_lists(&self) -> bool {
+        !(self.counters.is_empty() && self.lists.is_empty())
+    }
+
     pub(super) fn matches(&self, server: &Server) -> bool {
         let label = |key: &str| server.labels.get(key).map(SmolStr::as_str);
         server.state == self.game_server_state.into()
@@ -140,7 +144,7 @@ pub struct Expression {
 }
 
 impl Expression {
-    pub(super) fn admits(&self, label: Option<&str>) -> bool {
+    pub(crate) fn admits(&self, label: Option<&str>) -> bool {
         let is_listed = || label.is_some_and(|label| self.values.iter().any(|value| value == label));
         match self.operator {
             Operator::In => is_listed(),

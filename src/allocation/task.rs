@@ -12,7 +12,7 @@ use super::{
 use crate::{
     resources::{
         State,
-        receipt::{Digest, Ledger, Receipt, Standing, Unreadable},
+        receipt::{Digest, Effect, Ledger, Receipt, Standing, Unreadable, eviction},
         syntax::MAX_ANNOTATIONS_SIZE,
     },
     safeguard::Safeguard,
@@ -28,6 +28,23 @@ pub struct Ticket {
     pub request: Digest,
     pub attempt: Digest,
     pub lifetime: u32,
+    pub is_unkeyed: bool,
+}
+
+impl Ticket {
+    fn receipt(&self, standing: Standing, effect: Effect, now: Timestamp) -> Receipt {
+        Receipt {
+            key: self.key,
+            request: self.request,
+            issued: now.as_millisecond(),
+            lifetime: self.lifetime,
+            holders: vec![self.attempt],
+            standing,
+            effect,
+            is_unkeyed: self.is_unkeyed,
+            is_sole_occupant: false,
+        }
+    }
 }
 
 /// An operation that a caller waits for.
@@ -59,7 +76,7 @@ impl Task {
                     && request.actions_fit(server)
                     && ticket.as_ref().is_none_or(|ticket| {
                         (receipt(ticket).is_none() || !Safeguard::Replay.is_on())
-                            && has_room_for_receipt(server, request, now)
+                            && has_room_for_receipt(server, request, ticket, now)
                     })
             }
             Self::Replay { ticket, issued } => receipt(ticket)
@@ -89,7 +106,12 @@ impl Task {
     }
 }
 
-pub fn has_room_for_receipt(server: &Server, request: &ValidRequest, now: Timestamp) -> bool {
+pub fn has_room_for_receipt(
+    server: &Server,
+    request: &ValidRequest,
+    ticket: &Ticket,
+    now: Timestamp,
+) -> bool {
     let no_receipts = Ledger::default();
     let ledger = match &server.receipts {
         Receipts::Some(ledger) => ledger,
@@ -101,10 +123,16 @@ pub fn has_room_for_receipt(server: &Server, request: &ValidRequest, now: Timest
         }
         Receipts::None | Receipts::Unreadable(_) => &no_receipts,
     };
-    let patch = request.metadata.annotations.iter().map(|(key, value)| key.len() + value.len());
+    let patch = request.metadata.annotations.iter().map(|(key, value)| (key.as_str(), value.as_str()));
     let kept = server.annotations.iter().filter(|(key, _)| !request.metadata.annotations.contains_key(*key));
-    let others: usize = kept.map(|(key, value)| key.len() + value.len()).chain(patch).sum();
-    others + ledger.size_with(&actions::largest_effect(request), now) + HEADROOM <= MAX_ANNOTATIONS_SIZE
+    let largest = ticket.receipt(Standing::Alone, actions::largest_effect(request), now);
+    eviction::has_room(ledger, &largest, bytes_for_receipts(kept.chain(patch)), now)
+}
+
+/// What a server's receipts may take beside its other annotations.
+pub fn bytes_for_receipts<'a>(annotations: impl Iterator<Item = (&'a str, &'a str)>) -> usize {
+    let taken: usize = annotations.map(|(key, value)| key.len() + value.len()).sum();
+    eviction::MAX_BYTES.min(MAX_ANNOTATIONS_SIZE.saturating_sub(taken + HEADROOM))
 }
 
 fn claim(
@@ -131,16 +159,8 @@ fn claim(
             (false, false) if Safeguard::SoleOccupant.is_on() => Standing::Reversible,
             (false, false) => Standing::Alone,
         });
-        ledger.receipts.extend(ticket.map(|ticket| Receipt {
-            key: ticket.key,
-            request: ticket.request,
-            issued: now.as_millisecond(),
-            lifetime: ticket.lifetime,
-            holders: vec![ticket.attempt],
-            standing: if was_ready { Standing::Alone } else { Standing::Reversible },
-            effect: applied.effect.clone(),
-            is_sole_occupant: false,
-        }));
+        let standing = if was_ready { Standing::Alone } else { Standing::Reversible };
+        ledger.receipts.extend(ticket.map(|ticket| ticket.receipt(standing, applied.effect.clone(), now)));
     }
     applied
 }

@@ -68,7 +68,7 @@ fn receipts(input: &[u8]) -> bool {
     let server = Witness { generation: 2, last_allocated, state: State::Allocated, deleting: false };
     as_text(input, |text| {
         let Ok(ledger) = Ledger::read(text, server) else { return false };
-        ledger.size_with(&Default::default(), jiff::Timestamp::UNIX_EPOCH);
+        crate::resources::receipt::eviction::trim(&mut ledger.clone(), 0, jiff::Timestamp::UNIX_EPOCH);
         let again = ledger.write(server).map(|written| Ledger::read(&written, server));
         assert_eq!(again.unwrap_or(Ok(Ledger::default())), Ok(ledger));
         true

@@ -3,12 +3,13 @@
 //! This is stored data. A change to the format needs a new `VERSION`, and a reader for every older one.
 
 mod digest;
+pub mod eviction;
 #[cfg(test)]
 mod tests;
 
 use std::{collections::BTreeMap, time::Duration};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
@@ -21,10 +22,11 @@ pub const ANNOTATION: &str = "usher.dev/receipts";
 const VERSION: u32 = 1;
 /// A receipt with more holders forgets the oldest, and so can never be undone.
 const MAX_HOLDERS: usize = 4;
-/// An upper bound on a stored receipt with all its holders and an empty effect.
-const RECEIPT_SIZE: usize = 160;
-/// An upper bound on what is stored around the receipts.
-const FRAME_SIZE: usize = 128;
+/// A stored receipt's names, punctuation and two digests.
+const FIXED_SIZE: usize = 64;
+const HOLDER_SIZE: usize = 19;
+const STANDING_SIZE: usize = r#","s":"s""#.len();
+const UNKEYED_SIZE: usize = r#","u":true"#.len();
 
 /// What an allocation did to a server's counters and lists: what it changed, not what it asked for.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -95,6 +97,9 @@ pub struct Receipt {
     pub standing: Standing,
     #[serde(rename = "e", default, skip_serializing_if = "is_empty")]
     pub effect: Effect,
+    /// A gateway made up its key, so no caller can send that again.
+    #[serde(rename = "u", default, skip_serializing_if = "is_empty")]
+    pub is_unkeyed: bool,
     /// It would stand [alone](Standing::Alone) had the game not acted. This is not stored, so the next write of
     /// the receipts forgets it.
     #[serde(skip)]
@@ -104,6 +109,25 @@ pub struct Receipt {
 impl Receipt {
     pub fn is_expired(&self, now: Timestamp) -> bool {
         now.as_millisecond().saturating_sub(self.issued) >= i64::from(self.lifetime) * 1000
+    }
+
+    fn is_younger(&self, than: SignedDuration, now: Timestamp) -> bool {
+        i128::from(now.as_millisecond().saturating_sub(self.issued)) < than.as_millis()
+    }
+
+    /// An upper bound on its stored size, now and once it is sealed.
+    fn size(&self) -> usize {
+        match self.standing {
+            _ if is_empty(&self.effect) => self.sealed_size(),
+            Standing::Reversible => self.sealed_size() - STANDING_SIZE + self.effect.size(),
+            _ => self.sealed_size() + self.effect.size(),
+        }
+    }
+
+    fn sealed_size(&self) -> usize {
+        let numbers = decimal_size(self.issued) + decimal_size(self.lifetime.into());
+        let marks = STANDING_SIZE + if self.is_unkeyed { UNKEYED_SIZE } else { 0 };
+        FIXED_SIZE + numbers + self.holders.len().max(1) * HOLDER_SIZE + marks
     }
 
     pub fn lifetime_of(duration: Duration) -> u32 {
@@ -215,12 +239,5 @@ impl Ledger {
     pub fn lower_to(&mut self, standing: Standing) {
         let standing = if Safeguard::End.is_on() { standing } else { standing.min(Standing::Sealed) };
         self.receipts.iter_mut().for_each(|receipt| receipt.lower_to(standing));
-    }
-
-    /// An upper bound on the annotation's size once a receipt for `effect` is added and expired ones are gone.
-    pub fn size_with(&self, effect: &Effect, now: Timestamp) -> usize {
-        let kept = self.receipts.iter().filter(|receipt| !receipt.is_expired(now));
-        let effects = kept.map(|receipt| &receipt.effect).chain([effect]);
-        FRAME_SIZE + effects.map(|effect| RECEIPT_SIZE + effect.size()).sum::<usize>()
     }
 }

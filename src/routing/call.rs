@@ -26,6 +26,8 @@ pub struct Call {
     pub key: Option<Key>,
     /// The attempt of the gateway that forwarded it.
     pub forwarded: Option<Attempt>,
+    /// That gateway has other clusters to try before a node that looks dead.
+    pub live_nodes_only: bool,
     /// Whether the key may have been served already, by any cluster.
     pub is_retry: bool,
     /// How long to wait while there is no server.
@@ -84,6 +86,7 @@ impl Call {
             deadline: timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
             key: single(headers, headers::KEY)?.map(Key::parse).transpose()?,
             forwarded: parsed(headers, headers::ATTEMPT, "must be 32 hexadecimal digits", Attempt::parse)?,
+            live_nodes_only: switch(headers::LIVE_NODES_ONLY)?,
             is_retry: switch(headers::RETRY)? || switch(headers::GRPC_RETRY)?,
             wait: wait.unwrap_or_default(),
             actions_must_fit: switch(headers::FIT)?,

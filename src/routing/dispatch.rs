@@ -6,7 +6,9 @@ use tokio::time::{Instant, sleep};
 
 use super::{ATTEMPT_LABEL, Call, Error, Pass, Routed, Router, errand::Errand, shortfall::Shortfall};
 use crate::{
-    allocation::{Cause, Inquiry, LabelSelector, MultiClusterSetting, Request, ValidRequest, Violation},
+    allocation::{
+        Cause, Inquiry, LabelSelector, MultiClusterSetting, Request, Selector, ValidRequest, Violation,
+    },
     resources::keys,
     wire::headers,
 };
@@ -75,6 +77,11 @@ impl Router {
             if call.actions_must_fit && !(request.counters.is_empty() && request.lists.is_empty()) {
                 let rule = "actions cannot be made to fit without the feature gate CountsAndLists";
                 return Err(vec![Violation::new(headers::FIT, Cause::Forbidden, rule)]);
+            }
+            // The front door has the gate, so its caller relies on them.
+            if call.forwarded.is_some() && request.selectors.iter().any(Selector::tests_counts_or_lists) {
+                let rule = "cannot test counters or lists without the feature gate CountsAndLists";
+                return Err(vec![Violation::new("spec.selectors", Cause::Forbidden, rule)]);
             }
             request = request.without_counts_and_lists();
         }

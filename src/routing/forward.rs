@@ -7,6 +7,7 @@ use tonic::{Code, Response, Status, metadata::MetadataMap};
 
 use super::{
     ATTEMPT_LABEL, Call, SendError,
+    capabilities::Feature,
     directory::Target,
     discretion::with_discretion,
     link::{Link, send_error},
@@ -43,6 +44,7 @@ pub struct Forward<'a> {
     pub deadline: Instant,
     /// Whether there is another endpoint to try after this one.
     pub has_fallback: bool,
+    pub live_nodes_only: bool,
     pub revoker: &'a Revoker,
 }
 
@@ -73,6 +75,11 @@ impl Forward<'_> {
         if let Some(reason) = needs_usher.filter(|_| !link.is_usher) {
             return Ok(Outcome::NotWritten(Failure::of_request(reason)));
         }
+        if !link.is_usher
+            && let Some(failure) = Box::pin(self.lacking_capability(link)).await?
+        {
+            return Ok(Outcome::NotWritten(failure));
+        }
         let (attempt, began) = (Attempt::random(), Instant::now());
         let doubt = self.revoker.unless_settled(Doubt {
             target: self.target.clone(),
@@ -96,7 +103,7 @@ impl Forward<'_> {
             reply = self.call(link, attempt) => match reply {
                 Ok(response) => {
                     link.note_reply(began);
-                    self.allocated(response, attempt)
+                    self.allocated(link, response, attempt)
                 }
                 Err(status) => match send_error(&status) {
                     Some(SendError::NotSent(reason)) => {
@@ -121,10 +128,30 @@ impl Forward<'_> {
             () = sleep_until(self.deadline) => late(),
         };
         // A refused key may have lost a race after it allocated, so that attempt is revoked too.
-        if matches!(outcome, Outcome::Allocated(..) | Outcome::Full | Outcome::NotWritten(_)) {
+        if matches!(
+            outcome,
+            Outcome::Allocated(..) | Outcome::Full | Outcome::OnlySuspect | Outcome::NotWritten(_)
+        ) {
             doubt.settle();
         }
         Ok(outcome)
+    }
+
+    /// Why stock Agones cannot be trusted with this request. An error means that nothing was sent.
+    async fn lacking_capability(&self, link: &Arc<Link>) -> Result<Option<Failure>, String> {
+        let namespace = &self.target.policy.connection.namespace;
+        Ok(tokio::select! {
+            biased;
+            lacking = link.capabilities.lacking(link, namespace, self.request) => match lacking {
+                Ok(feature) => feature.map(Feature::missing),
+                Err(status) => match send_error(&status) {
+                    Some(SendError::NotSent(reason)) => return Err(reason.clone()),
+                    _ => Some(Failure::of_cluster(format!("{:?}: {}", status.code(), status.message()))),
+                },
+            },
+            reason = link.until_hopeless() => Some(Failure::of_cluster(reason)),
+            () = sleep_until(self.deadline) => Some(Failure::of_request("it did not say in time which fields it knows")),
+        })
     }
 
     async fn call(&self, link: &Link, attempt: Attempt) -> Result<Response<AllocationResponse>, Status> {
@@ -145,9 +172,12 @@ impl Forward<'_> {
         let mut request = tonic::Request::new(message);
         *request.metadata_mut() = MetadataMap::from_headers(telemetry::trace_headers());
         request.set_timeout(self.deadline.saturating_duration_since(Instant::now()));
-        let (secret, fit) = (attempt.secret(), self.call.actions_must_fit.then_some((headers::FIT, "true")));
+        let secret = attempt.secret();
+        let switches =
+            [(headers::FIT, self.call.actions_must_fit), (headers::LIVE_NODES_ONLY, self.live_nodes_only)];
+        let switches = switches.into_iter().filter_map(|(name, is_on)| is_on.then_some((name, "true")));
         for (name, value) in
-            [(headers::ATTEMPT, &*secret), (headers::KEY, self.key.as_str())].into_iter().chain(fit)
+            [(headers::ATTEMPT, &*secret), (headers::KEY, self.key.as_str())].into_iter().chain(switches)
         {
             // All are printable ASCII, so none is ever left out.
             if let Ok(value) = value.parse() {
@@ -157,19 +187,15 @@ impl Forward<'_> {
         request
     }
 
-    fn allocated(&self, response: Response<AllocationResponse>, attempt: Attempt) -> Outcome {
+    fn allocated(&self, link: &Link, response: Response<AllocationResponse>, attempt: Attempt) -> Outcome {
         let has_receipt = response.metadata().contains_key(headers::VERSION);
         let mut allocation = read_response(response.into_inner());
         // Stock Agones can be set to answer "full" with an empty success.
         if allocation.name.is_empty() {
             return Outcome::Full;
         }
-        let has_counters = self.request.counters.keys().all(|name| allocation.counters.contains_key(name));
-        let has_lists = self.request.lists.keys().all(|name| allocation.lists.contains_key(name));
-        if self.call.actions_must_fit && !(has_counters && has_lists) {
-            return Outcome::Unknown(Failure::of_request(
-                "it allocated without regard to counters and lists",
-            ));
+        if !has_receipt && let Some(feature) = link.capabilities.check(self.request, &allocation) {
+            return Outcome::Unknown(feature.missing());
         }
         allocation.metadata.labels.remove(ATTEMPT_LABEL);
         allocation.metadata.annotations.remove(receipt::ANNOTATION);

@@ -22,7 +22,7 @@ use tonic_health::pb::{
     HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
 };
 
-use super::{Connection, SendError, drain::Drains, remote::Remote};
+use super::{Connection, SendError, capabilities::Capabilities, drain::Drains, remote::Remote};
 use crate::wire::headers;
 
 /// The least that a health check is given. It is above one TCP retransmission, and still fails over in a second.
@@ -71,6 +71,7 @@ pub struct Link {
     origin: Uri,
     /// Known for each connection, since during a migration both kinds stand behind one address.
     pub is_usher: bool,
+    pub capabilities: Capabilities,
     retired: AtomicBool,
     round_trip: Mutex<Duration>,
     last_reply: Mutex<Instant>,
@@ -92,6 +93,7 @@ impl Link {
             channel,
             origin,
             is_usher: answer.is_usher,
+            capabilities: Capabilities::default(),
             // A proxy with no back end answers for it, and says nothing of what will be there later.
             retired: AtomicBool::new(answer.verdict.is_err()),
             round_trip: Mutex::new(began.elapsed()),

@@ -52,6 +52,10 @@ impl Router {
             Outcome::Full => {
                 Shortfall { may_repeat: true, endings: vec![Ending::Full], ..Error::Full.into() }
             }
+            Outcome::OnlySuspect => {
+                let failure = Failure::of_request(allocation::Error::OnlySuspect.to_string());
+                unavailable(failure, Some(Certainty::OnlySuspect))
+            }
             Outcome::NotWritten(failure) if failure.is_clusters_fault => {
                 unavailable(failure, Some(Certainty::NotWritten))
             }
@@ -76,7 +80,10 @@ impl Router {
         let is_patient = call.forwarded.is_none() && call.wait.is_zero();
         let mut may_have_written = false;
         loop {
-            let outcome = match self.allocate_locally(namespace, request, call, deadline, is_patient).await {
+            let outcome = match self
+                .allocate_locally(namespace, request, call, deadline, is_patient, call.live_nodes_only)
+                .await
+            {
                 Outcome::NotWritten(failure) if may_have_written => Outcome::Unknown(failure),
                 outcome @ (Outcome::NotWritten(_) | Outcome::Unknown(_)) => outcome,
                 outcome => return outcome,
@@ -96,9 +103,12 @@ impl Router {
         request: &ValidRequest,
         call: &Call,
         deadline: Instant,
+        live_nodes_only: bool,
     ) -> Outcome {
         match self.0.local_places.try_acquire() {
-            Ok(_place) => self.allocate_locally(namespace, request, call, deadline, false).await,
+            Ok(_place) => {
+                self.allocate_locally(namespace, request, call, deadline, false, live_nodes_only).await
+            }
             Err(_) => Outcome::NotWritten(Failure::of_cluster("too many calls to it are in flight")),
         }
     }
@@ -110,6 +120,7 @@ impl Router {
         call: &Call,
         deadline: Instant,
         is_patient: bool,
+        live_nodes_only: bool,
     ) -> Outcome {
         if Instant::now() >= deadline {
             return Outcome::Unknown(Failure::of_request("no time was left"));
@@ -122,7 +133,12 @@ impl Router {
                 Some(key) => key.clone(),
                 None if is_drained => return drained(),
                 None if call.needs_receipt() => Key::random(),
-                None => return Outcome::of_local(allocator.allocate_unkeyed(namespace, request).await, None),
+                None => {
+                    return Outcome::of_local(
+                        allocator.allocate_unkeyed(namespace, request, live_nodes_only).await,
+                        None,
+                    );
+                }
             };
             let terms = Terms {
                 attempt: call.forwarded.unwrap_or_else(Attempt::random),
@@ -130,6 +146,7 @@ impl Router {
                 only_replay: is_drained,
                 acknowledge: call.acknowledge,
                 is_patient,
+                live_nodes_only,
             };
             match allocator.allocate_keyed(namespace, request, &key, terms).await {
                 Err(allocation::Error::Full) if is_drained => drained(),

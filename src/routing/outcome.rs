@@ -21,6 +21,8 @@ pub enum Outcome {
     Allocated(Box<Allocation>, Option<Attempt>),
     /// The cluster is healthy and has no server.
     Full,
+    /// It has servers only on nodes that look dead, and was asked not to use those yet.
+    OnlySuspect,
     /// Nothing was allocated.
     NotWritten(Failure),
     /// Something may have been allocated, and must be revoked.
@@ -58,7 +60,7 @@ impl Outcome {
     pub fn label(&self) -> &'static str {
         match self {
             Self::Allocated(..) => "allocated",
-            Self::Full => "full",
+            Self::Full | Self::OnlySuspect => "full",
             Self::NotWritten(_) => "not_written",
             Self::Unknown(_) => "unknown",
             Self::KeyRefused { .. } => "refused",
@@ -67,7 +69,8 @@ impl Outcome {
 
     pub fn of_local(result: Result<Allocation, allocation::Error>, attempt: Option<Attempt>) -> Self {
         use allocation::Error::{
-            Full, Invalid, KeyContended, KeyEnded, KeyReused, Throttled, Unavailable, Unconfirmed, Unwritable,
+            Full, Invalid, KeyContended, KeyEnded, KeyReused, OnlySuspect, Throttled, Unavailable,
+            Unconfirmed, Unwritable,
         };
         let error = match result {
             Ok(allocation) => return Self::Allocated(Box::new(allocation), attempt),
@@ -76,6 +79,7 @@ impl Outcome {
         let message = error.to_string();
         match error {
             Full => Self::Full,
+            OnlySuspect => Self::OnlySuspect,
             Unavailable(_) => Self::NotWritten(Failure::of_cluster(message)),
             Throttled(pause) => {
                 Self::NotWritten(Failure { retry_after: Some(pause), ..Failure::of_cluster(message) })
@@ -93,6 +97,7 @@ impl Outcome {
         let message = status.message();
         match status.metadata().get(headers::OUTCOME).and_then(|value| Certainty::parse(value.as_bytes())) {
             Some(Certainty::Full) => Self::Full,
+            Some(Certainty::OnlySuspect) => Self::OnlySuspect,
             Some(Certainty::NotWritten) => Self::NotWritten(Failure::of_cluster(message)),
             Some(Certainty::Declined) => Self::NotWritten(Failure::of_request(message)),
             Some(Certainty::KeyRefused) => {

@@ -71,7 +71,7 @@ impl Recorder {
     pub fn call(&self, span: &Span, policy: &ObjectKey, request: &ValidRequest, outcome: &Outcome) {
         let (verdict, failure) = match outcome {
             Outcome::Allocated(..) => (Verdict::Allocated, None),
-            Outcome::Full => (Verdict::Full, None),
+            Outcome::Full | Outcome::OnlySuspect => (Verdict::Full, None),
             Outcome::KeyRefused { .. } => (Verdict::Refused, None),
             // One request that a cluster declines for the request's own sake says nothing of its health.
             Outcome::NotWritten(failure) | Outcome::Unknown(failure) => {
@@ -112,7 +112,9 @@ impl Ended<'_> {
     fn verdict(&self) -> Verdict {
         match self.result {
             Ok(_) => Verdict::Allocated,
-            Err(Error::Full) => Verdict::Full,
+            Err(Error::Full | Error::Unavailable { certainty: Some(Certainty::OnlySuspect), .. }) => {
+                Verdict::Full
+            }
             Err(Error::Invalid(_) | Error::KeyRefused { .. }) => Verdict::Refused,
             Err(_) => Verdict::Failed,
         }

@@ -173,7 +173,7 @@ pub struct Visit {
 impl Visit {
     pub fn report(mut self, outcome: &Outcome) {
         match outcome {
-            Outcome::Allocated(..) | Outcome::Full | Outcome::KeyRefused { .. } => {
+            Outcome::Allocated(..) | Outcome::Full | Outcome::OnlySuspect | Outcome::KeyRefused { .. } => {
                 self.remote.update_health(|health, _| health.served());
             }
             Outcome::NotWritten(failure) | Outcome::Unknown(failure) if failure.is_clusters_fault => {

@@ -146,7 +146,7 @@ impl Router {
         }
     }
 
-    /// Ready once servers and policies have both been listed, or one has and the other is not to be had.
+    /// Ready once servers, nodes and policies have been listed, or one has and the other is not to be had.
     /// It then stays ready: through an outage of the API server, other clusters can still serve.
     pub fn readiness(&self) -> Result<(), String> {
         let is_refused = |watch: &Watch| {
@@ -157,7 +157,7 @@ impl Router {
         };
         let (servers, policies) = (&self.0.allocator.vitals().watch, &self.0.directory.policy_watch);
         let is_ready = || match (servers.is_synced(), self.0.directory.is_settled()) {
-            (true, true) => true,
+            (true, true) => self.0.allocator.knows_nodes(),
             (true, false) => is_refused(policies),
             (false, true) => is_refused(servers),
             (false, false) => false,
@@ -167,8 +167,10 @@ impl Router {
             return Ok(());
         }
         let failure = servers.condition().failure.or(policies.condition().failure);
-        Err(failure
-            .map_or_else(|| "listing GameServers and policies".to_owned(), |failure| failure.to_string()))
+        Err(failure.map_or_else(
+            || "listing GameServers, Nodes and policies".to_owned(),
+            |failure| failure.to_string(),
+        ))
     }
 
     /// Finishes what callers have left behind, for at most `limit`.

@@ -1,6 +1,6 @@
 //! One request's way through its plan.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{collections::VecDeque, mem, sync::Arc, time::Duration};
 
 use tokio::time::{Instant, timeout, timeout_at};
 use tracing::{Instrument as _, info_span};
@@ -15,7 +15,7 @@ use super::{
     remote::{Remote, Visit},
     shortfall::{Ending, Shortfall},
 };
-use crate::allocation::{Allocation, Attempt, Key, ValidRequest};
+use crate::allocation::{self, Allocation, Attempt, Key, ValidRequest};
 
 /// The most that is kept back from one cluster, so that the next has time too.
 const RESERVE: Duration = Duration::from_secs(1);
@@ -45,6 +45,8 @@ struct Progress {
     may_have_leaked: bool,
     /// It turned down this request, and is not at fault.
     has_declined: bool,
+    /// It has servers only on nodes that look dead, and now comes after every other cluster.
+    is_suspect: bool,
     reasons: Vec<String>,
 }
 
@@ -118,6 +120,14 @@ impl<'a> Walk<'a> {
                     return Err(Error::KeyRefused { message, may_retry }.into());
                 }
                 Outcome::Full => (progress.is_full, progress.is_closed) = (true, true),
+                Outcome::OnlySuspect => {
+                    progress.reasons.push(allocation::Error::OnlySuspect.to_string());
+                    if !mem::replace(&mut progress.is_suspect, true) {
+                        let target = stop.target;
+                        self.stops.push_front(stop);
+                        self.stops.make_contiguous().sort_by_key(|other| other.target == target);
+                    }
+                }
                 Outcome::NotWritten(failure) => {
                     self.retry_after = self.retry_after.or(failure.retry_after);
                     progress.has_declined = failure.declines_request();
@@ -143,7 +153,13 @@ impl<'a> Walk<'a> {
                 let namespace = &target.policy.connection.namespace;
                 return Ok(self
                     .router
-                    .allocate_for_policy(namespace, self.request, self.call, self.cap())
+                    .allocate_for_policy(
+                        namespace,
+                        self.request,
+                        self.call,
+                        self.cap(),
+                        self.wants_live_nodes(stop),
+                    )
                     .await);
             }
         };
@@ -200,6 +216,7 @@ impl<'a> Walk<'a> {
             key: &self.key,
             deadline: cap,
             has_fallback: self.fallbacks().next().is_some(),
+            live_nodes_only: self.wants_live_nodes(stop),
             revoker: &self.router.0.revoker,
         };
         let (outcome, went_to_usher) = forward.send(link).await;
@@ -216,6 +233,10 @@ impl<'a> Walk<'a> {
 
     fn fallbacks(&self) -> impl Iterator<Item = &Stop> {
         self.stops.iter().filter(|stop| !self.progress[stop.target].is_closed)
+    }
+
+    fn wants_live_nodes(&self, stop: &Stop) -> bool {
+        !self.progress[stop.target].is_suspect && self.fallbacks().any(|other| other.target != stop.target)
     }
 
     /// When the call that is about to be made must have ended.

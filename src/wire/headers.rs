@@ -19,6 +19,8 @@ pub const ACKNOWLEDGE: &str = "usher-acknowledge";
 pub const TIMEOUT: &str = "grpc-timeout";
 /// From a gateway: the secret of its attempt. It marks the request as forwarded.
 pub const ATTEMPT: &str = "usher-attempt";
+/// From a gateway: it has other clusters to try before a node that looks dead.
+pub const LIVE_NODES_ONLY: &str = "usher-live-nodes-only";
 
 /// To a caller: the cluster that served it.
 pub const CLUSTER: &str = "usher-cluster";
@@ -38,6 +40,8 @@ pub const CLUSTER_HEALTH: &str = "usher.v1.Cluster";
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Certainty {
     Full,
+    /// A request without [`LIVE_NODES_ONLY`] would be served.
+    OnlySuspect,
     /// Nothing was allocated, and other requests would fare no better.
     NotWritten,
     /// Nothing was allocated, for a reason to do with this request.
@@ -50,6 +54,7 @@ impl Certainty {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Full => "full",
+            Self::OnlySuspect => "only-suspect",
             Self::NotWritten => "not-written",
             Self::Declined => "declined",
             Self::KeyRefused => "key-refused",
@@ -57,7 +62,7 @@ impl Certainty {
     }
 
     pub fn parse(text: &[u8]) -> Option<Self> {
-        let all = [Self::Full, Self::NotWritten, Self::Declined, Self::KeyRefused];
+        let all = [Self::Full, Self::OnlySuspect, Self::NotWritten, Self::Declined, Self::KeyRefused];
         all.into_iter().find(|certainty| certainty.as_str().as_bytes() == text)
     }
 }

@@ -81,3 +81,17 @@ async fn python_grpcio_allocates(ns: Namespace) -> Result {
     assert_eq!(run(python.args(files), "").await?.success()?.trim(), FIRST);
     Ok(())
 }
+
+#[test]
+fn the_manuals_retry_configuration_covers_both_allocation_services() -> Result {
+    let manual = include_str!("../../docs/failover.md");
+    let block = manual
+        .split("```")
+        .find_map(|block| block.strip_prefix("json").filter(|b| b.contains("methodConfig")));
+    let config: Value = block.expect("a service config").parse()?;
+
+    let services =
+        rig::json!([{"service": "allocation.AllocationService"}, {"service": "usher.v1.Matchmaking"}]);
+    assert_eq!(config["methodConfig"][0]["name"], services);
+    Ok(())
+}

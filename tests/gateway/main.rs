@@ -4,6 +4,7 @@ mod actions;
 mod bad_input;
 mod clients;
 mod concurrency;
+mod hubs;
 mod keys;
 mod lifecycle;
 mod policies;

@@ -1,3 +1,6 @@
+use std::time::Duration;
+
+use futures::future::join_all;
 use rig::{Code, Kind, Namespace, Result, json};
 
 use crate::{
@@ -12,6 +15,8 @@ rig::on_real!(
     a_fleet_that_never_acknowledges_loses_three_servers_in_each_cluster,
     a_request_that_waits_gives_up_on_a_silent_fleet,
     a_silent_game_that_signals_a_player_is_left_running,
+    a_flood_of_mistaken_requests_costs_three_servers_and_is_then_refused_by_name,
+    callers_that_leave_before_the_game_answers_cannot_drain_a_fleet_either,
 );
 
 async fn the_answer_waits_for_the_game_and_holds_what_it_wrote(ns: Namespace) -> Result {
@@ -133,7 +138,7 @@ async fn a_request_that_waits_gives_up_on_a_silent_fleet(ns: Namespace) -> Resul
         world.allocate("arena", &json!({"acknowledgeMs": 20, "waitMs": 100_000, "regions": ["us"]})).await;
 
     assert_refused(outcome, Code::Unavailable, "did not acknowledge");
-    assert_eq!(world.us.servers_in("Ready").await?.len(), 1);
+    assert_eq!(world.us.servers_in("Ready").await?.len(), 7);
     Ok(())
 }
 
@@ -150,4 +155,37 @@ async fn a_silent_game_that_signals_a_player_is_left_running(ns: Namespace) -> R
 
     assert_eq!(world.us.servers_in("Allocated").await?.len(), 1);
     Ok(())
+}
+
+async fn a_flood_of_mistaken_requests_costs_three_servers_and_is_then_refused_by_name(
+    ns: Namespace,
+) -> Result {
+    let world = World::start(ns).await?;
+    world.stock("us", "arena", 12, &json!({})).await?;
+    let mistaken = json!({"acknowledgeMs": 200});
+
+    for outcome in join_all((0..20).map(|_| world.allocate("arena", &mistaken))).await {
+        assert_refused(outcome, Code::Unavailable, "did not acknowledge");
+    }
+
+    assert_refused(world.allocate("arena", &mistaken).await, Code::Unavailable, "the games of Fleet arena");
+    assert_eq!(world.us.servers_in("Ready").await?.len(), 9);
+    assert_eq!(world.allocate("arena", &json!({})).await?["cluster"], "us");
+    Ok(())
+}
+
+async fn callers_that_leave_before_the_game_answers_cannot_drain_a_fleet_either(ns: Namespace) -> Result {
+    let world = World::start(ns).await?;
+    world.stock("eu", "arena", 8, &json!({})).await?;
+    let hasty = rig::Request::fleet(world.eu.name(), "arena").header("usher-acknowledge", "true");
+    let (hasty, client) = (hasty.timeout(Duration::from_secs(1)), world.door.grpc());
+
+    rig::eventually("the requests are refused", || async {
+        let refusal = client.allocate(&hasty).await.expect_err("no game runs");
+        rig::ensure!(refusal.message.contains("the games of Fleet arena"), "{refusal}");
+        Ok(())
+    })
+    .await?;
+
+    world.eu.await_servers("Shutdown", 3).await.map(drop)
 }

@@ -8,6 +8,7 @@ mod drain;
 mod explain;
 mod fit;
 mod game;
+mod nodes;
 mod regions;
 mod release;
 mod stock_agones;

@@ -30,6 +30,10 @@ impl World {
 
     pub async fn start_with(eu: Namespace, door: impl FnOnce(Launch) -> Launch) -> Result<Self> {
         let us = eu.elsewhere().await?;
+        Self::between(eu, us, door).await
+    }
+
+    pub async fn between(eu: Namespace, us: Namespace, door: impl FnOnce(Launch) -> Launch) -> Result<Self> {
         let remote = Usher::gateway(us.plane()).flag("--cluster-name", "us").start().await?;
         let link = TcpProxy::start(&[remote.address()])?;
         let ping = json!({"metadata": {"annotations": {"usher.dev/ping": "ping.us.example:50000, https://ping.us.example"}}});

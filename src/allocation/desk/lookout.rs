@@ -51,6 +51,11 @@ impl Lookout {
         });
     }
 
+    /// Any want may be met now.
+    pub fn forget_unmet(&mut self) {
+        (self.unmet, self.bytes) = Default::default();
+    }
+
     pub fn shown(&self, id: Id, server: &Arc<Server>) {
         for follower in self.followers.get(&id).into_iter().flatten() {
             let _ = follower.unbounded_send(server.clone());
@@ -76,8 +81,10 @@ impl Desk {
         let ranking =
             Ranking { scheduling: Scheduling::Packed, priorities: &[], by_players: self.by_players, salt };
         let mut names = Vec::new();
-        for selector in &request.selectors {
-            for (_, server) in self.index.candidates(namespace, selector, ranking, 0) {
+        for (tier, selector) in
+            self.index.tiers().flat_map(|tier| request.selectors.iter().map(move |s| (tier, s)))
+        {
+            for (_, server) in self.index.candidates(namespace, selector, tier, ranking, 0) {
                 if names.len() == LARGEST_OFFER {
                     return names;
                 }
@@ -113,7 +120,9 @@ impl Desk {
         if self.lookout.unmet.is_empty() {
             return;
         }
-        let Some(server) = self.index.get(id) else { return };
+        let Some(server) = self.index.get(id).filter(|server| self.index.is_on_usable_node(server)) else {
+            return;
+        };
         let Some(wants) = self.lookout.unmet.get_mut(&server.key().namespace) else { return };
         let before = wants.len();
         wants.retain(|_, (Want { request, .. }, _)| {

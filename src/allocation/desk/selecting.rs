@@ -1,16 +1,21 @@
 //! Choosing the server for a request, and knowing when there truly is none.
 
+use std::time::Duration;
+
 use futures::channel::oneshot;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
+use smol_str::SmolStr;
 
 use super::{Desk, Reply};
 use crate::{
     allocation::{
-        ValidRequest, WantedState,
+        Selector, ValidRequest, WantedState,
+        breakers::{Admission, Scope, Verdict},
         index::{Id, Ranking},
         record::Server,
         task::{Task, Ticket, has_room_for_receipt},
     },
+    resources::{keys, node::NodeHealth},
     safeguard::Safeguard,
 };
 
@@ -19,6 +24,10 @@ pub struct Search<'a> {
     pub namespace: &'a str,
     pub request: &'a ValidRequest,
     pub ticket: Option<Ticket>,
+    /// How long the game has to acknowledge, if it must.
+    pub acknowledge: Option<Duration>,
+    /// It has other clusters to try before a node that looks dead.
+    pub live_nodes_only: bool,
     pub conflicts: u32,
     /// Servers on which this request has failed, and why.
     pub rejections: Vec<(Id, String)>,
@@ -28,7 +37,16 @@ pub struct Search<'a> {
 
 impl<'a> Search<'a> {
     pub fn new(namespace: &'a str, request: &'a ValidRequest, ticket: Option<Ticket>) -> Self {
-        Self { namespace, request, ticket, conflicts: 0, rejections: Vec::new(), first_miss: None }
+        Self {
+            namespace,
+            request,
+            ticket,
+            acknowledge: None,
+            live_nodes_only: false,
+            conflicts: 0,
+            rejections: Vec::new(),
+            first_miss: None,
+        }
     }
 
     pub fn was_rejected_on(&self, server: Id) -> bool {
@@ -42,36 +60,79 @@ pub enum Selection {
     Again,
     /// The answer depends on writes that have yet to settle.
     Unsettled,
-    /// Servers match, but have no room for a receipt.
-    NoRoom,
+    /// Servers match, but none can be taken.
+    Blocked(Obstacle),
     None,
 }
 
+pub enum Obstacle {
+    NoRoomForReceipt,
+    /// The Fleet's breaker is open.
+    Silent {
+        fleet: Option<SmolStr>,
+        next_trial: SignedDuration,
+    },
+    /// They are on nodes that look dead.
+    Suspect,
+}
+
 enum Choice {
-    Server(Id, usize),
-    /// The server already carries this key, in a write that the watch has yet to show.
+    Server(Id),
+    /// The server already carries this key, in a write that the watch has yet to show; or its breaker is waiting.
     Unsettled,
-    NoRoom,
+    Blocked(Obstacle),
     None,
 }
 
 impl Desk {
     /// Claims the best server, if there is one. `draw` is a random number.
+    ///
+    /// A healthy node outranks the order of the selectors: a match should not begin where it may be cut short.
     pub fn select(&mut self, search: &mut Search<'_>, draw: usize, now: Timestamp) -> Selection {
-        match self.choose(search, draw, now) {
-            Choice::Server(server, selector) => {
-                search.first_miss = None;
-                let task = Task::Claim { request: search.request.clone(), selector, ticket: search.ticket };
-                Selection::Claimed(server, self.enqueue(server, task, now))
+        let acknowledging = search.ticket.map(|ticket| ticket.attempt).zip(search.acknowledge);
+        if let Some((attempt, _)) = acknowledging {
+            self.breakers.end(attempt, Verdict::Inconclusive, now);
+        }
+        let (request, mut obstacle) = (search.request, None);
+        for tier in self.index.tiers() {
+            for (position, selector) in request.selectors.iter().enumerate() {
+                match self.choose(search, selector, tier, draw, now) {
+                    Choice::Server(_) if tier == NodeHealth::Dead && search.live_nodes_only => {
+                        obstacle = Some(Obstacle::Suspect);
+                    }
+                    Choice::Server(server) => {
+                        if let Some(((attempt, limit), chosen)) = acknowledging.zip(self.index.get(server)) {
+                            self.breakers.begin(attempt, Scope::of(chosen, limit), now);
+                        }
+                        search.first_miss = None;
+                        let task = Task::Claim {
+                            request: request.clone(),
+                            selector: position,
+                            ticket: search.ticket,
+                        };
+                        return Selection::Claimed(server, self.enqueue(server, task, now));
+                    }
+                    Choice::Unsettled => return Selection::Unsettled,
+                    Choice::Blocked(found) => obstacle = obstacle.or(Some(found)),
+                    Choice::None => {}
+                }
             }
-            Choice::Unsettled => Selection::Unsettled,
-            Choice::NoRoom => Selection::NoRoom,
-            Choice::None if self.could_be_freed_for(search) => Selection::Unsettled,
-            Choice::None => Selection::None,
+        }
+        match obstacle {
+            Some(obstacle) => Selection::Blocked(obstacle),
+            None if self.could_be_freed_for(search) => Selection::Unsettled,
+            None => Selection::None,
         }
     }
 
-    fn choose(&mut self, search: &Search<'_>, draw: usize, now: Timestamp) -> Choice {
+    fn choose(
+        &mut self,
+        search: &Search<'_>,
+        selector: &Selector,
+        tier: NodeHealth,
+        draw: usize,
+        now: Timestamp,
+    ) -> Choice {
         let Search { namespace, request, ticket, .. } = *search;
         // Replicas that fill shared servers should agree on which, or each would open its own.
         let shares = request.shares();
@@ -81,46 +142,52 @@ impl Desk {
             by_players: self.by_players,
             salt: if shares { 0 } else { self.salt },
         };
-        let mut lacked_room = false;
-        for (position, selector) in request.selectors.iter().enumerate() {
-            let exclusive = !shares && selector.game_server_state == WantedState::Ready;
-            let mut last_resort = None;
-            let candidates = self.index.candidates(namespace, selector, ranking, draw);
-            let mut promising = candidates.filter_map(|(candidate, server)| {
-                if search.was_rejected_on(candidate.id) || !request.actions_fit(server) {
-                    return None;
-                }
-                if ticket.is_some() && !has_room_for_receipt(server, request, now) {
-                    lacked_room = true;
-                    return None;
-                }
-                // A Ready server that has just changed has most likely gone to someone else.
-                let likely_taken =
-                    exclusive && self.work.get(&candidate.id).is_some_and(|work| work.outdated);
-                if likely_taken || self.shunned.contains_key(&candidate.id) {
-                    last_resort.get_or_insert(candidate.id);
-                    return None;
-                }
-                Some((candidate, server.key().name.as_str()))
-            });
-            let chosen = if exclusive {
-                let is_alike =
-                    |server: &Server| server.key().namespace == namespace && selector.matches(server);
-                let writing = || self.work.values().filter(|work| is_alike(&work.stored)).count();
-                self.lanes.choose(promising, writing, search.conflicts, now)
-            } else {
-                let first = promising.next().map(|(candidate, _)| candidate);
-                drop(promising);
-                first
-            };
-            if let Some(server) = chosen.map(|candidate| candidate.id).or(last_resort) {
-                let receipt =
-                    ticket.and_then(|ticket| self.index.get(server)?.ledger()?.find(ticket.key, now));
-                let carries_key = receipt.is_some() && Safeguard::Replay.is_on();
-                return if carries_key { Choice::Unsettled } else { Choice::Server(server, position) };
+        let admission = |server: &Server| {
+            search.acknowledge.map(|limit| self.breakers.admission(&Scope::of(server, limit), now))
+        };
+        let exclusive = !shares && selector.game_server_state == WantedState::Ready;
+        let (mut last_resort, mut obstacle) = (None, None);
+        let candidates = self.index.candidates(namespace, selector, tier, ranking, draw);
+        let mut promising = candidates.filter_map(|(candidate, server)| {
+            if search.was_rejected_on(candidate.id) || !request.actions_fit(server) {
+                return None;
             }
+            if ticket.is_some_and(|ticket| !has_room_for_receipt(server, request, &ticket, now)) {
+                obstacle = Some(Obstacle::NoRoomForReceipt);
+                return None;
+            }
+            if let Some(Admission::Refuse(next_trial)) = admission(server) {
+                obstacle =
+                    Some(Obstacle::Silent { fleet: server.labels.get(keys::FLEET).cloned(), next_trial });
+                return None;
+            }
+            // A Ready server that has just changed has most likely gone to someone else.
+            let likely_taken = exclusive && self.work.get(&candidate.id).is_some_and(|work| work.outdated);
+            if likely_taken || self.shunned.contains_key(&candidate.id) {
+                last_resort.get_or_insert(candidate.id);
+                return None;
+            }
+            Some((candidate, server.key().name.as_str()))
+        });
+        let chosen = if exclusive {
+            let is_alike = |server: &Server| server.key().namespace == namespace && selector.matches(server);
+            let writing = || self.work.values().filter(|work| is_alike(&work.stored)).count();
+            self.lanes.choose(promising, writing, search.conflicts, now)
+        } else {
+            let first = promising.next().map(|(candidate, _)| candidate);
+            drop(promising);
+            first
+        };
+        let chosen = chosen.map(|candidate| candidate.id).or(last_resort);
+        let Some((id, server)) = chosen.and_then(|id| Some((id, self.index.get(id)?))) else {
+            return obstacle.map_or(Choice::None, Choice::Blocked);
+        };
+        let receipt = ticket.and_then(|ticket| server.ledger()?.find(ticket.key, now));
+        if (receipt.is_some() && Safeguard::Replay.is_on()) || admission(server) == Some(Admission::Wait) {
+            Choice::Unsettled
+        } else {
+            Choice::Server(id)
         }
-        if lacked_room { Choice::NoRoom } else { Choice::None }
     }
 
     /// Whether a claim that was unsettled when the search first missed could yet fail and free a server for it.

@@ -38,7 +38,7 @@ fn shared(label: Option<&str>) -> ValidRequest {
 
 fn ticket(number: usize) -> Option<Ticket> {
     let digest = Digest::of(&[&number.to_be_bytes()]);
-    Some(Ticket { key: digest, request: digest, attempt: digest, lifetime: 600 })
+    Some(Ticket { key: digest, request: digest, attempt: digest, lifetime: 600, is_unkeyed: false })
 }
 
 fn select(desk: &mut Desk, request: &ValidRequest, ticket: Option<Ticket>) -> Selection {
@@ -116,7 +116,10 @@ fn a_server_takes_over_a_thousand_receipts_and_is_then_not_called_full() {
         held.push((server, reply));
     }
     assert!(held.len() > 1000);
-    assert!(matches!(select(&mut desk, &request, ticket(usize::MAX)), Selection::NoRoom));
+    assert!(matches!(
+        select(&mut desk, &request, ticket(usize::MAX)),
+        Selection::Blocked(Obstacle::NoRoomForReceipt)
+    ));
     assert!(matches!(select(&mut desk, &request, None), Selection::Claimed(..)));
 
     let write = desk.begin_write(held[0].0, NOW).unwrap();

@@ -11,7 +11,8 @@ use crate::{
         index::Id,
         record::{Receipts, Server, Version},
     },
-    cluster::ObjectKey,
+    cluster::{Change, ObjectKey},
+    resources::node::NodeSigns,
 };
 
 impl Desk {
@@ -42,6 +43,21 @@ impl Desk {
     pub fn deleted(&mut self, key: &ObjectKey, now: Timestamp) {
         if let Some(id) = self.index.id_of(key) {
             self.forget(id, now);
+        }
+    }
+
+    pub fn nodes_changed(&mut self, change: Change<NodeSigns>) {
+        let matters = match change {
+            Change::Listed(nodes) => {
+                self.index.set_nodes(&nodes);
+                true
+            }
+            Change::Applied(node) => self.index.set_node(&node.name, Some(node.health())),
+            Change::Deleted(key) => self.index.set_node(&key.name, None),
+        };
+        if matters {
+            self.lookout.forget_unmet();
+            self.notices.push(Notice::Vacancy);
         }
     }
 

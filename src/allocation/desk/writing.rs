@@ -8,7 +8,7 @@ use serde_json::Value;
 use smol_str::SmolStr;
 use tracing::Span;
 
-use super::{Desk, Job, Reply};
+use super::{Desk, Job, Notice, Reply};
 use crate::{
     allocation::{
         Error,
@@ -18,7 +18,7 @@ use crate::{
         task::Task,
     },
     cluster::ObjectKey,
-    resources::receipt::{Effect, Standing},
+    resources::receipt::{Effect, Standing, eviction::Eviction},
 };
 
 /// How long other servers are preferred to one whose write was rejected or lost, in case it is at fault.
@@ -93,6 +93,7 @@ pub(super) struct Flight {
     standing: Standing,
     jobs: Vec<(Job, Effect)>,
     chores: Vec<(Chore, ChoreOutcome)>,
+    evictions: Vec<Eviction>,
     shown: Shown,
     tell_writer: Option<oneshot::Sender<()>>,
 }
@@ -203,6 +204,7 @@ impl Desk {
 
         let write = (!(jobs.is_empty() && chores.is_empty())).then(|| {
             let (standing, tasks, mut stamp) = (draft.standing(), jobs.len(), None);
+            let evictions = draft.evict();
             let (after, patch) = draft.finish(|| stamp.insert(self.lanes.stamp(now)).clone());
             let mark = Mark { base, stamp };
             let spans = jobs.iter().map(|(job, _)| job.span.clone()).filter(|span| !span.is_none()).collect();
@@ -213,6 +215,7 @@ impl Desk {
                 standing,
                 jobs,
                 chores,
+                evictions,
                 shown: Shown::NotYet,
                 tell_writer: Some(tell_writer),
             });
@@ -256,6 +259,7 @@ impl Desk {
             work.stored = after.clone();
         }
         self.shunned.remove(&server);
+        self.notices.extend(flight.evictions.drain(..).map(Notice::Evicted));
         for (_, outcome) in mem::take(&mut flight.chores) {
             self.report(after.key(), outcome);
         }

@@ -23,7 +23,10 @@ fn rooms(order: Order) -> [Priority; 1] {
 }
 
 fn names(index: &mut Index, selector: &Selector, ranking: Ranking<'_>, draw: usize) -> String {
-    index.candidates("games", selector, ranking, draw).map(|(_, server)| server.key().name.as_str()).collect()
+    index
+        .candidates("games", selector, NodeHealth::Healthy, ranking, draw)
+        .map(|(_, server)| server.key().name.as_str())
+        .collect()
 }
 
 fn index_of(servers: impl IntoIterator<Item = (&'static str, Value)>) -> Index {
@@ -139,20 +142,29 @@ proptest! {
     #[test]
     fn a_view_kept_through_any_changes_agrees_with_a_full_scan(
         events in vec((0..70_u8, prop::option::weighted(0.9, (0..4_usize, 0..5_u8, 0..2_u8, 0..5_u8))), 100..250),
+        signs in vec((0..5_u8, 0..5_usize), 25),
     ) {
         let (mut index, priorities) = (Index::default(), rooms(Order::Ascending));
         let selector = Selector::default().with_label("fleet", "0").with_room("rooms", 1);
-        for event in events {
+        let kinds = [NodeHealth::Healthy, NodeHealth::Leaving, NodeHealth::Dead];
+        let mut health: HashMap<_, _> = (0..5).map(|node| (format!("node-{node}"), Some(kinds[0]))).collect();
+        health.iter().for_each(|(name, health)| _ = index.set_node(name, *health));
+        for (step, event) in events.into_iter().enumerate() {
             apply(&mut index, event);
+            let (node, kind) = signs[step / 10];
+            let (node, kind) = (format!("node-{node}"), kinds.get(kind.saturating_sub(1)).copied());
+            index.set_node(&node, kind);
+            health.insert(node, kind);
+            let tier = kinds[step % 3];
             let servers: Vec<_> = index.iter().map(|(_, server)| server.clone()).collect();
             let merit = |server: &Server| {
                 let on_node = |state| servers.iter().filter(|s| s.identity.host.node == server.identity.host.node && s.state == state).count();
                 (on_node(State::Allocated), on_node(State::Ready), Reverse(server.counters.get("rooms").unwrap().room()))
             };
-            let matching: Vec<_> = servers.iter().filter(|server| selector.matches(server)).map(|s| merit(s)).collect();
+            let matching: Vec<_> = servers.iter().filter(|s| selector.matches(s) && health[s.identity.host.node.as_str()] == Some(tier)).map(|s| merit(s)).collect();
             for scheduling in [Scheduling::Packed, Scheduling::Distributed] {
                 let priorities = if scheduling == Scheduling::Packed { &priorities[..] } else { &[] };
-                let found: Vec<_> = index.candidates("games", &selector, ranking(scheduling, priorities), 5).map(|c| merit(c.1)).collect();
+                let found: Vec<_> = index.candidates("games", &selector, tier, ranking(scheduling, priorities), 5).map(|c| merit(c.1)).collect();
                 prop_assert_eq!(found.len(), matching.len());
                 prop_assert!(scheduling == Scheduling::Distributed || found.first() == matching.iter().max());
             }

@@ -1,4 +1,4 @@
-//! The servers that one selector matches, kept in the order of one ranking.
+//! The servers that one selector matches on nodes of one health, kept in the order of one ranking.
 
 use std::{
     cmp::Reverse,
@@ -12,7 +12,7 @@ use smol_str::SmolStr;
 use super::Id;
 use crate::{
     allocation::{Selector, mix, record::Server, stable_hash},
-    resources::{Counter, List, Order, Priority, PriorityKind, Scheduling},
+    resources::{Counter, List, Order, Priority, PriorityKind, Scheduling, node::NodeHealth},
 };
 
 /// A hash of the node's name. It also breaks ties between nodes, alike on every replica, so that they all
@@ -21,6 +21,15 @@ pub type NodeId = u64;
 
 pub fn node_id(server: &Server) -> NodeId {
     stable_hash(&[&server.identity.host.node])
+}
+
+/// A server's node, as it is now.
+#[derive(Clone, Copy)]
+pub struct Placement {
+    pub node: NodeId,
+    pub load: Load,
+    /// None if the node has been deleted.
+    pub health: Option<NodeHealth>,
 }
 
 /// A node's servers, across all namespaces.
@@ -140,6 +149,7 @@ impl Groups {
 pub struct View {
     namespace: SmolStr,
     selector: Selector,
+    health: NodeHealth,
     scheduling: Scheduling,
     priorities: Vec<Priority>,
     by_players: bool,
@@ -151,11 +161,12 @@ pub struct View {
 }
 
 impl View {
-    pub fn new(namespace: &str, selector: &Selector, ranking: Ranking<'_>) -> Self {
+    pub fn new(namespace: &str, selector: &Selector, health: NodeHealth, ranking: Ranking<'_>) -> Self {
         let Ranking { scheduling, priorities, by_players, salt } = ranking;
         Self {
             namespace: namespace.into(),
             selector: selector.clone(),
+            health,
             scheduling,
             priorities: priorities.to_vec(),
             by_players,
@@ -165,25 +176,34 @@ impl View {
         }
     }
 
-    pub fn is_for(&self, namespace: &str, selector: &Selector, ranking: Ranking<'_>) -> bool {
-        self.namespace == namespace && self.selector == *selector && self.ranking() == ranking
+    pub fn is_for(
+        &self,
+        namespace: &str,
+        selector: &Selector,
+        health: NodeHealth,
+        ranking: Ranking<'_>,
+    ) -> bool {
+        self.health == health
+            && self.namespace == namespace
+            && self.selector == *selector
+            && self.ranking() == ranking
     }
 
-    /// Adds `server` if it matches. Either way, its node now has `load`.
-    pub fn insert(&mut self, id: Id, server: &Server, node: NodeId, load: Load) {
+    /// Adds `server` if it matches. Either way, its node is now as `at` says.
+    pub fn insert(&mut self, id: Id, server: &Server, at: Placement) {
         if !self.is_random() {
-            self.edit(id, server, node, load, Edit::Insert);
-        } else if self.matches(server) {
+            self.edit(id, server, at, Edit::Insert);
+        } else if self.matches(server, at) {
             self.unranked.insert(id);
         }
     }
 
-    /// Removes `server`, which must be as it was when it was added. Either way, its node now has `load`.
-    pub fn remove(&mut self, id: Id, server: &Server, node: NodeId, load: Load) {
+    /// Removes `server`, which must be as it was when it was added, on a node of the same health.
+    pub fn remove(&mut self, id: Id, server: &Server, at: Placement) {
         if self.is_random() {
             self.unranked.swap_remove(&id);
         } else {
-            self.edit(id, server, node, load, Edit::Remove);
+            self.edit(id, server, at, Edit::Remove);
         }
     }
 
@@ -198,16 +218,19 @@ impl View {
         ranked.chain(after.iter().chain(before).map(|&id| Candidate { id, tier: (0, &[]) }))
     }
 
-    fn edit(&mut self, id: Id, server: &Server, node: NodeId, load: Load, edit: fn(Rank) -> Edit) {
-        let edit = if self.matches(server) { edit(self.ranking().rank(id, server)) } else { Edit::LoadOnly };
+    fn edit(&mut self, id: Id, server: &Server, at: Placement, edit: fn(Rank) -> Edit) {
+        let edit =
+            if self.matches(server, at) { edit(self.ranking().rank(id, server)) } else { Edit::LoadOnly };
         match self.scheduling {
-            Scheduling::Packed => self.ranked.edit(node, load, edit),
+            Scheduling::Packed => self.ranked.edit(at.node, at.load, edit),
             Scheduling::Distributed => self.ranked.edit(0, Load::default(), edit),
         }
     }
 
-    fn matches(&self, server: &Server) -> bool {
-        self.selector.matches(server) && server.key().namespace == self.namespace
+    fn matches(&self, server: &Server, at: Placement) -> bool {
+        at.health == Some(self.health)
+            && self.selector.matches(server)
+            && server.key().namespace == self.namespace
     }
 
     fn is_random(&self) -> bool {

@@ -36,6 +36,7 @@ const ALLOCATING: &[Need] = &[
     Need("list watch", "gameserverallocationpolicies.multicluster.agones.dev", Cluster),
     Need("create", "events", Games),
 ];
+const AVOIDING_NODES: &[Need] = &[Need("list watch", "nodes", Cluster)];
 const WAITING: &[Need] = &[Need("create list patch delete", "leases.coordination.k8s.io", Games)];
 const AUTHENTICATING: &[Need] =
     &[Need("list watch", "configmaps", System("extension-apiserver-authentication"))];
@@ -77,6 +78,10 @@ pub async fn check(patient: &Patient) -> Findings {
         }
         let loss = "so autoscalers do not hear of waiting requests";
         findings.extend(review.lacking(for_demand, Verdict::Warning, loss).await?);
+        if !matches!(role, Role::Controllers) {
+            let loss = "so matches go to nodes that are dead or about to go";
+            findings.extend(review.lacking(AVOIDING_NODES, Verdict::Problem, loss).await?);
+        }
         if findings.len() == before {
             findings.push(Finding::ok(review.subject(), format_args!("has the permissions of the {role}")));
         }

@@ -1,12 +1,11 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::resources::syntax::MAX_ANNOTATIONS_SIZE;
 
 const STAMP: &str = "2027-01-15T08:00:00.000000123Z";
-const AS_LEFT: Witness<'static> =
+pub const AS_LEFT: Witness<'static> =
     Witness { generation: 7, last_allocated: STAMP, state: State::Allocated, deleting: false };
-const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
+pub const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
 /// Format 1 exactly as it is stored in clusters. Never edit it: add a sample for each new format.
 const FORMAT_1: &str = concat!(
@@ -15,7 +14,7 @@ const FORMAT_1: &str = concat!(
     r#""e":{"c":{"rooms":1},"a":{"players":["p2"]},"d":{"players":["p1"]}}}]}"#,
 );
 
-fn receipt(effect: Effect) -> Receipt {
+pub fn receipt(effect: Effect) -> Receipt {
     let digest = |byte| Digest::of(&[&[byte]]);
     let (key, request, holders) = (digest(8), digest(9), (0..4).map(digest).collect());
     let issued = NOW.as_millisecond();
@@ -27,6 +26,7 @@ fn receipt(effect: Effect) -> Receipt {
         holders,
         standing: Standing::Alone,
         effect,
+        is_unkeyed: true,
         is_sole_occupant: false,
     }
 }
@@ -71,15 +71,6 @@ fn a_receipt_that_forgets_a_holder_is_sealed() {
     assert_eq!((receipt.standing, receipt.holders.len()), (Standing::Sealed, MAX_HOLDERS));
 }
 
-#[test]
-fn a_thousand_receipts_that_each_count_and_add_a_uuid_fit_in_an_annotation() {
-    let counted = [("rooms".into(), 1)].into();
-    let effect =
-        Effect { counted, added: [("players".into(), vec!["0".repeat(36)])].into(), ..Effect::default() };
-    let ledger = Ledger { receipts: vec![receipt(effect.clone()); 999] };
-    assert!(ledger.size_with(&effect, NOW) < MAX_ANNOTATIONS_SIZE - 8192);
-}
-
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
 
@@ -88,8 +79,12 @@ proptest! {
         let list = BTreeMap::from([(name.as_str().into(), values)]);
         let effect = Effect { counted: [(name.into(), by)].into(), added: list.clone(), deleted: list };
         let mut ledger = Ledger { receipts: vec![receipt(effect.clone()); copies - 1] };
-        let estimate = ledger.size_with(&effect, NOW);
-        ledger.receipts.push(receipt(effect));
-        prop_assert!(ledger.write(AS_LEFT).unwrap().len() <= estimate);
+        let mut with_new = ledger.clone();
+        with_new.receipts.push(receipt(effect.clone()));
+        prop_assert!(!eviction::has_room(&ledger, &receipt(effect), with_new.write(AS_LEFT).unwrap().len() - 1, NOW));
+        ledger.lower_to(Standing::Sealed);
+        for receipt in ledger.receipts.iter().chain(&with_new.receipts) {
+            prop_assert!(serde_json::to_string(receipt).unwrap().len() < receipt.size());
+        }
     }
 }

@@ -27,11 +27,11 @@ subjects: [{kind: ServiceAccount, name: {{ $account }}, namespace: {{ quote .roo
 {{- define "usher.rules.allocating" -}}
 - {apiGroups: [multicluster.agones.dev], resources: [gameserverallocationpolicies], verbs: [list, watch]}
 - {apiGroups: [""], resources: [events], verbs: [create]}
+- {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
 {{- if eq .Values.profile "front-door" }}
 - {apiGroups: [agones.dev], resources: [gameservers], verbs: [list, watch]}
 {{- else }}
 - {apiGroups: [agones.dev], resources: [gameservers], verbs: [get, list, watch, patch]}
-- {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
 {{- end }}
 {{- end }}
 
