@@ -4,6 +4,9 @@
 # Label keys that a request may set only if its client's entry says so.
 protectedLabels: [tier, agones.dev/*]
 
+# SHA-256 fingerprints of CAs that may vouch for clients although they lack the key usage keyCertSign.
+issuers: []
+
 clients:
   - commonName: matchmaker
     namespaces: [default]

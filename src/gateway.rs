@@ -23,7 +23,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::Status;
 use tower::ServiceExt as _;
 
-pub use self::access::{Access, RulesFile};
+pub use self::access::{Access, Rules, RulesFile};
 use self::{access::Client, codec::Codec, health::Services, matchmaking::Route, metrics::Metrics};
 use crate::{
     routing::Router,

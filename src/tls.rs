@@ -7,6 +7,7 @@ mod authority;
 mod client;
 mod expiry;
 mod identity;
+mod issuer;
 mod names;
 mod server;
 mod sources;
@@ -21,9 +22,10 @@ use std::{
 pub use authority::{Authority, Issued};
 pub use client::{client_config, distrustful_client_config, observed_client_config, replace_trust};
 pub use expiry::{Expiry, InUse, Role};
+pub use issuer::{Fingerprint, Issuer, IssuerRefusal};
 pub use names::{Name, NameKind, common_name, names};
 use rustls::crypto::CryptoProvider;
-pub use server::{Admission, Clients, ServerTls, Withdrawal};
+pub use server::{Admission, Clients, Roster, ServerTls, Withdrawal};
 pub use trust::Trust;
 
 #[derive(Debug, thiserror::Error)]

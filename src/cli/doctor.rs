@@ -1,5 +1,6 @@
 //! `usher doctor`: looks a cluster over, and says how to fix what it finds. It changes nothing.
 
+mod access;
 mod certificates;
 mod components;
 mod crds;
@@ -108,6 +109,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         report.add("components", components::check(&patient).await);
         report.add("permissions", permissions::check(&patient).await);
         report.add("certificates", certificates::check(&patient, notice).await);
+        report.add("access", access::check(&patient).await);
         report.add("policies", policies::check(&patient, !args.no_verify).await);
         Ok(report)
     })?;

@@ -29,7 +29,7 @@ use crate::{
         watched::{POLL_INTERVAL, Snapshot, Watched},
     },
     telemetry::Throttle,
-    tls::{self, ServerTls},
+    tls::ServerTls,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -81,7 +81,7 @@ struct Enforcer {
 
 impl Access {
     /// Also returns the future that follows the file. Through `tls`, a client that is removed loses its
-    /// connections.
+    /// connections, and the rules decide which CAs vouch for clients.
     pub fn enforce(
         RulesFile { file, rules }: RulesFile,
         tls: ServerTls,
@@ -100,7 +100,7 @@ impl Access {
             .build();
         let rules = watch::Sender::new(Arc::new(rules));
         let enforcer = Arc::new(Enforcer { rules, refusals, complaints: Throttle::default() });
-        enforcer.tell(&tls);
+        tls.set_roster(enforcer.current());
 
         let (access, file) = (Self(Some(enforcer.clone())), Arc::new(Mutex::new(file)));
         let follow = async move {
@@ -109,7 +109,7 @@ impl Access {
                 let polled = file.clone();
                 if let Ok(Some(rules)) = tokio::task::spawn_blocking(move || polled.lock().poll()).await {
                     enforcer.rules.send_replace(Arc::new(rules));
-                    enforcer.tell(&tls);
+                    tls.set_roster(enforcer.current());
                 }
                 is_broken.store(file.lock().is_broken(), Relaxed);
             }
@@ -125,10 +125,5 @@ impl Access {
 impl Enforcer {
     fn current(&self) -> Arc<Rules> {
         self.rules.borrow().clone()
-    }
-
-    fn tell(&self, tls: &ServerTls) {
-        let rules = self.current();
-        tls.set_roster(Arc::new(move |certificate| rules.name_of(&tls::names(certificate)).is_some()));
     }
 }

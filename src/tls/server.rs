@@ -1,10 +1,10 @@
 //! The server side: handshakes with the current certificates, and withdrawing trust from open connections.
 
-use std::{convert::Infallible, fs, io, path::Path, sync::Arc, time::Duration};
+use std::{convert::Infallible, fmt, fs, io, path::Path, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use rustls::{
-    DigitallySignedStruct, DistinguishedName, HandshakeKind, ServerConfig, SignatureScheme,
+    CertificateError, DigitallySignedStruct, DistinguishedName, HandshakeKind, ServerConfig, SignatureScheme,
     client::danger::HandshakeSignatureValid,
     pki_types::{CertificateDer, UnixTime},
     server::danger::{ClientCertVerified, ClientCertVerifier},
@@ -16,9 +16,10 @@ use tokio::{
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
 use super::{
-    Error, Expiry, PROVIDER, Role, Trust,
+    Error, Expiry, Issuer, IssuerRefusal, Name, PROVIDER, Role, Trust,
     expiry::Callers,
     identity::Identity,
+    names,
     sources::{KeyPairFiles, TrustFiles},
     trust,
 };
@@ -38,14 +39,22 @@ pub enum Clients<'a> {
     TrustedBy(&'a Path),
 }
 
-/// Says whether a trusted client is on a list that is kept apart from the certificates.
-pub type Roster = Arc<dyn Fn(&CertificateDer<'_>) -> bool + Send + Sync>;
+/// Rules about clients that are kept apart from the certificates.
+pub trait Roster: fmt::Debug + Send + Sync {
+    /// Whether a trusted client with these names has an entry.
+    fn lists(&self, names: &[Name]) -> bool;
+
+    /// Whether a CA, trusted or intermediate, may vouch for clients.
+    fn check_issuer(&self, issuer: &Issuer) -> Result<(), IssuerRefusal>;
+}
+
+type CurrentRoster = Option<Arc<dyn Roster>>;
 
 /// A listener's certificates, which follow their files for as long as it serves.
 #[derive(Clone)]
 pub struct ServerTls {
     current: watch::Sender<Material>,
-    roster: watch::Sender<Option<Roster>>,
+    roster: watch::Sender<CurrentRoster>,
     files: Arc<Mutex<Files>>,
     /// The `ca.crt` that cert-manager and the chart put beside the pair, which callers are given to trust.
     issuer_file: Arc<Path>,
@@ -86,17 +95,18 @@ impl ServerTls {
     /// Reads `tls.crt` and `tls.key` from `directory`.
     pub fn load(directory: &Path, clients: Clients<'_>) -> Result<Self, Error> {
         let (pair, identity) = Watched::open(directory)?;
+        let (roster, followed) = watch::channel(None);
         let (trust_files, verifier) = match clients {
             Clients::Anyone => (None, None),
-            Clients::Identified => (None, Some(Verifier { trust: None })),
+            Clients::Identified => (None, Some(Verifier { trust: None, roster: followed })),
             Clients::TrustedBy(directory) => {
                 let (files, trust) = Watched::open(directory)?;
-                (Some(files), Some(Verifier { trust: Some(trust) }))
+                (Some(files), Some(Verifier { trust: Some(trust), roster: followed }))
             }
         };
         Ok(Self {
             current: watch::Sender::new(Material::new(identity, verifier.map(Arc::new))?),
-            roster: watch::Sender::new(None),
+            roster,
             files: Arc::new(Mutex::new(Files { pair, trust: trust_files })),
             issuer_file: directory.join("ca.crt").into(),
             callers: Arc::default(),
@@ -112,8 +122,8 @@ impl ServerTls {
     }
 
     /// A client that was on the last roster and is not on this one loses its connections. One that is on neither
-    /// may still connect, to be told why it is refused.
-    pub fn set_roster(&self, roster: Roster) {
+    /// may still connect, to be told why it is refused. One whose issuer the roster refuses is no longer trusted.
+    pub fn set_roster(&self, roster: Arc<dyn Roster>) {
         self.roster.send_replace(Some(roster));
     }
 
@@ -134,7 +144,8 @@ impl ServerTls {
             return;
         }
         let old = self.current.borrow().clone();
-        let verifier = trust.map(|trust| Arc::new(Verifier { trust: Some(trust) })).or(old.verifier);
+        let roster = self.roster.subscribe();
+        let verifier = trust.map(|trust| Arc::new(Verifier { trust: Some(trust), roster })).or(old.verifier);
         match Material::new(identity.unwrap_or(old.identity), verifier) {
             Ok(material) => drop(self.current.send_replace(material)),
             Err(error) => tracing::error!(%error, "keeping the previous certificates"),
@@ -145,18 +156,30 @@ impl ServerTls {
         &self,
         tcp: S,
     ) -> io::Result<(TlsStream<S>, Admission)> {
-        let mut material = self.current.subscribe();
+        // Subscribed first, so that a change during the handshake is not missed.
+        let (mut material, roster) = (self.current.subscribe(), self.roster.subscribe());
         let acceptor = TlsAcceptor::from(material.borrow_and_update().config.clone());
-        let stream = acceptor.accept(tcp).await?;
+        let stream =
+            acceptor.accept(tcp).await.map_err(|error| error.downcast().map_or_else(|io| io, refusal))?;
         let (_, session) = stream.get_ref();
         let chain = session.peer_certificates().unwrap_or_default().to_vec();
-        let mut admission = Admission { chain, material, roster: self.roster.subscribe(), _listed: None };
-        // A resumed session skips the verifier, and its certificate may have expired since.
+        let mut admission = Admission { chain, material, roster, _listed: None };
+        // A resumed session skips the verifier, and its certificate may have expired, or the roster changed, since.
         if session.handshake_kind() == Some(HandshakeKind::Resumed) {
-            admission.verify().map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
+            admission.verify().map_err(refusal)?;
         }
         admission._listed = admission.verified().and_then(|leaf| self.callers.note(leaf));
         Ok((stream, admission))
+    }
+}
+
+/// rustls would print a verifier's own cause with `Debug`.
+fn refusal(error: rustls::Error) -> io::Error {
+    match error {
+        rustls::Error::InvalidCertificate(CertificateError::Other(cause)) => {
+            io::Error::new(io::ErrorKind::InvalidData, cause)
+        }
+        error => io::Error::new(io::ErrorKind::InvalidData, error),
     }
 }
 
@@ -165,14 +188,14 @@ pub struct Admission {
     chain: Vec<CertificateDer<'static>>,
     material: watch::Receiver<Material>,
     _listed: Option<Arc<Expiry>>,
-    roster: watch::Receiver<Option<Roster>>,
+    roster: watch::Receiver<CurrentRoster>,
 }
 
 /// Why a connection that was let in must end.
 #[derive(Debug, thiserror::Error)]
 pub enum Withdrawal {
     #[error(transparent)]
-    Untrusted(rustls::Error),
+    Untrusted(io::Error),
     #[error("it was removed from the access rules")]
     Unlisted,
 }
@@ -189,15 +212,15 @@ impl Admission {
     }
 
     fn verify(&self) -> Result<(), rustls::Error> {
-        let material = self.material.borrow().clone();
-        let Some(trust) = material.trust() else { return Ok(()) };
+        let verifier = self.material.borrow().verifier.clone();
+        let Some(verifier) = verifier.filter(|verifier| verifier.trust.is_some()) else { return Ok(()) };
         let (leaf, intermediates) = self.chain.split_first().ok_or(rustls::Error::NoCertificatesPresented)?;
-        trust.verify_client(leaf, intermediates, UnixTime::now())
+        verifier.verify_client_cert(leaf, intermediates, UnixTime::now()).map(drop)
     }
 
-    fn is_listed(&mut self) -> bool {
-        let roster = self.roster.borrow_and_update().clone();
-        roster.zip(self.chain.first()).is_some_and(|(roster, leaf)| roster(leaf))
+    fn is_listed(&self) -> bool {
+        let roster = self.roster.borrow().clone();
+        roster.zip(self.chain.first()).is_some_and(|(roster, leaf)| roster.lists(&names(leaf)))
     }
 
     /// Resolves when the client would no longer pass a handshake, or leaves the roster.
@@ -215,7 +238,7 @@ impl Admission {
                 }
             }
             if let Err(error) = self.verify() {
-                return Withdrawal::Untrusted(error);
+                return Withdrawal::Untrusted(refusal(error));
             }
         }
     }
@@ -225,6 +248,7 @@ impl Admission {
 #[derive(Debug)]
 struct Verifier {
     trust: Option<Trust>,
+    roster: watch::Receiver<CurrentRoster>,
 }
 
 impl ClientCertVerifier for Verifier {
@@ -243,8 +267,18 @@ impl ClientCertVerifier for Verifier {
         intermediates: &[CertificateDer<'_>],
         now: UnixTime,
     ) -> Result<ClientCertVerified, rustls::Error> {
-        if let Some(trust) = &self.trust {
-            trust.verify_client(leaf, intermediates, now)?;
+        let roster = self.roster.borrow().clone();
+        match (&self.trust, roster) {
+            (None, _) => {}
+            (Some(trust), None) => trust.verify_client(leaf, intermediates, now)?,
+            (Some(trust), Some(roster)) => {
+                trust.verify_client_through(
+                    |issuer| roster.check_issuer(issuer),
+                    leaf,
+                    intermediates,
+                    now,
+                )?;
+            }
         }
         Ok(ClientCertVerified::assertion())
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rustls::{
-    CertificateError, DigitallySignedStruct, RootCertStore,
+    CertificateError, DigitallySignedStruct, OtherError, RootCertStore,
     client::{
         danger::HandshakeSignatureValid, verify_server_cert_signed_by_trust_anchor, verify_server_name,
     },
@@ -19,7 +19,7 @@ use x509_parser::{
     public_key::PublicKey,
 };
 
-use super::{Error, Expiry, PROVIDER, Role, identity};
+use super::{Error, Expiry, Issuer, IssuerRefusal, PROVIDER, Role, identity};
 
 /// A pool of trusted certificates.
 ///
@@ -32,11 +32,18 @@ pub struct Trust {
     authorities: Vec<Authority>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Authority {
     certificate: CertificateDer<'static>,
     anchor: TrustAnchor<'static>,
     valid: std::ops::RangeInclusive<i64>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the client's certificate was issued through {subject:?}, but {refusal}")]
+struct RefusedIssuer {
+    subject: String,
+    refusal: IssuerRefusal,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -93,6 +100,41 @@ impl Trust {
             .map_err(|_| CertificateError::UnknownIssuer)?
             .verify_client_cert(leaf, intermediates, now)
             .map(drop)
+    }
+
+    /// As [`Self::verify_client`], with only those CAs, in the pool or presented, that pass `check`.
+    pub(super) fn verify_client_through(
+        &self,
+        check: impl Fn(&Issuer) -> Result<(), IssuerRefusal>,
+        leaf: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        now: UnixTime,
+    ) -> Result<(), rustls::Error> {
+        if self.pins.iter().any(|pin| pin == leaf) {
+            return self.verify_client(leaf, &[], now);
+        }
+        // A CA that no presented certificate names as its issuer can be on no path.
+        let presented = intermediates.iter().chain([leaf]).filter_map(|each| identity::parse(each).ok());
+        let named: Vec<_> = presented.map(|each| each.issuer().as_raw().to_vec()).collect();
+        let is_named = |ca: X509Certificate<'_>| named.iter().any(|name| name == ca.subject().as_raw());
+        let mut first_refused = None;
+        let mut passes = |ca: &CertificateDer<'_>| {
+            let issuer = identity::parse(ca).is_ok_and(is_named).then(|| Issuer::of(ca)).flatten();
+            let Some(issuer) = issuer else { return false };
+            let Err(refusal) = check(&issuer) else { return true };
+            first_refused.get_or_insert(RefusedIssuer { subject: issuer.subject, refusal });
+            false
+        };
+        let authorities = self.current(now).filter(|ca| passes(&ca.certificate)).cloned().collect();
+        let usable: Vec<_> = intermediates.iter().filter(|ca| passes(ca)).cloned().collect();
+        match (Self { pins: Vec::new(), authorities }.verify_client(leaf, &usable, now), first_refused) {
+            (Err(_), Some(refused)) => {
+                // The refusal is the cause only if the client would otherwise have passed.
+                self.verify_client(leaf, intermediates, now)?;
+                Err(CertificateError::Other(OtherError(Arc::new(refused))).into())
+            }
+            (verdict, _) => verdict,
+        }
     }
 
     pub(super) fn verify_server(

@@ -2,6 +2,7 @@
 
 mod api_server;
 mod forwarding;
+mod issuers;
 mod logs;
 mod reloading;
 mod rules;

@@ -11,6 +11,7 @@ crate::in_two_regions!(
     missing_and_outdated_crds_are_found,
     missing_permissions_are_found,
     certificates_near_or_past_their_end_are_found,
+    a_ca_that_the_access_rules_do_not_let_vouch_is_found,
     leftovers_of_agones_and_hooks_that_reach_no_one_are_found,
     each_way_that_a_policy_leads_nowhere_is_found,
 );
@@ -93,6 +94,37 @@ async fn a_joined_installation_of_the_chart_is_healthy(regions: &Regions) -> Res
     let refused = regions.shell(&format!("usher doctor --kubeconfig {}", account.display())).await?;
     assert!(!refused.status.success() && refused.stderr.contains("cannot list Deployments"), "{refused:?}");
     Ok(())
+}
+
+async fn a_ca_that_the_access_rules_do_not_let_vouch_is_found(regions: &Regions) -> Result {
+    let mut values = Vec::new();
+    for name in ["home-made", "qa"] {
+        let mut params = rcgen::CertificateParams::default();
+        params.distinguished_name.push(rcgen::DnType::CommonName, name);
+        params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+        let pem = params.self_signed(&rcgen::KeyPair::generate()?)?.pem();
+        values.push(format!("certificates.clientCAs.{name}={pem}"));
+    }
+    for field in ["commonName=qa", "namespaces={qa}", "operations={allocate}"] {
+        values.push(format!("gateway.accessRules.clients[0].{field}"));
+    }
+    let values: Vec<_> = values.iter().map(String::as_str).collect();
+    let examine = async {
+        // The chart's own CA and the pinned client are no fault.
+        regions.eu.helm(&values).await?;
+        let fixes = finds(regions, "", &[(WARNING, "values-home-made.crt", "keyCertSign")]).await?;
+        let fingerprint = fixes[0].split('"').nth(1).context("no fingerprint")?;
+        let listed = format!("gateway.accessRules.issuers={{{fingerprint}}}");
+        regions.eu.helm(&[&values[..], &[&listed]].concat()).await?;
+        is_healthy(regions).await?;
+
+        let broken = json!({"data": {"rules.yaml": "issuers: [home-made]\nclients: []"}});
+        regions.eu.system.patch(Kind("v1", "configmaps"), "usher-access-rules", &broken).await?;
+        finds(regions, "", &[(PROBLEM, "usher-access-rules", "is not a SHA-256 fingerprint")]).await
+    };
+    let outcome = examine.await;
+    regions.eu.helm(&[]).await?;
+    outcome.map(drop)
 }
 
 async fn missing_and_outdated_crds_are_found(regions: &Regions) -> Result {

@@ -44,6 +44,8 @@ pub struct Workload {
     pub secrets: Vec<(ObjectKey, bool)>,
     /// The ConfigMaps that it mounts beside Secrets, as the chart does for more client CAs.
     pub config_maps: Vec<ObjectKey>,
+    /// The ConfigMap and the key that hold its access rules, if it is given them as the chart does.
+    pub access_rules: Option<(ObjectKey, String)>,
     /// The account that it gives game Pods, if it names one.
     pub sdk_account: Option<String>,
 }
@@ -93,11 +95,26 @@ impl Workload {
             account: ObjectKey::new(&key.namespace, account.unwrap_or("default")),
             secrets: secrets.collect(),
             config_maps: config_maps.collect(),
+            access_rules: access_rules(&pod["spec"])
+                .map(|(name, file)| (ObjectKey::new(&key.namespace, name), file.to_owned())),
             sdk_account: items(pod, "/spec/containers").iter().find_map(sdk_account).map(String::from),
             pod_labels: pod_labels.clone(),
             key: key.clone(),
         })
     }
+}
+
+/// Follows `--access-rules=FILE` through the mount of its folder to a ConfigMap's name and key.
+fn access_rules(pod: &Value) -> Option<(&str, &str)> {
+    items(pod, "/containers").iter().find_map(|container| {
+        let mut flags = items(container, "/args").iter().filter_map(Value::as_str);
+        let (folder, file) = flags.find_map(|flag| flag.strip_prefix("--access-rules="))?.rsplit_once('/')?;
+        let mount = items(container, "/volumeMounts").iter().find(|mount| mount["mountPath"] == folder)?;
+        let source =
+            &items(pod, "/volumes").iter().find(|volume| volume["name"] == mount["name"])?["configMap"];
+        let renamed = items(source, "/items").iter().find(|item| item["path"] == file);
+        Some((source["name"].as_str()?, renamed.map_or(file, |item| text(item, "/key"))))
+    })
 }
 
 /// By flag, as usher's chart sets it, or by variable, as Agones' does.

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 pub use self::file::RulesError;
 use crate::{
     rate::Bucket,
-    tls::{Name, NameKind},
+    tls::{Fingerprint, Issuer, IssuerRefusal, Name, NameKind, Roster},
 };
 
 /// How much of a caller's own text a refusal repeats.
@@ -101,6 +101,8 @@ impl fmt::Display for Quoted<'_> {
 #[derive(Debug)]
 pub struct Rules {
     protected_labels: Vec<Pattern>,
+    /// CAs that may vouch for clients although they lack `keyCertSign`.
+    issuers: Vec<Fingerprint>,
     clients: Vec<Rule>,
 }
 
@@ -178,6 +180,25 @@ impl Rules {
             Err(Refusal::Label(key.clone()))
         } else {
             Ok(rule)
+        }
+    }
+}
+
+impl Roster for Rules {
+    fn lists(&self, names: &[Name]) -> bool {
+        self.rule_for(names).is_some()
+    }
+
+    /// A CA can issue any name, so a certificate that was meant for one client must not count as one.
+    fn check_issuer(&self, issuer: &Issuer) -> Result<(), IssuerRefusal> {
+        let is_client =
+            |name: &&Name| self.clients.iter().any(|rule| rule.kind == name.kind && rule.name.0 == name.text);
+        if let Some(name) = issuer.names.iter().find(is_client) {
+            Err(IssuerRefusal::IsClient(name.text.clone()))
+        } else if issuer.has_key_cert_sign || self.issuers.contains(&issuer.fingerprint) {
+            Ok(())
+        } else {
+            Err(IssuerRefusal::NoKeyCertSign(issuer.fingerprint))
         }
     }
 }

@@ -23,6 +23,8 @@ pub struct RulesError(String);
 struct File {
     #[serde(default, deserialize_with = "or_empty")]
     protected_labels: Vec<String>,
+    #[serde(default, deserialize_with = "or_empty")]
+    issuers: Vec<String>,
     #[serde(deserialize_with = "or_empty")]
     clients: Vec<Entry>,
 }
@@ -66,6 +68,8 @@ fn read(text: &str) -> Result<Rules, String> {
         return Err(format!("clients: must have at most {MAX_CLIENTS} entries"));
     }
     let protected_labels = patterns("protectedLabels", &file.protected_labels, syntax::label_key)?;
+    let issuer = |text: &String| text.parse().map_err(|fault| format!("issuers: {} {fault}", Quoted(text)));
+    let issuers = file.issuers.iter().map(issuer).collect::<Result<_, _>>()?;
     let mut clients: Vec<Rule> = Vec::new();
     for (at, entry) in file.clients.into_iter().enumerate() {
         let rule = entry.check(&protected_labels).map_err(|fault| format!("clients[{at}]: {fault}"))?;
@@ -75,7 +79,7 @@ fn read(text: &str) -> Result<Rules, String> {
         }
         clients.push(rule);
     }
-    Ok(Rules { protected_labels, clients })
+    Ok(Rules { protected_labels, issuers, clients })
 }
 
 impl Entry {

@@ -88,6 +88,8 @@ fn a_slip_in_the_file_is_refused_by_name() {
         ("protectedLabels: [tier]".into(), "missing field `clients`"),
         ("protectedlabels: [tier]\nclients: []".into(), "unknown field `protectedlabels`"),
         ("protectedLabels: [a b]\nclients: []".into(), "protectedLabels: \"a b\""),
+        ("issuers: [My CA]\nclients: []".into(), "issuers: \"My CA\" is not a SHA-256 fingerprint"),
+        (format!("issuers: [{}]\nclients: []", "ab".repeat(20)), "is not a SHA-256 fingerprint"),
         (RULES.replace("test-*", "Test"), "clients[0]: namespaces: \"Test\" must consist of lower-case"),
         (RULES.replace("Allocate", "alocate"), "\"alocate\" is not one of allocate, release"),
         (one(""), "exactly one of commonName"),
@@ -105,6 +107,27 @@ fn a_slip_in_the_file_is_refused_by_name() {
         assert!(error.contains(cause), "{text}: {error}");
     }
     Rules::parse(&two("ab*", "a*")).unwrap();
+}
+
+#[test]
+fn a_ca_vouches_if_it_has_key_cert_sign_or_is_listed_and_no_entry_names_it_exactly() {
+    let (listed, other): (Fingerprint, Fingerprint) =
+        ("0a".repeat(32).parse().unwrap(), "0b".repeat(32).parse().unwrap());
+    let rules = Rules::parse(&format!("{RULES}issuers: ['{listed}']")).unwrap();
+    let is_client = |name: &str| Err(IssuerRefusal::IsClient(name.into()));
+    for ((kind, name), has_key_cert_sign, fingerprint, verdict) in [
+        ((Common, "ca"), true, other, Ok(())),
+        ((Common, "ca"), false, listed, Ok(())),
+        ((Common, "ca"), false, other, Err(IssuerRefusal::NoKeyCertSign(other))),
+        ((Common, "ranked"), true, listed, is_client("ranked")),
+        ((Uri, "spiffe://studio/banned"), true, other, is_client("spiffe://studio/banned")),
+        ((Uri, "spiffe://studio/ca"), true, other, Ok(())),
+        ((Dns, "ranked"), true, other, Ok(())),
+    ] {
+        let names = [named(Common, "first"), named(kind, name)].concat();
+        let issuer = Issuer { subject: String::new(), names, fingerprint, has_key_cert_sign };
+        assert_eq!(rules.check_issuer(&issuer), verdict, "{issuer:?}");
+    }
 }
 
 #[test]
