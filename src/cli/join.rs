@@ -4,27 +4,26 @@
 //! works the same on usher's chart, on Agones' and with cert-manager.
 
 mod apply;
+mod export;
 mod object;
 mod plan;
 mod survey;
 
 use std::{
-    fs::{self, OpenOptions},
-    io::Write,
-    os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use clap::value_parser;
 
 use self::{
     apply::Patience,
+    export::Export,
     plan::{Plan, Wishes},
     survey::Site,
 };
-use super::{output::print, runtime};
+use super::runtime;
 use crate::{
     cluster::Cluster,
     config::{parse_duration, read_text},
@@ -160,32 +159,52 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         );
 
         // Both directions are planned and checked before either is changed.
-        let there = wishes(args)?;
-        let mut joins = vec![(&from, &to, Plan::new(&survey::read(&from, &to, &there).await?, &there)?)];
+        let (there, folder) = (wishes(args)?, args.out_dir.as_deref());
+        let _lock = folder.map(export::lock).transpose()?;
+        let mut joins = vec![Join::new(&from, &to, &there, folder).await?];
         if args.both_ways {
             let back = Wishes {
-                namespace: joins[0].2.to_namespace.clone(),
+                namespace: joins[0].plan.to_namespace.clone(),
                 to_namespace: Some(args.namespace.clone()),
                 endpoints: args.from_endpoint.clone(),
                 endpoint_flag: "--from-endpoint",
                 ..there
             };
-            joins.push((&to, &from, Plan::new(&survey::read(&to, &from, &back).await?, &back)?));
+            joins.push(Join::new(&to, &from, &back, folder).await?);
         }
         if args.print || args.out_dir.is_some() {
-            return joins
-                .iter()
-                .try_for_each(|(from, to, plan)| export(from, to, plan, args.out_dir.as_deref()));
+            return joins.into_iter().try_for_each(|join| join.export.write(&join.plan));
         }
         let patience = Patience { wait: args.wait, verifies: !args.no_verify };
-        for (_, _, plan) in joins.iter().filter(|_| patience.verifies) {
+        for Join { plan, .. } in joins.iter().filter(|_| patience.verifies) {
             apply::check_endpoints(plan).await?;
         }
-        for (from, to, plan) in &joins {
+        for Join { from, to, plan, .. } in &joins {
             apply::apply(from, to, plan, patience).await?;
         }
         Ok(())
     })
+}
+
+/// One direction.
+struct Join<'a> {
+    from: &'a Site,
+    to: &'a Site,
+    plan: Plan,
+    export: Export,
+}
+
+impl<'a> Join<'a> {
+    async fn new(
+        from: &'a Site,
+        to: &'a Site,
+        wishes: &Wishes,
+        folder: Option<&Path>,
+    ) -> anyhow::Result<Self> {
+        let export = Export::open(folder, &from.name, &to.name)?;
+        let plan = Plan::new(&survey::read(from, to, wishes, &export).await?, wishes)?;
+        Ok(Self { from, to, plan, export })
+    }
 }
 
 async fn site(args: &Args, context: &str, name: Option<&str>, flag: &str) -> anyhow::Result<Site> {
@@ -221,44 +240,6 @@ fn wishes(args: &Args) -> anyhow::Result<Wishes> {
         renew: args.renew,
         lifetime: Duration::from_hours(24) * args.days,
     })
-}
-
-/// Trust comes first, which is also the order in which to apply them.
-fn export(from: &Site, to: &Site, plan: &Plan, folder: Option<&Path>) -> anyhow::Result<()> {
-    let route = plan.route.iter().map(object::Object::manifest).collect();
-    for (cluster, file, manifests) in [
-        (&to.name, "trust".to_owned(), vec![plan.whole_trust()]),
-        (&from.name, format!("route-to-{}", to.name), route),
-    ] {
-        let mut yaml = String::new();
-        for manifest in manifests {
-            yaml += &format!(
-                "---\n# For the cluster {cluster}\n{}\n",
-                serde_saphyr::to_string(&manifest)?.trim_end()
-            );
-        }
-        let Some(folder) = folder else {
-            print(yaml.trim_end())?;
-            continue;
-        };
-        let path = folder.join(cluster).join(file).with_extension("yaml");
-        write_private(&path, &yaml).with_context(|| format!("cannot write {}", path.display()))?;
-        print(format_args!("wrote {}", path.display()))?;
-    }
-    Ok(())
-}
-
-/// A new file, so that a key never inherits an old one's wider mode.
-fn write_private(path: &Path, content: &str) -> std::io::Result<()> {
-    path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    let staged = path.with_extension(std::process::id().to_string());
-    OpenOptions::new()
-        .write(true)
-        .create_new(true)
-        .mode(0o600)
-        .open(&staged)?
-        .write_all(content.as_bytes())?;
-    fs::rename(staged, path)
 }
 
 #[cfg(test)]

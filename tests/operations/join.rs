@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use rig::{Kind, Pki, Port, Result, Usher, Value, ensure, eventually, fixtures, json};
+use rig::{Kind, Namespace, Pki, Port, Result, Usher, Value, ensure, eventually, fixtures, json};
 
 use crate::{
     load::{Load, room},
@@ -13,6 +13,7 @@ crate::in_two_regions!(
     joined_regions_forward_both_ways_and_a_second_run_changes_nothing,
     a_renewal_fails_no_call_and_shuts_the_old_certificate_out,
     printed_manifests_join_the_regions_once_applied,
+    runs_into_one_folder_add_up_before_any_is_applied,
     a_join_that_cannot_work_says_why_and_leaves_nothing,
 );
 
@@ -101,6 +102,37 @@ async fn printed_manifests_join_the_regions_once_applied(regions: &Regions) -> R
     regions.run("for c in us eu; do kubectl --context $c apply --server-side -f clusters/$c; done").await?;
     eu_reaches_us(regions).await?;
     regions.join("--out-dir again && diff -r clusters again").await.map(drop)
+}
+
+async fn runs_into_one_folder_add_up_before_any_is_applied(regions: &Regions) -> Result {
+    // Another namespace under another name is a second caller, as far as `us` can tell.
+    let plane = regions.eu.system.plane();
+    let (second, other) = (plane.namespace().await?, plane.namespace().await?);
+    let from = |ns: &Namespace| format!("--namespace {} --to-namespace $games --out-dir clusters", ns.name());
+    regions.join("--out-dir clusters --priority 5").await?;
+    // To kubectl, this name is a boolean unless it is quoted.
+    regions.join(&format!("{} --from-name no", from(&second))).await?;
+    let trust = std::fs::read_to_string(regions.folder.join("clusters/us/trust.yaml"))?;
+    assert!(trust.contains("join.eu.") && trust.contains("join.no."), "{trust}");
+
+    regions.run("kubectl apply --dry-run=server -f clusters/no && cp -r clusters before").await?;
+    regions.join("--out-dir clusters && diff -r before clusters").await?;
+
+    // One file holds the routes of both namespaces.
+    regions.join(&from(&other)).await?;
+    regions.run("for c in us eu; do kubectl --context $c apply --server-side -f clusters/$c; done").await?;
+    assert_eq!(regions.us.pins().await?.len(), 3);
+    assert_eq!(regions.games[0].get(Kind::POLICY, "us").await?["spec"]["priority"], 5);
+    other.get(Kind::SECRET, SECRET).await?;
+    eu_reaches_us(regions).await?;
+
+    regions
+        .run("sed -i 's/tls.key: .*/tls.key: ENC[AES256_GCM]/' clusters/eu/*; cp -r clusters sealed")
+        .await?;
+    let error =
+        format!("{:#}", regions.join("--out-dir clusters --renew").await.expect_err("it is encrypted"));
+    assert!(error.contains("route-to-us.yaml cannot be added to"), "{error}");
+    regions.run("diff -r sealed clusters").await.map(drop)
 }
 
 async fn a_join_that_cannot_work_says_why_and_leaves_nothing(regions: &Regions) -> Result {

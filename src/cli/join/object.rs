@@ -13,6 +13,13 @@ pub fn is_managed(object: &Value) -> bool {
     object["metadata"]["labels"][MANAGED_BY] == MANAGER
 }
 
+/// Whether two manifests are of one object.
+pub fn is_same(a: &Value, b: &Value) -> bool {
+    ["/kind", "/metadata/namespace", "/metadata/name"]
+        .iter()
+        .all(|field| a.pointer(field) == b.pointer(field))
+}
+
 pub struct Object {
     key: ObjectKey,
     pub collection: Collection,

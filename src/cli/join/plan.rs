@@ -11,11 +11,11 @@ use k8s_openapi::api::{
     core::v1::Secret,
     rbac::v1::{Role, RoleBinding},
 };
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use super::object::{Object, is_managed};
+use super::object::{Object, is_managed, is_same};
 use crate::{
-    cli::installation::{CLIENT_CA_SECRET, SECRET_VERBS, SERVICE, items, text},
+    cli::installation::{CLIENT_CA_SECRET, SECRET_VERBS, SERVICE, items, key_of, text},
     cluster::ObjectKey,
     resources::{GameServerAllocationPolicy, receipt::Digest},
     routing::{Credentials, Endpoint},
@@ -25,6 +25,8 @@ use crate::{
 const HOME_PRIORITY: i32 = 1;
 const REMOTE_PRIORITY: i32 = 2;
 const WEIGHT: u32 = 100;
+/// Annotation on the caller's Secret: its CA came from `--server-ca`, so the callee's own must not replace it.
+const KEEP_CA: &str = "usher.dev/keep-server-ca";
 
 /// What the flags ask of one direction. Whatever they leave out stays as it is.
 #[derive(Default)]
@@ -55,6 +57,8 @@ pub struct Caller {
     pub namespace_uid: String,
     pub policies: Vec<Value>,
     pub secret: Option<Value>,
+    /// The same Secret as an earlier run wrote it to `--out-dir`.
+    pub exported_secret: Option<Value>,
     pub role: Option<Value>,
     pub binding: Option<Value>,
     /// Those of the Deployments that forward.
@@ -69,11 +73,64 @@ pub struct Callee {
     pub namespace: String,
     pub service: Option<Value>,
     pub trust: Option<Value>,
+    /// The same Secret as earlier runs wrote it to `--out-dir`.
+    pub exported_trust: Option<Value>,
     /// In base64, or empty if the cluster names none.
     pub server_ca: String,
 }
 
+impl Callee {
+    pub fn add_exported(&mut self, manifests: &[Value]) {
+        self.exported_trust = secret_among(manifests, &ObjectKey::new(&self.namespace, CLIENT_CA_SECRET));
+    }
+
+    /// What the cluster trusts, with the pins that earlier runs have exported added or removed. Other keys follow
+    /// the cluster alone, so that an old file cannot bring back a CA that has been retired.
+    fn pending_trust(&self) -> Map<String, Value> {
+        let (stored, mut pins) = (data(self.trust.as_ref()), data(self.exported_trust.as_ref()));
+        pins.retain(|key, _| owner_of(key).is_some());
+        let is_replaced = |key: &str, certificate: &Value| {
+            pins.iter().any(|(pin, newer)| {
+                owner_of(pin) == owner_of(key)
+                    && stored.contains_key(pin)
+                    && issued_at(newer) > issued_at(certificate)
+            })
+        };
+        let mut trust = stored.clone();
+        trust.retain(|key, certificate| !is_replaced(key, certificate));
+        trust.extend(pins);
+        trust
+    }
+}
+
+fn secret_among(manifests: &[Value], key: &ObjectKey) -> Option<Value> {
+    manifests.iter().find(|manifest| manifest["kind"] == "Secret" && key_of(manifest) == *key).cloned()
+}
+
 impl Caller {
+    /// Takes the policies that an earlier run has exported as applied. `key` is that of the caller's Secret.
+    pub fn add_exported(&mut self, manifests: &[Value], key: &ObjectKey) {
+        self.exported_secret = secret_among(manifests, key);
+        let is_policy = |manifest: &&Value| {
+            manifest["kind"] == "GameServerAllocationPolicy" && key_of(manifest).namespace == key.namespace
+        };
+        for exported in manifests.iter().filter(is_policy) {
+            match self.policies.iter_mut().find(|stored| is_same(stored, exported)) {
+                Some(stored) if is_managed(stored) => json_patch::merge(stored, exported),
+                Some(_) => {}
+                None => self.policies.push(exported.clone()),
+            }
+        }
+    }
+
+    /// The stored Secret or the exported one, whichever has the later certificate.
+    fn newest_secret(&self) -> Option<&Value> {
+        self.secret
+            .iter()
+            .chain(&self.exported_secret)
+            .max_by_key(|secret| issued_at(&secret["data"]["tls.crt"]))
+    }
+
     fn policy(&self, name: &str) -> Option<&Value> {
         self.policies.iter().find(|policy| policy["metadata"]["name"] == name)
     }
@@ -105,8 +162,7 @@ pub struct Plan {
     /// In the caller, in an order that leaves no policy without its Secret.
     pub route: Vec<Object>,
     pub found_no_gateway: bool,
-    pinned_before: Value,
-    pin_in_use: Option<String>,
+    kept_trust: Map<String, Value>,
 }
 
 impl Plan {
@@ -124,9 +180,9 @@ impl Plan {
             }
         }
         let endpoints = endpoints(policy, callee, wishes)?;
-        let entry =
-            |name: &str| decode(caller.secret.as_ref().map_or("", |s| text(s, &format!("/data/{name}"))));
-        let (certificate, private_key) = if wishes.renew || caller.secret.is_none() {
+        let newest = caller.newest_secret();
+        let entry = |name: &str| decode(newest.map_or("", |s| text(s, &format!("/data/{name}"))));
+        let (certificate, private_key) = if wishes.renew || newest.is_none() {
             issue(&caller.name, wishes.lifetime)?
         } else {
             (entry("tls.crt"), entry("tls.key"))
@@ -134,7 +190,9 @@ impl Plan {
         let expires = expiry(&certificate).with_context(|| {
             format!("cannot keep the certificate in {key} of {} without --renew", caller.name)
         })?;
-        let named_ca = Some(decode(&callee.server_ca)).filter(|pem| !pem.is_empty());
+        let keeps_ca = wishes.server_ca.is_some()
+            || newest.is_some_and(|s| s["metadata"]["annotations"][KEEP_CA] == "true");
+        let named_ca = Some(decode(&callee.server_ca)).filter(|pem| !pem.is_empty() && !keeps_ca);
         let secret_ca = wishes.server_ca.clone().or(named_ca).unwrap_or_else(|| entry("ca.crt"));
         let credentials = Credentials { certificate, key: private_key, secret_ca, ..Credentials::default() };
 
@@ -143,9 +201,14 @@ impl Plan {
         let pin_of =
             |certificate: &[u8]| format!("join.{}.{owner}.{}.crt", caller.name, short(&[certificate]));
         let pin = pin_of(&credentials.certificate);
-        let pinned_before = callee.trust.as_ref().map(|trust| trust["data"].clone()).unwrap_or_default();
         let is_stale =
-            |key: &&String| **key != pin && key.starts_with("join.") && key.contains(&format!(".{owner}."));
+            |key: &String| *key != pin && key.starts_with("join.") && key.contains(&format!(".{owner}."));
+        // An exported Secret may be applied at any moment, so its certificate counts as in use.
+        let secrets = caller.secret.iter().chain(newest);
+        let in_use: Vec<_> = secrets.map(|secret| pin_of(&decode(text(secret, "/data/tls.crt")))).collect();
+        let mut kept_trust = callee.pending_trust();
+        kept_trust.extend(data(callee.trust.as_ref()).into_iter().filter(|(key, _)| in_use.contains(key)));
+        kept_trust.retain(|key, _| !is_stale(key) || in_use.contains(key));
         let trust = Object::shared::<Secret>(
             ObjectKey::new(&callee.namespace, CLIENT_CA_SECRET),
             json!({"data": {&pin: STANDARD.encode(&credentials.certificate)}}),
@@ -160,20 +223,17 @@ impl Plan {
             "secretName": key.name,
         });
         let mut route = grant(caller, &key);
-        route.push(secret(key, &credentials, caller.secret.clone()));
+        route.push(secret(key, &credentials, keeps_ca, caller.secret.clone()));
         route.extend(home(caller, wishes));
         let rank = (wishes.priority, wishes.weight);
         route.push(policy_object(&wishes.namespace, &connection, rank, REMOTE_PRIORITY, policy));
         Ok(Self {
             is_renewal: wishes.renew && caller.secret.is_some(),
-            stale_pins: pinned_before
-                .as_object()
+            stale_pins: data(callee.trust.as_ref())
                 .into_iter()
-                .flat_map(|d| d.keys())
+                .map(|(key, _)| key)
                 .filter(is_stale)
-                .cloned()
                 .collect(),
-            pin_in_use: caller.secret.as_ref().map(|_| pin_of(&entry("tls.crt"))),
             found_no_gateway: caller.accounts.is_empty(),
             endpoints,
             to_namespace,
@@ -182,20 +242,32 @@ impl Plan {
             trust,
             pin,
             route,
-            pinned_before,
+            kept_trust,
         })
     }
 
     /// The Secret of trusted clients in full, for a tool that applies it in its own time. So the certificate
     /// that the caller has now stays pinned, until a later run finds it replaced.
     pub fn whole_trust(&self) -> Value {
-        let mut manifest = json!({"data": self.pinned_before});
-        for stale in self.stale_pins.iter().filter(|stale| Some(*stale) != self.pin_in_use.as_ref()) {
-            json_patch::merge(&mut manifest, &json!({"data": {stale: null}}));
-        }
+        let mut manifest = json!({"data": self.kept_trust});
         json_patch::merge(&mut manifest, &self.trust.manifest());
         manifest
     }
+}
+
+/// `join.CLUSTER.OWNER`, if `key` is a pin that `usher join` made.
+fn owner_of(key: &str) -> Option<&str> {
+    Some(key.strip_suffix(".crt")?.rsplit_once('.')?.0).filter(|owner| owner.starts_with("join."))
+}
+
+fn data(secret: Option<&Value>) -> Map<String, Value> {
+    secret.and_then(|secret| secret["data"].as_object().cloned()).unwrap_or_default()
+}
+
+/// The start of a certificate in base64, which orders those of one caller by age.
+fn issued_at(certificate: &Value) -> Option<i64> {
+    let pem = decode(certificate.as_str()?);
+    Expiry::in_pem(tls::Role::Own, &pem).first().map(|first| first.begins)
 }
 
 fn decode(base64: &str) -> Vec<u8> {
@@ -255,12 +327,16 @@ fn load_balancers(service: &Value) -> Vec<String> {
     items(service, "/status/loadBalancer/ingress").iter().filter_map(address).collect()
 }
 
-fn secret(key: ObjectKey, credentials: &Credentials, existing: Option<Value>) -> Object {
+fn secret(key: ObjectKey, credentials: &Credentials, keeps_ca: bool, existing: Option<Value>) -> Object {
     let ca = (!credentials.secret_ca.is_empty()).then(|| STANDARD.encode(&credentials.secret_ca));
     let [certificate, private_key] =
         [&credentials.certificate, &credentials.key].map(|pem| STANDARD.encode(pem));
     let data = json!({"tls.crt": certificate, "tls.key": private_key, "ca.crt": ca});
-    Object::managed::<Secret>(key, json!({"type": "kubernetes.io/tls", "data": data}), existing)
+    let mut body = json!({"type": "kubernetes.io/tls", "data": data});
+    if keeps_ca {
+        body["metadata"] = json!({"annotations": {KEEP_CA: "true"}});
+    }
+    Object::managed::<Secret>(key, body, existing)
 }
 
 /// Leave to read that one Secret, unless the gateways have it from elsewhere.

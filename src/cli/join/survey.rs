@@ -9,7 +9,10 @@ use k8s_openapi::api::{
 };
 use serde_json::Value;
 
-use super::plan::{Callee, Caller, Survey, Wishes, secret_name};
+use super::{
+    export::Export,
+    plan::{Callee, Caller, Survey, Wishes, secret_name},
+};
 use crate::{
     cli::installation::{
         CLIENT_CA_SECRET, SERVER_CA_SECRET, SERVER_SECRET, SERVICE, Workload, can_follow, find, key_of,
@@ -39,12 +42,14 @@ impl Site {
     }
 }
 
-pub async fn read(from: &Site, to: &Site, wishes: &Wishes) -> anyhow::Result<Survey> {
-    let caller = caller(from, &to.name, wishes).await.with_context(|| format!("in {}", from.name))?;
+pub async fn read(from: &Site, to: &Site, wishes: &Wishes, export: &Export) -> anyhow::Result<Survey> {
+    let mut caller = caller(from, &to.name, wishes).await.with_context(|| format!("in {}", from.name))?;
+    caller.add_exported(export.route(), &ObjectKey::new(&wishes.namespace, &secret_name(&to.name)));
     let games = caller.to_namespace(&to.name, wishes);
     let callee = async { anyhow::Ok((to.namespace_uid(&games).await?, callee(to, wishes).await?)) };
-    let (games_uid, callee) = callee.await.with_context(|| format!("in {}", to.name))?;
+    let (games_uid, mut callee) = callee.await.with_context(|| format!("in {}", to.name))?;
     ensure!(games_uid != caller.namespace_uid, "{} and {} are the same cluster", from.name, to.name);
+    callee.add_exported(export.trust());
     Ok(Survey { caller, callee })
 }
 
@@ -70,6 +75,7 @@ async fn caller(site: &Site, to: &str, wishes: &Wishes) -> anyhow::Result<Caller
         namespace_uid,
         policies,
         secret: site.find::<Secret>(&key).await?,
+        exported_secret: None,
         role: site.find::<Role>(&key).await?,
         binding: site.find::<RoleBinding>(&key).await?,
         accounts,
@@ -97,5 +103,12 @@ async fn callee(site: &Site, wishes: &Wishes) -> anyhow::Result<Callee> {
         // cert-manager keeps the CA beside the certificate.
         server_ca = text(&secret(SERVER_SECRET).await?.unwrap_or_default(), "/data/ca.crt").to_owned();
     }
-    Ok(Callee { name: site.name.clone(), service: services.pop(), trust, server_ca, namespace })
+    Ok(Callee {
+        name: site.name.clone(),
+        service: services.pop(),
+        trust,
+        exported_trust: None,
+        server_ca,
+        namespace,
+    })
 }

@@ -44,6 +44,60 @@ fn a_printed_renewal_keeps_the_certificate_in_use_pinned_until_it_has_been_repla
 }
 
 #[test]
+fn an_exported_renewal_is_kept_until_it_has_been_applied() {
+    let first = Plan::new(&strangers("1"), &wishes()).unwrap();
+    let mut survey = after(strangers("1"), &first);
+    let renewal = Plan::new(&survey, &Wishes { renew: true, priority: Some(7), ..wishes() }).unwrap();
+    let route: Vec<_> = renewal.route.iter().map(Object::manifest).collect();
+    survey.caller.add_exported(&route, &ObjectKey::new("games", "usher-join-us"));
+    survey.callee.add_exported(&[renewal.whole_trust()]);
+
+    let again = Plan::new(&survey, &wishes()).unwrap();
+
+    assert_eq!(again.whole_trust(), renewal.whole_trust());
+    assert_eq!(again.route.iter().map(Object::manifest).collect::<Vec<_>>(), route);
+}
+
+#[test]
+fn exported_pins_are_laid_over_the_clusters_and_nothing_else_is() {
+    const OLD: &str = "join.eu.1.old.crt";
+    const NEW: &str = "join.eu.1.new.crt";
+    const OTHER: &str = "join.asia.2.any.crt";
+    let secret = |keys: &[&str]| {
+        let certificate = |key: &str| {
+            let mut params = rcgen::CertificateParams::default();
+            params.not_before = rcgen::date_time_ymd(if key == NEW { 2021 } else { 2020 }, 1, 1);
+            STANDARD.encode(params.self_signed(&rcgen::KeyPair::generate().unwrap()).unwrap().pem())
+        };
+        Some(json!({"data": keys.iter().map(|&key| (key, certificate(key))).collect::<Value>()}))
+    };
+    for (case, stored, exported, expected) in [
+        ("a join that is not applied", &["ca.crt"][..], &[OTHER][..], &["ca.crt", OTHER][..]),
+        ("a renewal that is not applied", &[OLD], &[OLD, NEW], &[NEW, OLD]),
+        ("a removal that is not applied", &[OLD, NEW, OTHER], &[NEW], &[OTHER, NEW]),
+        ("a renewal made in the cluster", &[OLD, NEW], &[OLD], &[NEW, OLD]),
+        ("a successor that the cluster lacks", &[OLD], &[NEW], &[NEW, OLD]),
+        ("a retired CA", &[], &["ca.crt"], &[]),
+    ] {
+        let callee = Callee { trust: secret(stored), exported_trust: secret(exported), ..Callee::default() };
+        let keys: BTreeSet<_> = callee.pending_trust().into_iter().map(|(key, _)| key).collect();
+        assert_eq!(keys, expected.iter().map(|&key| key.to_owned()).collect(), "{case}");
+    }
+}
+
+#[test]
+fn a_later_run_copies_the_callees_ca_unless_one_was_given() {
+    for (given, expected) in [(None, "changed"), (Some("given"), "given")] {
+        let first =
+            Plan::new(&strangers("1"), &Wishes { server_ca: given.map(Vec::from), ..wishes() }).unwrap();
+        let mut joined = after(strangers("1"), &first);
+        joined.callee.server_ca = STANDARD.encode("changed");
+
+        assert_eq!(Plan::new(&joined, &wishes()).unwrap().credentials.secret_ca, expected.as_bytes());
+    }
+}
+
+#[test]
 fn another_cluster_of_the_same_name_keeps_its_pin() {
     let first = Plan::new(&strangers("1"), &wishes()).unwrap();
     let mut namesake = strangers("2");
