@@ -9,7 +9,7 @@ pub mod watched;
 
 pub use duration::{DurationError, parse_duration};
 pub use gates::{Gate, Gates};
-pub use text::{ReadError, decode_text, read_text, yaml_documents};
+pub use text::{ReadError, decode_text, manifest_documents, read_text, yaml_documents};
 
 /// Reads a boolean in any spelling that Go's programs or YAML authors use.
 pub fn parse_bool(text: &str) -> Result<bool, String> {

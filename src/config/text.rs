@@ -7,6 +7,7 @@ use std::{
 };
 
 use serde_json::Value;
+use serde_saphyr::{Options, options::DuplicateKeyPolicy};
 
 const MAX_MIB: usize = 16;
 const MAX_BYTES: usize = MAX_MIB << 20;
@@ -64,15 +65,46 @@ fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Option<String> {
     char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>().ok()
 }
 
-/// The documents of a YAML stream, or one JSON value. Empty documents are left out.
+/// The documents of one of usher's own files, in YAML 1.2 or JSON.
 ///
-/// Nesting and alias expansion are bounded, and a key given twice is refused. Only `true` and `false` are
-/// booleans, so that a label such as `country: no` stays text.
+/// A key given twice is refused. Only `true` and `false` are booleans, so that `cluster-name: no` stays text.
 pub fn yaml_documents(text: &str) -> Result<Vec<Value>, TextError> {
+    documents(text, serde_saphyr::options! { strict_booleans: true, with_snippet: false })
+}
+
+/// The documents of a Kubernetes manifest, as kubectl reads them.
+///
+/// That is YAML 1.1, in which `yes` is true and `0555` is octal. Of a key given twice, the last counts.
+pub fn manifest_documents(text: &str) -> Result<Vec<Value>, TextError> {
+    let options = serde_saphyr::options! {
+        legacy_octal_numbers: true,
+        duplicate_keys: DuplicateKeyPolicy::LastWins,
+        with_snippet: false,
+    };
+    let mut documents = documents(text, options)?;
+    documents.iter_mut().for_each(make_whole_numbers_integers);
+    Ok(documents)
+}
+
+/// kubectl sends `2.0` and `1e3` as `2` and `1000`, so they fit integer fields.
+fn make_whole_numbers_integers(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(make_whole_numbers_integers),
+        Value::Object(fields) => fields.values_mut().for_each(make_whole_numbers_integers),
+        Value::Number(number) if number.is_f64() => {
+            if let Some(whole) = number.as_f64().filter(|n| n.fract() == 0.0 && n.abs() < i64::MAX as f64) {
+                *number = (whole as i64).into();
+            }
+        }
+        _ => {}
+    }
+}
+
+/// Nesting and alias expansion are bounded. Empty documents are left out.
+fn documents(text: &str, options: Options) -> Result<Vec<Value>, TextError> {
     if text.len() > MAX_BYTES {
         return Err(TextError::TooLarge);
     }
-    let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
     let mut documents: Vec<Value> =
         serde_saphyr::from_multiple_with_options(text.trim_start_matches('\u{feff}'), options)
             .map_err(|error| TextError::Syntax(error.to_string()))?;
@@ -114,6 +146,12 @@ mod tests {
     }
 
     #[test]
+    fn text_that_usher_writes_is_read_back_from_a_manifest_as_text() {
+        let texts = json!(["yes", "n", "Off", "0555", "08", "1e3", "1_000", "0x1f", "null"]);
+        assert_eq!(manifest_documents(&serde_saphyr::to_string(&texts).unwrap()).unwrap(), [texts]);
+    }
+
+    #[test]
     fn ambiguous_deep_or_explosive_yaml_is_refused() {
         let mut bomb = "a0: &a0 [x, x]\n".to_owned();
         for level in 1..40 {
@@ -121,7 +159,9 @@ mod tests {
         }
         let nested = |levels| "[".repeat(levels) + &"]".repeat(levels);
         assert!(yaml_documents(&nested(64)).is_ok());
-        for text in ["a: 1\na: 2\n", &nested(65), &"[".repeat(100_000), &bomb] {
+        assert!(matches!(yaml_documents("a: 1\na: 2\n"), Err(TextError::Syntax(_))));
+        for text in [&nested(65), &"[".repeat(100_000), &bomb] {
+            assert!(matches!(manifest_documents(text), Err(TextError::Syntax(_))));
             assert!(matches!(yaml_documents(text), Err(TextError::Syntax(_))));
         }
     }

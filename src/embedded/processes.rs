@@ -1,6 +1,7 @@
 //! The stand-in for the scheduler and the kubelet: one node, on which each game server's Pod is a child process
 //! with a sidecar of its own in this one.
 
+mod environment;
 mod game;
 mod group;
 mod pod;
@@ -31,7 +32,7 @@ const ADDRESS: &str = "127.0.0.1";
 pub struct Options {
     /// The name of the Node to create.
     pub node: String,
-    /// The game's program and its arguments, in which `$(PORT)` stands for its port.
+    /// The game's program and its arguments, in which `$(PORT)` stands for its port, and likewise its other variables.
     pub command: Vec<OsString>,
     /// The directory for each game's output.
     pub logs: PathBuf,

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::{bulk, status::Status};
 use crate::{
-    config::{decode_text, yaml_documents},
+    config::{decode_text, manifest_documents},
     server::{Body, respond},
 };
 
@@ -61,7 +61,7 @@ impl Media {
             bulk::check(text.as_bytes())?;
             return serde_json::from_str(&text).map_err(|error| unreadable(&error));
         }
-        match <[Value; 1]>::try_from(yaml_documents(&text).map_err(|error| unreadable(&error))?) {
+        match <[Value; 1]>::try_from(manifest_documents(&text).map_err(|error| unreadable(&error))?) {
             Ok([document]) => Ok(document),
             Err(_) => Err(unreadable(&"it must hold exactly one document")),
         }

@@ -6,7 +6,7 @@ use rustls::pki_types::{CertificateDer, UnixTime, pem::PemObject as _};
 
 use super::{FLEETS, Target, as_text, seeds};
 use crate::{
-    config::{Gates, decode_text, parse_bool, parse_duration, yaml_documents},
+    config::{Gates, decode_text, manifest_documents, parse_bool, parse_duration, yaml_documents},
     ping::Rate,
     tls::{self, Authority, Expiry, Issued, Role, Trust},
 };
@@ -58,7 +58,7 @@ fn text(input: &[u8]) -> bool {
 }
 
 fn yaml(input: &[u8]) -> bool {
-    decode_text(input).and_then(|text| yaml_documents(&text)).is_ok()
+    decode_text(input).is_ok_and(|text| yaml_documents(&text).is_ok() | manifest_documents(&text).is_ok())
 }
 
 /// Made afresh, so that no key is kept in the repository.

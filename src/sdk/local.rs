@@ -116,7 +116,7 @@ fn revision(path: &Path) -> Option<Revision> {
 }
 
 pub fn parse(text: &str) -> Result<GameServer, String> {
-    let documents = config::yaml_documents(text).map_err(|error| error.to_string())?;
+    let documents = config::manifest_documents(text).map_err(|error| error.to_string())?;
     let count = documents.len();
     let [document] = <[_; 1]>::try_from(documents)
         .map_err(|_| format!("it must hold one GameServer, and holds {count} documents"))?;

@@ -45,6 +45,48 @@ async fn what_a_chart_renders_for_unset_values_is_taken() -> Result {
 }
 
 #[tokio::test]
+async fn a_manifest_means_what_it_means_to_kubectl() -> Result {
+    const FLEET: &str = r#"
+apiVersion: agones.dev/v1
+kind: Fleet
+metadata:
+  name: arena
+  labels: &labels {team: red, team: blue, quoted: "yes", octal: '0555', day: 2030-01-31}
+spec:
+  replicas: 1.0
+  template:
+    metadata:
+      labels: {<<: *labels, team: green}
+    spec:
+      ports: [{name: default, containerPort: 7_654}]
+      health: {disabled: yes, periodSeconds: 08, failureThreshold: 0x10}
+      counters: {rooms: {capacity: 1e3}}
+      template:
+        spec:
+          enableServiceLinks: Off
+          containers: [{name: game, image: game, tty: n, stdin: ON}]
+          volumes: [{name: scripts, configMap: {name: scripts, defaultMode: 0555}}]
+"#;
+    if !rig::have(&["kubectl"]) {
+        return Ok(());
+    }
+    let file = directory_of(&[("fleet.yaml", FLEET)])? + "/fleet.yaml";
+    let dev = Dev::start(&["-f", &format!("eu={file}")]).await?;
+    let mut kubectl = std::process::Command::new("kubectl");
+    kubectl.env("KUBECONFIG", dev.directory.join("us/kubeconfig")).env("KUBECACHEDIR", scratch_dir("cache")?);
+    rig::run(kubectl.args(["create", "-f", &file]), "").await?.success()?;
+
+    let path = Kind::FLEET.object("default", "arena");
+    let (loaded, created) = (dev.api("eu").await?.get(&path).await?, dev.api("us").await?.get(&path).await?);
+    assert_eq!(loaded["spec"], created["spec"]);
+    assert_eq!(loaded["metadata"]["labels"], created["metadata"]["labels"]);
+    let server = &loaded["spec"]["template"]["spec"];
+    assert_eq!(server["health"]["disabled"], true);
+    assert_eq!(server["template"]["spec"]["volumes"][0]["configMap"]["defaultMode"], 365);
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_bad_manifest_is_named_by_file_document_and_field() -> Result {
     let second = |patch: Value| format!("{}\n---\n{}", fleet("good", 1), merged(fleet("bad", 1), &patch));
     let port = |port: Value| second(json!({"spec": {"template": {"spec": {"ports": [port]}}}}));
@@ -64,6 +106,10 @@ async fn a_bad_manifest_is_named_by_file_document_and_field() -> Result {
         (second(json!({"metadata": {"name": "good"}})), ["document 2", "already exists"]),
         (second(json!({"kind": "fleet"})), ["document 2", r#"has no "fleet""#]),
         (second(json!({"apiVersion": "agones.dev/v2"})), ["document 2", "apiVersion"]),
+        (
+            "{apiVersion: v1, kind: ConfigMap, metadata: {name: a, labels: {country: no}}}".into(),
+            ["document 1", "metadata.labels.country"],
+        ),
         ("- just\n- a list".into(), ["document 1", "kind: Required"]),
         ("kind: Fleet\nspec: [".into(), ["line 2", ""]),
         ("# nothing".into(), ["holds no manifest", ""]),

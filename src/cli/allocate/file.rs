@@ -6,7 +6,7 @@ use anyhow::{Context, bail};
 use serde_json::Value;
 
 use crate::{
-    config::{read_text, yaml_documents},
+    config::{manifest_documents, read_text, yaml_documents},
     wire::{json, pb::allocation::AllocationRequest},
 };
 
@@ -17,21 +17,26 @@ pub fn read(path: &Path) -> anyhow::Result<AllocationRequest> {
 }
 
 fn parse(text: &str) -> anyhow::Result<AllocationRequest> {
-    let mut document = match <[Value; 1]>::try_from(yaml_documents(text)?) {
-        Ok([document]) => document,
-        Err(documents) => bail!("expected one request, but found {}", documents.len()),
-    };
-    match &document["kind"] {
-        Value::Null => {}
-        kind if kind == "GameServerAllocation" => document = from_manifest(&document)?,
+    let manifest = only(manifest_documents(text)?)?;
+    let document = match &manifest["kind"] {
+        // A REST body is no manifest, so kubectl's reading of YAML does not apply.
+        Value::Null => only(yaml_documents(text)?)?,
+        kind if kind == "GameServerAllocation" => from_manifest(&manifest)?,
         kind => bail!("kind is {kind}, but must be \"GameServerAllocation\""),
-    }
+    };
     let request = json::decode(document.to_string().as_bytes())?;
     // A gateway ignores unknown fields, so a misspelt selector would match any server. Here we can say so.
     let understood = serde_json::from_slice(&json::encode(&request))?;
     match unknown_field(&document, &understood) {
         Some(path) => bail!("unknown field {}", path.trim_start_matches('.')),
         None => Ok(request),
+    }
+}
+
+fn only(documents: Vec<Value>) -> anyhow::Result<Value> {
+    match <[Value; 1]>::try_from(documents) {
+        Ok([document]) => Ok(document),
+        Err(documents) => bail!("expected one request, but found {}", documents.len()),
     }
 }
 
@@ -82,6 +87,13 @@ mod tests {
                         spec: {selectors: [{gameServerState: Allocated}]}";
         assert_eq!(parse(manifest).unwrap(), parse(body).unwrap());
         assert_eq!(parse(body).unwrap().game_server_selectors[0].game_server_state, 1);
+    }
+
+    #[test]
+    fn only_a_manifest_is_read_as_kubectl_would() {
+        let manifest = parse("kind: GameServerAllocation\nspec: {multiClusterSetting: {enabled: yes}}");
+        assert!(manifest.unwrap().multi_cluster_setting.unwrap().enabled);
+        assert_eq!(parse("namespace: no").unwrap().namespace, "no");
     }
 
     #[test]

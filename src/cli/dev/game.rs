@@ -26,7 +26,9 @@ impl Game {
     /// How a node of this name runs the game.
     pub fn on(&self, node: String, logs: PathBuf) -> anyhow::Result<processes::Options> {
         let command = if self.is_example() {
-            vec![env::current_exe().context("cannot find usher's own program")?.into(), "example-game".into()]
+            let usher = env::current_exe().context("cannot find usher's own program")?;
+            // The flag overrides a template's LOG_LEVEL, which is meant for another program.
+            vec![usher.into(), "example-game".into(), "--log-level=info".into()]
         } else {
             self.command.clone()
         };

@@ -7,12 +7,12 @@ use std::{
 };
 
 use anyhow::{Context, bail, ensure};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::topology::Name;
 use crate::{
     ambient,
-    config::{Gates, read_text, yaml_documents},
+    config::{Gates, manifest_documents, read_text},
     embedded::{Kind, Refusal, Store, schema},
     extensions::admission::{self, Rules},
     resources::{DEFAULT_PORT_RANGE, coerce},
@@ -100,7 +100,7 @@ impl Manifests {
     }
 
     fn add_text(&mut self, file: &str, region: Option<Name>, text: &str) -> anyhow::Result<()> {
-        for (number, document) in (1..).zip(yaml_documents(text).with_context(|| file.to_owned())?) {
+        for (number, document) in (1..).zip(manifest_documents(text).with_context(|| file.to_owned())?) {
             self.add(format!("{file}, document {number}"), region, document)?;
         }
         Ok(())
@@ -177,9 +177,24 @@ impl Manifests {
     }
 }
 
+/// Games share one address here, so a port with no host port would be the same for every server of a Fleet.
+fn give_host_ports(kind: Kind, object: &mut Value) {
+    let path = match kind {
+        Kind::GameServer => "/spec/ports",
+        Kind::GameServerSet | Kind::Fleet => "/spec/template/spec/ports",
+        _ => return,
+    };
+    for port in object.pointer_mut(path).and_then(Value::as_array_mut).into_iter().flatten() {
+        if port["portPolicy"] == "None" {
+            json_patch::merge(port, &json!({"portPolicy": "Dynamic", "hostPort": null}));
+        }
+    }
+}
+
 /// In the API server's order: the mutating webhook, the schema, then the validating webhook.
 fn admit(rules: &Rules, kind: Kind, old: Option<&Value>, new: &mut Value) -> Result<(), Refusal> {
     coerce(kind.name(), new);
+    give_host_ports(kind, new);
     let hooked = admission::Kind::find(kind.group(), kind.name());
     if let Some(kind) = hooked {
         rules.mutate(kind, new, old.is_some());

@@ -1,6 +1,7 @@
 //! The game's command: how it is started, and how its failures are reported and slowed down.
 
 use std::{
+    collections::HashSet,
     env,
     ffi::{OsStr, OsString},
     fs::{self, File},
@@ -15,19 +16,23 @@ use parking_lot::Mutex;
 use tokio::{process::Command, time::Instant};
 use tracing::{error, warn};
 
-use super::{ADDRESS, Error, group::Group};
-use crate::{cluster::ObjectKey, sdk::Ports};
+use super::{Error, environment::Environment, group::Group};
+use crate::cluster::ObjectKey;
 
-/// This many failures in a row is a crash loop. A Fleet would otherwise replace servers as fast as they fail.
+/// This many failed starts in a row is a crash loop. A Fleet would otherwise replace servers as fast as they fail.
 const CRASH_LOOP: u32 = 3;
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 const REPORT_PERIOD: Duration = Duration::from_secs(30);
 
 pub struct Game {
     program: OsString,
+    /// Found once, since a template may set a `PATH` that is meant for its image.
+    path: PathBuf,
     arguments: Vec<OsString>,
     logs: PathBuf,
     failures: Mutex<Failures>,
+    /// Those that have been reported. Every server of a Fleet has the same.
+    omissions: Mutex<HashSet<String>>,
 }
 
 #[derive(Default)]
@@ -40,27 +45,27 @@ impl Game {
     pub fn new(command: Vec<OsString>, logs: PathBuf) -> Result<Self, Error> {
         let mut words = command.into_iter();
         let program = words.next().unwrap_or_default();
-        if !can_run(&program) {
-            return Err(Error::NoSuchCommand(program.display().to_string()));
-        }
-        Ok(Self { program, arguments: words.collect(), logs, failures: Mutex::default() })
+        let path = locate(&program).ok_or_else(|| Error::NoSuchCommand(program.display().to_string()))?;
+        let (failures, omissions) = Default::default();
+        Ok(Self { program, path, arguments: words.collect(), logs, failures, omissions })
     }
 
-    /// There is no container to map a port into, so the game is told its host port and must listen there.
-    pub fn start(&self, pod: &ObjectKey, port: Option<i32>, sdk: &Ports) -> io::Result<Group> {
-        let port = port.unwrap_or(0).to_string();
+    pub fn start(&self, pod: &ObjectKey, environment: &Environment) -> io::Result<Group> {
+        for omission in environment.omissions() {
+            if self.omissions.lock().insert(omission.clone()) {
+                warn!(server = %pod, "the game does not get {omission}");
+            }
+        }
         let expanded = self.arguments.iter().map(|argument| match argument.to_str() {
-            Some(text) => text.replace("$(PORT)", &port).into(),
+            Some(text) => environment.expand_argument(text).into(),
             None => argument.clone(),
         });
         let log = File::create(self.log(pod))?;
         Group::spawn(
-            Command::new(&self.program)
+            Command::new(&self.path)
+                .arg0(&self.program)
                 .args(expanded)
-                .env("PORT", &port)
-                .env("GAME_ADDRESS", ADDRESS)
-                .env("AGONES_SDK_GRPC_PORT", sdk.grpc_port().to_string())
-                .env("AGONES_SDK_HTTP_PORT", sdk.http_port().to_string())
+                .envs(environment.variables())
                 .stdin(Stdio::null())
                 .stdout(log.try_clone()?)
                 .stderr(log),
@@ -79,8 +84,15 @@ impl Game {
         *self.failures.lock() = Failures::default();
     }
 
+    /// Reports the failure of a game that had started well, which slows no start.
+    pub fn failed_later(&self, pod: &ObjectKey, how: &str) {
+        let (program, log) = (self.program.display().to_string(), self.log(pod));
+        let said = last_line(&log).unwrap_or_default();
+        warn!(server = %pod, said, log = %log.display(), "the game command {program:?} {how}");
+    }
+
     /// `how` completes the sentence "the game command ...".
-    pub fn failed(&self, pod: &ObjectKey, how: &str) {
+    pub fn failed_at_start(&self, pod: &ObjectKey, how: &str) {
         let (program, log) = (self.program.display().to_string(), self.log(pod));
         let (said, log) = (last_line(&log).unwrap_or_default(), log.display());
         let mut failures = self.failures.lock();
@@ -98,16 +110,17 @@ impl Game {
     }
 }
 
-/// Looks for `program` as the system will when it is started.
-fn can_run(program: &OsStr) -> bool {
-    let is_executable = |path: &Path| {
+/// Looks for `program` as a shell would.
+fn locate(program: &OsStr) -> Option<PathBuf> {
+    let is_executable = |path: &PathBuf| {
         fs::metadata(path).is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
     };
     if program.as_encoded_bytes().contains(&b'/') {
-        return is_executable(program.as_ref());
+        return Some(program.into()).filter(is_executable);
     }
     env::split_paths(&env::var_os("PATH").unwrap_or_default())
-        .any(|folder| is_executable(&folder.join(program)))
+        .map(|folder| Path::new(".").join(folder).join(program))
+        .find(is_executable)
 }
 
 fn last_line(log: &Path) -> io::Result<String> {

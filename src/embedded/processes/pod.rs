@@ -5,14 +5,14 @@ use std::{io, os::unix::process::ExitStatusExt, process::ExitStatus, time::Durat
 use k8s_openapi::api::core::v1::Pod;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
-use super::{ADDRESS, Host, group::Group};
+use super::{ADDRESS, Host, environment::Environment, group::Group};
 use crate::{
     cluster::{ApiError, ObjectKey, ObjectPath, Preconditions},
-    resources::keys,
+    resources::{GameServer, keys},
     sdk::{self, Link, Ports, Sidecar},
 };
 
@@ -34,8 +34,6 @@ pub struct Assignment {
     pub node: Option<String>,
     /// The host ports, the game container's first.
     pub ports: Vec<i32>,
-    /// Where the game should listen.
-    port: Option<i32>,
     pub is_deleted: bool,
     has_started: bool,
     container: String,
@@ -51,14 +49,11 @@ impl Assignment {
         let ports = spec.containers.iter().flat_map(|container| container.ports.iter().flatten());
         let ports: Vec<_> = ports.filter_map(|port| port.host_port).filter(|&port| port > 0).collect();
         let game = spec.containers.first();
-        // The controller appends the GameServer's ports to any that the template declares.
-        let unmapped = game.and_then(|game| Some(game.ports.as_ref()?.last()?.container_port));
         let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
         Self {
             key: ObjectKey::of(pod),
             uid: pod.metadata.uid.clone().unwrap_or_default(),
             node: spec.node_name.clone().filter(|name| !name.is_empty()),
-            port: ports.first().copied().or(unmapped),
             ports,
             is_deleted: pod.metadata.deletion_timestamp.is_some(),
             has_started: phase.is_some_and(|phase| phase != "Pending"),
@@ -94,10 +89,11 @@ impl Assignment {
         let Some(Some(link)) = host.stop.run_until_cancelled(deleted.run_until_cancelled(link)).await else {
             return KILLED;
         };
-        let (ports, group) = match self.start(host).await {
+        let Some(started) = host.stop.run_until_cancelled(self.start(host)).await else { return KILLED };
+        let (ports, group) = match started {
             Ok(started) => started,
             Err(error) => {
-                host.game.failed(&self.key, &format!("could not be started ({error})"));
+                host.game.failed_at_start(&self.key, &format!("could not be started ({error})"));
                 return NOT_STARTED;
             }
         };
@@ -112,7 +108,15 @@ impl Assignment {
 
     async fn start(&self, host: &Host) -> io::Result<(Ports, Group)> {
         let ports = Ports::bind(None, 0, 0).await?;
-        let group = host.game.start(&self.key, self.port, &ports)?;
+        // There is no container to map a port into, so the game is told its host port and must listen there.
+        let own = [
+            ("PORT", self.ports.first().unwrap_or(&0).to_string()),
+            ("GAME_ADDRESS", ADDRESS.to_owned()),
+            ("AGONES_SDK_GRPC_PORT", ports.grpc_port().to_string()),
+            ("AGONES_SDK_HTTP_PORT", ports.http_port().to_string()),
+        ];
+        let environment = Environment::read(&host.cluster, &self.key, &self.container, &own).await;
+        let group = host.game.start(&self.key, &environment.map_err(io::Error::other)?)?;
         Ok((ports, group))
     }
 
@@ -123,6 +127,7 @@ impl Assignment {
         sidecar: &Sidecar,
         deleted: &CancellationToken,
     ) -> i32 {
+        let began = Instant::now();
         let attend = async {
             let first_probe = async {
                 let delay =
@@ -142,7 +147,10 @@ impl Assignment {
             _ = host.stop.run_until_cancelled(deleted.run_until_cancelled(attend)) => None,
         };
         let code = match by_itself {
-            Some(status) => self.judge(host, status, sidecar),
+            Some(status) => {
+                let is_proven = began.elapsed() >= PROVEN_AFTER || self.was_in_use(host).await;
+                self.judge(host, status, sidecar, is_proven)
+            }
             None => self.terminate(host, &mut group).await,
         };
         group.kill().await;
@@ -150,14 +158,33 @@ impl Assignment {
         code
     }
 
-    fn judge(&self, host: &Host, status: io::Result<ExitStatus>, sidecar: &Sidecar) -> i32 {
+    /// Asks the store, since a game can crash before its sidecar's watch has shown the allocation.
+    async fn was_in_use(&self, host: &Host) -> bool {
+        let path = ObjectPath::of::<GameServer>(&self.key);
+        let Some(Ok(server)) = host.stop.run_until_cancelled(host.cluster.get::<GameServer>(&path)).await
+        else {
+            return false;
+        };
+        server.status.state.is_in_use()
+            || server.metadata.annotations.is_some_and(|all| all.contains_key(keys::LAST_ALLOCATED))
+    }
+
+    fn judge(&self, host: &Host, status: io::Result<ExitStatus>, sidecar: &Sidecar, is_proven: bool) -> i32 {
         let has_played = sidecar.read(|session, _| session.has_started());
         let code = status.as_ref().map_or(KILLED, |&status| exit_code(status));
-        match status {
-            Ok(status) if status.success() && has_played => host.game.worked(),
-            Ok(status) if status.success() => host.game.failed(&self.key, "exited without calling Ready"),
-            Ok(status) => host.game.failed(&self.key, &format!("ended with {status}")),
-            Err(error) => host.game.failed(&self.key, &format!("was lost ({error})")),
+        let failure = match status {
+            Ok(status) if status.success() && has_played => None,
+            Ok(status) if status.success() => Some("exited without calling Ready".to_owned()),
+            Ok(status) => Some(format!("ended with {status}")),
+            Err(error) => Some(format!("was lost ({error})")),
+        };
+        match failure {
+            None => host.game.worked(),
+            Some(how) if is_proven => {
+                host.game.worked();
+                host.game.failed_later(&self.key, &how);
+            }
+            Some(how) => host.game.failed_at_start(&self.key, &how),
         }
         code
     }
