@@ -25,6 +25,10 @@ pub struct Backoff {
 impl Backoff {
     /// Takes note of a member's change of state.
     pub fn observe(&mut self, old: &Server, new: &Server) {
+        // A short match can be over before the next call of `pause` would have seen it.
+        if new.state.is_in_use() && !old.state.is_in_use() {
+            *self = Self::default();
+        }
         let was_new =
             old.state.is_before_ready() || (old.state == State::Ready && !is_proven(old, new.entered));
         if was_new && new.state.is_terminal() && !old.is_leaving() && new.first_seen >= self.latest {
@@ -103,6 +107,18 @@ mod tests {
         ];
         for before in befores {
             assert_eq!(fail_rounds(&mut Backoff::default(), 3, before), [0, 0, 0]);
+        }
+    }
+
+    #[test]
+    fn servers_that_crash_on_their_way_back_from_a_short_match_cause_no_pause() {
+        let mut backoff = Backoff::default();
+        for made in 1..5 {
+            let life = [State::Ready, State::Allocated, State::RequestReady, State::Unhealthy];
+            for step in life.map(|state| server(state, made, made)).windows(2) {
+                backoff.observe(&step[0], &step[1]);
+            }
+            assert_eq!(backoff.pause(iter::empty(), at(made)), None);
         }
     }
 
