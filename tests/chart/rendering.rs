@@ -94,6 +94,33 @@ async fn each_role_is_spread_budgeted_and_scraped() -> Result {
 }
 
 #[tokio::test]
+async fn the_ping_service_sees_players_addresses_and_the_status_is_exposed_only_on_request() -> Result {
+    if !have(&["helm"]) {
+        return Ok(());
+    }
+    for (udp, policy, is_exposed) in [
+        (json!({}), json!("Local"), false),
+        (json!({"externalTrafficPolicy": "Cluster"}), json!("Cluster"), true),
+        (json!({"type": "NodePort"}), Value::Null, false),
+    ] {
+        let mut values = json!({"ping": {"udp": udp}, "crds": {"install": false}});
+        if is_exposed {
+            values["exposeStatus"] = json!(true);
+        }
+        let objects = render(&values).await?;
+        assert_eq!(
+            find(&objects, "Service", "agones-ping-udp-service")?["spec"]["externalTrafficPolicy"],
+            policy
+        );
+        for role in ["gateway", "controllers", "extensions"] {
+            let pod = &find(&objects, "Deployment", &format!("usher-{role}"))?["spec"]["template"]["spec"];
+            assert_eq!(items(&pod["containers"][0]["args"]).contains(&json!("--expose-status")), is_exposed);
+        }
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn text_from_values_stays_text() -> Result {
     if !have(&["helm"]) {
         return Ok(());

@@ -31,6 +31,8 @@ featureGates: {}
 logLevel: info
 # An OpenTelemetry collector, such as http://collector.monitoring:4317.
 otlpEndpoint: ""
+# Shows the status page to every Pod, with no authentication. kubectl port-forward works without it.
+exposeStatus: false
 
 # For the gateway and extensions.
 allocation:
