@@ -11,6 +11,7 @@ mod fleet;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
 mod game_server;
+mod holds;
 mod metrics;
 mod naming;
 mod ports;

@@ -4,6 +4,7 @@
 
 mod capacity;
 mod demand;
+mod election;
 mod memory;
 mod metrics;
 mod pass;
@@ -21,11 +22,8 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
-use self::{demand::Demands, memory::Memory, pass::Pass};
-use super::{
-    cache::Cache,
-    queue::{Again, Queue},
-};
+use self::{demand::Demands, election::Election, memory::Memory, pass::Pass};
+use super::{cache::Cache, queue::Again};
 use crate::{
     cluster::{Change, Cluster, Collection, Events, ObjectKey, Watch},
     config::Gates,
@@ -44,7 +42,6 @@ pub struct Autoscalers {
     gates: Gates,
     demands: Demands,
     events: Events,
-    queue: Queue,
     known: Mutex<BTreeMap<ObjectKey, Known>>,
 }
 
@@ -69,7 +66,6 @@ impl Autoscalers {
             gates,
             demands: Demands::default(),
             events: cluster.events("fleetautoscaler-controller"),
-            queue: Queue::new("autoscaling.agones.dev.FleetAutoscalerController", meter),
             known: Mutex::default(),
         });
         metrics::observe(&this, meter);
@@ -78,10 +74,15 @@ impl Autoscalers {
 
     /// Follows the autoscalers and their Fleets until the watches are dropped.
     pub fn watch(self: &Arc<Self>) -> Vec<Watch> {
-        let (this, that) = (self.clone(), self.clone());
+        let (this, that, mut election) = (self.clone(), self.clone(), Election::default());
         vec![
-            self.cluster
-                .watch(Collection::of::<FleetAutoscaler>(), move |change| this.autoscaler_changed(change)),
+            self.cluster.watch(Collection::of::<FleetAutoscaler>(), move |change| {
+                let elected = election.observe(&change);
+                // First, so that the passes which the change starts know who acts.
+                this.cache.set_autoscalers(&elected);
+                this.autoscaler_changed(change);
+                elected.iter().for_each(|(fleet, _)| this.fleet_changed(fleet));
+            }),
             self.cluster.watch(Collection::of::<Fleet>(), move |change: Change<Named>| match change {
                 Change::Applied(fleet) => that.fleet_changed(&fleet.metadata),
                 Change::Listed(fleets) => fleets.iter().for_each(|fleet| that.fleet_changed(&fleet.metadata)),
@@ -110,7 +111,8 @@ impl Autoscalers {
         let pass = |key| async move {
             Ok::<_, Infallible>(stop.run_until_cancelled(self.pass(key)).await.flatten())
         };
-        self.queue.run(WORKERS, stop, seed, pass).await;
+        self.cache.autoscaler_queue.run(WORKERS, stop, seed, pass).await;
+        self.cache.lock().drop_holds();
     }
 
     /// Every autoscaler, as last seen.
@@ -146,7 +148,7 @@ impl Autoscalers {
             let (memory, certificates) =
                 before.map(|known| (known.memory, known.certificates)).unwrap_or_default();
             // The pass sees whether anything is due: most changes are its own writes of the status.
-            self.queue.add(&key);
+            self.cache.autoscaler_queue.add(&key);
             known.insert(key, Known { object: Arc::new(object), memory, certificates });
         }
     }
@@ -156,7 +158,7 @@ impl Autoscalers {
         let from_namespace = known.range(ObjectKey::new(&fleet.namespace, "")..);
         for (key, known) in from_namespace.take_while(|(key, _)| key.namespace == fleet.namespace) {
             if known.object.spec.fleet_name == fleet.name {
-                self.queue.add_after(key, GATHER);
+                self.cache.autoscaler_queue.add_after(key, GATHER);
             }
         }
     }

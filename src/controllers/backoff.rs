@@ -63,7 +63,8 @@ impl Backoff {
     }
 }
 
-fn is_proven(server: &Server, now: Timestamp) -> bool {
+/// Whether a server has started well.
+pub fn is_proven(server: &Server, now: Timestamp) -> bool {
     server.state.is_in_use() || (server.state == State::Ready && now.duration_since(server.entered) >= PROOF)
 }
 

@@ -24,6 +24,7 @@ use unhealthy_nodes::UnhealthyNodes;
 use super::{
     Settings,
     backoff::Backoff,
+    holds::{self, Holds},
     metrics::Transitions,
     ports::Pool,
     queue::{Again, Queue},
@@ -47,6 +48,7 @@ pub struct Cache {
     pub server_queue: Queue,
     pub set_queue: Queue,
     pub fleet_queue: Queue,
+    pub autoscaler_queue: Queue,
 }
 
 pub struct World {
@@ -55,6 +57,8 @@ pub struct World {
     pub nodes: Store<Node>,
     pub sets: Store<GameServerSet>,
     pub fleets: Store<Fleet>,
+    /// By Fleet, the one that acts on it.
+    pub autoscalers: HashMap<ObjectKey, ObjectKey>,
     pub ports: Pool,
     pub node_load: NodeLoad,
     pub unhealthy_nodes: UnhealthyNodes,
@@ -73,6 +77,10 @@ pub struct Notes {
     pub backoff: Backoff,
     /// Of a set: a webhook of Agones' has refused a server that came with its ports.
     pub leave_ports_open: bool,
+    /// Of a set: when to look for an old server that is in the way of its own.
+    pub victim_search: Option<Instant>,
+    /// Of a Fleet: what waits for its autoscaler.
+    pub holds: Holds,
     /// Of a Fleet: allocations that its status does not count yet.
     pub allocations: i64,
 }
@@ -85,6 +93,7 @@ impl Cache {
             nodes: Store::default(),
             sets: Store::default(),
             fleets: Store::default(),
+            autoscalers: HashMap::new(),
             ports: Pool::new(&settings.port_ranges),
             node_load: NodeLoad::new(),
             unhealthy_nodes: UnhealthyNodes::default(),
@@ -97,6 +106,7 @@ impl Cache {
             server_queue: Queue::new("agones.dev.GameServerController", meter),
             set_queue: Queue::new("agones.dev.GameServerSetController", meter),
             fleet_queue: Queue::new("agones.dev.FleetController", meter),
+            autoscaler_queue: Queue::new("autoscaling.agones.dev.FleetAutoscalerController", meter),
         })
     }
 
@@ -114,6 +124,16 @@ impl Cache {
 
     pub fn lock(&self) -> MutexGuard<'_, World> {
         self.world.lock()
+    }
+
+    /// Notes which autoscaler, if any, now acts on each of these Fleets.
+    pub fn set_autoscalers(&self, elected: &[(ObjectKey, Option<ObjectKey>)]) {
+        let mut world = self.lock();
+        for (fleet, autoscaler) in elected {
+            world.autoscalers.remove(fleet);
+            world.autoscalers.extend(autoscaler.clone().map(|autoscaler| (fleet.clone(), autoscaler)));
+            self.fleet_queue.add(fleet);
+        }
     }
 
     fn feed<T: Kind>(
@@ -135,6 +155,11 @@ impl Cache {
     fn server_changed(&self, world: &mut World, (old, new): Delta<Server>) {
         world.count_load(old.as_deref(), -1);
         world.count_load(new.as_deref(), 1);
+        if let Some(ended) = old.as_deref().filter(|old| holds::ends_match(old, new.as_deref()))
+            && let Some(autoscaler) = world.hold_vacancy(ended)
+        {
+            self.autoscaler_queue.add_after(&autoscaler, holds::GATHER_ENDS);
+        }
         match (&old, &new) {
             (Some(old), Some(new)) if old.uid == new.uid && old.state != new.state => {
                 world.note_transition(old, new);
@@ -275,6 +300,24 @@ impl World {
             self.servers.amend(Server { displaced: Some(NodeHealth::Dead), ..(**server).clone() });
         }
         !on_it.is_empty()
+    }
+
+    /// The holds of the Fleet that controls `set`.
+    pub fn holds_over(&mut self, set: &GameServerSet) -> Option<&mut Holds> {
+        self.notes(set.owner()?).map(|notes| &mut notes.holds)
+    }
+
+    /// For the end of a term, since another leader may resize any Fleet.
+    pub fn drop_holds(&mut self) {
+        self.notes.values_mut().for_each(|notes| notes.holds = Holds::default());
+    }
+
+    /// Keeps the place of `ended` empty if an autoscaler will say whether it is needed, and returns that one.
+    fn hold_vacancy(&mut self, ended: &Server) -> Option<ObjectKey> {
+        let set = self.sets.get(&ObjectKey::new(&ended.key.namespace, &ended.set.as_ref()?.name))?.clone();
+        let autoscaler = self.autoscalers.get(&fleet_of(&set)?.0)?.clone();
+        self.holds_over(&set).filter(|holds| holds.follows_matches)?.vacate(set.uid(), Instant::now());
+        Some(autoscaler)
     }
 
     fn keep_notes(&mut self, old: Option<&str>, new: Option<&str>) {

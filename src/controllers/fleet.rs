@@ -1,40 +1,57 @@
 //! Keeps one set for each Fleet's current template, and winds the others down.
 
+mod fit;
+mod preemption;
 mod rollout;
+mod version;
+mod victim;
 
-use std::{cmp::Reverse, sync::Arc, time::Duration};
+use std::time::Duration;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
+pub use self::preemption::victim_of;
+use self::{
+    preemption::{Preemption, Progress},
+    rollout::{Phase, Rollout},
+    version::{PROVEN, Version, Versions},
+};
 use super::{
+    backoff::Backoff,
     cache::{Kind as _, Record as _, World},
+    holds::Holds,
     naming,
     queue::Again,
-    set::{Census, fleet_status},
+    set::fleet_status,
     shell::{Published, Shell, Written, replacing, soonest, subject},
 };
 use crate::{
+    ambient,
     cluster::{ApiError, Collection, ObjectKey},
-    resources::{Fleet, GameServer, GameServerSet, GameServerSetSpec, keys},
+    resources::{Fleet, GameServer, GameServerSet, GameServerSetSpec, StrategyKind, keys},
 };
 
 /// Shorter than a set's, so that the two waits seldom add up.
 const STATUS_INTERVAL: Duration = Duration::from_millis(200);
+/// No status shows that a Pod has no room, or that a server has stayed Ready, so a rollout looks for itself.
+const POLL: Duration = Duration::from_secs(1);
 
 pub async fn pass(shell: &Shell, key: ObjectKey) -> Result<Again, ApiError> {
-    let (fleet, sets, versions, allocations) = {
+    let (fleet, sets, versions, allocations, held) = {
         let world = &mut *shell.cache.lock();
         let fleet = world.fleets.current(&key).filter(|fleet| fleet.metadata.deletion_timestamp.is_none());
         let Some(fleet) = fleet.cloned() else { return Ok(None) };
         let sets: Vec<_> = world.sets.owned_by(fleet.uid()).cloned().collect();
-        let versions = Version::all(world, &fleet, &sets);
+        let (shrink_delay, vacancy_expiry) = check_holds(world, &fleet);
+        let versions = Versions::read(world, &fleet, &sets).filter(|_| shrink_delay.is_none());
         let allocations = world.notes(fleet.uid()).map_or(0, |notes| notes.allocations);
-        (fleet, sets, versions, allocations)
+        (fleet, sets, versions, allocations, soonest([shrink_delay, vacancy_expiry]))
     };
     let rolled = match versions {
-        Some(versions) => Pass { shell, fleet: &fleet }.roll(versions).await,
+        Some(versions) => Pass { shell, fleet: &fleet, versions: &versions }.roll().await,
         None => Ok(None),
     };
     if let Err(ApiError::Refused { message, .. }) = &rolled {
@@ -47,71 +64,126 @@ pub async fn pass(shell: &Shell, key: ObjectKey) -> Result<Again, ApiError> {
     {
         notes.allocations -= allocations;
     }
-    Ok(soonest([rolled?, published.again(), shell.chase_creates::<GameServerSet>(fleet.uid()).await?]))
+    let chased = shell.chase_creates::<GameServerSet>(fleet.uid()).await?;
+    Ok(soonest([rolled?, held, published.again(), chased]))
 }
 
-/// One of a Fleet's sets.
-struct Version {
-    set: Arc<GameServerSet>,
-    counted: rollout::Set,
-    /// It owns nothing at all, not even a server that is leaving or was set aside.
-    is_empty: bool,
-}
-
-impl Version {
-    /// Newest first, or `None` while the cache is known to be behind.
-    fn all(world: &World, fleet: &Fleet, sets: &[Arc<GameServerSet>]) -> Option<Vec<Self>> {
-        if world.sets.expected_by(fleet.uid()).count() > 0
-            || sets.iter().any(|s| world.sets.is_outdated(&s.key()))
-        {
-            return None;
-        }
-        let version = |set: &Arc<GameServerSet>| {
-            let expected = world.servers.expected_by(set.uid()).count();
-            Self {
-                counted: rollout::Set {
-                    size: set.spec.replicas.into(),
-                    has: Census::of(world.members(set), expected),
-                },
-                is_empty: expected + world.servers.count_owned_by(set.uid()) == 0,
-                set: set.clone(),
-            }
-        };
-        let mut all: Vec<_> =
-            sets.iter().filter(|set| set.metadata.deletion_timestamp.is_none()).map(version).collect();
-        all.sort_by_key(|version| Reverse(version.set.metadata.creation_timestamp.clone()));
-        Some(all)
+/// How long the Fleet waits for its autoscaler before it shrinks, and when the next vacancy stops waiting.
+fn check_holds(world: &mut World, fleet: &Fleet) -> (Again, Again) {
+    let (is_autoscaled, now) = (world.autoscalers.contains_key(&fleet.key()), Instant::now());
+    let Some(notes) = world.notes(fleet.uid()) else { return (None, None) };
+    if !is_autoscaled {
+        notes.holds = Holds::default();
+        return (None, None);
     }
+    (notes.holds.shrink_delay(fleet.spec.replicas, fleet.status.replicas, now), notes.holds.expire(now))
 }
 
 struct Pass<'a> {
     shell: &'a Shell,
     fleet: &'a Fleet,
+    versions: &'a Versions,
 }
 
 impl Pass<'_> {
-    async fn roll(&self, mut old: Vec<Version>) -> Result<Again, ApiError> {
-        let spec = &self.fleet.spec;
-        let active = old.iter().rposition(|version| version.set.spec.template.is_equivalent(&spec.template));
-        let active = active.map(|index| old.remove(index));
-        let counted: Vec<_> = old.iter().map(|version| version.counted).collect();
-        let counted_active = active.as_ref().map(|version| version.counted).unwrap_or_default();
-        let sizes = rollout::sizes(spec.replicas.into(), &spec.strategy, counted_active, &counted);
+    async fn roll(&self) -> Result<Again, ApiError> {
+        let (spec, Versions { active, old, .. }) = (&self.fleet.spec, self.versions);
+        let is_rolling = spec.strategy.kind != Some(StrategyKind::Recreate) && spec.replicas > 0;
+        let mut rollout = Rollout {
+            replicas: spec.replicas.into(),
+            strategy: &spec.strategy,
+            active: active.as_ref().map(|version| version.counted).unwrap_or_default(),
+            old: &old.iter().map(|version| version.counted).collect::<Vec<_>>(),
+            fallback: self.versions.fallback().filter(|_| is_rolling),
+            phase: Phase::Rolling,
+        };
+        // The sizes follow from what is stored, so that a new leader comes to the same ones.
+        if let Some((version, rank)) = self.versions.unrecorded_proof() {
+            return self.annotate(&version.set, PROVEN, Some(rank.to_string())).await.map(|_| None);
+        }
+        if let Some(active) = active {
+            let Some(phase) = self.preempt(active, &rollout, is_rolling).await? else { return Ok(None) };
+            rollout.phase = phase;
+        }
+        let sizes = rollout.sizes();
 
         // If the new set is refused, the old ones stay as they are.
-        match &active {
-            Some(version) => self.update(&version.set, sizes.active).await?,
+        let mut is_stored = true;
+        match active {
+            Some(version) => is_stored = self.update(&version.set, sizes.active).await? == Written::Stored,
             None => self.create(sizes.active).await?,
         }
-        let mut again = None;
-        for (version, size) in old.iter().zip(sizes.old) {
-            if version.is_empty && version.counted.size == 0 {
+        let mut again = self.versions.is_unsettled().then_some(POLL);
+        for (index, (version, size)) in old.iter().zip(sizes.old).enumerate() {
+            if version.is_empty && version.counted.size == 0 && rollout.fallback != Some(index) {
                 again = soonest([again, self.delete(&version.set).await?]);
             } else {
-                self.update(&version.set, size).await?;
+                is_stored &= self.update(&version.set, size).await? == Written::Stored;
             }
         }
+        if is_stored {
+            self.release_vacancies();
+        }
         Ok(again)
+    }
+
+    /// Lets the sets fill the vacancies that their sizes now take account of.
+    fn release_vacancies(&self) {
+        let (cache, generation) = (&self.shell.cache, self.fleet.metadata.generation.unwrap_or_default());
+        if cache.lock().notes(self.fleet.uid()).is_some_and(|notes| notes.holds.release(generation)) {
+            self.versions.all().for_each(|version| cache.set_queue.add(&version.set.key()));
+        }
+    }
+
+    /// Takes the active set's preemption a step further. Returns its phase, or `None` if it had to be stored first.
+    async fn preempt(
+        &self,
+        active: &Version,
+        rollout: &Rollout<'_>,
+        is_rolling: bool,
+    ) -> Result<Option<Phase>, ApiError> {
+        let (stored, now) = (&active.preemption, ambient::now());
+        let deadline = preemption::deadline(self.fleet).unwrap_or_else(|message| {
+            self.shell.warn_fleet(&self.fleet.key(), "InvalidAnnotation", &message);
+            preemption::DEFAULT_DEADLINE
+        });
+        let progress = Progress::of(self.versions, rollout);
+        let mut next = if is_rolling { stored.next(&progress, deadline, now) } else { Preemption::default() };
+        if is_rolling
+            && next == *stored
+            && stored.may_begin(deadline, now)
+            && let Some(victim) = victim::find(self.shell, self.versions, rollout).await
+        {
+            next = stored.begin(victim, &progress);
+        }
+        if next == *stored {
+            return Ok(Some(stored.phase(&progress, deadline, now)));
+        }
+        if self.annotate(&active.set, preemption::ANNOTATION, next.to_annotation()).await? != Written::Stored
+        {
+            return Ok(None);
+        }
+        let event = next.event(stored, deadline);
+        if let Some((reason, message)) = &event {
+            self.shell.warn_fleet(&self.fleet.key(), reason, message);
+        }
+        // Room is changing hands, and a set whose servers failed for want of it must not be slow to take it.
+        for version in self.versions.all().filter(|_| event.is_some() || next.victim().is_some()) {
+            if let Some(notes) = self.shell.cache.lock().notes(version.set.uid()) {
+                notes.backoff = Backoff::default();
+            }
+            self.shell.cache.set_queue.add(&version.set.key());
+        }
+        Ok(None)
+    }
+
+    async fn annotate(
+        &self,
+        set: &GameServerSet,
+        key: &str,
+        value: Option<String>,
+    ) -> Result<Written, ApiError> {
+        self.shell.patch(set, json!({"metadata": {"annotations": {key: value}}})).await
     }
 
     async fn create(&self, size: i64) -> Result<(), ApiError> {
@@ -161,20 +233,31 @@ impl Pass<'_> {
         }
     }
 
-    async fn update(&self, set: &GameServerSet, size: i64) -> Result<(), ApiError> {
+    async fn update(&self, set: &GameServerSet, size: i64) -> Result<Written, ApiError> {
         let (stored, wanted) = (settings(&set.spec), self.settings(size));
-        if stored == wanted
-            || self.shell.patch(set, json!({"spec": replacing(&stored, wanted)})).await? != Written::Stored
-        {
-            return Ok(());
+        if stored == wanted {
+            return Ok(Written::Stored);
         }
+        let written = self.shell.patch(set, json!({"spec": replacing(&stored, wanted)})).await?;
         let (name, was) = (set.key().name, i64::from(set.spec.replicas));
-        if size == was {
-            self.report("UpdatingGameServerSet", &format!("Updated the settings of GameServerSet {name}"));
-        } else {
-            self.report("ScalingGameServerSet", &format!("Scaled GameServerSet {name} from {was} to {size}"));
+        match written {
+            Written::Overtaken => {}
+            Written::Stored if size == was => {
+                self.report(
+                    "UpdatingGameServerSet",
+                    &format!("Updated the settings of GameServerSet {name}"),
+                );
+            }
+            // An event for each match would bury the others.
+            Written::Stored if self.versions.follows_a_match => {}
+            Written::Stored => {
+                self.report(
+                    "ScalingGameServerSet",
+                    &format!("Scaled GameServerSet {name} from {was} to {size}"),
+                );
+            }
         }
-        Ok(())
+        Ok(written)
     }
 
     /// Deleting a set deletes its servers, matches and all. So the cache's word that it has none is not enough.

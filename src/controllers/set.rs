@@ -12,7 +12,8 @@ use tokio::time::Instant;
 pub use self::{plan::Census, totals::fleet_status};
 use super::{
     Batch,
-    cache::{Kind as _, Record as _, fleet_of},
+    cache::{Kind as _, Record as _, World, fleet_of},
+    fleet::victim_of,
     game_server::prepare,
     naming,
     queue::Again,
@@ -34,11 +35,18 @@ pub async fn pass(shell: &Shell, key: ObjectKey) -> Result<Again, ApiError> {
         let world = &mut *shell.cache.lock();
         let Some(set) = world.sets.current(&key).cloned() else { return Ok(None) };
         let settling = world.mark_displaced(&set, now);
-        let members: Vec<_> = world.members(&set).cloned().collect();
+        let mut members: Vec<_> = world.members(&set).cloned().collect();
+        let victim = take_victim(world, &set, &mut members);
+        let (expiry, vacancies) = (world.holds_over(&set))
+            .map(|holds| (holds.expire(Instant::now()), holds.vacancies_of(set.uid())))
+            .unwrap_or_default();
         let displaced = members.iter().find(|server| server.awaits_replacement());
         let node_fault = displaced.and_then(|server| world.unhealthy_nodes.describe(&server.node));
-        let expected = world.servers.expected_by(set.uid()).count();
+        // A vacancy that awaits the autoscaler counts as filled.
+        let expected = world.servers.expected_by(set.uid()).count() + vacancies;
         let mut plan = plan::plan(&set, &members, expected, &world.node_load, &shell.settings, now);
+        plan.retire.extend(victim);
+        plan.again = soonest([plan.again, expiry]);
         for servers in [&mut plan.retire, &mut plan.mark] {
             servers.retain(|server| !world.servers.is_outdated(&server.key));
         }
@@ -72,6 +80,14 @@ pub async fn pass(shell: &Shell, key: ObjectKey) -> Result<Again, ApiError> {
     );
     retired.and(marked)?;
     Ok(soonest([created?, chased?, published?.again(), plan.again, settling, pause.map(|(pause, _)| pause)]))
+}
+
+/// Takes out of `members` the one whose room another set needs, if `set` has a server too many.
+fn take_victim(world: &World, set: &GameServerSet, members: &mut Vec<Arc<Server>>) -> Option<Arc<Server>> {
+    let names: Vec<_> = world.sets.owned_by(set.owner()?).filter_map(|sibling| victim_of(sibling)).collect();
+    let is_spare = |server: &Server| !server.state.is_in_use() && !server.is_leaving();
+    let index = members.iter().position(|server| names.contains(&server.key.name) && is_spare(server))?;
+    (Census::of(members.iter(), 0).live > set.spec.replicas.into()).then(|| members.remove(index))
 }
 
 /// Stops starting calls at the first failure, but lets those in flight finish, so that each outcome is known.

@@ -1,6 +1,7 @@
 //! FleetAutoscalers, with the real controllers behind them and simulated nodes under those.
 
 mod endpoint;
+mod fleet;
 mod pacing;
 mod policies;
 mod remote;

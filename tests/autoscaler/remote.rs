@@ -90,7 +90,11 @@ async fn silent_webhooks_hold_up_no_other_autoscaler(ns: Namespace) -> Result {
     let silent = Endpoint::start(None).await?;
     // Taken one at a time, these would use up their deadlines for far longer than the test waits.
     let names: Vec<_> = (0..20).map(|index| format!("stuck-{index}")).collect();
-    let stuck = |name| merged(autoscaler(NEVER, &silent.policy()), &json!({"metadata": {"name": name}}));
+    ns.create_all(names.iter().map(|name| rig::fixtures::fleet(name, 0)).collect()).await?;
+    let stuck = |name| {
+        let own_fleet = json!({"metadata": {"name": name}, "spec": {"fleetName": name}});
+        merged(autoscaler(NEVER, &silent.policy()), &own_fleet)
+    };
     tokio::try_join!(biased; silent.await_calls(names.len()), ns.create_all(names.iter().map(stuck).collect()))?;
 
     ns.create(&autoscaler(NEVER, &buffer(1, 1))).await?;

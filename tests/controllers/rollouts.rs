@@ -1,14 +1,17 @@
 //! Changing a Fleet's template, with matches in play.
 
+mod preemption;
+
 use std::time::Duration;
 
-use rig::{Calls, Fault, HttpProxy, Kind, Namespace, Result, ensure, eventually, fixtures, json};
+use rig::{Calls, Fault, HttpProxy, Kind, Namespace, Result, Value, ensure, eventually, fixtures, json};
 
 use crate::cluster::{self, arena, assert_in_play, await_count, name, roll_out, scale, set_state, try_take};
 
 rig::on_real!(
     an_old_set_is_marked_and_outlives_the_rollout_until_its_last_match_ends,
     a_version_that_never_gets_ready_leaves_the_old_capacity_and_can_be_reverted,
+    a_fleet_that_is_all_in_use_keeps_its_version_until_the_new_one_works,
     rollouts_scaling_and_autoscaling_raced_against_allocations_end_no_match,
     a_cache_that_has_missed_the_allocations_ends_no_match,
 );
@@ -71,6 +74,12 @@ async fn a_version_that_never_gets_ready_leaves_the_old_capacity_and_can_be_reve
     roll_out(&ns, fixtures::NEVER_READY_IMAGE).await?;
     await_count(&ns, Kind::GAME_SERVER, 11).await?;
     ns.await_servers("Scheduled", 6).await?;
+    let first_set_has = async |size: usize| {
+        for field in ["/spec/replicas", "/status/replicas"] {
+            ns.await_field(Kind::GAME_SERVER_SET, name(&first_set), field, size).await?;
+        }
+        Ok::<_, rig::Error>(())
+    };
     // Matches come and go meanwhile, and the old version replaces each one.
     for _ in 0..2 {
         let playing = ns.await_servers("Ready", 5).await?;
@@ -78,8 +87,10 @@ async fn a_version_that_never_gets_ready_leaves_the_old_capacity_and_can_be_reve
             for server in &playing {
                 set_state(&ns, server, state).await?;
             }
-            let allocated = if state == "Allocated" { 5 } else { 0 };
+            // Of the 5 places that matches leave, 2 may be unavailable.
+            let (allocated, size) = if state == "Allocated" { (5, 8) } else { (0, 5) };
             ns.await_field(Kind::FLEET, "arena", "/status/allocatedReplicas", allocated).await?;
+            first_set_has(size).await?;
         }
     }
     ns.await_servers("Ready", 5).await?;
@@ -91,6 +102,30 @@ async fn a_version_that_never_gets_ready_leaves_the_old_capacity_and_can_be_reve
         first_set["metadata"]["uid"]
     );
     Ok(())
+}
+
+async fn a_fleet_that_is_all_in_use_keeps_its_version_until_the_new_one_works(ns: Namespace) -> Result {
+    cluster::shared(&ns).await?;
+    ns.create(&arena(2, &json!({"allocationOverflow": {"labels": {"outdated": "yes"}}}))).await?;
+    let playing = ns.await_servers("Ready", 2).await?;
+    for server in &playing {
+        set_state(&ns, server, "Allocated").await?;
+    }
+    ns.await_field(Kind::FLEET, "arena", "/status/allocatedReplicas", 2).await?;
+
+    roll_out(&ns, fixtures::NEVER_READY_IMAGE).await?;
+    await_count(&ns, Kind::GAME_SERVER_SET, 2).await?;
+    set_state(&ns, &playing[0], "Shutdown").await?;
+    await_ready_of(&ns, fixtures::IMAGE, 1).await?;
+    set_state(&ns, &ns.servers_in("Ready").await?[0], "Allocated").await?;
+    ns.await_field(Kind::FLEET, "arena", "/status/readyReplicas", 0).await?;
+    assert_eq!(ns.get(Kind::GAME_SERVER, &playing[1]).await?["metadata"]["labels"]["outdated"], Value::Null);
+
+    // No match has to end for a good version to show that it works.
+    roll_out(&ns, "example.com/game:2").await?;
+    ns.await_field(Kind::GAME_SERVER, &playing[1], "/metadata/labels/outdated", "yes").await?;
+    set_state(&ns, &playing[1], "Shutdown").await?;
+    await_ready_of(&ns, "example.com/game:2", 1).await
 }
 
 async fn rollouts_scaling_and_autoscaling_raced_against_allocations_end_no_match(ns: Namespace) -> Result {

@@ -23,6 +23,8 @@ pub struct Memory {
     failures: u32,
     /// The Fleet when it was last considered.
     seen: Option<Seen>,
+    /// Its `spec.replicas`, as last seen or written. Any other is somebody else's edit.
+    replicas: Option<i32>,
     /// The demand that was last counted, and how many servers were then Allocated or waited for.
     pub needed: Option<(Waiting, i32)>,
     /// `None` until the first answer.
@@ -37,9 +39,12 @@ pub struct Memory {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Occasion {
+    /// The interval has passed, the Fleet is new, or somebody else has resized it.
     Interval,
-    /// Between intervals a Fleet may only grow.
+    /// The Fleet may only grow.
     Allocation,
+    /// So many matches have ended. The Fleet may shrink by their places, which removes no server.
+    Vacancies(i32),
 }
 
 struct Seen {
@@ -77,6 +82,7 @@ impl Memory {
             due: Instant::now(),
             failures: 0,
             seen: None,
+            replicas: None,
             needed: None,
             window: None,
             resized: None,
@@ -93,7 +99,9 @@ impl Memory {
 
     /// Why to evaluate now, if at all.
     pub fn occasion(&mut self, object: &FleetAutoscaler, fleet: Option<&Fleet>) -> Option<Occasion> {
-        let (now, is_due) = (fleet.map(Seen::of), Instant::now() >= self.due);
+        let replicas = fleet.map(|fleet| self.replicas_of(fleet));
+        let was_edited = std::mem::replace(&mut self.replicas, replicas) != replicas;
+        let (now, is_due) = (fleet.map(Seen::of), was_edited || Instant::now() >= self.due);
         let occasion = match (&self.seen, &now) {
             (Some(before), Some(now)) if before.uid == now.uid && !is_due => {
                 if object.scales_on_allocation() != Ok(true) || self.is_failing() {
@@ -106,6 +114,11 @@ impl Memory {
         };
         self.seen = now;
         occasion
+    }
+
+    /// While another autoscaler acts. Should this one take over, it starts at once, as a new one does.
+    pub fn stand_by(&mut self) {
+        (self.seen, self.window, self.due) = (None, None, Instant::now());
     }
 
     pub fn succeeded(&mut self, interval: Duration) {
@@ -131,7 +144,13 @@ impl Memory {
     }
 
     pub fn resized(&mut self, written: Metadata, replicas: i32) {
-        self.resized = Some((written, replicas));
+        (self.resized, self.replicas) = (Some((written, replicas)), Some(replicas));
+    }
+
+    /// The generation of the Fleet that has the size from [`Self::replicas_of`].
+    pub fn generation_of(&self, cached: &Fleet) -> i64 {
+        let ours = self.resized.as_ref().filter(|(ours, _)| ours.uid == cached.uid());
+        ours.map(|(ours, _)| ours.generation).max(cached.metadata.generation).unwrap_or_default()
     }
 
     pub fn replicas_of(&self, cached: &Fleet) -> i32 {

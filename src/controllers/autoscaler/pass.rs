@@ -11,6 +11,7 @@ use super::{
     Autoscalers,
     capacity::{Member, Usage},
     demand::Waiting,
+    election::fleet_key,
     memory::{Memory, Occasion},
     policy::{Answer, Facts, PolicyError},
     size::Bound,
@@ -19,7 +20,7 @@ use super::{
 use crate::{
     ambient,
     cluster::{ApiError, Head, ObjectKey, ObjectPath, Subject},
-    controllers::{cache::Kind as _, records::Server},
+    controllers::{cache::Kind as _, holds::Holds, records::Server},
     resources::{Fleet, FleetAutoscaler, FleetAutoscalerStatus as Status, PriorityKind, State},
 };
 
@@ -40,21 +41,57 @@ pub struct Pass<'a> {
 impl Pass<'_> {
     /// Returns how long it is until the next evaluation.
     pub async fn run(mut self) -> Duration {
-        let fleet = self.fleet();
-        let is_needed_more = fleet.as_deref().is_some_and(|fleet| self.count_demand(fleet));
-        let occasion = self.memory.occasion(self.object, fleet.as_deref());
+        let acting = self.autoscalers.cache.lock().autoscalers.get(&self.fleet_key()).cloned();
+        if let Some(older) = acting.filter(|acting| *acting != ObjectKey::of(self.object)) {
+            return self.stand_by(&older).await;
+        }
+        let (fleet, began) = (self.fleet(), Instant::now());
+        let fleet = fleet.as_deref();
+        let is_needed_more = fleet.is_some_and(|fleet| self.count_demand(fleet));
+        let unanswered = |holds: &mut Holds| {
+            holds.follows_matches = self.memory.policy.is_built_in();
+            holds.unanswered(began)
+        };
+        let (vacancies, gather) =
+            fleet.and_then(|fleet| self.with_holds(fleet, unanswered)).unwrap_or_default();
+        let occasion = self.memory.occasion(self.object, fleet);
         if let Some(occasion) = occasion.or(is_needed_more.then_some(Occasion::Allocation)) {
-            match self.evaluate(fleet.as_deref(), occasion).await {
-                Ok(()) if occasion == Occasion::Allocation => {}
-                Ok(()) => self.memory.succeeded(self.object.interval()),
-                Err(error) => {
-                    let autoscaler = ObjectKey::of(self.object);
-                    tracing::warn!(%autoscaler, %error, "cannot autoscale, and will try again");
-                    self.memory.failed(self.object.interval());
-                }
+            self.attempt(fleet, occasion).await;
+        }
+        let is_interval = occasion == Some(Occasion::Interval);
+        if let Some(fleet) = fleet.filter(|_| is_interval || gather == Some(Duration::ZERO)) {
+            if !is_interval && !self.memory.is_failing() {
+                self.attempt(Some(fleet), Occasion::Vacancies(vacancies.try_into().unwrap_or(i32::MAX)))
+                    .await;
+            }
+            // After a failure too: the size stays, and the sets should go on filling it.
+            let generation = self.memory.generation_of(fleet);
+            self.with_holds(fleet, |holds| holds.answer(began, generation));
+            self.autoscalers.cache.fleet_queue.add(&self.fleet_key());
+        }
+        gather.unwrap_or(Duration::MAX).min(self.memory.until_due())
+    }
+
+    async fn stand_by(&mut self, older: &ObjectKey) -> Duration {
+        let message = format!(
+            "does nothing, because the older FleetAutoscaler {} scales Fleet {}",
+            older.name, self.object.spec.fleet_name
+        );
+        self.warn("DuplicateAutoscaler", &message);
+        self.memory.stand_by();
+        if self.report_unable().await.is_ok() { self.object.interval() } else { Duration::from_secs(1) }
+    }
+
+    async fn attempt(&mut self, fleet: Option<&Fleet>, occasion: Occasion) {
+        match self.evaluate(fleet, occasion).await {
+            Ok(()) if occasion != Occasion::Interval => {}
+            Ok(()) => self.memory.succeeded(self.object.interval()),
+            Err(error) => {
+                let autoscaler = ObjectKey::of(self.object);
+                tracing::warn!(%autoscaler, %error, "cannot autoscale, and will try again");
+                self.memory.failed(self.object.interval());
             }
         }
-        self.memory.until_due()
     }
 
     /// Returns whether the Fleet should grow now, for requests that wait.
@@ -65,12 +102,8 @@ impl Pass<'_> {
         let (before, memory) = (self.memory.needed(), &mut *self.memory);
         let waiting = self.autoscalers.demands.for_fleet(fleet).filter(|_| memory.policy.has_buffer());
         if waiting != memory.needed.map(|(counted, _)| counted) {
-            let allocated = || {
-                let world = self.autoscalers.cache.lock();
-                let all = world.sets.owned_by(fleet.uid()).flat_map(|set| world.members(set));
-                all.filter(|server| server.state == State::Allocated && !server.is_leaving()).count()
-            };
-            let total = |waiting: Waiting| i32::try_from(i128::from(waiting.servers) + allocated() as i128);
+            let allocated = || count(self.autoscalers, fleet, State::Allocated);
+            let total = |waiting: Waiting| i32::try_from(waiting.servers.saturating_add(allocated().into()));
             memory.needed = waiting.map(|waiting| (waiting, total(waiting).unwrap_or(i32::MAX)));
         }
         self.memory.needed() > before && !self.memory.is_failing()
@@ -89,8 +122,15 @@ impl Pass<'_> {
         }
         let autoscalers = self.autoscalers;
         let members = |kind, key: &str| members(autoscalers, fleet, kind, key);
-        let (needed, scales_to_zero) = (self.memory.needed(), self.object.scales_to_zero() == Ok(true));
-        let facts = Facts { fleet, gates: autoscalers.gates, needed, scales_to_zero, members: &members };
+        let facts = Facts {
+            fleet,
+            gates: autoscalers.gates,
+            allocated: count(autoscalers, fleet, State::Allocated),
+            reserved: count(autoscalers, fleet, State::Reserved),
+            needed: self.memory.needed(),
+            scales_to_zero: self.object.scales_to_zero() == Ok(true),
+            members: &members,
+        };
         match self.memory.policy.ask(&facts).await {
             Ok(answer) => Ok(self.apply(fleet, answer, occasion).await?),
             Err(error) => {
@@ -121,18 +161,24 @@ impl Pass<'_> {
         let current = self.memory.replicas_of(&fleet);
         let Answer { size, policy, passed_over } = answer.unwrap_or_default();
         let (wanted, limit) = size.map_or((current, None), |size| (size.replicas, size.limit));
-        if occasion == Occasion::Allocation && wanted <= current {
-            return Ok(());
-        }
+        let least = match occasion {
+            Occasion::Allocation if wanted <= current => return Ok(()),
+            Occasion::Vacancies(count) => current.saturating_sub(count),
+            Occasion::Allocation | Occasion::Interval => 0,
+        };
         // A maximum is a promise about cost, so nothing holds a Fleet above it.
         let hold = self.object.scale_down_window().ok().filter(|_| limit != Some(Bound::Maximum));
         let window = self.memory.window.get_or_insert_with(|| Window::starting_at(current));
-        let desired = window.settle(wanted, current, hold.unwrap_or_default(), Instant::now().into_std());
+        let desired = window.settle(wanted, hold.unwrap_or_default(), Instant::now().into_std()).max(least);
 
         let previous = self.memory.status.clone();
         if desired != current {
-            self.resize(&fleet, current, desired).await?;
+            self.resize(&fleet, current, desired, occasion).await?;
+        } else if occasion != Occasion::Interval {
+            return Ok(());
         }
+        self.with_holds(&fleet, |holds| holds.confirm(desired));
+        self.autoscalers.cache.fleet_queue.add(&self.fleet_key());
         let status = Status {
             current_replicas: fleet.status.replicas,
             desired_replicas: desired,
@@ -163,7 +209,13 @@ impl Pass<'_> {
     }
 
     /// Not conditional on `resourceVersion`: a busy Fleet's status changes too often for that to succeed.
-    async fn resize(&mut self, fleet: &Fleet, from: i32, to: i32) -> Result<(), ApiError> {
+    async fn resize(
+        &mut self,
+        fleet: &Fleet,
+        from: i32,
+        to: i32,
+        occasion: Occasion,
+    ) -> Result<(), ApiError> {
         let key = ObjectKey::of(fleet);
         let patch = json!({"metadata": {"uid": fleet.metadata.uid}, "spec": {"replicas": to}});
         let written: Head =
@@ -172,8 +224,11 @@ impl Pass<'_> {
                     self.warn("AutoScalingFleetError", &format!("cannot scale Fleet {}: {error}", key.name));
                 })?;
         self.memory.resized(written.metadata, to);
-        self.note("AutoScalingFleet", &format!("Scaling fleet {} from {from} to {to}", key.name));
-        tracing::info!(fleet = %key, from, to, "autoscaled");
+        // An event for each match would bury the others.
+        if !matches!(occasion, Occasion::Vacancies(_)) {
+            self.note("AutoScalingFleet", &format!("Scaling fleet {} from {from} to {to}", key.name));
+            tracing::info!(fleet = %key, from, to, "autoscaled");
+        }
         Ok(())
     }
 
@@ -196,10 +251,16 @@ impl Pass<'_> {
         written.map(drop)
     }
 
+    fn fleet_key(&self) -> ObjectKey {
+        fleet_key(self.object)
+    }
+
     fn fleet(&self) -> Option<Arc<Fleet>> {
-        let key =
-            ObjectKey { name: self.object.spec.fleet_name.as_str().into(), ..ObjectKey::of(self.object) };
-        self.autoscalers.cache.lock().fleets.get(&key).cloned()
+        self.autoscalers.cache.lock().fleets.get(&self.fleet_key()).cloned()
+    }
+
+    fn with_holds<T>(&self, fleet: &Fleet, change: impl FnOnce(&mut Holds) -> T) -> Option<T> {
+        self.autoscalers.cache.lock().notes(fleet.uid()).map(|notes| change(&mut notes.holds))
     }
 
     fn note(&self, reason: &str, message: &str) {
@@ -209,6 +270,12 @@ impl Pass<'_> {
     fn warn(&self, reason: &str, message: &str) {
         self.autoscalers.events.warning(Subject::of(self.object), reason, message);
     }
+}
+
+fn count(autoscalers: &Autoscalers, fleet: &Fleet, state: State) -> i32 {
+    let world = autoscalers.cache.lock();
+    let all = world.sets.owned_by(fleet.uid()).flat_map(|set| world.members(set));
+    all.filter(|server| server.state == state && !server.is_leaving()).count().try_into().unwrap_or(i32::MAX)
 }
 
 /// The servers that `fleet` counts: those that a scale-down could remove, in its order, and then those in use.
@@ -226,7 +293,9 @@ fn members(autoscalers: &Autoscalers, fleet: &Fleet, kind: PriorityKind, key: &s
         is_removable: !server.state.is_in_use(),
     };
     let world = autoscalers.cache.lock();
+    let removable = world.removable(fleet);
     let all = world.sets.owned_by(fleet.uid()).flat_map(|set| world.members(set));
     let in_use = all.filter(|server| server.state.is_in_use() && !server.is_leaving());
-    world.removable(fleet).iter().map(member).chain(in_use.map(member)).collect()
+    // A server that has failed still shows the room that it had.
+    removable.iter().filter(|server| !server.state.is_terminal()).chain(in_use).map(member).collect()
 }

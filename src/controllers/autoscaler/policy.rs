@@ -45,6 +45,9 @@ pub enum PolicyError {
 pub struct Facts<'a> {
     pub fleet: &'a Fleet,
     pub gates: Gates,
+    /// As the cache has them. The Fleet's status may be a second older.
+    pub allocated: i32,
+    pub reserved: i32,
     /// The servers that would be Allocated if every waiting request had one. Zero if none waits.
     pub needed: i32,
     pub scales_to_zero: bool,
@@ -105,6 +108,17 @@ impl Policy {
         }
     }
 
+    /// Whether usher works out every answer. A webhook or module may count on its interval, as one does that scales
+    /// by a step for each call.
+    pub fn is_built_in(&self) -> bool {
+        match &self.rule {
+            Rule::Webhook(_) | Rule::Wasm(_) => false,
+            Rule::Schedule(_, inner) => inner.is_built_in(),
+            Rule::Chain(entries) => entries.iter().all(|(_, entry)| entry.is_built_in()),
+            _ => true,
+        }
+    }
+
     /// `None` when no schedule is active.
     pub fn ask<'a>(&'a mut self, facts: &'a Facts<'a>) -> BoxFuture<'a, Result<Option<Answer>, PolicyError>> {
         Box::pin(async move {
@@ -120,8 +134,8 @@ impl Policy {
                 |reply: &[u8]| review::answer(reply).map(|size| size.map(|n| Size::new(n.into(), None)));
             let size = match &mut self.rule {
                 Rule::Buffer(policy, spare) => {
-                    let used = fleet.status.allocated_replicas.max(facts.needed);
-                    let is_idle = facts.scales_to_zero && used == 0 && fleet.status.reserved_replicas == 0;
+                    let used = facts.allocated.max(facts.needed);
+                    let is_idle = facts.scales_to_zero && used == 0 && facts.reserved == 0;
                     Some(for_buffer(policy, if is_idle { BufferSize::Fixed(0) } else { *spare }, used))
                 }
                 Rule::Capacity(kind, policy, spare) => {

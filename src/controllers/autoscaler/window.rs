@@ -18,16 +18,14 @@ impl Window {
         Self { peaks: [(replicas, None)].into() }
     }
 
-    /// Records that `wanted` is the answer, and gives the size for a Fleet that has `current`.
-    pub fn settle(&mut self, wanted: i32, current: i32, length: Duration, now: Instant) -> i32 {
+    /// Records that `wanted` is the answer, and gives the size for the Fleet.
+    pub fn settle(&mut self, wanted: i32, length: Duration, now: Instant) -> i32 {
         if let Some((_, until)) = self.peaks.back_mut() {
             *until = Some(now);
         }
         self.peaks.retain(|&(size, until)| size > wanted && until.is_some_and(|until| now - until < length));
         self.peaks.push_back((wanted, None));
-        let peak = self.peaks.front().map_or(wanted, |&(size, _)| size);
-        // The past holds a Fleet up, but never grows one that somebody has shrunk by hand.
-        peak.min(current).max(wanted)
+        self.peaks.front().map_or(wanted, |&(size, _)| size)
     }
 }
 
@@ -35,16 +33,10 @@ impl Window {
 mod tests {
     use super::*;
 
-    fn sizes(mut window: Window, mut current: i32, length: u64, answers: &[(u64, i32)]) -> Vec<i32> {
+    fn sizes(mut window: Window, length: u64, answers: &[(u64, i32)]) -> Vec<i32> {
         let start = Instant::now();
         let step = |&(second, wanted): &(u64, i32)| {
-            current = window.settle(
-                wanted,
-                current,
-                Duration::from_secs(length),
-                start + Duration::from_secs(second),
-            );
-            current
+            window.settle(wanted, Duration::from_secs(length), start + Duration::from_secs(second))
         };
         answers.iter().map(step).collect()
     }
@@ -52,23 +44,18 @@ mod tests {
     #[test]
     fn growth_is_immediate_and_each_peak_holds_for_the_window() {
         let answers = [(0, 9), (10, 7), (20, 3), (69, 3), (70, 3), (80, 3), (81, 12)];
-        assert_eq!(sizes(Window::default(), 1, 60, &answers), [9, 9, 9, 9, 7, 3, 12]);
+        assert_eq!(sizes(Window::default(), 60, &answers), [9, 9, 9, 9, 7, 3, 12]);
     }
 
     #[test]
     fn demand_that_flaps_leaves_the_fleet_at_its_peak() {
         let answers: Vec<_> = (0..40).map(|step| (step * 10, if step % 4 == 0 { 8 } else { 2 })).collect();
-        assert_eq!(sizes(Window::default(), 8, 60, &answers), [8; 40]);
+        assert_eq!(sizes(Window::default(), 60, &answers), [8; 40]);
     }
 
     #[test]
     fn a_new_leader_waits_a_whole_window_unless_there_is_none() {
-        assert_eq!(sizes(Window::starting_at(9), 9, 60, &[(0, 2), (59, 2), (60, 2)]), [9, 9, 2]);
-        assert_eq!(sizes(Window::starting_at(9), 9, 0, &[(0, 2)]), [2]);
-    }
-
-    #[test]
-    fn an_old_peak_does_not_undo_a_manual_scale_down() {
-        assert_eq!(sizes(Window::starting_at(9), 4, 60, &[(0, 2)]), [4]);
+        assert_eq!(sizes(Window::starting_at(9), 60, &[(0, 2), (59, 2), (60, 2)]), [9, 9, 2]);
+        assert_eq!(sizes(Window::starting_at(9), 0, &[(0, 2)]), [2]);
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! Servers in use stay where they are, so a rollout shares out only the rest: the *free* places. Old sets keep
 //! enough of them to hold a floor of Ready servers, and give them up as the new version's servers become Ready.
-//! The floor follows the Fleet's size, not how many servers are Ready now, so it cannot sink.
+//! The floor follows the Fleet's size, not how many servers are Ready now, so it cannot sink. Until the
+//! new version has a server that works, the last version that did grows to hold that floor.
 
 #[cfg(test)]
 mod tests;
@@ -20,6 +21,11 @@ pub struct Set {
 }
 
 impl Set {
+    /// Its servers that work.
+    pub fn started(&self) -> i64 {
+        self.has.ready + self.has.in_use
+    }
+
     fn free(&self) -> i64 {
         (self.size - self.has.in_use).max(0)
     }
@@ -36,36 +42,129 @@ pub struct Sizes {
     pub old: Vec<i64>,
 }
 
-/// `active` has the Fleet's template, and may not exist yet. `old` are the others, newest first.
-pub fn sizes(replicas: i64, strategy: &Strategy, active: Set, old: &[Set]) -> Sizes {
-    let share = (replicas - old.iter().map(|set| set.has.in_use).sum::<i64>()).max(0);
-    if strategy.kind == Some(StrategyKind::Recreate) {
-        return Sizes { active: share, old: vec![0; old.len()] };
-    }
-    let room = replicas + max_surge(strategy, replicas)
-        - old.iter().map(|set| set.size.max(set.has.live)).sum::<i64>();
-    let active = Set { size: active.size.max(room).min(share), ..active };
+/// How far a [preemption](super::preemption) has got.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Phase {
+    #[default]
+    Rolling,
+    /// No old set may have a Pod waiting for the room that is meant for the new one. `victim` is the set that has
+    /// yet to give a server up.
+    MakingRoom { victim: Option<usize> },
+    /// The new Pod has the room.
+    Starting,
+    /// It did not get Ready in time.
+    BackingOff,
+}
 
-    let wanted_ready = (share - active.has.in_use).max(0);
-    let floor = wanted_ready - max_unavailable(strategy, wanted_ready);
-    let mut free: Vec<i64> = old.iter().map(Set::free).collect();
-    let mut excess = free.iter().sum::<i64>() - (floor - active.ready()).max(0);
-    // Places whose servers are not Ready go first, from all sets, and only then Ready ones.
-    for spared in [Set::ready as fn(&Set) -> i64, |_| 0] {
-        for (set, free) in old.iter().zip(&mut free) {
-            let cut = excess.min(*free - spared(set)).max(0);
-            *free -= cut;
-            excess -= cut;
+#[derive(Clone, Copy, Debug)]
+pub struct Rollout<'a> {
+    pub replicas: i64,
+    pub strategy: &'a Strategy,
+    /// It has the Fleet's template, and may not exist yet.
+    pub active: Set,
+    /// The others, newest first.
+    pub old: &'a [Set],
+    /// The one of `old` that proved itself last, until `active` has.
+    pub fallback: Option<usize>,
+    pub phase: Phase,
+}
+
+impl Rollout<'_> {
+    pub fn sizes(&self) -> Sizes {
+        if self.strategy.kind == Some(StrategyKind::Recreate) {
+            return Sizes { active: self.share(), old: vec![0; self.old.len()] };
+        }
+        let old = self.old_sizes();
+        Sizes { active: self.active_size(&old), old }
+    }
+
+    pub fn ready(&self) -> i64 {
+        self.active.has.ready + self.old.iter().map(|set| set.has.ready).sum::<i64>()
+    }
+
+    pub fn wanted_ready(&self) -> i64 {
+        (self.share() - self.active.has.in_use).max(0)
+    }
+
+    pub fn floor(&self) -> i64 {
+        self.wanted_ready() - max_unavailable(self.strategy, self.wanted_ready())
+    }
+
+    /// The old set that stands in for a new version of which no server works.
+    pub fn standing_in(&self) -> Option<usize> {
+        self.fallback.filter(|_| self.active.started() == 0)
+    }
+
+    /// What the servers in use of old sets leave to the active one.
+    fn share(&self) -> i64 {
+        (self.replicas - self.old.iter().map(|set| set.has.in_use).sum::<i64>()).max(0)
+    }
+
+    fn old_sizes(&self) -> Vec<i64> {
+        let standing_in = self.standing_in();
+        let resize = |(index, (set, free)): (usize, (&Set, i64))| {
+            let size = if standing_in == Some(index) {
+                let beside = self.old.iter().map(|set| set.has.in_use).sum::<i64>() - set.has.in_use;
+                (set.has.in_use + free).min(self.replicas - beside)
+            } else if free == 0 {
+                // At size 0 a set no longer replaces the servers whose matches end.
+                0
+            } else {
+                set.has.in_use + free
+            };
+            let most = match self.phase {
+                Phase::MakingRoom { victim } => {
+                    set.size.min(set.started() - i64::from(victim == Some(index)))
+                }
+                _ => size,
+            };
+            size.min(most).max(0)
+        };
+        self.old.iter().zip(self.old_free_places()).enumerate().map(resize).collect()
+    }
+
+    fn old_free_places(&self) -> Vec<i64> {
+        let standing_in = self.standing_in();
+        let floor = match self.phase {
+            Phase::Starting => self.floor() - 1,
+            Phase::BackingOff if standing_in.is_some() => self.wanted_ready(),
+            _ => self.floor(),
+        };
+        // Beside a proven version, one that has failed keeps only the servers that are Ready.
+        let places = |(index, set): (usize, &Set)| {
+            if standing_in.is_none_or(|proven| proven == index) { set.free() } else { set.ready() }
+        };
+        let mut free: Vec<i64> = self.old.iter().enumerate().map(places).collect();
+        let mut excess =
+            free.iter().sum::<i64>() - (floor - self.active.ready().min(self.wanted_ready())).max(0);
+        // Places whose servers are not Ready go first, from all sets, and only then Ready ones.
+        for spared in [Set::ready as fn(&Set) -> i64, |_| 0] {
+            for (set, free) in self.old.iter().zip(&mut free) {
+                let cut = excess.min(*free - spared(set)).max(0);
+                *free -= cut;
+                excess -= cut;
+            }
+        }
+        if let Some(proven) = standing_in {
+            free[proven] -= excess;
+        }
+        free
+    }
+
+    fn active_size(&self, old_sizes: &[i64]) -> i64 {
+        let room_beside = |taken: fn(&Set) -> i64| {
+            let old = self.old.iter().zip(old_sizes).map(|(set, &size)| taken(set).max(size));
+            self.replicas + max_surge(self.strategy, self.replicas) - old.sum::<i64>()
+        };
+        let size = self.active.size.max(room_beside(|set| set.size.max(set.has.live)));
+        // Even if every replica is in use, the surge pays for one server with which to prove the new version.
+        let most = self.share().max(i64::from(self.fallback.is_some() && self.replicas > 0));
+        match (self.standing_in(), self.phase) {
+            (Some(_), Phase::BackingOff) => 0,
+            (Some(_), _) => size.min(most).min(room_beside(|set| set.has.in_use)).max(0),
+            (None, _) => size.min(most),
         }
     }
-
-    // At size 0 a set no longer replaces the servers whose matches end. That waits until the new version has
-    // shown that it starts, unless there is no room for it to try.
-    let may_drain = active.has.ready + active.has.in_use > 0 || share == 0;
-    let resize = |(set, free): (&Set, i64)| {
-        if free == 0 && may_drain { 0 } else { set.size.min(set.has.in_use + free) }
-    };
-    Sizes { active: active.size, old: old.iter().zip(free).map(resize).collect() }
 }
 
 pub fn max_surge(strategy: &Strategy, replicas: i64) -> i64 {

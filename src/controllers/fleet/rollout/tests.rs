@@ -12,6 +12,13 @@ fn rolling(surge: IntOrString, unavailable: IntOrString) -> Strategy {
     Strategy { kind: Some(StrategyKind::RollingUpdate), rolling_update: Some(limits) }
 }
 
+/// From one proven version.
+fn step(replicas: i64, active: Set, old: Set, phase: Phase) -> (i64, i64) {
+    let (strategy, old) = (&Strategy::default(), &[old]);
+    let sizes = Rollout { replicas, strategy, active, old, fallback: Some(0), phase }.sizes();
+    (sizes.active, sizes.old[0])
+}
+
 #[test]
 fn a_rolling_update_surges_and_then_trades_old_ready_servers_for_new() {
     for (replicas, active, old, expected) in [
@@ -20,34 +27,66 @@ fn a_rolling_update_surges_and_then_trades_old_ready_servers_for_new() {
         (10, set(5, 5, 0), set(8, 8, 0), (5, 3)),
         (10, set(5, 5, 0), set(3, 3, 0), (10, 3)),
         (10, set(10, 10, 0), set(3, 3, 0), (10, 0)),
-        // Every old server is in use: the new set grows as the matches end.
-        (10, set(0, 0, 0), set(10, 0, 10), (0, 0)),
-        (10, set(0, 0, 0), set(0, 0, 6), (4, 0)),
-        (2, set(1, 1, 0), set(5, 0, 5), (0, 0)),
+        // Every old server is in use: one more proves the new version, which then grows as the matches end.
+        (10, set(0, 0, 0), set(10, 0, 10), (1, 10)),
+        (10, set(1, 1, 0), set(10, 0, 10), (1, 0)),
+        (10, set(1, 1, 0), set(0, 0, 6), (4, 0)),
+        (2, set(0, 0, 0), set(5, 0, 5), (0, 2)),
         (10, set(6, 6, 0), set(2, 0, 4), (6, 0)),
-        // The new version has not started yet, so the old set still replaces its matches.
-        (10, set(2, 0, 0), set(8, 0, 8), (2, 8)),
+        // The new version has not started yet, so the old set grows to hold the floor.
+        (10, set(2, 0, 0), set(8, 0, 8), (2, 9)),
+        (7, set(2, 0, 0), set(3, 0, 3), (3, 6)),
+        (20, set(5, 0, 0), set(8, 8, 0), (10, 15)),
+        (20, set(5, 1, 0), set(8, 8, 0), (17, 8)),
         (0, set(5, 0, 0), set(8, 8, 0), (0, 0)),
         // The last Ready server stays until its successor is Ready.
         (1, set(0, 0, 0), set(1, 1, 0), (1, 1)),
         (10, set(1, 0, 0), set(10, 1, 9), (1, 10)),
         (1, set(1, 1, 0), set(1, 1, 0), (1, 0)),
     ] {
-        let sizes = sizes(replicas, &Strategy::default(), active, &[old]);
-        assert_eq!((sizes.active, sizes.old[0]), expected, "{replicas} from {old:?} to {active:?}");
+        assert_eq!(
+            step(replicas, active, old, Phase::Rolling),
+            expected,
+            "{replicas} from {old:?} to {active:?}"
+        );
     }
 }
 
 #[test]
+fn a_preemption_gives_up_one_server_and_a_back_off_restores_them_all() {
+    let (pending, making_room) = (set(1, 0, 0), |victim| Phase::MakingRoom { victim });
+    for (replicas, active, old, phase, expected) in [
+        (1, pending, set(1, 1, 0), making_room(Some(0)), (1, 0)),
+        (1, pending, set(1, 0, 1), making_room(Some(0)), (1, 0)),
+        (10, pending, set(10, 1, 9), making_room(Some(0)), (1, 9)),
+        (10, pending, set(9, 0, 9), making_room(None), (1, 9)),
+        // The old Pods that wait would take the room.
+        (10, set(5, 0, 0), set(8, 4, 0), making_room(Some(0)), (5, 3)),
+        (1, pending, set(0, 0, 0), Phase::Starting, (1, 0)),
+        (1, pending, set(0, 0, 0), Phase::BackingOff, (0, 1)),
+        (4, set(2, 0, 0), set(3, 2, 0), Phase::BackingOff, (0, 4)),
+        (4, set(2, 1, 0), set(2, 2, 0), Phase::BackingOff, (3, 2)),
+    ] {
+        assert_eq!(step(replicas, active, old, phase), expected, "{phase:?} from {old:?} to {active:?}");
+    }
+}
+
+fn start(strategy: &Strategy, old: &[Set], fallback: usize) -> Sizes {
+    let (active, fallback) = (Set::default(), Some(fallback));
+    Rollout { replicas: 10, strategy, active, old, fallback, phase: Phase::Rolling }.sizes()
+}
+
+#[test]
 fn a_failed_version_gives_way_before_a_working_one() {
-    let sizes = sizes(10, &Strategy::default(), Set::default(), &[set(5, 0, 0), set(8, 7, 0)]);
-    assert_eq!(sizes.old, [0, 8]);
+    for proven in [set(8, 7, 0), set(3, 3, 0)] {
+        assert_eq!(start(&Strategy::default(), &[set(5, 0, 0), proven], 1).old, [0, 8]);
+    }
 }
 
 #[test]
 fn recreate_replaces_every_free_server_at_once() {
     let recreate = Strategy { kind: Some(StrategyKind::Recreate), rolling_update: None };
-    assert_eq!(sizes(10, &recreate, Set::default(), &[set(10, 7, 3)]), Sizes { active: 7, old: vec![0] });
+    assert_eq!(start(&recreate, &[set(10, 7, 3)], 0), Sizes { active: 7, old: vec![0] });
 }
 
 /// A Fleet whose controllers, games and matchmaker take turns in any order. The last set is the active one.
@@ -58,11 +97,14 @@ struct Model {
     sets: Vec<Set>,
     /// Whether the active set's servers ever become Ready. Those of the others do.
     starts: bool,
+    /// The last set that had a server in use, or Ready for long enough.
+    proven: usize,
 }
 
 #[derive(Clone, Copy, Debug)]
 enum Turn {
     Fleet,
+    Prove,
     Set(usize),
     Start(usize),
     Allocate(usize),
@@ -73,7 +115,7 @@ enum Turn {
 
 impl Model {
     fn new(replicas: i64, strategy: Strategy, starts: bool) -> Self {
-        Self { replicas, strategy, sets: vec![set(replicas, replicas, 0), Set::default()], starts }
+        Self { replicas, strategy, sets: vec![set(replicas, replicas, 0), Set::default()], starts, proven: 0 }
     }
 
     fn total(&self, of: impl Fn(&Set) -> i64) -> i64 {
@@ -84,6 +126,8 @@ impl Model {
         let count = self.sets.len();
         match turn {
             Turn::Fleet => self.resize_sets(),
+            Turn::Prove if self.sets[count - 1].started() > 0 => self.proven = count - 1,
+            Turn::Prove => {}
             Turn::Resize(replicas) => self.replicas = replicas,
             Turn::NewVersion => self.sets.push(Set::default()),
             Turn::Set(index) => {
@@ -110,12 +154,21 @@ impl Model {
     fn resize_sets(&mut self) {
         let ready_before = self.total(Set::ready);
         let (active, old) = self.sets.split_last_mut().unwrap();
-        let sizes =
-            sizes(self.replicas, &self.strategy, *active, &old.iter().rev().copied().collect::<Vec<_>>());
+        let fallback = old.len().checked_sub(self.proven + 1);
+        let sizes = Rollout {
+            replicas: self.replicas,
+            strategy: &self.strategy,
+            active: *active,
+            old: &old.iter().rev().copied().collect::<Vec<_>>(),
+            fallback,
+            phase: Phase::Rolling,
+        }
+        .sizes();
         let grows = sizes.active > active.size;
         active.size = sizes.active;
-        for (set, size) in old.iter_mut().rev().zip(sizes.old) {
-            assert!((0..=set.size).contains(&size));
+        for (index, (set, size)) in old.iter_mut().rev().zip(sizes.old).enumerate() {
+            let may_grow = fallback == Some(index) && active.started() == 0;
+            assert!((0..=if may_grow { self.replicas } else { set.size }).contains(&size));
             set.size = size;
         }
         let most = sizes.active + old.iter().map(|set| set.size.max(set.has.live)).sum::<i64>();
@@ -132,7 +185,7 @@ impl Model {
     /// Lets everyone but the matchmaker take turns, for long enough to replace each server one at a time.
     fn settle(&mut self, matches_end: bool) {
         for _ in 0..200 {
-            self.take(Turn::Fleet);
+            [Turn::Fleet, Turn::Prove].into_iter().for_each(|turn| self.take(turn));
             for index in 0..self.sets.len() {
                 [Turn::Set(index), Turn::Start(index)].into_iter().for_each(|turn| self.take(turn));
                 if matches_end {
@@ -157,6 +210,7 @@ fn play() -> impl proptest::strategy::Strategy<Value = Turn> {
     let of_a_set = |turn: fn(usize) -> Turn| (0..12usize).prop_map(turn);
     prop_oneof![
         Just(Turn::Fleet),
+        Just(Turn::Prove),
         of_a_set(Turn::Set),
         of_a_set(Turn::Start),
         of_a_set(Turn::Allocate),
@@ -190,16 +244,16 @@ proptest! {
     fn a_version_that_never_starts_costs_no_more_than_max_unavailable(
         replicas in 1..30i64,
         strategy in strategies(),
-        turns in vec(play(), 0..300),
+        turns in vec(prop_oneof![30 => play(), 1 => (1..30i64).prop_map(Turn::Resize)], 0..300),
     ) {
         let mut model = Model::new(replicas, strategy, false);
-        for turn in turns {
-            // With every place in use there is no room to try the new version, and the old one drains untested.
-            if !matches!(turn, Turn::Allocate(_)) || model.total(|set| set.has.in_use) + 1 < replicas {
-                model.take(turn);
-            }
+        turns.into_iter().for_each(|turn| model.take(turn));
+        for matches_end in [false, true] {
+            model.settle(matches_end);
+            let wanted = (model.replicas - model.sets[0].has.in_use).max(0);
+            prop_assert!(model.sets[0].has.ready >= wanted - max_unavailable(&model.strategy, wanted), "{model:?}");
         }
-        model.settle(true);
-        prop_assert!(model.sets[0].has.ready >= replicas - max_unavailable(&model.strategy, replicas), "{model:?}");
+        prop_assert!(model.sets[1].size > 0, "{model:?}");
+        prop_assert!(model.total(|set| set.size) <= model.replicas + max_surge(&model.strategy, model.replicas));
     }
 }
