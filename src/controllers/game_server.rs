@@ -5,6 +5,7 @@ mod health;
 mod lifecycle;
 mod pod;
 pub mod prepare;
+mod replacement;
 
 use std::{sync::Arc, time::Duration};
 
@@ -163,6 +164,9 @@ impl Pass<'_> {
     }
 
     async fn update(&self, update: Update) -> Result<(), ApiError> {
+        if update.state == Some(State::Ready) {
+            replacement::pair(&mut self.shell.cache.lock(), self.server);
+        }
         let written = self.shell.patch(self.server, patch(self.server, &update)).await?;
         let Server { address, state, .. } = self.server;
         if let Some(place) = update.place.as_ref().filter(|place| place.address != *address)

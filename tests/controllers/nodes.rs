@@ -11,6 +11,7 @@ use crate::cluster::{
 
 rig::on_real!(
     spare_servers_leave_a_cordoned_node_only_as_their_replacements_get_ready,
+    a_growing_fleet_leaves_a_cordoned_node_though_some_servers_are_still_starting,
     every_kind_of_sign_moves_the_spare_servers_and_no_match,
     a_server_that_tolerates_the_sign_is_replaced_once_even_across_a_restart,
     nothing_is_retired_while_most_nodes_look_dead,
@@ -142,6 +143,27 @@ async fn spare_servers_leave_a_cordoned_node_only_as_their_replacements_get_read
     pool.await_ready_on("b", 3).await?;
     cluster::await_count(&ns, Kind::GAME_SERVER, 4).await?;
     assert_in_play(&ns, &playing).await?;
+    pool.remove().await
+}
+
+async fn a_growing_fleet_leaves_a_cordoned_node_though_some_servers_are_still_starting(
+    ns: Namespace,
+) -> Result {
+    cluster::shared(&ns).await?;
+    let pool = Pool(&ns);
+    pool.add("a").await?;
+    let game = json!({"name": "game", "image": fixtures::IMAGE, "resources": {"requests": {"cpu": "30"}}});
+    ns.create(&pool.arena(2, &json!({"template": {"spec": {"containers": [game]}}}))).await?;
+    pool.await_ready_on("a", 2).await?;
+
+    pool.change("a", cordoned()).await?;
+    ns.await_servers("Starting", 2).await?;
+    cluster::scale(&ns, 4).await?;
+    ns.await_servers("Starting", 4).await?;
+
+    // It has room for two.
+    pool.add("b").await?;
+    pool.await_ready_on("b", 2).await?;
     pool.remove().await
 }
 

@@ -45,6 +45,7 @@ impl Record for Server {
             self.displaced = earlier.displaced;
             if self.state == earlier.state {
                 self.entered = earlier.entered;
+                self.replacement.clone_from(&earlier.replacement);
             }
         }
     }

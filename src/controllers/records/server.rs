@@ -38,6 +38,8 @@ pub struct Server {
     pub retiring: bool,
     /// How its node is, if that became dead or leaving with the server on it. Its set keeps this up to date.
     pub displaced: Option<NodeHealth>,
+    /// The server that takes its place, from just before that one is Ready.
+    pub replacement: Option<ObjectKey>,
     pub finalizers: Vec<SmolStr>,
     pub has_managed_fields: bool,
     pub set: Option<Owner>,
@@ -148,6 +150,7 @@ impl Server {
             deleting: metadata.deletion_timestamp.is_some(),
             retiring: false,
             displaced: None,
+            replacement: None,
             has_managed_fields: metadata.managed_fields.is_some(),
             is_member: set.is_some()
                 && metadata.label(keys::GAME_SERVER_SET) == set.as_ref().map(|s| s.name.clone()),

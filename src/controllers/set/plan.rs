@@ -53,11 +53,11 @@ pub fn plan(
         servers.into_iter().take(count)
     };
 
-    let (broken, spare): (Vec<_>, Vec<_>) = staying()
+    let (finished, spare): (Vec<_>, Vec<_>) = staying()
         .filter(|server| !server.state.is_in_use())
         .cloned()
-        .partition(|server| is_broken(server, now));
-    // A displaced server is replaced as if it were gone, and goes only once it is not needed to stand in.
+        .partition(|server| is_broken(server, now) || is_replaced(server, members));
+    // A displaced server counts as gone, but stays until it is replaced, or not needed to stand in for another.
     let (displaced, spare): (Vec<_>, Vec<_>) =
         spare.into_iter().partition(|server| server.awaits_replacement());
     let spare_wanted = target.saturating_sub(staying().filter(|server| server.state.is_in_use()).count());
@@ -70,9 +70,9 @@ pub fn plan(
     let again = spare.iter().filter_map(|server| error_grace_left(server, now)).min();
     let surplus = spare.len().saturating_sub(spare_wanted);
     let not_ready = spare_wanted.saturating_sub(spare.iter().filter(|s| s.state == State::Ready).count());
-    let replaced = displaced.len().saturating_sub(not_ready);
+    let unneeded = displaced.len().saturating_sub(not_ready);
     let retire =
-        broken.into_iter().chain(first_to_go(spare, surplus)).chain(first_to_go(displaced, replaced));
+        finished.into_iter().chain(first_to_go(spare, surplus)).chain(first_to_go(displaced, unneeded));
     let retire = retire.take(settings.deletions.size.get()).collect();
 
     let mut mark = Vec::new();
@@ -83,6 +83,12 @@ pub fn plan(
         mark.extend(first_to_go(unmarked, due));
     }
     Plan { create: if set.metadata.deletion_timestamp.is_some() { 0 } else { create }, retire, mark, again }
+}
+
+fn is_replaced(server: &Server, members: &[Arc<Server>]) -> bool {
+    let replacement = server.replacement.as_ref().filter(|_| server.displaced.is_some());
+    let replacement = replacement.and_then(|key| members.iter().find(|member| member.key == *key));
+    replacement.is_some_and(|new| !new.is_leaving() && (new.state == State::Ready || new.state.is_in_use()))
 }
 
 fn is_broken(server: &Server, now: Timestamp) -> bool {
