@@ -11,6 +11,7 @@ rig::on_both!(
     a_missing_fleet_is_reported_and_scaled_once_it_appears,
     counters_and_lists_keep_room_free,
     an_inactive_schedule_is_quiet_and_a_chain_passes_over_it,
+    a_schedule_can_keep_no_buffer,
     scaling_back_and_forth_under_allocations_ends_no_match,
 );
 
@@ -99,6 +100,14 @@ async fn an_inactive_schedule_is_quiet_and_a_chain_passes_over_it(ns: Namespace)
     let events = events(&ns).await?;
     assert!(events.iter().all(|event| event.starts_with("Normal")), "{events:#?}");
     Ok(())
+}
+
+async fn a_schedule_can_keep_no_buffer(ns: Namespace) -> Result {
+    arena(&ns, 2, json!({})).await?;
+    ns.create(&autoscaler(1, &json!({"type": "Schedule", "schedule": {"policy": buffer(0, 9)}}))).await?;
+    await_status(&ns, json!({"ableToScale": true, "lastAppliedPolicy": "Schedule", "desiredReplicas": 0}))
+        .await?;
+    ns.await_servers("Ready", 0).await.map(drop)
 }
 
 async fn scaling_back_and_forth_under_allocations_ends_no_match(ns: Namespace) -> Result {

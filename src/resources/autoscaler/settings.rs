@@ -69,10 +69,8 @@ pub enum BufferSize {
 impl BufferSize {
     pub fn parse(size: &IntOrString) -> Result<Self, &'static str> {
         match size {
-            IntOrString::Int(count @ 1..) => Ok(Self::Fixed((*count).into())),
-            IntOrString::Int(_) => {
-                Err("must be at least 1; to idle at zero, see the annotation usher.dev/scale-to-zero")
-            }
+            IntOrString::Int(count @ 0..) => Ok(Self::Fixed((*count).into())),
+            IntOrString::Int(_) => Err("must not be negative"),
             IntOrString::String(text) => match text.strip_suffix('%').map(str::parse) {
                 Some(Ok(percent @ 1..=99)) => Ok(Self::Percent(percent)),
                 _ => Err("must be a number without quotes, or a percentage from 1% to 99%"),

@@ -108,6 +108,11 @@ impl Checker<'_> {
             report.invalid(format!("{path}.bufferSize"), shown, rule);
         }
         match size {
+            // Agones lets a schedule keep no buffer, as for the night.
+            IntOrString::Int(0) if !self.in_schedule => {
+                let rule = "must be at least 1; to idle at zero, see the annotation usher.dev/scale-to-zero";
+                report.invalid(format!("{path}.bufferSize"), 0, rule);
+            }
             IntOrString::Int(count) => {
                 if max < i64::from(*count) {
                     report.invalid(format!("{path}.{ceiling}"), max, "must be at least bufferSize");

@@ -62,6 +62,7 @@ fn each_broken_rule_is_reported_at_its_field() {
             "schedule.policy.buffer Required",
         ),
         (json!({"type": "Schedule", "schedule": {"policy": buffer(4, 3, 7)}}), ""),
+        (json!({"type": "Schedule", "schedule": {"policy": buffer(0, 0, 7)}}), ""),
         (
             json!({"type": "Schedule", "schedule": {"policy": buffer(4, 9, 7)}}),
             "schedule.policy.buffer.minReplicas Invalid",
