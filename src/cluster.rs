@@ -11,6 +11,7 @@ mod metadata;
 mod metrics;
 mod pace;
 mod request;
+mod tasks;
 mod transport;
 mod watch;
 
@@ -33,6 +34,7 @@ pub use self::{
     metadata::{Head, Metadata, no_managed_fields},
     pace::RateLimit,
     request::{Preconditions, Turn},
+    tasks::Tasks,
     watch::{Change, Condition, Watch},
 };
 use self::{feed::Feeds, metrics::Metrics, pace::Pace};
@@ -50,6 +52,7 @@ struct Shared {
     streams: kube::Client,
     pace: Pace,
     feeds: Feeds,
+    tasks: Tasks,
     metrics: OnceLock<Metrics>,
     expiries: Vec<Expiry>,
 }
@@ -86,6 +89,7 @@ impl Cluster {
             streams,
             pace: Pace::new(rate),
             feeds: Feeds::default(),
+            tasks: Tasks::default(),
             metrics: OnceLock::new(),
             expiries,
         }))
@@ -94,6 +98,10 @@ impl Cluster {
     /// Those of the certificates by which the API server is reached.
     pub fn expiries(&self) -> &[Expiry] {
         &self.0.expiries
+    }
+
+    pub fn tasks(&self) -> &Tasks {
+        &self.0.tasks
     }
 
     /// Counts and times every later call.
@@ -167,11 +175,11 @@ impl Cluster {
         reuse: impl FnMut(T) -> T + Send + 'static,
         observer: impl FnMut(Change<T>) + Send + 'static,
     ) -> Watch {
-        Watch::new(self.0.feeds.open(&self.0.streams, collection), reuse, observer)
+        Watch::new(self.0.feeds.open(&self.0.streams, self.tasks(), collection), reuse, observer)
     }
 
     /// Starts a recorder of events that come from `component`.
     pub fn events(&self, component: &'static str) -> Events {
-        Events::start(self.clone(), component)
+        Events::start(self, component)
     }
 }

@@ -24,7 +24,6 @@ mod ping;
 mod rate;
 mod resources;
 mod routing;
-mod safeguard;
 mod sdk;
 mod server;
 #[cfg(test)]

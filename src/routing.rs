@@ -1,58 +1,46 @@
-//! Allocating across clusters: policies become a plan, and the plan is walked until one cluster serves.
+//! Allocating across clusters: policies become a plan, and a request fails over along it until one cluster serves.
 
-// Deciding, with no I/O.
-mod call;
-mod discretion;
-mod drain;
+mod audit;
+mod describe;
+mod explain;
+mod failover;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
-mod health;
-mod journal;
-mod outcome;
-mod plan;
-mod policy;
-mod regions;
-mod shortfall;
-mod token;
-
-// Waiting and calling.
-mod admission;
-mod capabilities;
-mod dial;
-mod directory;
-mod dispatch;
-mod errand;
-mod explain;
-mod forward;
-mod link;
-mod local;
+mod limiter;
 mod metrics;
+mod options;
 mod overview;
+mod queue;
+mod receipts;
 mod recorder;
+mod regions;
 mod release;
-mod remote;
-mod resolver;
+mod reply;
+mod request;
+mod request_log;
 mod retry;
-mod revocation;
+mod revoke;
 mod router;
-mod survey;
-mod waiting;
-mod walk;
-mod witness;
+mod table;
+mod token;
+mod upstream;
 
+#[cfg(test)]
+pub use self::upstream::{Dial, SendError, Transport};
 pub use self::{
-    admission::{Caller, Pass},
-    call::Call,
-    dial::{Connection, Credentials, Dial, Network, SendError, Tls},
-    drain::{MARK_LABEL, MARK_NAME, WHOLE_CLUSTER, mark},
-    journal::{Entry, Verdict},
-    link::greet,
-    outcome::{Error, Reason, Routed},
+    audit::AuditHook,
+    limiter::{Caller, Permit},
+    options::Options,
     overview::{Overview, Region, State},
-    policy::Endpoint,
+    reply::Routed,
+    request_log::{Entry, Verdict},
     router::{Router, Settings},
+    table::{
+        EndpointAddress,
+        drain::{MARK_LABEL, MARK_NAME, WHOLE_CLUSTER, mark},
+    },
     token::ReleaseToken,
-    witness::Witness,
+    upstream::{Credentials, Network, Tls, health_check},
 };
 
 /// The label by which a forward names its attempt. usher takes it off; stock Agones leaves it on the server.

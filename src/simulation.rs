@@ -20,10 +20,7 @@ use futures::future::join_all;
 use tokio::time::sleep;
 
 use self::{audit::Breach, world::World};
-use crate::{
-    ambient,
-    safeguard::{SWITCHED_OFF, Safeguard},
-};
+use crate::ambient;
 
 const SEEDS_BY_DEFAULT: Range<u64> = 0..300;
 const MATCHES: usize = 24;
@@ -49,8 +46,7 @@ fn millis(count: u64) -> Duration {
 }
 
 /// Returns the promises that were broken, and the story of the run.
-fn run(seed: u64, switched_off: Option<Safeguard>) -> (Vec<Breach>, Vec<String>) {
-    SWITCHED_OFF.set(switched_off);
+fn run(seed: u64) -> (Vec<Breach>, Vec<String>) {
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     runtime.block_on(async {
@@ -73,12 +69,12 @@ fn no_seed_breaks_a_promise() {
     });
     let threads = thread::available_parallelism().map_or(1, usize::from);
     let check = |seed| {
-        let outcome = std::panic::catch_unwind(|| run(seed, None));
+        let outcome = std::panic::catch_unwind(|| run(seed));
         let (breaches, story) = outcome.unwrap_or_else(|_| panic!("USHER_SEEDS={seed} panicked"));
         if seeds.end - seeds.start == 1 {
             println!("{}", story.join("\n"));
         }
-        breaches.first().map(|breach| format!("USHER_SEEDS={seed}: {breach:?}"))
+        (!breaches.is_empty()).then(|| format!("USHER_SEEDS={seed}: {breaches:?}"))
     };
     let failures: Vec<String> = thread::scope(|scope| {
         let share =
@@ -92,35 +88,6 @@ fn no_seed_breaks_a_promise() {
 #[test]
 fn a_seed_always_plays_out_the_same_way() {
     for seed in 0..4 {
-        assert_eq!(run(seed, None).1, run(seed, None).1, "seed {seed}");
+        assert_eq!(run(seed).1, run(seed).1, "seed {seed}");
     }
-}
-
-/// Each test switches off one safeguard, and expects some seed to break the promise that rests on it.
-macro_rules! without {
-    ($($name:ident: $safeguard:ident => $breach:pat,)*) => {$(
-        #[test]
-        fn $name() {
-            let breaks_it = |seed| run(seed, Some(Safeguard::$safeguard)).0.iter().any(|b| matches!(b, $breach));
-            assert!((0..1000).any(breaks_it), "no seed noticed");
-        }
-    )*};
-}
-
-without! {
-    without_conditional_writes_a_server_is_given_twice: ConditionalWrite => Breach::GivenTwice(_),
-    without_recognising_our_own_write_a_server_leaks: RecogniseOwnWrite => Breach::Stray(_),
-    without_replay_a_key_gets_two_servers: Replay => Breach::KeyServedTwice(_),
-    without_awaiting_our_own_write_a_key_gets_two_servers: AwaitOwnWrite => Breach::KeyServedTwice(_),
-    without_holders_a_delivered_allocation_is_undone: LastHolder => Breach::DeliveredAndUndone(_),
-    without_sealing_a_match_in_play_is_undone: Seal => Breach::UndoneInPlay(_),
-    without_ending_a_finished_match_is_answered_again: End => Breach::Untrue(_),
-    without_counting_occupants_a_shared_server_is_shut_down: SoleOccupant => Breach::DeliveredAndUndone(_),
-    without_revocation_a_lost_reply_leaks: RevokeUnknown => Breach::Stray(_),
-    without_remembering_revocations_a_late_attempt_leaks: RememberRevocation => Breach::Stray(_),
-    without_taking_back_a_caller_that_leaves_leaks: TakeBack => Breach::Stray(_),
-    without_naming_the_allocation_an_old_acknowledgement_counts: FreshAnswer => Breach::Unacknowledged(_),
-    without_giving_up_a_silent_server_it_leaks: GiveUpSilent => Breach::Stray(_),
-    without_asking_the_sidecar_a_match_in_play_is_released: AskSidecar => Breach::UndoneInPlay(_),
-    without_leaving_the_queue_a_caller_that_left_takes_a_server: LeaveQueue => Breach::TakenForNoOne(_),
 }

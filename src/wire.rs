@@ -1,6 +1,7 @@
 //! Protobuf messages, their JSON form and error codes.
 
 pub mod allocation;
+pub mod failure;
 pub mod headers;
 pub mod json;
 pub mod matchmaking;

@@ -4,20 +4,21 @@ use std::{sync::Arc, time::Duration};
 
 use k8s_openapi::api::core::v1::Node;
 use opentelemetry::metrics::Meter;
-use tokio::time::timeout;
+use smol_str::SmolStr;
+use tokio::time::{Instant, timeout};
 use tokio_util::{sync::DropGuard, task::AbortOnDropHandle};
 
 use super::{
-    Allocation, Error, Funnel, Key, Request, Terms, ValidRequest,
-    desk::{Desk, Search},
-    engine::{Engine, Settings},
-    funnel::funnel,
-    metrics::{self, Metrics},
-    record::{Server, Watched},
-    vitals::Vitals,
+    Allocation, Attempt, Error, Failure, Funnel, Key, Options, ReleaseError, Released, Request, Revoked,
+    SelectorKey, Settings, ValidRequest,
+    cache::Watched,
+    context::Context,
+    health::Health,
+    metrics,
+    ops::{self, Backend},
 };
 use crate::{
-    cluster::{ApiError, Cluster, Collection, Events, Subject, Watch},
+    cluster::{ApiError, Cluster, Collection, ObjectKey, Watch},
     resources::GameServer,
 };
 
@@ -25,21 +26,20 @@ use crate::{
 const DEADLINE: Duration = Duration::from_secs(30);
 const FIRST_LIST_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// Allocates GameServers in one cluster. Make one and clone it: clones share a watch and an index.
+/// Allocates GameServers in one cluster. Make one and clone it: clones share a watch and a cache.
 ///
 /// It needs `list`, `watch` and `patch` on GameServers in all namespaces, and uses `create` on Events if it
 /// may. With `list` and `watch` on Nodes, it avoids those that are dead or about to go.
 ///
 /// Dropping the future of a call gives the call up, and undoes its allocation if that was stored.
 #[derive(Clone)]
-pub struct Allocator(Arc<Parts>);
+pub struct Allocator(Arc<Inner>);
 
-struct Parts {
-    vitals: Arc<Vitals>,
+struct Inner {
+    backend: Backend,
     nodes: Watch,
-    events: Events,
-    _nurse: AbortOnDropHandle<()>,
-    _stop_writers: DropGuard,
+    _monitor: AbortOnDropHandle<()>,
+    _writers: DropGuard,
 }
 
 impl Allocator {
@@ -50,7 +50,7 @@ impl Allocator {
         let meter = opentelemetry::global::meter("usher");
         let allocator = Self::start(&Cluster::new(client), Settings::default(), &meter);
         let listed = async {
-            allocator.vitals().watch.first_list().await?;
+            allocator.health().watch().first_list().await?;
             // Without the right to see Nodes, all count as healthy.
             allocator.0.nodes.first_list().await.or(Ok::<_, ApiError>(()))
         };
@@ -64,8 +64,7 @@ impl Allocator {
 
     /// Allocates a server in `namespace`.
     pub async fn allocate(&self, namespace: &str, request: &Request) -> Result<Allocation, Error> {
-        let request = request.clone().validate().map_err(Error::Invalid)?;
-        within_deadline(self.allocate_unkeyed(namespace, &request, false)).await
+        self.allocate_checked(namespace, request, None).await
     }
 
     /// Allocates a server in `namespace`, or returns the one that `key` was given in the last ten minutes.
@@ -79,80 +78,56 @@ impl Allocator {
         request: &Request,
     ) -> Result<Allocation, Error> {
         let key = Key::parse(key.as_bytes()).map_err(|violation| Error::Invalid(vec![violation]))?;
-        let request = request.clone().validate().map_err(Error::Invalid)?;
-        within_deadline(self.allocate_keyed(namespace, &request, &key, Terms::new())).await
+        self.allocate_checked(namespace, request, Some((&key, Attempt::random()))).await
     }
 
     /// Waits until every write has been made, such as those that undo calls which were given up.
     ///
     /// Call it, with a time limit, before the process exits.
     pub async fn flush(&self) {
-        let writers = &self.engine().writers;
-        writers.close();
-        writers.wait().await;
+        self.0.backend.context.flush().await;
     }
 
+    async fn allocate_checked(
+        &self,
+        namespace: &str,
+        request: &Request,
+        key: Option<(&Key, Attempt)>,
+    ) -> Result<Allocation, Error> {
+        let request = request.clone().validate().map_err(Error::Invalid)?;
+        let call = self.allocate_with(namespace, &request, Options { key, ..Options::default() });
+        let late = |_| Error::Unconfirmed(format!("no allocation was confirmed within {DEADLINE:?}"));
+        timeout(DEADLINE, call).await.map_err(late)?.map_err(Error::of)
+    }
+}
+
+/// What usher's own gateway uses.
+#[doc(hidden)]
+impl Allocator {
     /// Returns at once. Requests are refused as unavailable until the first list has arrived.
     pub(crate) fn start(cluster: &Cluster, settings: Settings, meter: &Meter) -> Self {
-        let engine = Engine::new(cluster.clone(), settings, Metrics::new(meter));
-        metrics::observe(meter, Arc::downgrade(&engine));
-        let (holder, observer) = (engine.clone(), engine.clone());
-        let watch = cluster.watch_reusing(
+        let context = Context::new(cluster.clone(), settings, meter);
+        metrics::observe(meter, Arc::downgrade(&context));
+        let (holder, of_servers, of_nodes) = (context.clone(), context.clone(), context.clone());
+        let servers = cluster.watch_reusing(
             Collection::of::<GameServer>(),
-            move |Watched(listed)| Watched(holder.read(|desk| desk.reuse(listed))),
-            move |change| observer.observe(change),
+            move |Watched(listed)| Watched(holder.read(|cache| cache.reuse(listed))),
+            move |change| of_servers.observe(change),
         );
-        let observer = engine.clone();
         let nodes = cluster.watch(Collection::of::<Node>(), move |change| {
-            observer.update(|desk, _| desk.nodes_changed(change));
+            of_nodes.update(|cache, _| cache.observe_nodes(change));
         });
-        let vitals = Arc::new(Vitals::new(engine, watch));
-        Self(Arc::new(Parts {
+        let health = Arc::new(Health::new(context.clone(), servers));
+        Self(Arc::new(Inner {
             nodes,
-            events: cluster.events("GameServerAllocation-Allocator"),
-            _nurse: AbortOnDropHandle::new(tokio::spawn(vitals.clone().nurse())),
-            _stop_writers: vitals.engine.stop.clone().drop_guard(),
-            vitals,
+            _monitor: cluster.tasks().spawn("API server monitor", health.clone().monitor()),
+            _writers: context.stop_writers_on_drop(),
+            backend: Backend::new(context, health),
         }))
     }
 
-    pub(crate) async fn allocate_unkeyed(
-        &self,
-        namespace: &str,
-        request: &ValidRequest,
-        live_nodes_only: bool,
-    ) -> Result<Allocation, Error> {
-        let mut search = Search::new(namespace, request, None);
-        search.live_nodes_only = live_nodes_only;
-        loop {
-            if let Some((_, server)) = self.try_to_claim(&mut search, Desk::select).await? {
-                self.announce(request, &server, &search);
-                return Ok(Allocation::of(&server));
-            }
-        }
-    }
-
-    /// How each of the request's selectors narrows the servers of `namespace`.
-    pub(crate) async fn funnels(
-        &self,
-        namespace: &str,
-        request: &ValidRequest,
-    ) -> Result<Vec<Funnel>, Error> {
-        self.until_current().await?;
-        let is_here = |server: &&Arc<Server>| server.key().namespace == namespace;
-        let (servers, on_dead_nodes) = self.engine().read(|desk| {
-            let servers: Vec<_> = desk.servers().filter(is_here).cloned().collect();
-            let unusable = servers.iter().filter(|server| !desk.is_on_usable_node(server));
-            let on_dead_nodes = unusable.map(|server| server.key().name.clone()).collect();
-            (servers, on_dead_nodes)
-        });
-        let mut funnels = Vec::new();
-        for selector in &request.selectors {
-            funnels.push(funnel(request, selector, &servers, &on_dead_nodes));
-            // Each is a pass over the whole namespace, and allocations come first.
-            tokio::task::yield_now().await;
-        }
-        Ok(funnels)
+    pub(crate) fn health(&self) -> &Health {
+        &self.0.backend.health
     }
 
     /// Whether the Nodes have been listed, or cannot be.
@@ -160,34 +135,51 @@ impl Allocator {
         self.0.nodes.is_synced() || self.0.nodes.condition().failure.is_some()
     }
 
-    pub(crate) fn vitals(&self) -> &Vitals {
-        &self.0.vitals
+    pub(crate) async fn allocate_with(
+        &self,
+        namespace: &str,
+        request: &ValidRequest,
+        options: Options<'_>,
+    ) -> Result<Allocation, Failure> {
+        ops::allocate(&self.0.backend, namespace, request, options).await
     }
 
-    pub(super) fn engine(&self) -> &Arc<Engine> {
-        &self.0.vitals.engine
+    /// Gives up another gateway's attempt. After an error it is remembered all the same, unless too many are.
+    pub(crate) async fn revoke(&self, namespace: &str, attempt: Attempt) -> Result<Revoked, Failure> {
+        ops::revoke(&self.0.backend, attempt.digest(namespace)).await
     }
 
-    /// Records a new allocation.
-    pub(super) fn announce(&self, request: &Request, server: &Server, search: &Search<'_>) {
-        self.engine().metrics.allocated(search.conflicts);
-        let subject = || Subject::new::<GameServer>(server.key(), &server.identity.uid);
-        let counters = request.counters.keys().filter(|name| server.counters.get(name).is_none());
-        let lists = request.lists.keys().filter(|name| server.lists.get(name).is_none());
-        let skipped: [(_, _, Vec<_>); 2] = [
-            ("CounterActionError", "counter", counters.collect()),
-            ("ListActionError", "list", lists.collect()),
-        ];
-        for (reason, kind, names) in skipped.iter().filter(|(_, _, names)| !names.is_empty()) {
-            let lines: Vec<_> =
-                names.iter().map(|name| format!("there is no {kind} {name:?} to act on")).collect();
-            self.0.events.routine_warning(subject(), reason, &lines.join("\n"));
-        }
-        self.0.events.routine(subject(), "Allocated", "Allocated");
+    /// When `key` was given a receipt here, in Unix milliseconds.
+    pub(crate) async fn find_receipt(&self, namespace: &str, key: &Key) -> Result<Option<i64>, Failure> {
+        ops::find_receipt(&self.0.backend, key.digest(namespace)).await
     }
-}
 
-async fn within_deadline(call: impl Future<Output = Result<Allocation, Error>>) -> Result<Allocation, Error> {
-    let late = |_| Error::Unconfirmed(format!("no allocation was confirmed within {DEADLINE:?}"));
-    timeout(DEADLINE, call).await.map_err(late)?
+    /// Gives back an allocation at its holder's request.
+    pub(crate) async fn release(&self, namespace: &str, attempt: Attempt) -> Result<Released, ReleaseError> {
+        ops::release(&self.0.backend, attempt.digest(namespace)).await
+    }
+
+    /// For each of `keys`, some servers that match. It waits for there to be any, and at `until` returns none.
+    pub(crate) async fn vacancies(
+        &self,
+        namespace: &str,
+        keys: &[SelectorKey],
+        until: Instant,
+    ) -> Result<Vec<Vec<SmolStr>>, Failure> {
+        ops::vacancies(&self.0.backend, namespace, keys, until).await
+    }
+
+    /// How each of the request's selectors narrows the servers of `namespace`.
+    pub(crate) async fn explain(
+        &self,
+        namespace: &str,
+        request: &ValidRequest,
+    ) -> Result<Vec<Funnel>, Failure> {
+        ops::explain(&self.0.backend, namespace, request).await
+    }
+
+    /// How many servers of each Fleet are Ready, and how many Allocated. Nothing allocates while it counts.
+    pub(crate) fn census(&self) -> Vec<(ObjectKey, [i32; 2])> {
+        self.0.backend.context.read(ops::census)
+    }
 }

@@ -1,4 +1,4 @@
-//! A desk with no cluster behind it, for `benches/selection.rs`. It is not part of the public interface.
+//! A cache with no cluster behind it, for `benches/selection.rs`. It is not part of the public interface.
 
 use std::sync::Arc;
 
@@ -6,13 +6,12 @@ use serde_json::Value;
 
 use super::{
     Request, ValidRequest,
-    desk::{Desk, Search, Selection},
-    record::{Server, Watched},
+    cache::{Cache, Query, Selection, Server, Watched},
 };
-use crate::ambient;
+use crate::{ambient, cluster::Change};
 
 pub struct Selecting {
-    desk: Desk,
+    cache: Cache,
 }
 
 pub struct Prepared(ValidRequest);
@@ -20,9 +19,9 @@ pub struct Prepared(ValidRequest);
 impl Selecting {
     /// `servers` are GameServers as the API server sends them.
     pub fn new(servers: impl IntoIterator<Item = Value>) -> Self {
-        let mut desk = Desk::new(1, false);
-        desk.listed(servers.into_iter().map(read), ambient::now());
-        Self { desk }
+        let mut cache = Cache::new(1, false);
+        cache.observe(Change::Listed(servers.into_iter().map(read).map(Watched).collect()), ambient::now());
+        Self { cache }
     }
 
     pub fn prepare(request: Request) -> Prepared {
@@ -40,18 +39,18 @@ impl Selecting {
         let (now, mut claimed) = (ambient::now(), Vec::with_capacity(claims));
         let began = std::time::Instant::now();
         for draw in 0..claims {
-            let mut search = Search::new(namespace, &request.0, None);
-            if let Selection::Claimed(server, reply) = self.desk.select(&mut search, draw, now) {
+            let mut query = Query::new(namespace, &request.0, None);
+            if let Selection::Assumed(server, reply) = self.cache.select(&mut query, draw, now) {
                 claimed.push((server, reply));
             }
         }
         let (elapsed, hits) = (began.elapsed(), claimed.len());
         let servers: Vec<_> = claimed.into_iter().map(|(server, _)| server).collect();
         for server in servers {
-            self.desk.begin_write(server, now);
-            self.desk.retire_writer(server);
+            self.cache.begin_write(server, now);
+            self.cache.retire_writer(server);
         }
-        self.desk.take_notices();
+        self.cache.take_notifications();
         (elapsed, hits)
     }
 }

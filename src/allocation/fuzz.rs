@@ -1,6 +1,6 @@
 //! The index's record of a stored GameServer, and what a request then does with it.
 
-use super::{actions, record::Watched};
+use super::{cache::Watched, request::actions};
 use crate::{
     fuzz::{GAME_SERVER, REQUEST, Target, seeds},
     wire::{allocation::read_request, json},

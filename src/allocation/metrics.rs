@@ -7,10 +7,7 @@ use opentelemetry::{
     metrics::{Counter, Histogram, Meter},
 };
 
-use super::{
-    desk::{Desk, WriteOutcome},
-    engine::Engine,
-};
+use super::{cache::Cache, context::Context, write::WriteOutcome};
 use crate::resources::{State, receipt::eviction::Eviction};
 
 pub struct Metrics {
@@ -59,10 +56,10 @@ impl Metrics {
         }
     }
 
-    pub fn write(&self, outcome: &WriteOutcome, tasks: usize) {
+    pub fn write(&self, outcome: &WriteOutcome, ops: usize) {
         self.writes.add(1, &[KeyValue::new("outcome", outcome.label())]);
-        if matches!(outcome, WriteOutcome::Stored(_)) && tasks > 0 {
-            self.batch_size.record(tasks as u64, &[]);
+        if matches!(outcome, WriteOutcome::Stored(_)) && ops > 0 {
+            self.batch_size.record(ops as u64, &[]);
         }
     }
 
@@ -91,15 +88,15 @@ impl Metrics {
     }
 }
 
-/// Registers the gauges that are read from the desk when they are scraped.
-pub fn observe(meter: &Meter, engine: Weak<Engine>) {
-    let for_undos = engine.clone();
+/// Registers the gauges that are read from the cache when they are scraped.
+pub fn observe(meter: &Meter, context: Weak<Context>) {
+    let for_undos = context.clone();
     meter
         .u64_observable_gauge("usher_undos_pending")
         .with_description("Undos and revocations that are waiting to be written")
         .with_callback(move |gauge| {
-            if let Some(engine) = for_undos.upgrade() {
-                gauge.observe(engine.read(Desk::chores_pending) as u64, &[]);
+            if let Some(context) = for_undos.upgrade() {
+                gauge.observe(context.read(Cache::rollbacks_pending) as u64, &[]);
             }
         })
         .build();
@@ -107,10 +104,10 @@ pub fn observe(meter: &Meter, engine: Weak<Engine>) {
         .u64_observable_gauge("usher_indexed_servers")
         .with_description("GameServers that can be allocated, as this replica's index has them")
         .with_callback(move |gauge| {
-            let Some(engine) = engine.upgrade() else { return };
+            let Some(context) = context.upgrade() else { return };
             let mut counts = BTreeMap::from([(State::Ready, 0), (State::Allocated, 0)]);
-            engine.read(|desk| {
-                for server in desk.servers().filter(|server| !server.deleting) {
+            context.read(|cache| {
+                for server in cache.servers().filter(|server| !server.deleting) {
                     counts.entry(server.state).and_modify(|count| *count += 1);
                 }
             });

@@ -1,12 +1,26 @@
 //! What a caller asks for.
 
+pub mod actions;
+mod key;
+mod selector;
+mod selector_key;
+mod validation;
+
 use std::{collections::BTreeMap, mem, ops::Deref, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    CounterAction, LabelSelector, ListAction, Selector, WantedState, actions, record::Server, validation,
+pub use self::{
+    actions::{CounterAction, ListAction, Step},
+    key::{Attempt, Key},
+    selector::{
+        CounterSelector, Expression, LabelSelector, ListSelector, Operator, PlayerSelector, Selector,
+        WantedState,
+    },
+    selector_key::{MAX_BYTES_OF_SELECTOR_KEYS, SelectorKey},
+    validation::describe_violations,
 };
+use super::cache::Server;
 use crate::resources::{
     Priority, Scheduling, Violation,
     json::{is_empty, or_empty, or_unset},
@@ -153,6 +167,10 @@ impl ValidRequest {
             && (!self.must_fit_new_capacity || actions::apply_in_full(self, server))
     }
 
+    pub(super) fn matches(&self, server: &Server) -> bool {
+        self.selectors.iter().any(|selector| selector.matches(server)) && self.actions_fit(server)
+    }
+
     /// `part` has the same selectors, and nothing that this lacks.
     pub(super) fn reduced_to(&self, part: Request) -> Self {
         Self { request: Arc::new(part), ..*self }
@@ -176,22 +194,4 @@ impl Deref for ValidRequest {
     fn deref(&self) -> &Request {
         &self.request
     }
-}
-
-/// Whether a request is routed by policy, and by which policies.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct MultiClusterSetting {
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub enabled: bool,
-    #[serde(deserialize_with = "or_empty")]
-    pub policy_selector: LabelSelector,
-}
-
-/// A request with the namespace and routing that a front door receives with it.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Inquiry {
-    pub namespace: String,
-    pub multi_cluster: Option<MultiClusterSetting>,
-    pub request: Request,
 }

@@ -28,7 +28,7 @@ use crate::{
     cluster::Cluster,
     config::{parse_duration, read_text},
     resources::syntax,
-    routing::Endpoint,
+    routing::EndpointAddress,
     tls::Trust,
 };
 
@@ -82,11 +82,11 @@ pub struct Args {
 
     /// The second cluster's gateway [default: as it is, or else its Service's load balancer]
     #[arg(long, value_name = "HOST:PORT", value_delimiter = ',')]
-    endpoint: Vec<Endpoint>,
+    endpoint: Vec<EndpointAddress>,
 
     /// With --both-ways, the same for the first cluster
     #[arg(long, value_name = "HOST:PORT", value_delimiter = ',', requires = "both_ways")]
-    from_endpoint: Vec<Endpoint>,
+    from_endpoint: Vec<EndpointAddress>,
 
     /// The CA of the second cluster's gateway [default: the one in its Secrets, or else the system's roots]
     #[arg(long, value_name = "FILE")]

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use crate::routing::{Credentials, Endpoint, Network, Tls, greet};
+use crate::routing::{Credentials, EndpointAddress, Network, Tls, health_check};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 /// How rustls words its two kinds of refusal. A gateway passes on only their text.
@@ -30,13 +30,13 @@ pub enum Trouble {
 }
 
 /// Returns what answered: `usher`, or `Agones`.
-pub async fn probe(endpoint: &Endpoint, credentials: &Credentials) -> Result<&'static str, Trouble> {
+pub async fn probe(endpoint: &EndpointAddress, credentials: &Credentials) -> Result<&'static str, Trouble> {
     let dial = Tls.prepare(endpoint, credentials).map_err(Trouble::Credentials)?;
     let origin = format!("https://{}", endpoint.authority()).parse();
     let origin = origin.map_err(|error: http::uri::InvalidUri| Trouble::Unreachable(error.to_string()))?;
     let exchange = async {
         let connection = dial.dial().await.map_err(sort)?;
-        let answer = greet(connection, origin).await.map_err(Trouble::Refused)?;
+        let answer = health_check(connection, origin).await.map_err(Trouble::Refused)?;
         answer.verdict.map_err(Trouble::Unwell)?;
         Ok(if answer.is_usher { "usher" } else { "Agones" })
     };

@@ -24,7 +24,7 @@ const BUSY: usize = 8;
 const REPEAT_WINDOW: Duration = Duration::from_secs(300);
 
 /// The object that an event is about.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Subject {
     api_version: SmolStr,
@@ -74,9 +74,11 @@ pub struct Events {
 }
 
 impl Events {
-    pub(super) fn start(cluster: Cluster, component: &'static str) -> Self {
+    pub(super) fn start(cluster: &Cluster, component: &'static str) -> Self {
         let (queue, entries) = mpsc::channel(QUEUE);
-        tokio::spawn(send_all(cluster, component, entries));
+        tokio::spawn(
+            cluster.tasks().supervised("event recorder", send_all(cluster.clone(), component, entries)),
+        );
         Self { queue, routine: Arc::new(Mutex::new(Allowance::new(ROUTINE_RATE))) }
     }
 

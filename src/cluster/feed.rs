@@ -32,7 +32,7 @@ use tracing::{info, warn};
 
 pub use self::event::Event;
 use self::event::Position;
-use super::{ApiError, Collection, Condition, Head, ObjectKey, request};
+use super::{ApiError, Collection, Condition, Head, ObjectKey, Tasks, request};
 use crate::ambient;
 
 /// Small pages keep a list's peak memory near that of the slim records made from it.
@@ -60,7 +60,7 @@ pub trait Subscriber: Send {
 pub struct Feeds(Mutex<HashMap<Collection, Weak<Feed>>>);
 
 impl Feeds {
-    pub fn open(&self, client: &kube::Client, collection: Collection) -> Arc<Feed> {
+    pub fn open(&self, client: &kube::Client, tasks: &Tasks, collection: Collection) -> Arc<Feed> {
         let mut feeds = self.0.lock();
         if let Some(feed) = feeds.get(&collection).and_then(Weak::upgrade) {
             return feed;
@@ -75,8 +75,7 @@ impl Feeds {
             progress: Notify::new(),
             restart: Notify::new(),
         });
-        let feed =
-            Arc::new(Feed { _task: AbortOnDropHandle::new(tokio::spawn(source.clone().run())), source });
+        let feed = Arc::new(Feed { _task: tasks.spawn("watch", source.clone().run()), source });
         feeds.retain(|_, feed| feed.strong_count() > 0);
         feeds.insert(collection, Arc::downgrade(&feed));
         feed

@@ -12,10 +12,10 @@ use super::{
     status::Status,
 };
 use crate::{
-    allocation::{Cause, Violation},
+    allocation::{Cause, Failure, FailureKind, Violation},
     ambient,
     config::{Gate, Gates},
-    routing::{self, Call, Caller, Router},
+    routing::{Caller, Options, Router},
     server::{Body, Incoming, Peer, read_body},
     telemetry,
     wire::rest::http_status,
@@ -41,7 +41,7 @@ impl Allocations {
         let (head, body) = request.into_parts();
         let chain = head.extensions.get::<Arc<Peer>>().map_or(&[][..], |peer| &peer.presented);
         let user = self.front_proxy.authenticate(chain, &head.headers)?;
-        let pass = self.router.admit(Caller::new(&user)).map_err(|error| failure(&error))?;
+        let permit = self.router.admit(Caller::new(&user)).map_err(|error| failure(&error))?;
         let is_dry_run = is_dry_run(head.uri.query().unwrap_or_default())?;
         let object = Media::sent(&head.headers)?.decode(&read_body(body, MAX_BODY_BYTES).await?)?;
         let document = Document::read(namespace, object)?;
@@ -52,26 +52,28 @@ impl Allocations {
             return Err(document.invalid(&[Violation::new(field, Cause::Forbidden, rule)]));
         }
         // Only gateways forward, and they do not come this way.
-        let call = Call {
+        let options = Options {
             forwarded: None,
-            ..Call::from_headers(&head.headers).map_err(|fault| document.invalid(&[fault]))?
+            ..Options::from_headers(&head.headers).map_err(|fault| document.invalid(&[fault]))?
         };
 
         let mut warnings: Vec<_> =
             document.unknown.iter().take(MAX_WARNINGS).map(|path| format!("unknown field {path}")).collect();
         let outcome = if is_dry_run {
             self.router
-                .check(document.inquiry.request.clone(), &call)
+                .check(document.envelope.request.clone(), &options)
                 .map_err(|faults| document.invalid(&faults))?;
             warnings.push("dry run: the request is valid, and no server was looked for".to_owned());
             Outcome::DryRun
         } else {
             let span = info_span!("allocate", otel.kind = "server", namespace, user);
             telemetry::continue_trace(&span, &head.headers);
-            match self.router.allocate(document.inquiry.clone(), call, pass).instrument(span).await {
+            match self.router.allocate(document.envelope.clone(), options, permit).instrument(span).await {
                 Ok(routed) => Outcome::Allocated(Box::new(routed)),
-                Err(routing::Error::Full) => Outcome::Full,
-                Err(routing::Error::Invalid(faults)) => return Err(document.invalid(&faults)),
+                Err(Failure { kind: FailureKind::Full, .. }) => Outcome::Full,
+                Err(Failure { kind: FailureKind::Invalid(faults), .. }) => {
+                    return Err(document.invalid(&faults));
+                }
                 Err(error) => return Err(failure(&error)),
             }
         };
@@ -92,8 +94,8 @@ pub fn is_dry_run(query: &str) -> Result<bool, Status> {
     })
 }
 
-fn failure(error: &routing::Error) -> Status {
-    Status::new(http_status(error.code()), error)
+fn failure(error: &Failure) -> Status {
+    Status::new(http_status(crate::wire::failure::code_of(error)), error)
 }
 
 /// In the form that `kubectl` and client-go show to their user.

@@ -7,8 +7,9 @@ use serde_json::{Map, Value, json};
 
 use super::status::Status;
 use crate::{
-    allocation::{Cause, Inquiry, MultiClusterSetting, Request, Selector, Violation},
+    allocation::{Cause, Request, Selector, Violation},
     routing::Routed,
+    wire::allocation::{Envelope, MultiClusterSetting},
 };
 
 pub const GROUP: &str = "allocation.agones.dev";
@@ -27,14 +28,14 @@ const NARROWING: &str = "containsvalue counters gameserverselectors gameserverst
 #[derive(Debug)]
 pub struct Document {
     metadata: Map<String, Value>,
-    pub inquiry: Inquiry,
+    pub envelope: Envelope,
     /// The paths of the fields that were dropped.
     pub unknown: Vec<String>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Envelope {
+struct Sent {
     api_version: Option<String>,
     kind: Option<String>,
     metadata: Option<Map<String, Value>>,
@@ -57,9 +58,9 @@ impl Document {
             return Err(Status::new(StatusCode::BAD_REQUEST, format!("the body must be a {KIND} object")));
         }
         let mut reader = Reader::default();
-        let envelope: Envelope = reader.read("", object)?;
+        let sent: Sent = reader.read("", object)?;
         for (field, given, wanted) in
-            [("apiVersion", envelope.api_version, API_VERSION), ("kind", envelope.kind, KIND)]
+            [("apiVersion", sent.api_version, API_VERSION), ("kind", sent.kind, KIND)]
         {
             if let Some(given) = given.filter(|given| !given.is_empty() && given != wanted) {
                 return Err(Status::new(
@@ -68,7 +69,7 @@ impl Document {
                 ));
             }
         }
-        let (metadata, mut spec) = (envelope.metadata.unwrap_or_default(), envelope.spec.unwrap_or_default());
+        let (metadata, mut spec) = (sent.metadata.unwrap_or_default(), sent.spec.unwrap_or_default());
         reader.name = name(&metadata).to_owned();
 
         let setting = spec.remove("multiClusterSetting").unwrap_or_default();
@@ -81,7 +82,7 @@ impl Document {
 
         let document = Self {
             metadata,
-            inquiry: Inquiry { namespace: namespace.to_owned(), multi_cluster, request },
+            envelope: Envelope { namespace: namespace.to_owned(), multi_cluster, request },
             unknown: reader.unknown,
         };
         let misspelt: Vec<_> = document
@@ -106,7 +107,7 @@ impl Document {
     /// The first field that needs the gate `CountsAndLists`.
     pub fn field_with_counters_or_lists(&self) -> Option<&'static str> {
         let Request { selectors, preferred, required, priorities, counters, lists, .. } =
-            &self.inquiry.request;
+            &self.envelope.request;
         let any = |selectors: &[_]| {
             selectors.iter().any(|s: &Selector| !(s.counters.is_empty() && s.lists.is_empty()))
         };
@@ -123,7 +124,8 @@ impl Document {
 
     /// The request with its defaults and its effective selectors, and the outcome as its status.
     pub fn answer(self, outcome: Outcome, now: Timestamp) -> Value {
-        let Self { mut metadata, inquiry: Inquiry { mut namespace, multi_cluster, mut request }, .. } = self;
+        let Self { mut metadata, envelope: Envelope { mut namespace, multi_cluster, mut request }, .. } =
+            self;
         if request.selectors.is_empty() {
             request.selectors = request.preferred.iter().chain([&request.required]).cloned().collect();
         }

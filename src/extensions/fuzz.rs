@@ -69,7 +69,7 @@ fn document(input: &[u8]) -> bool {
     Media::accepted(&input.try_into().into_iter().map(|value| (ACCEPT, value)).collect::<HeaderMap>());
     let object = Media::Json.decode(input).or_else(|_| Media::Yaml.decode(input));
     let Ok(document) = object.and_then(|object| Document::read("a", object)) else { return false };
-    let is_valid = document.inquiry.request.clone().validate().is_ok();
+    let is_valid = document.envelope.request.clone().validate().is_ok();
     let answer = document.answer(Outcome::DryRun, Timestamp::UNIX_EPOCH);
     Media::Yaml.respond(http::StatusCode::CREATED, &answer);
     assert!(Document::read("a", answer).is_ok());

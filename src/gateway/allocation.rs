@@ -15,13 +15,14 @@ use super::{
     codec::Codec,
 };
 use crate::{
-    allocation::{Cause, Inquiry, Violation},
+    allocation::{Cause, Failure, Violation},
     resources::claim_window,
-    routing::{self, Call, Caller, Pass, Routed},
+    routing::{Caller, Options, Permit, Routed},
     server::{Body, Peer},
     telemetry,
     wire::{
-        allocation::{read_request, write_response},
+        allocation::{Envelope, read_request, write_response},
+        failure::write_failure,
         headers,
         pb::allocation::{AllocationRequest, AllocationResponse},
         rest,
@@ -29,12 +30,12 @@ use crate::{
 };
 
 /// A request with no namespace matches nothing, which its caller would take for a full cluster.
-pub(super) fn read_inquiry(message: AllocationRequest) -> Result<Inquiry, Violation> {
-    let inquiry = read_request(message)?;
-    if inquiry.namespace.is_empty() {
+pub(super) fn read_envelope(message: AllocationRequest) -> Result<Envelope, Violation> {
+    let envelope = read_request(message)?;
+    if envelope.namespace.is_empty() {
         return Err(Violation::new("namespace", Cause::Required, "must name where the game servers are"));
     }
-    Ok(inquiry)
+    Ok(envelope)
 }
 
 impl Gateway {
@@ -47,15 +48,15 @@ impl Gateway {
         let (began, mut received) = (Instant::now(), 0);
         let (head, body) = request.into_parts();
         let routed = async {
-            let (pass, call) = self.admit(client, &head)?;
+            let (permit, options) = self.admit(client, &head)?;
             // A block of its own, so that a request which waits keeps no room for its message.
             let routing = {
                 let message: AllocationRequest = codec.read(body).await?;
                 received = message.encoded_len();
-                let inquiry = read_inquiry(message).map_err(routing::Error::from)?;
-                self.route(client, head, inquiry, call, pass)?
+                let envelope = read_envelope(message).map_err(write_failure)?;
+                self.route(client, head, envelope, options, permit)?
             };
-            Ok::<_, Status>(routing.await?)
+            routing.await.map_err(write_failure)
         };
         let (code, sent, response) = match routed.await {
             Ok(Routed { allocation, source, cluster, token, .. }) => {
@@ -77,12 +78,21 @@ impl Gateway {
     }
 
     /// Comes before the body is read, so that overload is refused cheaply.
-    pub(super) fn admit(&self, client: &Client, head: &Parts) -> Result<(Pass, Call), routing::Error> {
+    pub(super) fn admit(&self, client: &Client, head: &Parts) -> Result<(Permit, Options), Status> {
         // Studios often share one certificate among their matchmakers, so the address counts too.
         let peer = head.extensions.get::<Arc<Peer>>();
-        let pass =
-            self.0.router.admit(Caller::new(peer.map(|peer| (peer.address.ip(), &peer.certificate))))?;
-        Ok((pass, Call { witness: client.witness(), ..Call::from_headers(&head.headers)? }))
+        let permit = self
+            .0
+            .router
+            .admit(Caller::new(peer.map(|peer| (peer.address.ip(), &peer.certificate))))
+            .map_err(write_failure)?;
+        Ok((
+            permit,
+            Options {
+                audit: client.audit_hook(),
+                ..Options::from_headers(&head.headers).map_err(write_failure)?
+            },
+        ))
     }
 
     /// Takes `head` so that a request which waits does not keep it.
@@ -91,14 +101,14 @@ impl Gateway {
         &self,
         client: &Client,
         head: Parts,
-        inquiry: Inquiry,
-        call: Call,
-        pass: Pass,
-    ) -> Result<Instrumented<impl Future<Output = Result<Routed, routing::Error>>>, Status> {
-        client.may(Operation::Allocate, &inquiry.namespace, inquiry.request.metadata.labels.keys())?;
-        let span = info_span!("allocate", otel.kind = "server", namespace = inquiry.namespace);
+        envelope: Envelope,
+        options: Options,
+        permit: Permit,
+    ) -> Result<Instrumented<impl Future<Output = Result<Routed, Failure>>>, Status> {
+        client.may(Operation::Allocate, &envelope.namespace, envelope.request.metadata.labels.keys())?;
+        let span = info_span!("allocate", otel.kind = "server", namespace = envelope.namespace);
         telemetry::continue_trace(&span, &head.headers);
-        Ok(self.0.router.allocate(inquiry, call, pass).instrument(span))
+        Ok(self.0.router.allocate(envelope, options, permit).instrument(span))
     }
 
     /// Over REST, "no server" has the status that the operator chose.

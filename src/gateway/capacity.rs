@@ -4,11 +4,12 @@ use tonic::Status;
 
 use super::access::{Client, Operation};
 use crate::{
-    allocation::{Cause, MAX_BYTES_OF_WANTS, Violation},
+    allocation::{Cause, Failure, MAX_BYTES_OF_SELECTOR_KEYS, Violation},
     resources::syntax,
-    routing::{Call, Error, Router},
+    routing::{Options, Router},
     wire::{
         allocation::read_request,
+        failure::write_failure,
         matchmaking::read_demand,
         pb::usher::{AnnounceRequest, AnnounceResponse, OfferRequest, OfferResponse, Vacancies, Want},
     },
@@ -19,16 +20,21 @@ pub async fn offer(router: &Router, client: &Client, request: OfferRequest) -> R
     let mut bytes = 0;
     let read = |Want { request, fit }| {
         let request = read_request(request.unwrap_or_default())?.request;
-        let checked = router.check(request, &Call { actions_must_fit: fit, ..Call::default() });
-        let want = checked.map_err(Error::Invalid)?.want();
-        bytes += want.size;
+        let checked = router.check(request, &Options { actions_must_fit: fit, ..Options::default() });
+        let key = checked?.selector_key();
+        bytes += key.size;
         let too_many = || {
-            Violation::new("wants", Cause::TooLong, format!("must take at most {MAX_BYTES_OF_WANTS} bytes"))
+            Violation::new(
+                "wants",
+                Cause::TooLong,
+                format!("must take at most {MAX_BYTES_OF_SELECTOR_KEYS} bytes"),
+            )
         };
-        if bytes <= MAX_BYTES_OF_WANTS { Ok(want) } else { Err(Error::from(too_many())) }
+        if bytes <= MAX_BYTES_OF_SELECTOR_KEYS { Ok(key) } else { Err(Failure::from(too_many())) }
     };
-    let wants: Vec<_> = request.wants.into_iter().map(read).collect::<Result<_, _>>()?;
-    let offers = router.vacancies(&request.namespace, &wants).await?.into_iter();
+    let keys: Vec<_> =
+        request.wants.into_iter().map(read).collect::<Result<_, Failure>>().map_err(write_failure)?;
+    let offers = router.vacancies(&request.namespace, &keys).await.map_err(write_failure)?.into_iter();
     let offers = offers.map(|servers| Vacancies { servers: servers.into_iter().map(Into::into).collect() });
     Ok(OfferResponse { offers: offers.collect() })
 }

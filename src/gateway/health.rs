@@ -86,7 +86,7 @@ impl Health {
         let is_serving = match service {
             "" | ALLOCATION_SERVICE => !self.draining.is_cancelled() && self.router.readiness().is_ok(),
             // A draining replica still finishes its calls, so other gateways must keep waiting for them.
-            headers::CLUSTER_HEALTH => self.router.allocator().vitals().responsive().is_ok(),
+            headers::CLUSTER_HEALTH => self.router.allocator().health().responsive().is_ok(),
             _ => return ServingStatus::ServiceUnknown,
         };
         if is_serving { ServingStatus::Serving } else { ServingStatus::NotServing }

@@ -6,16 +6,17 @@ use tonic::Status;
 use super::{
     Gateway, RequestBody,
     access::{Client, Operation},
-    allocation::{read_inquiry, served_by},
+    allocation::{read_envelope, served_by},
     codec::Codec,
 };
 use crate::{
-    allocation::{Cause, Inquiry, Violation},
-    routing::{self, Call, ReleaseToken, Routed},
+    allocation::{Cause, Violation},
+    routing::{Options, ReleaseToken, Routed},
     server::{Body, respond},
     wire::{
         OPENAPI,
-        allocation::write_response,
+        allocation::{Envelope, write_response},
+        failure::write_failure,
         pb::usher::{
             AllocateRequest, AllocateResponse, ListRegionsRequest, ListRegionsResponse, ReleaseRequest,
             ReleaseResponse,
@@ -86,10 +87,10 @@ impl Gateway {
         head: Parts,
         body: impl RequestBody,
     ) -> Answer {
-        let (pass, call) = self.admit(client, &head)?;
-        let (inquiry, call) = read_options(codec.read(body).await?, call)?;
+        let (permit, options) = self.admit(client, &head)?;
+        let (envelope, options) = read_options(codec.read(body).await?, options).map_err(write_failure)?;
         let Routed { allocation, source, cluster, region, token, .. } =
-            self.route(client, head, inquiry, call, pass)?.await?;
+            self.route(client, head, envelope, options, permit)?.await.map_err(write_failure)?;
         let reply = AllocateResponse {
             server: Some(write_response(allocation, source)),
             cluster: cluster.to_string(),
@@ -100,11 +101,11 @@ impl Gateway {
     }
 
     async fn release(&self, codec: Codec, client: &Client, head: Parts, body: impl RequestBody) -> Answer {
-        let (_pass, call) = self.admit(client, &head)?;
+        let (_permit, options) = self.admit(client, &head)?;
         let ReleaseRequest { release_token } = codec.read(body).await?;
-        let token: ReleaseToken = release_token.parse().map_err(routing::Error::from)?;
+        let token: ReleaseToken = release_token.parse().map_err(write_failure)?;
         client.may(Operation::Release, &token.namespace, [])?;
-        let at = self.0.router.release(&token, call.deadline).await?;
+        let at = self.0.router.release(&token, options.deadline).await?;
         if !at.released.was_over {
             client.audit(&at.cluster, &at.namespace, &at.released.server);
         }
@@ -114,14 +115,16 @@ impl Gateway {
     }
 
     async fn explain(&self, codec: Codec, client: &Client, head: Parts, body: impl RequestBody) -> Answer {
-        let (_pass, call) = self.admit(client, &head)?;
-        let (inquiry, call) = read_options(codec.read(body).await?, call)?;
-        client.may(Operation::Explain, &inquiry.namespace, [])?;
-        Ok(self.served_here(codec.reply(&self.0.router.explain(inquiry, &call).await?)))
+        let (_permit, options) = self.admit(client, &head)?;
+        let (envelope, options) = read_options(codec.read(body).await?, options).map_err(write_failure)?;
+        client.may(Operation::Explain, &envelope.namespace, [])?;
+        Ok(self.served_here(
+            codec.reply(&self.0.router.explain(envelope, &options).await.map_err(write_failure)?),
+        ))
     }
 
     async fn regions(&self, codec: Codec, client: &Client, head: Parts, body: impl RequestBody) -> Answer {
-        let _pass = self.admit(client, &head)?;
+        let _permit = self.admit(client, &head)?;
         let namespace = match codec {
             Codec::Grpc => codec.read::<ListRegionsRequest>(body).await?.namespace,
             Codec::Json => {
@@ -134,7 +137,7 @@ impl Gateway {
             }
         };
         client.may(Operation::Regions, namespace.trim(), [])?;
-        let regions = self.0.router.regions(namespace.trim()).await?;
+        let regions = self.0.router.regions(namespace.trim()).await.map_err(write_failure)?;
         Ok(self.served_here(codec.reply(&ListRegionsResponse { regions })))
     }
 
@@ -143,8 +146,8 @@ impl Gateway {
     }
 }
 
-fn read_options(mut message: AllocateRequest, call: Call) -> Result<(Inquiry, Call), routing::Error> {
+fn read_options(mut message: AllocateRequest, options: Options) -> Result<(Envelope, Options), Violation> {
     let missing = || Violation::new("request", Cause::Required, "must say what to allocate");
-    let inquiry = read_inquiry(message.request.take().ok_or_else(missing)?)?;
-    Ok((inquiry, call.with_options(message)?))
+    let envelope = read_envelope(message.request.take().ok_or_else(missing)?)?;
+    Ok((envelope, options.with_message(message)?))
 }

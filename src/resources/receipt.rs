@@ -15,7 +15,6 @@ use smol_str::SmolStr;
 
 pub use self::digest::Digest;
 use super::{State, json::is_empty};
-use crate::safeguard::Safeguard;
 
 /// The annotation that holds a server's [`Ledger`].
 pub const ANNOTATION: &str = "usher.dev/receipts";
@@ -213,7 +212,7 @@ impl Ledger {
             || server.last_allocated != stored.last_allocated
         {
             ledger.lower_to(Standing::Ended);
-        } else if server.generation != stored.generation && Safeguard::Seal.is_on() {
+        } else if server.generation != stored.generation {
             for receipt in &mut ledger.receipts {
                 let was_alone = receipt.standing == Standing::Alone;
                 receipt.lower_to(Standing::Sealed);
@@ -237,7 +236,6 @@ impl Ledger {
 
     /// Lowers every receipt that stands higher than `standing`.
     pub fn lower_to(&mut self, standing: Standing) {
-        let standing = if Safeguard::End.is_on() { standing } else { standing.min(Standing::Sealed) };
         self.receipts.iter_mut().for_each(|receipt| receipt.lower_to(standing));
     }
 }

@@ -4,9 +4,12 @@ use std::collections::BTreeSet;
 
 use http::{HeaderMap, HeaderName};
 
-use super::{Call, Endpoint, ReleaseToken, discretion::conceal, drain::Drains, policy::Policy};
+use super::{
+    EndpointAddress, Options, ReleaseToken,
+    table::{Policy, drain::Drains},
+};
 use crate::{
-    allocation::Request,
+    allocation::{Message, Request},
     fuzz::{Target, as_text, documents, seeds},
     resources::GameServerAllocationPolicy,
     wire::json,
@@ -47,12 +50,13 @@ pub const TARGETS: &[Target] = &[
 fn reason(text: &str) -> bool {
     let mut request = Request::default();
     request.metadata.annotations.insert("token".into(), text.into());
-    assert_eq!(conceal(text, None), text);
-    conceal(text, request.validate().ok().as_ref()) != text
+    let message = Message::with_own_bytes(text.to_owned(), text.len() / 2);
+    assert_eq!(message.redacted(None), text);
+    message.redacted(Some(&request)) != text
 }
 
-fn is_routable(call: &Call) -> bool {
-    call.regions.rate(&BTreeSet::from(["eu", "us"])).is_ok()
+fn is_routable(options: &Options) -> bool {
+    options.regions.rate(&BTreeSet::from(["eu", "us"])).is_ok()
 }
 
 fn headers(input: &[u8]) -> bool {
@@ -62,12 +66,13 @@ fn headers(input: &[u8]) -> bool {
         Some((HeaderName::from_bytes(name).ok()?, value[1..].try_into().ok()?))
     };
     let headers: HeaderMap = input.split(|byte| *byte == b'\n').filter_map(header).collect();
-    Call::from_headers(&headers).is_ok_and(|call| is_routable(&call))
+    Options::from_headers(&headers).is_ok_and(|options| is_routable(&options))
 }
 
 fn options(input: &[u8]) -> bool {
-    json::decode(input)
-        .is_ok_and(|options| Call::default().with_options(options).is_ok_and(|call| is_routable(&call)))
+    json::decode(input).is_ok_and(|options| {
+        Options::default().with_message(options).is_ok_and(|options| is_routable(&options))
+    })
 }
 
 fn token(input: &[u8]) -> bool {
@@ -78,7 +83,7 @@ fn token(input: &[u8]) -> bool {
 }
 
 fn endpoint(input: &[u8]) -> bool {
-    let authority = |text: &str| text.parse().map(|endpoint: Endpoint| endpoint.authority());
+    let authority = |text: &str| text.parse().map(|endpoint: EndpointAddress| endpoint.authority());
     as_text(input, |text| {
         authority(text).inspect(|read| assert_eq!(authority(read).as_ref(), Ok(read))).is_ok()
     })

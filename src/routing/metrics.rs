@@ -10,15 +10,18 @@ use tokio::time::Instant;
 use tracing::{Span, debug};
 
 use super::{
-    Error, Reason, Routed, Router,
-    outcome::Outcome,
-    policy::Policy,
-    recorder::{Ended, Recorder},
-    survey::Condition,
+    Routed,
+    limiter::Limiter,
+    queue::Queue,
+    recorder::{Ended, Recorder, outcome_label},
+    reply::Reason,
+    table::{Policy, RouteTable},
+    upstream::Upstream,
 };
 use crate::{
-    allocation::{Scheduling, ValidRequest},
+    allocation::{Failure, FailureKind, Scheduling, ValidRequest},
     resources::keys,
+    wire::failure::code_of,
 };
 
 /// Agones' bounds, which dashboards name, with finer ones below and wider ones above.
@@ -94,14 +97,14 @@ impl Metrics {
         span: &Span,
         policy: &Policy,
         request: &ValidRequest,
-        outcome: &Outcome,
+        failure: Option<&Failure>,
         duration: Duration,
     ) {
-        self.recorder.call(span, &policy.key, request, outcome);
+        self.recorder.call(span, &policy.key, request, failure);
         let labels = [
             cluster(policy),
             KeyValue::new("region", policy.region.clone()),
-            KeyValue::new("outcome", outcome.label()),
+            KeyValue::new("outcome", outcome_label(failure)),
         ];
         self.calls.add(1, &labels);
         self.call_duration.record(duration.as_secs_f64(), &labels[..2]);
@@ -129,7 +132,7 @@ impl Metrics {
     }
 
     fn unanswered(&self, reason: &str, took: Option<Duration>) {
-        let result = Err(&Error::not_written(reason));
+        let result = Err(&Failure::unavailable(reason));
         self.recorder.request(&Ended { result, namespace: "", request: None, forwarded: false, took });
     }
 }
@@ -153,7 +156,7 @@ pub struct RequestTimer<'a> {
 impl RequestTimer<'_> {
     pub fn finish(
         &mut self,
-        result: &Result<Routed, Error>,
+        result: &Result<Routed, Failure>,
         namespace: &str,
         request: Option<&ValidRequest>,
         forwarded: bool,
@@ -177,19 +180,19 @@ impl RequestTimer<'_> {
                     server = allocation.name,
                     address =
                         allocation.ports.first().map(|port| format!("{}:{}", allocation.address, port.port)),
-                    passed_over = Reason::describe(passed_over),
+                    passed_over = Reason::summary(passed_over).as_str(),
                     elapsed_ms,
                     "allocation"
                 );
             }
             Err(error) => {
-                self.status = match error {
-                    Error::Full => "UnAllocated",
-                    Error::Invalid(_) => "none",
-                    Error::KeyRefused { may_retry: true, .. } => "Contention",
+                self.status = match error.kind {
+                    FailureKind::Full => "UnAllocated",
+                    FailureKind::Invalid(_) => "none",
+                    FailureKind::KeyContended => "Contention",
                     _ => "error",
                 };
-                debug!(forwarded, code = ?error.code(), reason = %error, elapsed_ms, "allocation");
+                debug!(forwarded, code = ?code_of(error), reason = %error, elapsed_ms, "allocation");
             }
         }
     }
@@ -217,46 +220,67 @@ impl Drop for RequestTimer<'_> {
 /// Each series of a gauge: its value and labels.
 type Readings = Vec<(u64, Vec<KeyValue>)>;
 
-/// Registers the gauges that are read from the router when they are scraped.
-pub fn observe(meter: &Meter, router: impl Fn() -> Option<Router> + Clone + Send + Sync + 'static) {
-    let gauge = |name, help, read: fn(&Router) -> Readings| {
-        let router = router.clone();
-        let report = move |gauge: &dyn AsyncInstrument<u64>| {
-            router().iter().flat_map(read).for_each(|(value, labels)| gauge.observe(value, &labels));
-        };
-        meter.u64_observable_gauge(name).with_description(help).with_callback(report).build();
+/// Registers the gauges that are read when they are scraped.
+pub fn observe(meter: &Meter, limiter: &Arc<Limiter>, queue: &Arc<Queue>, table: &Arc<RouteTable>) {
+    let one = |value: usize| vec![(value as u64, Vec::new())];
+    gauge(meter, "usher_requests_in_flight", "Requests that hold a place", limiter, move |it| {
+        one(it.in_flight())
+    });
+    gauge(meter, "usher_requests_waiting", "Requests that wait for a server", queue, move |it| one(it.len()));
+    gauge(meter, "usher_api_server_healthy", "Whether this cluster can allocate", table, move |table| {
+        one(table.local().last_error().is_none().into())
+    });
+    let help = "Whether a cluster takes no new match because it is drained";
+    gauge(meter, "usher_cluster_drained", help, table, drained_clusters);
+    let help = "Whether an endpoint has passed a probe since it last failed";
+    gauge(meter, "usher_cluster_healthy", help, table, healthy_endpoints);
+}
+
+/// The gauge does not keep its source alive.
+fn gauge<T: Send + Sync + 'static>(
+    meter: &Meter,
+    name: &'static str,
+    help: &'static str,
+    source: &Arc<T>,
+    read: impl Fn(&T) -> Readings + Send + Sync + 'static,
+) {
+    let source = Arc::downgrade(source);
+    let report = move |gauge: &dyn AsyncInstrument<u64>| {
+        let readings = source.upgrade().map(|source| read(&source));
+        readings.into_iter().flatten().for_each(|(value, labels)| gauge.observe(value, &labels));
     };
-    gauge("usher_requests_in_flight", "Requests that hold a place", |router| {
-        vec![(router.0.admission.in_flight() as u64, Vec::new())]
-    });
-    gauge("usher_requests_waiting", "Requests that wait for a server", |router| {
-        vec![(router.waiting() as u64, Vec::new())]
-    });
-    gauge("usher_cluster_drained", "Whether a cluster takes no new match because it is drained", |router| {
-        let is_drained = |condition| condition == Condition::Drained;
-        let own = (router.0.settings.cluster_name.clone(), !router.drains().is_empty());
-        let mut drained = BTreeMap::from([own]);
-        for target in router.0.directory.all_targets() {
-            *drained.entry(target.policy.cluster.clone()).or_default() |=
-                is_drained(router.condition(&target));
-        }
-        drained
-            .into_iter()
-            .map(|(name, drained)| (drained.into(), vec![KeyValue::new("cluster", name)]))
-            .collect()
-    });
-    gauge("usher_api_server_healthy", "Whether this cluster can allocate", |router| {
-        vec![(router.allocator().vitals().usable().is_ok().into(), Vec::new())]
-    });
-    gauge("usher_cluster_healthy", "Whether an endpoint has passed a probe since it last failed", |router| {
-        // Policies in several namespaces can name the same endpoint.
-        let mut healthy = BTreeMap::new();
-        for (target, endpoint, trouble) in router.ways() {
-            *healthy.entry((target.policy.cluster.clone(), endpoint)).or_insert(true) &= trouble.is_none();
-        }
-        let labelled = |(cluster, endpoint)| {
-            vec![KeyValue::new("cluster", cluster), KeyValue::new("endpoint", endpoint)]
+    meter.u64_observable_gauge(name).with_description(help).with_callback(report).build();
+}
+
+fn drained_clusters(table: &RouteTable) -> Readings {
+    let mut drained = BTreeMap::from([(table.local().name().clone(), !table.policies().drains().is_empty())]);
+    for route in table.all_routes() {
+        *drained.entry(route.policy.cluster.clone()).or_default() |=
+            route.failure().is_some_and(|failure| failure.kind == FailureKind::Drained);
+    }
+    drained
+        .into_iter()
+        .map(|(name, is_drained)| (is_drained.into(), vec![KeyValue::new("cluster", name)]))
+        .collect()
+}
+
+fn healthy_endpoints(table: &RouteTable) -> Readings {
+    // Policies in several namespaces can name the same endpoint.
+    let mut healthy = BTreeMap::new();
+    for route in table.all_routes() {
+        let mut add = |endpoint: String, is_healthy: bool| {
+            *healthy.entry((route.policy.cluster.clone(), endpoint)).or_insert(true) &= is_healthy;
         };
-        healthy.into_iter().map(|(way, is_healthy)| (is_healthy.into(), labelled(way))).collect()
-    });
+        match &route.upstream {
+            Upstream::Local(local) => add("local".into(), local.last_error().is_none()),
+            Upstream::Remote(endpoints) => {
+                endpoints.iter().for_each(|e| add(e.address().to_string(), e.last_error().is_none()))
+            }
+            Upstream::Pending => {}
+            Upstream::Broken(_) => add("none".into(), false),
+        }
+    }
+    let labelled =
+        |(cluster, endpoint)| vec![KeyValue::new("cluster", cluster), KeyValue::new("endpoint", endpoint)];
+    healthy.into_iter().map(|(key, is_healthy)| (is_healthy.into(), labelled(key))).collect()
 }

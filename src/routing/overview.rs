@@ -6,12 +6,13 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Reason, Router, WHOLE_CLUSTER,
-    directory::{Target, Way},
-    journal::{Calls, Entry, Summary, Tally},
-    survey::Condition,
+    WHOLE_CLUSTER,
+    recorder::Recorder,
+    request_log::{Calls, Entry, Summary, Tally},
+    table::{Route, RouteTable, ZERO_WEIGHT},
+    upstream::Upstream,
 };
-use crate::{ambient, cluster::ObjectKey, tls::Expiry};
+use crate::{allocation::FailureKind, ambient};
 
 const UNTIL_UNDONE: &str = "it takes no new match until `usher drain --undo`";
 
@@ -73,83 +74,74 @@ pub enum State {
     Unknown,
 }
 
-impl Router {
-    pub fn overview(&self) -> Overview {
-        let mut regions: Vec<_> = self.0.directory.all_targets().iter().map(|to| self.region(to)).collect();
-        share_out(&mut regions);
-        let rank = |r: &Region| (r.namespace.clone(), r.priority, std::cmp::Reverse(r.weight));
-        regions.sort_by_cached_key(rank);
-
-        let cluster = self.0.settings.cluster_name.to_string();
-        let direct = self.calls(&ObjectKey::default());
-        if regions.is_empty() || direct.last_minute.total() > 0 {
-            let last_minute = direct.last_minute;
-            let (state, reason) = match self.condition_here(WHOLE_CLUSTER) {
-                Condition::Drained => (State::Drained, Some(UNTIL_UNDONE.to_owned())),
-                _ => judge(self.trouble_here().into_iter().collect(), 1, direct),
-            };
-            let (region, cluster) = (cluster.clone(), cluster.clone());
-            regions.push(Region { region, cluster, state, reason, last_minute, ..Region::default() });
-        }
-        let (last_minute, recent, plot) = (self.0.metrics.recorder)
-            .read(|journal, now| (journal.last_minute(now), journal.entries(), journal.plot(now)));
-        let in_flight = self.0.admission.in_flight();
-        Overview { cluster, in_flight, waiting: self.waiting(), last_minute, regions, recent, plot }
+/// Without the counts of requests in hand.
+pub fn overview(table: &RouteTable, recorder: &Recorder) -> Overview {
+    let mut regions: Vec<_> = table.all_routes().iter().map(|route| region(route, recorder)).collect();
+    share_out(&mut regions);
+    regions.sort_by_cached_key(|r| (r.namespace.clone(), r.priority, std::cmp::Reverse(r.weight)));
+    let direct = region(&table.direct(WHOLE_CLUSTER), recorder);
+    if regions.is_empty() || direct.last_minute.total() > 0 {
+        regions.push(Region {
+            region: direct.cluster.clone(),
+            policy: None,
+            priority: None,
+            weight: None,
+            ..direct
+        });
     }
-
-    /// By policy, those of the certificates by which its cluster is reached.
-    pub fn expiries(&self) -> Vec<(ObjectKey, Vec<Expiry>)> {
-        let of = |target: &Target| target.remotes().iter().flat_map(|remote| remote.expiries()).collect();
-        self.0.directory.all_targets().iter().map(|target| (target.policy.key.clone(), of(target))).collect()
-    }
-
-    fn calls(&self, policy: &ObjectKey) -> Calls {
-        self.0.metrics.recorder.read(|journal, now| journal.calls(policy, now))
-    }
-
-    fn region(&self, target: &Target) -> Region {
-        let (policy, remotes) = (&target.policy, target.remotes());
-        let calls = self.calls(&policy.key);
-        let last_minute = calls.last_minute;
-        let (state, reason) = match &target.way {
-            _ if policy.weight == 0 => (State::Unused, Some(Reason::UNUSED.to_owned())),
-            _ if self.condition(target) == Condition::Drained => {
-                (State::Drained, Some(UNTIL_UNDONE.to_owned()))
-            }
-            Way::Pending => (State::Unknown, Some(Reason::PENDING.to_owned())),
-            Way::Broken(reason) => (State::Failing, Some(reason.clone())),
-            Way::Local => judge(self.trouble_here().into_iter().collect(), 1, calls),
-            Way::Remote(_) => {
-                judge(remotes.iter().filter_map(|r| r.trouble()).collect(), remotes.len(), calls)
-            }
-        };
-        let failing_for = remotes.iter().filter_map(|remote| remote.failing_for()).min();
-        Region {
-            region: policy.region.to_string(),
-            cluster: policy.cluster.to_string(),
-            namespace: policy.key.namespace.to_string(),
-            policy: Some(policy.key.name.to_string()),
-            priority: Some(policy.priority),
-            weight: Some(policy.weight),
-            endpoints: policy.connection.allocation_endpoints.clone(),
-            state,
-            reason,
-            failing_since: failing_for.and_then(|time| ambient::now().checked_sub(time).ok()),
-            last_minute,
-            share: None,
-        }
+    let (last_minute, recent, plot) =
+        recorder.read(|log, now| (log.last_minute(now), log.entries(), log.plot(now)));
+    Overview {
+        cluster: table.local().name().to_string(),
+        last_minute,
+        regions,
+        recent,
+        plot,
+        ..Overview::default()
     }
 }
 
-/// `troubles` has a reason for each of the cluster's `endpoints` that is failing.
-fn judge(mut troubles: Vec<String>, endpoints: usize, calls: Calls) -> (State, Option<String>) {
-    let (failing, Calls { lately, failure, declining, .. }) = (troubles.len(), calls);
+fn region(route: &Route, recorder: &Recorder) -> Region {
+    let (policy, endpoints) = (&route.policy, route.endpoints());
+    let calls = recorder.read(|log, now| log.calls(&policy.key, now));
+    let last_minute = calls.last_minute;
+    let (state, reason) = match (&route.upstream, route.failure()) {
+        _ if policy.weight == 0 && !policy.is_direct() => (State::Unused, Some(ZERO_WEIGHT.to_owned())),
+        (_, Some(failure)) if failure.kind == FailureKind::Drained => {
+            (State::Drained, Some(UNTIL_UNDONE.to_owned()))
+        }
+        (Upstream::Pending, failure) => (State::Unknown, failure.map(|failure| failure.to_string())),
+        (Upstream::Remote(_), _) => {
+            judge(endpoints.iter().filter_map(|e| e.last_error()).collect(), endpoints.len(), calls)
+        }
+        (_, failure) => judge(failure.iter().map(ToString::to_string).collect(), 1, calls),
+    };
+    let failing_for = endpoints.iter().filter_map(|endpoint| endpoint.failing_for()).min();
+    Region {
+        region: policy.region.to_string(),
+        cluster: policy.cluster.to_string(),
+        namespace: policy.key.namespace.to_string(),
+        policy: Some(policy.key.name.to_string()),
+        priority: Some(policy.priority),
+        weight: Some(policy.weight),
+        endpoints: policy.connection.allocation_endpoints.clone(),
+        state,
+        reason,
+        failing_since: failing_for.and_then(|time| ambient::now().checked_sub(time).ok()),
+        last_minute,
+        share: None,
+    }
+}
+
+/// `errors` has a reason for each of the cluster's `endpoints` that is failing.
+fn judge(mut errors: Vec<String>, endpoints: usize, calls: Calls) -> (State, Option<String>) {
+    let (failing, Calls { lately, failure, declining, .. }) = (errors.len(), calls);
     let is_most = |count: u32| count * 2 > lately.total();
-    troubles.dedup();
+    errors.dedup();
     if failing >= endpoints {
-        (State::Failing, Some(troubles.join("; ")))
+        (State::Failing, Some(errors.join("; ")))
     } else if failing > 0 {
-        let reason = format!("{failing} of {endpoints} endpoints failing: {}", troubles.join("; "));
+        let reason = format!("{failing} of {endpoints} endpoints failing: {}", errors.join("; "));
         (State::Degraded, Some(reason))
     } else if failure.is_some() && is_most(lately.failed) {
         (State::Degraded, failure)

@@ -1,4 +1,4 @@
-//! Writes how each request and each call ended into the journal and, if it is being traced, onto its span.
+//! Writes how each request and each call ended into the request log and, if it is being traced, onto its span.
 
 use std::time::Duration;
 
@@ -7,19 +7,20 @@ use tokio::time::Instant;
 use tracing::Span;
 
 use super::{
-    Error, Reason, Routed,
-    discretion::{account_of, conceal},
-    journal::{Entry, Journal, PassedOver, Verdict},
-    outcome::Outcome,
+    Routed,
+    request_log::{Entry, PassedOver, RequestLog, Verdict},
 };
 use crate::{
-    allocation::ValidRequest, ambient, cluster::ObjectKey, resources::keys, telemetry,
-    wire::headers::Certainty,
+    allocation::{Failure, FailureKind, ValidRequest},
+    ambient,
+    cluster::ObjectKey,
+    resources::keys,
+    telemetry,
 };
 
 /// A request that has ended.
 pub struct Ended<'a> {
-    pub result: Result<&'a Routed, &'a Error>,
+    pub result: Result<&'a Routed, &'a Failure>,
     pub namespace: &'a str,
     /// None if it was not valid, or not read.
     pub request: Option<&'a ValidRequest>,
@@ -30,69 +31,78 @@ pub struct Ended<'a> {
 
 pub struct Recorder {
     began: Instant,
-    journal: Mutex<Journal>,
+    log: Mutex<RequestLog>,
 }
 
 impl Recorder {
     pub fn new() -> Self {
-        Self { began: Instant::now(), journal: Mutex::default() }
+        Self { began: Instant::now(), log: Mutex::default() }
     }
 
-    /// Runs `look` with the journal and its time.
-    pub fn read<T>(&self, look: impl FnOnce(&Journal, Duration) -> T) -> T {
-        look(&self.journal.lock(), self.began.elapsed())
+    /// Runs `look` with the request log and its time.
+    pub fn read<T>(&self, look: impl FnOnce(&RequestLog, Duration) -> T) -> T {
+        look(&self.log.lock(), self.began.elapsed())
     }
 
     pub fn request(&self, ended: &Ended<'_>) {
         let notable = !ended.result.is_ok_and(|routed| routed.passed_over.is_empty());
-        let is_wanted =
-            self.journal.lock().request(ended.verdict(), notable, ended.took, self.began.elapsed());
+        let is_wanted = self.log.lock().request(ended.verdict(), notable, ended.took, self.began.elapsed());
         if is_wanted {
             let entry = ended.entry();
-            self.journal.lock().describe_request(entry);
+            self.log.lock().describe_request(entry);
         }
     }
 
     /// A request that named no policy counts as a call by the policy with the empty name.
     pub fn direct_request(&self, ended: &Ended<'_>) {
-        let reason = || ended.result.err().map(|error| account_of(error, ended.request));
-        let policy = ObjectKey::default();
-        match ended.result {
-            Err(Error::Unavailable { message, .. }) if message == Reason::DRAINED => {}
-            Err(Error::Unavailable { certainty: Some(Certainty::Declined), .. }) => {
-                self.count_call(&policy, Verdict::Refused, reason);
-                self.journal.lock().declined(&policy, reason);
-            }
-            _ if ended.verdict() == Verdict::Refused => {}
-            _ => self.count_call(&policy, ended.verdict(), reason),
+        let failure = ended.result.err();
+        if ended.verdict() != Verdict::Refused
+            && failure.is_none_or(|failure| failure.kind != FailureKind::Drained)
+        {
+            self.count_call(&ObjectKey::default(), ended.request, failure);
         }
     }
 
-    pub fn call(&self, span: &Span, policy: &ObjectKey, request: &ValidRequest, outcome: &Outcome) {
-        let (verdict, failure) = match outcome {
-            Outcome::Allocated(..) => (Verdict::Allocated, None),
-            Outcome::Full | Outcome::OnlySuspect => (Verdict::Full, None),
-            Outcome::KeyRefused { .. } => (Verdict::Refused, None),
-            // One request that a cluster declines for the request's own sake says nothing of its health.
-            Outcome::NotWritten(failure) | Outcome::Unknown(failure) => {
-                (if failure.is_clusters_fault { Verdict::Failed } else { Verdict::Refused }, Some(failure))
-            }
-        };
-        let reason = || failure.map(|failure| conceal(&failure.reason, Some(request)));
-        self.count_call(policy, verdict, reason);
-        if matches!(outcome, Outcome::NotWritten(failure) if failure.declines_request()) {
-            self.journal.lock().declined(policy, reason);
-        }
+    pub fn call(&self, span: &Span, policy: &ObjectKey, request: &ValidRequest, failure: Option<&Failure>) {
+        self.count_call(policy, Some(request), failure);
         if !span.is_disabled() {
-            telemetry::describe_span(span, [("outcome", Some(outcome.label().to_owned()))], reason());
+            let fault =
+                failure.filter(|failure| verdict_of_call(failure) != Verdict::Full && !failure.refuses_key());
+            let outcome = [("outcome", Some(outcome_label(failure).to_owned()))];
+            telemetry::describe_span(span, outcome, fault.map(|failure| failure.redacted(Some(request))));
         }
     }
 
-    fn count_call(&self, policy: &ObjectKey, verdict: Verdict, reason: impl FnOnce() -> Option<String>) {
-        let is_wanted = self.journal.lock().call(policy, verdict, self.began.elapsed());
-        if let Some(reason) = is_wanted.then(reason).flatten() {
-            self.journal.lock().describe_failure(policy, reason);
+    /// The reason is redacted only if the log wants it, and outside its lock.
+    fn count_call(&self, policy: &ObjectKey, request: Option<&ValidRequest>, failure: Option<&Failure>) {
+        let verdict = failure.map_or(Verdict::Allocated, verdict_of_call);
+        let is_declined =
+            matches!(failure, Some(Failure { kind: FailureKind::Declined, maybe_written: false, .. }));
+        let is_wanted = self.log.lock().call(policy, verdict, is_declined, self.began.elapsed());
+        if let Some(failure) = failure.filter(|_| is_wanted) {
+            let reason = failure.redacted(request.map(|request| &**request));
+            self.log.lock().describe_call(policy, is_declined, reason);
         }
+    }
+}
+
+/// The label `outcome` of a call to one cluster.
+pub fn outcome_label(failure: Option<&Failure>) -> &'static str {
+    match failure {
+        None => "allocated",
+        Some(failure) if verdict_of_call(failure) == Verdict::Full => "full",
+        Some(failure) if failure.refuses_key() => "refused",
+        Some(Failure { maybe_written: true, .. }) => "unknown",
+        Some(_) => "not_written",
+    }
+}
+
+/// A request that a cluster turns down for the request's own sake says nothing of its health.
+fn verdict_of_call(failure: &Failure) -> Verdict {
+    match failure.kind {
+        FailureKind::Full | FailureKind::OnlySuspect => Verdict::Full,
+        FailureKind::Unavailable | FailureKind::DeadlineExceeded => Verdict::Failed,
+        _ => Verdict::Refused,
     }
 }
 
@@ -110,24 +120,23 @@ impl Ended<'_> {
     }
 
     fn verdict(&self) -> Verdict {
-        match self.result {
-            Ok(_) => Verdict::Allocated,
-            Err(Error::Full | Error::Unavailable { certainty: Some(Certainty::OnlySuspect), .. }) => {
-                Verdict::Full
-            }
-            Err(Error::Invalid(_) | Error::KeyRefused { .. }) => Verdict::Refused,
-            Err(_) => Verdict::Failed,
+        let Err(failure) = self.result else { return Verdict::Allocated };
+        match failure.kind {
+            FailureKind::Full | FailureKind::OnlySuspect => Verdict::Full,
+            FailureKind::Invalid(_) => Verdict::Refused,
+            _ if failure.refuses_key() => Verdict::Refused,
+            _ => Verdict::Failed,
         }
     }
 
     fn entry(&self) -> Entry {
-        let routed = self.result.ok();
+        let (routed, request) = (self.result.ok(), self.request.map(|request| &**request));
         let labels = match routed {
             Some(routed) => Some(&routed.allocation.metadata.labels),
             None => self.request.and_then(|request| Some(&request.selectors.first()?.match_labels)),
         };
         let passed_over = routed.into_iter().flat_map(|routed| &routed.passed_over).map(|passed| {
-            PassedOver { cluster: passed.cluster.to_string(), reason: conceal(&passed.reason, self.request) }
+            PassedOver { cluster: passed.cluster.to_string(), reason: passed.message.redacted(request) }
         });
         // Nothing has bounded the length of what a caller or a remote gateway calls these.
         let name = |text: &str| format!("{text:.253}");
@@ -141,7 +150,7 @@ impl Ended<'_> {
             passed_over: passed_over.collect(),
             cluster: routed.map(|routed| routed.cluster.to_string()),
             server: routed.map(|routed| name(&routed.allocation.name)),
-            error: self.result.err().map(|error| format!("{:.2000}", account_of(error, self.request))),
+            error: self.result.err().map(|error| format!("{:.2000}", error.redacted(request))),
             trace_id: telemetry::trace_id().map(|id| id.to_string()),
         }
     }

@@ -1,63 +1,84 @@
-//! A marked retry's search for the cluster that has already served its key.
+//! Whether a request goes round its plan again, and when.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
-use futures::future::join_all;
-use tokio::time::{Instant, timeout, timeout_at};
-use tracing::warn;
+use crate::allocation::{Failure, FailureKind};
 
-use super::{
-    Router,
-    directory::{Target, Way},
-    link::Link,
-};
-use crate::{
-    allocation::Key,
-    wire::pb::usher::{FindRequest, receipts_client::ReceiptsClient},
-};
+/// How long a request waits out an API server's `Retry-After`.
+const LONGEST_THROTTLE: Duration = Duration::from_secs(3);
 
-/// The longest that a marked retry waits to hear which clusters have its receipt.
-pub const SEARCH_FOR_RECEIPT: Duration = Duration::from_secs(2);
-
-/// Moves the cluster that has the key's latest receipt to the front of the plan.
-pub async fn put_receipt_first(router: &Router, plan: &mut [Arc<Target>], key: &Key, deadline: Instant) {
-    let now = Instant::now();
-    let until = now + SEARCH_FOR_RECEIPT.min(deadline.saturating_duration_since(now) / 2);
-    let searches = plan.iter().map(|target| timeout_at(until, find_receipt(router, target, key)));
-    let issued = join_all(searches).await.into_iter().enumerate();
-    let mut found: Vec<(i64, usize)> =
-        issued.filter_map(|(position, issued)| Some((issued.ok()??, position))).collect();
-    found.sort_unstable();
-    let Some((_, latest)) = found.pop() else { return };
-    for (_, earlier) in found {
-        let policy = &plan[earlier].policy;
-        router.0.metrics.duplicate(policy);
-        warn!(
-            cluster = &*policy.cluster,
-            "a key has a receipt here and a later one elsewhere; this one is left"
-        );
-    }
-    plan[..=latest].rotate_right(1);
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Retry {
+    No,
+    After(Duration),
+    /// If this cluster's API server is in a brief stall, once that is over.
+    WhenRecovered,
+    /// In the wait queue.
+    WhenCapacity,
 }
 
-pub async fn find_receipt(router: &Router, target: &Target, key: &Key) -> Option<i64> {
-    let namespace = &target.policy.connection.namespace;
-    if matches!(target.way, Way::Local) {
-        return router.allocator().find_receipt(namespace, key).await.ok().flatten();
+/// What the decision knows of a request.
+#[derive(Clone, Copy, Debug)]
+pub struct Budget {
+    /// Whether the caller asked to wait for a server.
+    pub may_queue: bool,
+    pub is_routed: bool,
+    /// The gateway that forwarded it has other clusters to try.
+    pub is_forwarded: bool,
+    pub has_left: bool,
+    pub spent: Duration,
+    pub left: Duration,
+}
+
+pub fn decide(failure: &Failure, budget: Budget) -> Retry {
+    use FailureKind::{Declined, Drained, Full, OnlySuspect, Unavailable};
+    let is_short =
+        |pause| pause <= LONGEST_THROTTLE && pause < budget.left && budget.spent < LONGEST_THROTTLE;
+    match (&failure.kind, failure.retry_after) {
+        (Full | OnlySuspect | Drained | Declined | Unavailable, _) if budget.may_queue => Retry::WhenCapacity,
+        _ if budget.is_forwarded || budget.has_left => Retry::No,
+        (Unavailable, Some(pause)) if is_short(pause) && !failure.maybe_written => Retry::After(pause),
+        (Unavailable, None) if !budget.is_routed => Retry::WhenRecovered,
+        _ => Retry::No,
     }
-    for remote in target.remotes().iter().filter(|remote| remote.trouble().is_none()) {
-        let Ok(Ok(link)) = timeout(Link::patience(remote.round_trip()), remote.link()).await else {
-            continue;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_request_goes_round_again_only_when_that_is_safe_and_may_help() {
+        let seconds = Duration::from_secs;
+        let direct = Budget {
+            may_queue: false,
+            is_routed: false,
+            is_forwarded: false,
+            has_left: false,
+            spent: Duration::ZERO,
+            left: seconds(30),
         };
-        let mut client = link.client(ReceiptsClient::with_origin);
-        let request = FindRequest { namespace: namespace.clone(), key: key.as_str().to_owned() };
-        tokio::select! {
-            biased;
-            reply = client.find(request) => if let Ok(reply) = reply {
-                return reply.get_ref().issued;
-            },
-            _ = link.until_hopeless() => {}
+        let (routed, queueing) = (Budget { is_routed: true, ..direct }, Budget { may_queue: true, ..direct });
+        let (down, throttled) = (Failure::unconfirmed("down"), Failure::throttled(seconds(1)));
+        let of = Failure::from;
+        for (failure, budget, expected) in [
+            (of(FailureKind::Full), direct, Retry::No),
+            (of(FailureKind::Full), queueing, Retry::WhenCapacity),
+            (of(FailureKind::Drained), queueing, Retry::WhenCapacity),
+            (of(FailureKind::KeyReused), queueing, Retry::No),
+            (of(FailureKind::DeadlineExceeded), queueing, Retry::No),
+            (of(FailureKind::Declined), direct, Retry::No),
+            (down.clone(), direct, Retry::WhenRecovered),
+            (down.clone(), routed, Retry::No),
+            (down.clone(), Budget { is_forwarded: true, ..direct }, Retry::No),
+            (down, Budget { has_left: true, ..direct }, Retry::No),
+            (throttled.clone(), routed, Retry::After(seconds(1))),
+            (throttled.clone().maybe_written(true), routed, Retry::No),
+            (throttled.clone(), Budget { left: seconds(1), ..direct }, Retry::No),
+            (throttled, Budget { spent: seconds(3), ..direct }, Retry::No),
+            (Failure::throttled(seconds(4)), direct, Retry::No),
+        ] {
+            assert_eq!(decide(&failure, budget), expected, "{failure:?} {budget:?}");
         }
     }
-    None
 }

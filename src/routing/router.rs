@@ -1,4 +1,4 @@
-//! The handle that both front doors call, and its life from start to flush.
+//! The handle that both front doors call, and the one loop that takes a request to its answer.
 
 use std::{
     sync::{
@@ -9,27 +9,40 @@ use std::{
 };
 
 use opentelemetry::metrics::Meter;
-use tokio::{sync::Semaphore, time::timeout};
+use smol_str::SmolStr;
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::{
     sync::CancellationToken,
     task::{AbortOnDropHandle, TaskTracker},
 };
+use tonic::Status;
 use tracing::Instrument as _;
 
 use super::{
-    Call, Caller, Error, Network, Pass, Routed,
-    admission::Admission,
-    directory::{Directory, Target, Way},
-    drain::Drains,
+    Caller, Network, Options, Overview, Permit, ReleaseToken, Routed, describe, explain,
+    failover::Failover,
+    limiter::Limiter,
     metrics::{self, Metrics},
-    resolver::Resolver,
-    revocation::Revoker,
-    waiting::Waiting,
+    overview,
+    queue::{self, Queue, Turn, Waiter},
+    receipts,
+    release::{self, ReleasedAt},
+    request::{self, Request},
+    retry::{self, Budget, Retry},
+    revoke::Revoker,
+    table::{Plan, Policies, Resolver, RouteTable, drain::Drains},
+    upstream::Local,
 };
 use crate::{
-    allocation::{self, Allocator, Inquiry},
-    cluster::{ApiError, Cluster, Watch},
+    allocation::{self, Allocator, Failure, SelectorKey, ValidRequest, Violation},
+    cluster::{ApiError, Cluster, ObjectKey, Watch},
+    resources::demand::ByFleet,
+    tls::Expiry,
+    wire::{allocation::Envelope, pb::usher as pb},
 };
+
+/// A request stops waiting for a stalled cluster this long before its deadline, and so can still be told why.
+const TIME_TO_ALLOCATE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -52,30 +65,20 @@ pub struct Settings {
 }
 
 #[derive(Clone)]
-pub struct Router(pub(super) Arc<Shared>);
+pub struct Router(Arc<Inner>);
 
-pub(super) struct Shared {
-    pub settings: Settings,
-    pub allocator: Allocator,
-    pub directory: Arc<Directory>,
-    pub revoker: Revoker,
-    pub admission: Arc<Admission>,
-    /// As for each remote, so that a slow API server here leaves places for requests that go elsewhere.
-    pub local_places: Semaphore,
-    pub metrics: Arc<Metrics>,
-    pub cluster: Cluster,
-    pub waiting: Waiting,
-    pub stop: CancellationToken,
+struct Inner {
+    settings: Settings,
+    cluster: Cluster,
+    limiter: Arc<Limiter>,
+    table: Arc<RouteTable>,
+    queue: Arc<Queue>,
+    revoker: Revoker,
+    metrics: Arc<Metrics>,
     /// Keyed requests, and the work that is done for those that wait.
-    pub tasks: TaskTracker,
+    tasks: TaskTracker,
     has_been_ready: AtomicBool,
     _resolver: AbortOnDropHandle<()>,
-}
-
-impl Drop for Shared {
-    fn drop(&mut self) {
-        self.revoker.stop();
-    }
 }
 
 impl Router {
@@ -87,39 +90,48 @@ impl Router {
         meter: &Meter,
         stop: CancellationToken,
     ) -> Self {
-        let (directory, events) = (Directory::new(cluster), cluster.events("usher-gateway"));
-        let (metrics, places) = (Arc::new(Metrics::new(meter)), settings.max_in_flight.div_ceil(2));
-        let resolver = Resolver::new(directory.clone(), cluster.clone(), events.clone(), network, places);
-        let shared = Arc::new(Shared {
-            allocator: Allocator::start(cluster, settings.allocator, meter),
+        // One upstream can hold half, so that a slow one leaves room for requests that go elsewhere.
+        let per_upstream = settings.max_in_flight.div_ceil(2);
+        let (policies, events) = (Policies::watch(cluster), cluster.events("usher-gateway"));
+        let allocator = Allocator::start(cluster, settings.allocator, meter);
+        let local = Local::new(
+            settings.cluster_name.clone(),
+            allocator,
+            policies.clone(),
+            per_upstream,
+            stop.clone(),
+        );
+        let table = RouteTable::new(policies, local);
+        let resolver = Resolver::new(table.clone(), cluster.clone(), events.clone(), network, per_upstream);
+        let (metrics, tasks) = (Arc::new(Metrics::new(meter)), TaskTracker::new());
+        let limiter = Limiter::new(settings.max_in_flight);
+        let queue =
+            Queue::new(settings.max_waiting, table.clone(), cluster.clone(), tasks.clone(), stop, meter);
+        metrics::observe(meter, &limiter, &queue, &table);
+        Self(Arc::new(Inner {
             revoker: Revoker::new(
-                directory.clone(),
+                table.clone(),
                 events,
                 metrics.clone(),
                 settings.allocator.receipt_lifetime,
             ),
-            admission: Admission::new(settings.max_in_flight),
-            local_places: Semaphore::new(places),
-            cluster: cluster.clone(),
-            waiting: Waiting::new(settings.max_waiting, meter),
-            stop,
-            tasks: TaskTracker::new(),
             has_been_ready: AtomicBool::new(false),
-            _resolver: AbortOnDropHandle::new(tokio::spawn(resolver.run())),
+            _resolver: cluster.tasks().spawn("policy resolver", resolver.run()),
+            cluster: cluster.clone(),
             settings,
-            directory,
+            limiter,
+            table,
+            queue,
             metrics,
-        });
-        let observed = Arc::downgrade(&shared);
-        metrics::observe(meter, move || observed.upgrade().map(Router));
-        Self(shared)
+            tasks,
+        }))
     }
 
-    /// Takes a place for one request. Do it before reading the body, so that overload is refused cheaply.
-    pub fn admit(&self, caller: Caller) -> Result<Pass, Error> {
-        self.0.admission.admit(caller).ok_or_else(|| {
+    /// Takes a permit for one request. Do it before reading the body, so that overload is refused cheaply.
+    pub fn admit(&self, caller: Caller) -> Result<Permit, Failure> {
+        self.0.limiter.acquire(caller).ok_or_else(|| {
             self.0.metrics.shed();
-            Error::not_written("the gateway is overloaded: too many requests are in flight")
+            Failure::unavailable("the gateway is overloaded: too many requests are in flight")
         })
     }
 
@@ -127,26 +139,166 @@ impl Router {
     /// its answer, so that call to a cluster runs to its end.
     pub fn allocate(
         &self,
-        inquiry: Inquiry,
-        call: Call,
-        pass: Pass,
-    ) -> impl Future<Output = Result<Routed, Error>> {
+        envelope: Envelope,
+        options: Options,
+        permit: Permit,
+    ) -> impl Future<Output = Result<Routed, Failure>> {
         // Each future that it passes through would keep room for it, for as long as the request waits.
-        let inquiry = Box::new(inquiry);
+        let envelope = Box::new(envelope);
         async move {
-            if call.key.is_none() || call.forwarded.is_some() {
-                return self.dispatch(inquiry, &call, pass).await;
+            if options.key.is_none() || options.forwarded.is_some() {
+                return self.handle(envelope, &options, permit).await;
             }
-            let (router, _leaving) = (self.clone(), call.left.clone().drop_guard());
-            let task = async move { router.dispatch(inquiry, &call, pass).await };
+            let (router, _leaving) = (self.clone(), options.left.clone().drop_guard());
+            let task = async move { router.handle(envelope, &options, permit).await };
             let ended = self.0.tasks.spawn(task.in_current_span()).await;
-            ended.unwrap_or_else(|error| {
-                Err(Error::Unavailable { message: error.to_string(), certainty: None })
-            })
+            ended.unwrap_or_else(|error| Err(Failure::unconfirmed(error.to_string())))
         }
     }
 
-    /// Ready once servers, nodes and policies have been listed, or one has and the other is not to be had.
+    /// Checks a request, serves it, and records how it ended.
+    async fn handle(
+        &self,
+        envelope: Box<Envelope>,
+        options: &Options,
+        permit: Permit,
+    ) -> Result<Routed, Failure> {
+        let Envelope { namespace, multi_cluster, request: spec } = *{ envelope };
+        let is_routed =
+            matches!(request::policies_for(multi_cluster.clone(), options, &self.0.settings), Ok(Some(_)));
+        let mut timer = self.0.metrics.time_request(is_routed, spec.scheduling);
+        let request = Request::new(&namespace, spec, multi_cluster, options, &self.0.settings);
+        let result = match &request {
+            Ok(request) => {
+                let mut waiter = Waiter::new(&self.0.queue, request, permit);
+                let result = self.route(request, &mut waiter).await;
+                waiter.finish(&result);
+                result
+            }
+            Err(failure) => Err(failure.clone()),
+        };
+        let spec = request.as_ref().ok().map(|request| &request.spec);
+        timer.finish(&result, &namespace, spec, options.forwarded.is_some());
+        if let (Some(hook), Ok(routed)) = (&options.audit, &result) {
+            hook.allocated(routed);
+        }
+        result
+    }
+
+    /// The retry loop. The large futures are boxed, so that a request which waits holds no memory for them.
+    async fn route(&self, request: &Request<'_>, waiter: &mut Waiter<'_>) -> Result<Routed, Failure> {
+        let Inner { settings, table, revoker, metrics, .. } = &*self.0;
+        let mut plan = Box::pin(self.first_plan(request, waiter)).await?;
+        let (mut turn, mut maybe_written) = (None, false);
+        loop {
+            let failover = || Failover::new(request, &plan, revoker, metrics, settings.call_timeout).run();
+            let failure = match Box::pin(Turn::spend(turn.take(), failover)).await {
+                Ok(routed) => return Ok(routed),
+                Err(failures) => waiter.note(&plan, failures).maybe_written(maybe_written),
+            };
+            maybe_written = failure.maybe_written;
+            plan = match retry::decide(&failure, budget(request)) {
+                Retry::No => return Err(failure),
+                Retry::After(pause) => {
+                    sleep(pause).await;
+                    Box::pin(self.first_plan(request, waiter)).await?
+                }
+                Retry::WhenRecovered => {
+                    let last_start =
+                        request.deadline.checked_sub(TIME_TO_ALLOCATE).unwrap_or(request.deadline);
+                    let recovery = table.local().allocator().health().recovers_by(last_start);
+                    if Box::pin(request.options.left.run_until_cancelled(recovery)).await != Some(true) {
+                        return Err(failure);
+                    }
+                    plan
+                }
+                Retry::WhenCapacity => {
+                    drop((plan, failure));
+                    let next = Box::pin(waiter.next_turn()).await;
+                    let (plan, next) = next.map_err(|failure| failure.maybe_written(maybe_written))?;
+                    turn = Some(next);
+                    plan
+                }
+            };
+        }
+    }
+
+    /// A marked retry goes first to the cluster that has its receipt, and a request that may wait does not pass
+    /// those that wait already.
+    async fn first_plan(&self, request: &Request<'_>, waiter: &Waiter<'_>) -> Result<Plan, Failure> {
+        let mut plan = self.0.table.plan(request).await?;
+        receipts::put_holder_first(&mut plan, request, &self.0.metrics).await;
+        Ok(waiter.without_lines(plan).await)
+    }
+
+    /// Everything that is done to a spec before a cluster is asked.
+    pub fn check(
+        &self,
+        spec: allocation::Request,
+        options: &Options,
+    ) -> Result<ValidRequest, Vec<Violation>> {
+        request::check(spec, options, &self.0.settings)
+    }
+
+    /// A dry run. It writes nothing, and neither earns nor costs a cluster any trust.
+    pub async fn explain(&self, envelope: Envelope, options: &Options) -> Result<pb::Explanation, Failure> {
+        let Envelope { namespace, multi_cluster, request: spec } = envelope;
+        explain::explain(
+            &self.0.table,
+            &Request::new(&namespace, spec, multi_cluster, options, &self.0.settings)?,
+        )
+        .await
+    }
+
+    pub async fn release(
+        &self,
+        token: &ReleaseToken,
+        deadline: Option<Instant>,
+    ) -> Result<ReleasedAt, Status> {
+        let longest = Instant::now() + self.0.settings.total_timeout;
+        release::release(&self.0.table, token, deadline.map_or(longest, |deadline| deadline.min(longest)))
+            .await
+    }
+
+    /// The regions of a namespace's policies, by name.
+    pub async fn regions(&self, namespace: &str) -> Result<Vec<pb::Region>, Failure> {
+        Ok(describe::regions(&self.0.table.routes_in(namespace).await?))
+    }
+
+    /// For each of `keys`, some servers of this cluster that match. It waits a while for there to be any.
+    pub async fn vacancies(
+        &self,
+        namespace: &str,
+        keys: &[SelectorKey],
+    ) -> Result<Vec<Vec<SmolStr>>, Failure> {
+        self.0.table.local().vacancies(namespace, keys).await
+    }
+
+    /// Stores what one gateway waits for in this cluster, in place of what it last said.
+    pub async fn announce(&self, namespace: &str, source: &str, fleets: &ByFleet) -> Result<(), ApiError> {
+        queue::store_demand(&self.0.cluster, namespace, source, fleets).await
+    }
+
+    pub fn overview(&self) -> Overview {
+        let Inner { table, metrics, limiter, queue, .. } = &*self.0;
+        Overview {
+            in_flight: limiter.in_flight(),
+            waiting: queue.len(),
+            ..overview::overview(table, &metrics.recorder)
+        }
+    }
+
+    /// By policy, those of the certificates by which its cluster is reached.
+    pub fn expiries(&self) -> Vec<(ObjectKey, Vec<Expiry>)> {
+        let routes = self.0.table.all_routes().into_iter();
+        routes
+            .map(|route| {
+                (route.policy.key.clone(), route.endpoints().iter().flat_map(|e| e.expiries()).collect())
+            })
+            .collect()
+    }
+
+    /// Ready once servers, nodes and policies have been listed, or those that are to be had.
     /// It then stays ready: through an outage of the API server, other clusters can still serve.
     pub fn readiness(&self) -> Result<(), String> {
         let is_refused = |watch: &Watch| {
@@ -155,9 +307,9 @@ impl Router {
                 Some(ApiError::NotFound(_) | ApiError::Refused { code: 403, .. })
             )
         };
-        let (servers, policies) = (&self.0.allocator.vitals().watch, &self.0.directory.policy_watch);
-        let is_ready = || match (servers.is_synced(), self.0.directory.is_settled()) {
-            (true, true) => self.0.allocator.knows_nodes(),
+        let (servers, policies) = (self.allocator().health().watch(), self.0.table.policies().informer());
+        let is_ready = || match (servers.is_synced(), self.0.table.is_settled()) {
+            (true, true) => self.allocator().knows_nodes(),
             (true, false) => is_refused(policies),
             (false, true) => is_refused(servers),
             (false, false) => false,
@@ -178,42 +330,34 @@ impl Router {
         let finished = async {
             self.0.tasks.close();
             self.0.tasks.wait().await;
-            tokio::join!(self.0.allocator.flush(), self.0.revoker.idle());
+            tokio::join!(self.allocator().flush(), self.0.revoker.idle());
         };
         let _ = timeout(limit, finished).await;
         self.0.revoker.stop();
         self.0.revoker.idle().await;
     }
 
-    /// For each way to a cluster: its target, its endpoint, and what is wrong with it.
-    pub fn ways(&self) -> Vec<(Arc<Target>, String, Option<String>)> {
-        let mut ways = Vec::new();
-        for target in self.0.directory.all_targets() {
-            let mut add = |endpoint: String, trouble| ways.push((target.clone(), endpoint, trouble));
-            match &target.way {
-                Way::Local => add("local".into(), self.trouble_here()),
-                Way::Remote(remotes) => remotes.iter().for_each(|r| add(r.endpoint.to_string(), r.trouble())),
-                Way::Pending => {}
-                Way::Broken(reason) => add("none".into(), Some(reason.clone())),
-            }
-        }
-        ways
-    }
-
     pub fn cluster_name(&self) -> &str {
         &self.0.settings.cluster_name
     }
 
-    pub fn waiting(&self) -> usize {
-        self.0.waiting.count()
-    }
-
     /// Those of this cluster.
     pub fn drains(&self) -> Arc<Drains> {
-        self.0.directory.drains()
+        self.0.table.policies().drains()
     }
 
     pub fn allocator(&self) -> &Allocator {
-        &self.0.allocator
+        self.0.table.local().allocator()
+    }
+}
+
+fn budget(request: &Request<'_>) -> Budget {
+    Budget {
+        may_queue: !request.options.wait.is_zero(),
+        is_routed: request.is_routed(),
+        is_forwarded: request.options.forwarded.is_some(),
+        has_left: request.options.left.is_cancelled(),
+        spent: request.began.elapsed(),
+        left: request.deadline.saturating_duration_since(Instant::now()),
     }
 }

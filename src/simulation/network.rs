@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     gateway::Protocols,
-    routing::{Connection, Credentials, Dial, Endpoint, Network, SendError},
+    routing::{Credentials, Dial, EndpointAddress, Network, SendError, Transport},
     wire::{
         allocation::read_request,
         pb::{allocation::AllocationRequest, usher::AllocateRequest},
@@ -34,7 +34,7 @@ pub struct Wires {
 }
 
 impl Network for Wires {
-    fn prepare(&self, endpoint: &Endpoint, _: &Credentials) -> Result<Box<dyn Dial>, String> {
+    fn prepare(&self, endpoint: &EndpointAddress, _: &Credentials) -> Result<Box<dyn Dial>, String> {
         Ok(Box::new(Route { from: self.clone(), region: endpoint.host.parse().unwrap() }))
     }
 }
@@ -58,7 +58,7 @@ impl Route {
 }
 
 impl Dial for Route {
-    fn dial(&self) -> BoxFuture<'_, Result<Arc<dyn Connection>, String>> {
+    fn dial(&self) -> BoxFuture<'_, Result<Arc<dyn Transport>, String>> {
         Box::pin(async {
             self.travel().await;
             if self.is_refusing() {
@@ -75,7 +75,7 @@ struct Line {
     to: Replica,
 }
 
-impl Connection for Line {
+impl Transport for Line {
     fn send(&self, request: Request<Body>) -> BoxFuture<'static, Result<Response<Body>, SendError>> {
         let line = self.clone();
         Box::pin(async move {

@@ -32,6 +32,10 @@ pub const DRAINS: &str = "usher-drains";
 pub const VERSION: &str = "usher-version";
 /// On an error: a [`Certainty`]. Without it, something may have been allocated.
 pub const OUTCOME: &str = "usher-outcome";
+/// On an error: its kind, where the certainty does not tell.
+pub const CAUSE: &str = "usher-cause";
+/// On an error: how much of its message is usher's own. The rest may quote the request, and is redacted in logs.
+pub const OWN_BYTES: &str = "usher-own-bytes";
 
 /// The gRPC health service name under which a gateway reports on its API server.
 pub const CLUSTER_HEALTH: &str = "usher.v1.Cluster";
@@ -61,9 +65,9 @@ impl Certainty {
         }
     }
 
-    pub fn parse(text: &[u8]) -> Option<Self> {
+    pub fn parse(text: &str) -> Option<Self> {
         let all = [Self::Full, Self::OnlySuspect, Self::NotWritten, Self::Declined, Self::KeyRefused];
-        all.into_iter().find(|certainty| certainty.as_str().as_bytes() == text)
+        all.into_iter().find(|certainty| certainty.as_str() == text)
     }
 }
 

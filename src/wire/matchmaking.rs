@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{allocation::write_request, pb::usher as pb};
 use crate::{
-    allocation::{Funnel, ValidRequest, Want},
+    allocation::{Funnel, SelectorKey, ValidRequest},
     resources::demand::Demand,
 };
 
@@ -23,8 +23,8 @@ pub fn write_options(
     }
 }
 
-pub fn write_want(want: &Want) -> pb::Want {
-    pb::Want { request: Some(write_request("", &want.request)), fit: want.request.must_fit_new_capacity() }
+pub fn write_selector_key(key: &SelectorKey) -> pb::Want {
+    pb::Want { request: Some(write_request("", &key.request)), fit: key.request.must_fit_new_capacity() }
 }
 
 pub fn write_funnel(funnel: Funnel) -> pb::SelectorCount {

@@ -48,6 +48,15 @@ impl Home {
         Self::start(ns, ns, true).await
     }
 
+    /// Its watch is `backlog` events behind. It has a cluster of its own, or other tests' events would queue too.
+    async fn lagging(shared: &Namespace, backlog: usize) -> Result<Self> {
+        let plane = ControlPlane::start(shared.plane().store(), shared.plane().usher()).await?;
+        let home = Self::start(&plane.namespace().await?, shared, true).await?;
+        home.api.inject(Calls::Watches, Fault::Drip(Duration::from_millis(250)));
+        home.ns.create_all(fixtures::fleet_servers("backlog", backlog)).await?;
+        Ok(home)
+    }
+
     async fn serves_from_elsewhere(&self) -> Result {
         for _ in 0..3 {
             self.matchmaker.expect_from("us").await?;
@@ -203,11 +212,7 @@ async fn a_keyed_call_outlasts_a_slow_list(ns: Namespace) -> Result {
 }
 
 async fn a_keyed_call_waits_for_a_watch_that_is_behind_but_moving(shared: Namespace) -> Result {
-    // A cluster of its own, or the other tests' events would be in the queue too.
-    let plane = ControlPlane::start(shared.plane().store(), shared.plane().usher()).await?;
-    let home = Home::start(&plane.namespace().await?, &shared, true).await?;
-    home.api.inject(Calls::Watches, Fault::Drip(Duration::from_millis(250)));
-    home.ns.create_all(fixtures::fleet_servers("backlog", 32)).await?;
+    let home = Home::lagging(&shared, 32).await?;
 
     home.matchmaker.ask(&Request::fleet(home.ns.name(), ARENA).key("behind")).await?;
 
@@ -215,10 +220,7 @@ async fn a_keyed_call_waits_for_a_watch_that_is_behind_but_moving(shared: Namesp
 }
 
 async fn keyed_calls_that_can_go_elsewhere_do_not_wait_for_it(shared: Namespace) -> Result {
-    let plane = ControlPlane::start(shared.plane().store(), shared.plane().usher()).await?;
-    let home = Home::start(&plane.namespace().await?, &shared, true).await?;
-    home.api.inject(Calls::Watches, Fault::Drip(Duration::from_millis(250)));
-    home.ns.create_all(fixtures::fleet_servers("backlog", 200)).await?;
+    let home = Home::lagging(&shared, 200).await?;
 
     // The first call finds out. A pause of the machine can give a later one another reason.
     for call in 0..5 {

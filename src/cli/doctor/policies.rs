@@ -14,7 +14,7 @@ use crate::{
     },
     cluster::ObjectKey,
     resources::{ConnectionInfo, GameServerAllocationPolicy, syntax},
-    routing::{Credentials, Endpoint, Network, Tls},
+    routing::{Credentials, EndpointAddress, Network, Tls},
 };
 
 const AT_ONCE: usize = 16;
@@ -100,7 +100,7 @@ async fn check_remote(
         Ok(credentials) => credentials,
         Err(fault) => return Ok(vec![Finding::problem(subject, fault, JOIN)]),
     };
-    let check = async |written: &String| match written.parse::<Endpoint>() {
+    let check = async |written: &String| match written.parse::<EndpointAddress>() {
         Ok(endpoint) => {
             check_endpoint(&format!("{subject} {endpoint}"), &endpoint, &credentials, verifies).await
         }
@@ -111,7 +111,7 @@ async fn check_remote(
 
 async fn check_endpoint(
     subject: &str,
-    endpoint: &Endpoint,
+    endpoint: &EndpointAddress,
     credentials: &Credentials,
     verifies: bool,
 ) -> Finding {

@@ -18,7 +18,7 @@ use crate::{
     cli::installation::{CLIENT_CA_SECRET, SECRET_VERBS, SERVICE, items, key_of, text},
     cluster::ObjectKey,
     resources::{GameServerAllocationPolicy, receipt::Digest},
-    routing::{Credentials, Endpoint},
+    routing::{Credentials, EndpointAddress},
     tls::{self, Authority, Expiry},
 };
 
@@ -34,7 +34,7 @@ pub struct Wishes {
     pub namespace: String,
     pub to_namespace: Option<String>,
     pub gateway_namespace: Option<String>,
-    pub endpoints: Vec<Endpoint>,
+    pub endpoints: Vec<EndpointAddress>,
     pub endpoint_flag: &'static str,
     pub server_ca: Option<Vec<u8>>,
     pub priority: Option<i32>,
@@ -148,7 +148,7 @@ pub fn secret_name(to: &str) -> String {
 }
 
 pub struct Plan {
-    pub endpoints: Vec<Endpoint>,
+    pub endpoints: Vec<EndpointAddress>,
     pub to_namespace: String,
     pub credentials: Credentials,
     pub expires: jiff::Timestamp,
@@ -219,7 +219,7 @@ impl Plan {
         let connection = json!({
             "clusterName": callee.name,
             "namespace": to_namespace,
-            "allocationEndpoints": endpoints.iter().map(Endpoint::authority).collect::<Vec<_>>(),
+            "allocationEndpoints": endpoints.iter().map(EndpointAddress::authority).collect::<Vec<_>>(),
             "secretName": key.name,
         });
         let mut route = grant(caller, &key);
@@ -292,7 +292,11 @@ fn expiry(certificate: &[u8]) -> anyhow::Result<jiff::Timestamp> {
     Ok(expires)
 }
 
-fn endpoints(policy: Option<&Value>, callee: &Callee, wishes: &Wishes) -> anyhow::Result<Vec<Endpoint>> {
+fn endpoints(
+    policy: Option<&Value>,
+    callee: &Callee,
+    wishes: &Wishes,
+) -> anyhow::Result<Vec<EndpointAddress>> {
     if !wishes.endpoints.is_empty() {
         return Ok(wishes.endpoints.clone());
     }

@@ -161,7 +161,10 @@ impl Context {
     }
 
     pub async fn failed(&self) -> anyhow::Error {
-        self.owner.has_failed.cancelled().await;
+        tokio::select! {
+            () = self.owner.has_failed.cancelled() => {}
+            name = self.cluster.tasks().until_one_dies() => self.fail(anyhow!("the {name} task ended unexpectedly")),
+        }
         self.owner.failure.lock().take().unwrap_or_else(|| anyhow!("a task failed"))
     }
 

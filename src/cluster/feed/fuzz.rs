@@ -79,7 +79,11 @@ async fn body_in_chunks(input: &[u8], size: usize) -> Body {
 fn watch(input: &[u8]) -> bool {
     let follow = async |size: usize| {
         let silent = service_fn(|_| pending::<Result<Response<Body>, Infallible>>());
-        let feed = Feeds::default().open(&kube::Client::new(silent, ""), Collection::of::<GameServer>());
+        let feed = Feeds::default().open(
+            &kube::Client::new(silent, ""),
+            &Default::default(),
+            Collection::of::<GameServer>(),
+        );
         let (record, mut position) = (Record::default(), Position::default());
         feed.source.listed_below.store(feed.subscribe(Box::new(record.clone())) + 1, Relaxed);
         let outcome = feed.source.stream(body_in_chunks(input, size).await, &mut position).await;

@@ -24,7 +24,7 @@ fn the_answer_echoes_the_request_with_its_effective_selectors() {
 #[test]
 fn an_empty_multi_cluster_setting_is_no_choice_but_false_is() {
     let enabled = |setting: Value| {
-        read(&json!({"multiClusterSetting": setting})).unwrap().inquiry.multi_cluster.map(|s| s.enabled)
+        read(&json!({"multiClusterSetting": setting})).unwrap().envelope.multi_cluster.map(|s| s.enabled)
     };
     assert_eq!(enabled(json!({"policySelector": {}})), None);
     assert_eq!(enabled(json!({"enabled": false})), Some(false));

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     allocation::{Allocator, Attempt},
-    routing::{ATTEMPT_LABEL, Routed, Witness},
+    routing::{ATTEMPT_LABEL, AuditHook, Routed},
     server::Peer,
     tls::Name,
     wire::headers::{self, Certainty},
@@ -101,9 +101,9 @@ impl Client {
     }
 
     /// Audits an allocation even if its caller has left by then, and will come back for it by its key.
-    pub fn witness(&self) -> Option<Witness> {
+    pub fn audit_hook(&self) -> Option<AuditHook> {
         let client = Self(Some(self.0.clone()?));
-        Some(Witness::new(move |routed: &Routed| {
+        Some(AuditHook::new(move |routed: &Routed| {
             client.audit(&routed.cluster, &routed.namespace, &routed.allocation.name);
         }))
     }

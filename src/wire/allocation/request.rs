@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use super::{Envelope, MultiClusterSetting};
 use crate::{
     allocation::{
-        Cause, CounterAction, CounterSelector, Expression, Inquiry, LabelSelector, ListAction, ListSelector,
-        Metadata, MultiClusterSetting, Operator, Order, PlayerSelector, Priority, PriorityKind, Request,
-        Scheduling, Selector, Step, ValidRequest, Violation, WantedState,
+        Cause, CounterAction, CounterSelector, Expression, LabelSelector, ListAction, ListSelector, Metadata,
+        Operator, Order, PlayerSelector, Priority, PriorityKind, Request, Scheduling, Selector, Step,
+        ValidRequest, Violation, WantedState,
     },
     resources::syntax,
     wire::pb::allocation::{
@@ -15,7 +16,7 @@ use crate::{
     },
 };
 
-pub fn read_request(message: pb::AllocationRequest) -> Result<Inquiry, Violation> {
+pub fn read_request(message: pb::AllocationRequest) -> Result<Envelope, Violation> {
     let scheduling = match message.scheduling() {
         SchedulingStrategy::Packed => Scheduling::Packed,
         SchedulingStrategy::Distributed => Scheduling::Distributed,
@@ -44,7 +45,7 @@ pub fn read_request(message: pb::AllocationRequest) -> Result<Inquiry, Violation
     if !namespace.is_empty() {
         syntax::dns_label(namespace).map_err(|rule| Violation::new("namespace", Cause::Invalid, rule))?;
     }
-    Ok(Inquiry { namespace: namespace.to_owned(), multi_cluster, request })
+    Ok(Envelope { namespace: namespace.to_owned(), multi_cluster, request })
 }
 
 /// [`write_request`], for a cluster that may run Agones. Selectors and metadata go in their older fields too.

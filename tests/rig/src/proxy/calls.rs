@@ -65,6 +65,8 @@ pub enum Fault {
     Delay(Duration),
     /// Passes the call on, and never answers.
     LoseReply,
+    /// Passes the call on, and if it succeeds, answers with this status.
+    ReplaceSuccess(u16),
     /// Open watches pass on one event in this long, and so fall behind.
     Drip(Duration),
 }
@@ -199,11 +201,7 @@ async fn handle(request: Request<Incoming>, shared: Arc<Shared>) -> Result<Respo
         (faults.on(&call), faults.epoch)
     };
     match fault {
-        Some(Fault::Status(code)) => {
-            let reply = Response::builder().status(code).header(header::CONTENT_TYPE, "application/json");
-            let reply = if code == 429 { reply.header(header::RETRY_AFTER, 1) } else { reply };
-            return Ok(reply.body(body(status(code).to_string()))?);
-        }
+        Some(Fault::Status(code)) => return refusal(code),
         Some(Fault::Hang) if !is_watch(&call) => return pending().await,
         Some(Fault::Delay(delay)) => sleep(delay).await,
         _ => {}
@@ -218,8 +216,10 @@ async fn handle(request: Request<Incoming>, shared: Arc<Shared>) -> Result<Respo
         Ok(reply) => reply,
         Err(_) => return Ok(Response::builder().status(502).body(Body::empty())?),
     };
-    if fault == Some(Fault::LoseReply) {
-        return pending().await;
+    match fault {
+        Some(Fault::LoseReply) => return pending().await,
+        Some(Fault::ReplaceSuccess(code)) if reply.status().is_success() => return refusal(code),
+        _ => {}
     }
     // Go clients may watch in protobuf, which has no lines and is passed on untouched.
     let is_json = reply
@@ -233,6 +233,12 @@ async fn handle(request: Request<Incoming>, shared: Arc<Shared>) -> Result<Respo
     } else {
         reply.map(Body::new)
     })
+}
+
+fn refusal(code: u16) -> Result<Response<Body>> {
+    let reply = Response::builder().status(code).header(header::CONTENT_TYPE, "application/json");
+    let reply = if code == 429 { reply.header(header::RETRY_AFTER, 1) } else { reply };
+    Ok(reply.body(body(status(code).to_string()))?)
 }
 
 /// An open watch, passed on in whole lines so that it can be ended between two events.

@@ -1,0 +1,450 @@
+//! What one replica knows and assumes about its cluster's servers, as a plain state machine.
+//!
+//! As in kube-scheduler's cache, a claim is *assumed* at once, so that the next request sees the room that is
+//! left. It is *confirmed* when its write is stored, and *forgotten* if not. The [`Index`] holds each server as
+//! assumed. A server with unfinished writes also has a [`WriteQueue`], which holds it as stored.
+
+mod annotations;
+mod breakers;
+mod index;
+mod intern;
+mod receipts;
+mod record;
+mod select;
+mod shards;
+mod subscriptions;
+mod table;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    mem,
+    sync::Arc,
+};
+
+use futures::channel::oneshot;
+use jiff::{SignedDuration, Timestamp};
+use smol_str::SmolStr;
+
+pub use self::{
+    breakers::Verdict,
+    index::Id,
+    receipts::First,
+    record::{Receipts, Server, Version, Watched},
+    select::{Obstacle, Query},
+    subscriptions::Versions,
+    table::Table,
+};
+use self::{
+    index::Index,
+    receipts::ReceiptIndex,
+    select::{Choice, Picker},
+    subscriptions::Subscriptions,
+};
+use super::{
+    Failure, SelectorKey, mix,
+    write::{Effects, Op, Reply, Rollback, UnconfirmedWrites, Write, WriteOutcome, WriteQueue, release},
+};
+use crate::{
+    cluster::{Change, ObjectKey},
+    resources::{
+        node::NodeSigns,
+        receipt::{Digest, Standing, eviction::Eviction},
+    },
+};
+
+/// What the cache's owner must act on.
+#[derive(Debug)]
+pub enum Notification {
+    /// The writer runs until [`Cache::retire_writer`] lets it go.
+    NeedsWriter(Id),
+    Undone(ObjectKey),
+    Stranded(ObjectKey),
+    UnreadableReceipts(ObjectKey, String),
+    Evicted(Eviction),
+    /// A selector key that no server matched may match one now.
+    Vacancy,
+}
+
+pub enum Selection {
+    Assumed(Id, oneshot::Receiver<Reply>),
+    /// The answer depends on writes that have yet to settle.
+    Unsettled,
+    /// Servers match, but none can be taken.
+    Blocked(Obstacle),
+    None,
+}
+
+pub struct Cache {
+    index: Index,
+    queues: BTreeMap<Id, WriteQueue>,
+    unconfirmed: UnconfirmedWrites,
+    receipts: ReceiptIndex,
+    picker: Picker,
+    subscriptions: Subscriptions,
+    /// The highest version that the watch has shown of any server.
+    watched: Version,
+    ops_queued: u64,
+    effects: Effects,
+}
+
+/// Reading.
+impl Cache {
+    /// `salt` sets this replica apart from the others.
+    pub fn new(salt: u64, by_players: bool) -> Self {
+        Self {
+            index: Index::default(),
+            queues: BTreeMap::new(),
+            unconfirmed: UnconfirmedWrites::default(),
+            receipts: ReceiptIndex::default(),
+            picker: Picker::new(salt, by_players),
+            subscriptions: Subscriptions::default(),
+            watched: 0,
+            ops_queued: 0,
+            effects: Effects::default(),
+        }
+    }
+
+    pub fn take_notifications(&mut self) -> Vec<Notification> {
+        mem::take(&mut self.effects.notifications)
+    }
+
+    pub fn servers(&self) -> impl Iterator<Item = &Arc<Server>> {
+        self.index.iter().map(|(_, server)| server)
+    }
+
+    /// Chosen by `draw`, which is a random number.
+    pub fn any_server(&self, draw: u64) -> Option<Arc<Server>> {
+        self.servers().min_by_key(|server| mix(server.version ^ draw)).cloned()
+    }
+
+    pub fn is_on_usable_node(&self, server: &Server) -> bool {
+        self.index.is_on_usable_node(server)
+    }
+
+    pub fn receipts(&self) -> &ReceiptIndex {
+        &self.receipts
+    }
+
+    pub fn queue(&self, server: Id) -> Option<&WriteQueue> {
+        self.queues.get(&server)
+    }
+
+    /// Whether the watch owes us news of some write.
+    pub fn awaits_watch(&self) -> bool {
+        self.queues.values().any(WriteQueue::awaits_watch)
+    }
+
+    /// Whether the watch has caught up with a version that the cache gave out in a [`Reply`].
+    pub fn has_watched(&self, server: Id, version: Version) -> bool {
+        self.queue(server).is_none_or(|queue| queue.has_watched(version))
+    }
+
+    pub fn rollbacks_pending(&self) -> usize {
+        self.queues.values().map(WriteQueue::rollbacks_pending).sum()
+    }
+
+    /// Whether the revocation of `attempt` still has a write to make, or one that the watch has yet to show.
+    pub fn is_revoking(&self, attempt: Digest) -> bool {
+        let mut queues = self.receipts.held_by(attempt).iter().filter_map(|server| self.queue(*server));
+        queues.any(|queue| queue.is_revoking(attempt))
+    }
+
+    /// Whether `attempt` alone holds an allocation that cannot be undone.
+    pub fn is_stranded(&self, attempt: Digest) -> bool {
+        let mut servers = self.receipts.held_by(attempt).iter().filter_map(|server| self.stored(*server));
+        servers.any(|server| {
+            match server.receipt_held_by(attempt).filter(|receipt| receipt.holders.len() == 1) {
+                Some(receipt) if receipt.standing == Standing::Alone => release::shows_signal(server),
+                receipt => receipt.is_some_and(|receipt| receipt.standing == Standing::Sealed),
+            }
+        })
+    }
+
+    /// The server on which `attempt` was answered. It may also hold one that lost a race, until that is undone.
+    pub fn held_by(&self, attempt: Digest, now: Timestamp) -> Option<(Id, Arc<Server>)> {
+        let held = self.receipts.held_by(attempt).iter().filter_map(|&id| {
+            let server = self.stored(id)?;
+            let receipt = server.receipt_held_by(attempt).filter(|receipt| !receipt.is_expired(now))?;
+            let is_first =
+                matches!(self.receipts.first(receipt.key, now), First::Is(first, _) if first == id);
+            Some((is_first, id, server))
+        });
+        held.max_by_key(|(is_first, ..)| *is_first).map(|(_, id, server)| (id, server.clone()))
+    }
+
+    /// The cache's own copy of a listed server, if that is no different.
+    pub fn reuse(&self, listed: Arc<Server>) -> Arc<Server> {
+        let held = self.index.id_of(listed.key()).and_then(|id| self.index.get(id));
+        held.filter(|held| **held == listed).cloned().unwrap_or(listed)
+    }
+
+    fn stored(&self, server: Id) -> Option<&Arc<Server>> {
+        self.queue(server).map(WriteQueue::stored).or_else(|| self.index.get(server))
+    }
+}
+
+/// What requests ask of it.
+impl Cache {
+    /// Assumes a claim on the best server, if there is one. `draw` is a random number.
+    pub fn select(&mut self, query: &mut Query<'_>, draw: usize, now: Timestamp) -> Selection {
+        match self.picker.pick(&mut self.index, &self.queues, query, draw, now) {
+            Choice::Server(server, selector) => {
+                Selection::Assumed(server, self.assume(server, query.claim(selector), now))
+            }
+            Choice::Unsettled => Selection::Unsettled,
+            Choice::Blocked(obstacle) => Selection::Blocked(obstacle),
+            Choice::None if query.could_be_freed(&self.queues, self.ops_queued, self.effects.forgotten) => {
+                Selection::Unsettled
+            }
+            Choice::None => Selection::None,
+        }
+    }
+
+    /// Queues an operation, and reserves what it will take. Dropping the receiver withdraws it if it is not yet sent.
+    pub fn assume(&mut self, server: Id, op: Op, now: Timestamp) -> oneshot::Receiver<Reply> {
+        let (reply, receiver) = oneshot::channel();
+        self.ops_queued += 1;
+        let number = self.ops_queued;
+        // The queue comes first, since it keeps the server as it is before the claim.
+        if self.open_queue(server).is_some() && matches!(op, Op::Claim { .. }) {
+            self.index.update(server, |server| drop(op.apply(Arc::make_mut(server), now)));
+        }
+        match self.open_queue(server) {
+            Some(queue) => queue.push(op, number, reply),
+            None => drop(reply.send(Reply::conflict(0))),
+        }
+        receiver
+    }
+
+    pub fn roll_back(&mut self, server: Id, rollback: Rollback) {
+        if let Some(queue) = self.open_queue(server) {
+            queue.push_rollback(rollback);
+        }
+    }
+
+    /// Gives up an attempt wherever it shows, now or within `lifetime`, and refuses it from now on.
+    pub fn revoke(&mut self, attempt: Digest, lifetime: SignedDuration, now: Timestamp) {
+        self.receipts.mark_revoked(attempt, now.saturating_add(lifetime).unwrap_or(now));
+        for server in self.receipts.held_by(attempt).to_vec() {
+            self.roll_back(server, Rollback::Revoke(attempt));
+        }
+    }
+
+    /// Tells the circuit breakers what the game of `attempt`'s server did.
+    pub fn end_acknowledgement(&mut self, attempt: Digest, verdict: Verdict, now: Timestamp) {
+        self.picker.end_acknowledgement(attempt, verdict, now);
+    }
+
+    /// Names servers that match `key` now. If there is none, a [`Notification::Vacancy`] says when there is.
+    pub fn vacancies(&mut self, namespace: &str, key: &SelectorKey, now: Timestamp) -> Vec<SmolStr> {
+        if self.subscriptions.renew(namespace, key, now) {
+            return Vec::new();
+        }
+        let names = self.picker.matching(&mut self.index, namespace, &key.request);
+        if names.is_empty() {
+            self.subscriptions.subscribe(namespace, key, now);
+        }
+        names
+    }
+
+    /// Begins with the server as it is stored now.
+    pub fn follow(&mut self, id: Id) -> Versions {
+        let stored = self.stored(id).cloned();
+        self.subscriptions.follow(id, stored)
+    }
+
+    pub fn forget_expired(&mut self, now: Timestamp) {
+        self.receipts.forget_expired(now);
+        self.picker.forget_expired(now);
+        self.subscriptions.forget_expired(now);
+        self.index.forget_deleted_nodes();
+    }
+
+    /// The queue of a server that still exists, with a writer to see to it.
+    fn open_queue(&mut self, server: Id) -> Option<&mut WriteQueue> {
+        let indexed = self.index.get(server)?;
+        let queue = self.queues.entry(server).or_insert_with(|| WriteQueue::new(indexed.clone()));
+        if queue.attach_writer() {
+            self.effects.notifications.push(Notification::NeedsWriter(server));
+        }
+        Some(queue)
+    }
+}
+
+/// What a server's writer asks of it.
+impl Cache {
+    /// Puts all that can go together into one write. None if, on a second look, there is nothing to write.
+    pub fn begin_write(&mut self, server: Id, now: Timestamp) -> Option<Write> {
+        let queue = self.queues.get_mut(&server).filter(|queue| !queue.is_outdated())?;
+        let is_revoked = |attempt| self.receipts.is_revoked(attempt);
+        let write = queue.begin_write(is_revoked, || self.picker.stamp(now), now, &mut self.effects);
+        self.reassume(server, now);
+        write
+    }
+
+    /// Confirms or forgets the write in flight.
+    pub fn settle(&mut self, server: Id, outcome: WriteOutcome, now: Timestamp) {
+        let Some(settled) =
+            self.queues.get_mut(&server).and_then(|queue| queue.settle(outcome, &mut self.effects))
+        else {
+            return;
+        };
+        self.picker.note_write(server, &settled.outcome, now);
+        if let Some(write) = settled.unconfirmed {
+            self.unconfirmed.insert(server, write);
+        }
+        self.reassume(server, now);
+    }
+
+    pub fn fail_queue(&mut self, server: Id, failure: &Failure, now: Timestamp) {
+        if let Some(queue) = self.queues.get_mut(&server) {
+            queue.fail(failure, &mut self.effects);
+        }
+        self.reassume(server, now);
+    }
+
+    pub fn drop_rollbacks(&mut self, server: Id) {
+        if let Some(queue) = self.queues.get_mut(&server) {
+            queue.drop_rollbacks(&mut self.effects);
+        }
+    }
+
+    /// Stops waiting for news of a conflict that the watch has not brought.
+    pub fn trust_again(&mut self, server: Id) {
+        self.queues.get_mut(&server).into_iter().for_each(WriteQueue::trust_again);
+    }
+
+    /// Lets a server's writer go, unless there is more to write.
+    pub fn retire_writer(&mut self, server: Id) -> bool {
+        let is_retired = self.queues.get_mut(&server).is_none_or(WriteQueue::detach_writer);
+        self.close_queue_if_idle(server);
+        is_retired
+    }
+
+    /// Stops waiting for the watch to show writes that it never may, as when storage was restored from a backup.
+    pub fn stop_awaiting_watch(&mut self) {
+        self.queues.retain(|_, queue| queue.has_writer());
+    }
+
+    /// Works out again what a server will become, from its stored state and the operations that still fit.
+    fn reassume(&mut self, server: Id, now: Timestamp) {
+        let Some(queue) = self.queues.get_mut(&server) else { return };
+        self.index.replace(server, queue.assumed(now, &mut self.effects));
+        self.close_queue_if_idle(server);
+        self.look_for_vacancy(server);
+    }
+
+    fn close_queue_if_idle(&mut self, server: Id) {
+        if self.queue(server).is_some_and(|queue| !queue.has_writer() && !queue.awaits_watch()) {
+            self.queues.remove(&server);
+        }
+    }
+}
+
+/// What the watches tell it.
+impl Cache {
+    pub fn observe(&mut self, change: Change<Watched>, now: Timestamp) {
+        match change {
+            Change::Applied(Watched(server)) => {
+                let known = self.index.id_of(server.key()).and_then(|id| self.stored(id));
+                if known.is_some_and(|known| known.last_allocated() != server.last_allocated()) {
+                    self.picker.observe_stamp(server.last_allocated(), now);
+                }
+                self.upsert(&server, server.version, now);
+            }
+            Change::Deleted(key) => self.index.id_of(&key).into_iter().for_each(|id| self.remove(id, now)),
+            Change::Listed(servers) => {
+                let gap_begins = self.watched.saturating_add(1);
+                let listed: HashSet<Id> = servers
+                    .into_iter()
+                    .map(|Watched(server)| self.upsert(&server, gap_begins, now))
+                    .collect();
+                let mut gone: Vec<Id> =
+                    self.index.iter().map(|(id, _)| id).filter(|id| !listed.contains(id)).collect();
+                gone.sort_unstable();
+                gone.into_iter().for_each(|id| self.remove(id, now));
+            }
+        }
+    }
+
+    pub fn observe_nodes(&mut self, change: Change<NodeSigns>) {
+        let matters = match change {
+            Change::Listed(nodes) => {
+                self.index.set_nodes(&nodes);
+                true
+            }
+            Change::Applied(node) => self.index.set_node(&node.name, Some(node.health())),
+            Change::Deleted(key) => self.index.set_node(&key.name, None),
+        };
+        if matters {
+            self.subscriptions.unsubscribe_all();
+            self.effects.notifications.push(Notification::Vacancy);
+        }
+    }
+
+    /// Whatever is new in `server` was written at version `since` or later.
+    fn upsert(&mut self, server: &Arc<Server>, since: Version, now: Timestamp) -> Id {
+        self.watched = self.watched.max(server.version);
+        let known = self.index.id_of(server.key()).and_then(|id| Some((id, self.stored(id)?.clone())));
+        if let Receipts::Unreadable(why) = &server.receipts
+            && !known.as_ref().is_some_and(|(_, known)| matches!(known.receipts, Receipts::Unreadable(_)))
+        {
+            self.effects
+                .notifications
+                .push(Notification::UnreadableReceipts(server.key().clone(), why.to_string()));
+        }
+        let id = match known {
+            Some((id, known)) if known.identity.uid == server.identity.uid => {
+                self.update(id, server, since == server.version, now);
+                id
+            }
+            namesake => {
+                namesake.into_iter().for_each(|(id, _)| self.remove(id, now));
+                self.index.insert(server.clone())
+            }
+        };
+        self.subscriptions.publish(id, server);
+        self.look_for_vacancy(id);
+        for revoked in
+            self.receipts.update(id, server.ledger(), &(since.min(server.version)..=server.version))
+        {
+            self.roll_back(id, Rollback::Revoke(revoked));
+        }
+        id
+    }
+
+    fn update(&mut self, id: Id, server: &Arc<Server>, skipped_nothing: bool, now: Timestamp) {
+        match self.queues.get_mut(&id) {
+            None => self.index.replace(id, server.clone()),
+            Some(queue) => {
+                queue.observe(server, skipped_nothing);
+                if !queue.is_writing() {
+                    self.reassume(id, now);
+                }
+            }
+        }
+        for rollback in self.unconfirmed.resolve(id, server, skipped_nothing, &mut self.effects) {
+            self.roll_back(id, rollback);
+        }
+    }
+
+    fn remove(&mut self, id: Id, now: Timestamp) {
+        self.index.remove(id);
+        self.receipts.update(id, None, &(0..=0));
+        self.unconfirmed.remove(id);
+        self.subscriptions.end(id);
+        if let Some(queue) = self.queues.get_mut(&id) {
+            queue.observe_deletion();
+            self.reassume(id, now);
+        }
+    }
+
+    fn look_for_vacancy(&mut self, id: Id) {
+        let server = || self.index.get(id).filter(|server| self.index.is_on_usable_node(server));
+        if self.subscriptions.unsubscribe_matching(|| server().map(Arc::as_ref)) {
+            self.effects.notifications.push(Notification::Vacancy);
+        }
+    }
+}

@@ -1,0 +1,282 @@
+//! Picking the server for a request, and knowing when there truly is none.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::Duration,
+};
+
+use jiff::{SignedDuration, Timestamp};
+use smol_str::SmolStr;
+
+use super::{
+    Id, Server,
+    breakers::{Admission, Breakers, Scope, Verdict},
+    index::{Candidate, Index, Ranking},
+    shards::Shards,
+};
+use crate::{
+    allocation::{
+        Message, Scheduling, Selector, ValidRequest, WantedState,
+        write::{NewReceipt, Op, WriteOutcome, WriteQueue},
+    },
+    resources::{keys, node::NodeHealth, receipt::Digest},
+};
+
+/// How long other servers are preferred to one whose write was rejected or lost, in case it is at fault.
+const DEPRIORITISED_FOR: SignedDuration = SignedDuration::from_secs(30);
+/// The most servers that are named for one selector key at a time.
+const MOST_VACANCIES: usize = 64;
+
+type Queues = BTreeMap<Id, WriteQueue>;
+
+/// One request's search for a server, with what it has learned on the way.
+pub struct Query<'a> {
+    pub namespace: &'a str,
+    pub request: &'a ValidRequest,
+    pub receipt: Option<NewReceipt>,
+    /// How long the game has to acknowledge, if it must.
+    pub acknowledge: Option<Duration>,
+    /// It has other clusters to try before a node that looks dead.
+    pub live_nodes_only: bool,
+    pub conflicts: u32,
+    /// Servers on which this request has failed, and why.
+    pub rejections: Vec<(Id, Message)>,
+    /// As of its first miss: the newest operation, and how many had been forgotten.
+    first_miss: Option<(u64, u64)>,
+}
+
+impl<'a> Query<'a> {
+    pub fn new(namespace: &'a str, request: &'a ValidRequest, receipt: Option<NewReceipt>) -> Self {
+        Self {
+            namespace,
+            request,
+            receipt,
+            acknowledge: None,
+            live_nodes_only: false,
+            conflicts: 0,
+            rejections: Vec::new(),
+            first_miss: None,
+        }
+    }
+
+    pub fn was_rejected_on(&self, server: Id) -> bool {
+        self.rejections.iter().any(|(rejected, _)| *rejected == server)
+    }
+
+    /// The operation that takes a server by the selector at this position.
+    pub(super) fn claim(&mut self, selector: usize) -> Op {
+        self.first_miss = None;
+        Op::Claim { request: self.request.clone(), selector, receipt: self.receipt }
+    }
+
+    /// Whether a claim that was unsettled at the first miss could yet fail and free a server.
+    ///
+    /// Later claims do not count, or a busy cluster would never answer. If all the earlier ones are stored,
+    /// there was no server at that moment.
+    pub(super) fn could_be_freed(&mut self, queues: &Queues, newest: u64, forgotten: u64) -> bool {
+        let horizon = match self.first_miss {
+            Some((horizon, seen)) if seen == forgotten => horizon,
+            _ => self.first_miss.insert((newest, forgotten)).0,
+        };
+        let matches =
+            |server: &Server| self.request.selectors.iter().any(|selector| selector.matches(server));
+        queues.iter().any(|(server, queue)| {
+            queue.oldest_op().is_some_and(|number| number <= horizon)
+                && queue.stored().key().namespace == self.namespace
+                && !self.was_rejected_on(*server)
+                && queue.possible_states().any(matches)
+        })
+    }
+}
+
+/// Why servers that match cannot be taken.
+pub enum Obstacle {
+    NoRoomForReceipt,
+    /// The Fleet's circuit breaker is open.
+    Silent {
+        fleet: Option<SmolStr>,
+        next_trial: SignedDuration,
+    },
+    /// They are on nodes that look dead.
+    Suspect,
+}
+
+pub enum Choice {
+    /// With the position of the selector that it matches.
+    Server(Id, usize),
+    /// The server already carries this key, in a write that the watch has yet to show; or its breaker is waiting.
+    Unsettled,
+    Blocked(Obstacle),
+    None,
+}
+
+/// Everything that ranks servers beyond the index's own order.
+pub struct Picker {
+    shards: Shards,
+    breakers: Breakers,
+    /// Servers whose last write was rejected or lost, and until when others are preferred.
+    deprioritised: HashMap<Id, Timestamp>,
+    salt: u64,
+    by_players: bool,
+}
+
+impl Picker {
+    pub fn new(salt: u64, by_players: bool) -> Self {
+        let (breakers, deprioritised) = Default::default();
+        Self { shards: Shards::new(salt), breakers, deprioritised, salt, by_players }
+    }
+
+    /// A healthy node outranks the order of the selectors: a match should not begin where it may be cut short.
+    pub fn pick(
+        &mut self,
+        index: &mut Index,
+        queues: &Queues,
+        query: &Query<'_>,
+        draw: usize,
+        now: Timestamp,
+    ) -> Choice {
+        let acknowledging = query.receipt.map(|receipt| receipt.attempt).zip(query.acknowledge);
+        if let Some((attempt, _)) = acknowledging {
+            self.breakers.end(attempt, Verdict::Inconclusive, now);
+        }
+        let mut obstacle = None;
+        for (tier, position, selector) in in_order(index, query.request) {
+            let candidates =
+                index.candidates(query.namespace, selector, tier, self.ranking(query.request), draw);
+            let id = match self.best(candidates, queues, query, selector, now) {
+                Ok(_) if tier == NodeHealth::Dead && query.live_nodes_only => {
+                    return Choice::Blocked(Obstacle::Suspect);
+                }
+                Ok(id) => id,
+                Err(found) => {
+                    obstacle = obstacle.or(found);
+                    continue;
+                }
+            };
+            let Some(server) = index.get(id) else { continue };
+            let carries_key = query.receipt.and_then(|new| server.ledger()?.find(new.key, now)).is_some();
+            if carries_key || self.admission(server, query, now) == Admission::Wait {
+                return Choice::Unsettled;
+            }
+            if let Some((attempt, limit)) = acknowledging {
+                self.breakers.begin(attempt, Scope::of(server, limit), now);
+            }
+            return Choice::Server(id, position);
+        }
+        obstacle.map_or(Choice::None, Choice::Blocked)
+    }
+
+    /// Without a server, it says what stood in the way, if anything did.
+    fn best<'a>(
+        &self,
+        candidates: impl Iterator<Item = (Candidate<'a>, &'a Server)>,
+        queues: &Queues,
+        query: &Query<'_>,
+        selector: &Selector,
+        now: Timestamp,
+    ) -> Result<Id, Option<Obstacle>> {
+        let Query { namespace, request, receipt, .. } = *query;
+        let is_exclusive = !request.shares() && selector.game_server_state == WantedState::Ready;
+        let (mut last_resort, mut obstacle) = (None, None);
+        let mut feasible = candidates.filter_map(|(candidate, server)| {
+            // A Ready server that has just changed has most likely gone to someone else.
+            let is_likely_taken =
+                || is_exclusive && queues.get(&candidate.id).is_some_and(WriteQueue::is_outdated);
+            if query.was_rejected_on(candidate.id) || !request.actions_fit(server) {
+                return None;
+            } else if receipt.is_some_and(|receipt| !receipt.has_room_on(server, request, now)) {
+                obstacle = Some(Obstacle::NoRoomForReceipt);
+            } else if let Admission::Refuse(next_trial) = self.admission(server, query, now) {
+                obstacle =
+                    Some(Obstacle::Silent { fleet: server.labels.get(keys::FLEET).cloned(), next_trial });
+            } else if is_likely_taken() || self.deprioritised.contains_key(&candidate.id) {
+                last_resort.get_or_insert(candidate.id);
+            } else {
+                return Some((candidate, server.key().name.as_str()));
+            }
+            None
+        });
+        let chosen = if is_exclusive {
+            let is_alike = |server: &Server| server.key().namespace == namespace && selector.matches(server);
+            let writing = || queues.values().filter(|queue| is_alike(queue.stored())).count();
+            self.shards.choose(feasible, writing, query.conflicts, now)
+        } else {
+            let first = feasible.next().map(|(candidate, _)| candidate);
+            drop(feasible);
+            first
+        };
+        chosen.map(|candidate| candidate.id).or(last_resort).ok_or(obstacle)
+    }
+
+    fn admission(&self, server: &Server, query: &Query<'_>, now: Timestamp) -> Admission {
+        query
+            .acknowledge
+            .map_or(Admission::Admit, |limit| self.breakers.admission(&Scope::of(server, limit), now))
+    }
+
+    /// The names of some servers that `request` could take.
+    pub fn matching(&self, index: &mut Index, namespace: &str, request: &ValidRequest) -> Vec<SmolStr> {
+        // The ranking of a plain request, whose view of the index is most likely there already.
+        let ranking = Ranking { scheduling: Scheduling::Packed, priorities: &[], ..self.ranking(request) };
+        let mut names = Vec::new();
+        for (tier, _, selector) in in_order(index, request) {
+            for (_, server) in index.candidates(namespace, selector, tier, ranking, 0) {
+                if names.len() == MOST_VACANCIES {
+                    return names;
+                }
+                if request.actions_fit(server) && !names.contains(&server.key().name) {
+                    names.push(server.key().name.clone());
+                }
+            }
+        }
+        names
+    }
+
+    fn ranking<'a>(&self, request: &'a ValidRequest) -> Ranking<'a> {
+        // Replicas that fill shared servers should agree on which, or each would open its own.
+        let salt = if request.shares() { 0 } else { self.salt };
+        Ranking {
+            scheduling: request.scheduling,
+            priorities: &request.priorities,
+            by_players: self.by_players,
+            salt,
+        }
+    }
+
+    pub fn note_write(&mut self, server: Id, outcome: &WriteOutcome, now: Timestamp) {
+        match outcome {
+            WriteOutcome::Stored(_) => drop(self.deprioritised.remove(&server)),
+            WriteOutcome::Rejected(_) | WriteOutcome::Unknown(_) => {
+                self.deprioritised.insert(server, now + DEPRIORITISED_FOR);
+            }
+            WriteOutcome::Conflict | WriteOutcome::Failed(_) => {}
+        }
+    }
+
+    pub fn stamp(&mut self, now: Timestamp) -> SmolStr {
+        self.shards.stamp(now)
+    }
+
+    pub fn observe_stamp(&mut self, stamp: &str, now: Timestamp) {
+        self.shards.observe(stamp, now);
+    }
+
+    pub fn end_acknowledgement(&mut self, attempt: Digest, verdict: Verdict, now: Timestamp) {
+        self.breakers.end(attempt, verdict, now);
+    }
+
+    pub fn forget_expired(&mut self, now: Timestamp) {
+        self.deprioritised.retain(|_, until| *until > now);
+        self.breakers.forget_expired(now);
+    }
+}
+
+/// Each selector with its position, for each kind of node in turn.
+fn in_order<'a>(
+    index: &Index,
+    request: &'a ValidRequest,
+) -> impl Iterator<Item = (NodeHealth, usize, &'a Selector)> + use<'a> {
+    index
+        .tiers()
+        .flat_map(|tier| request.selectors.iter().enumerate().map(move |(at, selector)| (tier, at, selector)))
+}

@@ -1,0 +1,185 @@
+use serde_json::{Value, json};
+
+use super::*;
+use crate::{
+    allocation::{CounterAction, Request, Selector, ValidRequest, bench::read, write::NewReceipt},
+    resources::{
+        keys,
+        receipt::{self, Ledger},
+    },
+};
+
+const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
+
+fn object(name: &str, version: Version, capacity: i64) -> Value {
+    json!({
+        "metadata": { "namespace": "games", "name": name, "resourceVersion": version.to_string(), "generation": 1 },
+        "status": { "state": "Ready", "counters": { "rooms": { "count": 0, "capacity": capacity } } },
+    })
+}
+
+fn cache_with(objects: impl IntoIterator<Item = Value>) -> Cache {
+    let mut cache = Cache::new(1, false);
+    cache.observe(Change::Listed(objects.into_iter().map(read).map(Watched).collect()), NOW);
+    cache
+}
+
+fn exclusive() -> ValidRequest {
+    Request::default().validate().unwrap()
+}
+
+fn shared(label: Option<&str>) -> ValidRequest {
+    let mut request =
+        Request::new([Selector::default().allocated().with_room("rooms", 1), Selector::default()]);
+    request.counters.insert("rooms".into(), CounterAction::increment(1));
+    request.metadata.labels.extend(label.map(|label| ("match".to_owned(), label.to_owned())));
+    request.validate().unwrap()
+}
+
+fn keyed(number: usize) -> Option<NewReceipt> {
+    let digest = Digest::of(&[&number.to_be_bytes()]);
+    Some(NewReceipt { key: digest, request: digest, attempt: digest, lifetime: 600, is_unkeyed: false })
+}
+
+fn select(cache: &mut Cache, request: &ValidRequest, keyed: Option<NewReceipt>) -> Selection {
+    cache.select(&mut Query::new("games", request, keyed), 0, NOW)
+}
+
+fn claim(
+    cache: &mut Cache,
+    request: &ValidRequest,
+    keyed: Option<NewReceipt>,
+) -> (Id, oneshot::Receiver<Reply>) {
+    match select(cache, request, keyed) {
+        Selection::Assumed(server, reply) => (server, reply),
+        _ => panic!("expected a claim"),
+    }
+}
+
+#[test]
+fn a_write_is_conditional_and_names_only_what_changes() {
+    let mut cache = cache_with([object("a", 7, 4)]);
+    let (server, _reply) = claim(&mut cache, &shared(Some("m1")), None);
+    let expected = json!({
+        "metadata": {
+            "resourceVersion": "7",
+            "labels": { "match": "m1" },
+            "annotations": { keys::LAST_ALLOCATED: "2027-01-15T08:00:00.000000002Z" },
+        },
+        "status": { "state": "Allocated", "counters": { "rooms": { "count": 1, "capacity": 4 } } },
+    });
+    assert_eq!(cache.begin_write(server, NOW).unwrap().patch, expected);
+}
+
+#[test]
+fn requests_fill_one_server_and_share_its_next_write_unless_their_metadata_differs() {
+    let mut cache = cache_with([object("a", 1, 5), object("b", 2, 5)]);
+    let (server, _first) = claim(&mut cache, &shared(None), None);
+    assert_eq!(cache.begin_write(server, NOW).unwrap().ops, 1);
+    let labels = [None, None, None, Some("m"), None];
+    let behind = labels.map(|label| claim(&mut cache, &shared(label), None));
+    assert_eq!(behind.each_ref().map(|(id, _)| *id == server), [true, true, true, true, false]);
+
+    for (version, ops) in [(3, 3), (4, 1)] {
+        cache.settle(server, WriteOutcome::Stored(version), NOW);
+        assert_eq!(cache.begin_write(server, NOW).unwrap().ops, ops);
+    }
+}
+
+#[test]
+fn none_waits_for_a_claim_that_could_still_fail() {
+    for (outcome, is_freed) in
+        [(WriteOutcome::Stored(2), false), (WriteOutcome::Failed(Failure::unavailable("down")), true)]
+    {
+        let (mut cache, request) = (cache_with([object("a", 1, 1)]), exclusive());
+        let (server, _reply) = claim(&mut cache, &request, None);
+        cache.begin_write(server, NOW);
+        assert!(matches!(select(&mut cache, &request, None), Selection::Unsettled));
+        cache.settle(server, outcome, NOW);
+        match select(&mut cache, &request, None) {
+            Selection::Assumed(..) => assert!(is_freed),
+            Selection::None => assert!(!is_freed),
+            _ => panic!("nothing is in flight"),
+        }
+    }
+}
+
+#[test]
+fn a_server_whose_write_is_rejected_is_chosen_only_when_there_is_no_other() {
+    let (mut cache, request) = (cache_with([object("a", 1, 1), object("b", 2, 1)]), exclusive());
+    let (broken, _reply) = claim(&mut cache, &request, None);
+    cache.begin_write(broken, NOW);
+    cache.settle(broken, WriteOutcome::Rejected("invalid".into()), NOW);
+    let next = [(); 2].map(|()| claim(&mut cache, &request, None));
+    assert_eq!(next.each_ref().map(|(id, _)| *id == broken), [false, true]);
+}
+
+#[test]
+fn a_server_takes_over_a_thousand_receipts_and_is_then_not_called_full() {
+    let (mut cache, request) = (cache_with([object("a", 1, 100_000)]), shared(None));
+    let mut held = Vec::new();
+    while let Selection::Assumed(server, reply) = select(&mut cache, &request, keyed(held.len())) {
+        held.push((server, reply));
+    }
+    assert!(held.len() > 1000);
+    assert!(matches!(
+        select(&mut cache, &request, keyed(usize::MAX)),
+        Selection::Blocked(Obstacle::NoRoomForReceipt)
+    ));
+    assert!(matches!(select(&mut cache, &request, None), Selection::Assumed(..)));
+
+    let write = cache.begin_write(held[0].0, NOW).unwrap();
+    let stored = write.patch["metadata"]["annotations"][receipt::ANNOTATION].as_str().unwrap();
+    let witness = cache.index.get(held[0].0).unwrap().witness();
+    assert_eq!(Ledger::read(stored, witness).unwrap().receipts.len(), held.len());
+}
+
+#[test]
+fn receipts_from_a_newer_format_are_left_whole_and_damaged_ones_are_replaced() {
+    for (annotation, takes_keys) in [(r#"{"v":2}"#, false), ("{damaged", true)] {
+        let mut in_use = object("a", 1, 4);
+        in_use["status"]["state"] = "Allocated".into();
+        in_use["metadata"]["annotations"] = json!({ receipt::ANNOTATION: annotation });
+        let (mut cache, request) = (cache_with([in_use]), shared(None));
+        let (server, _reply) = claim(&mut cache, &request, None);
+        let patch = cache.begin_write(server, NOW).unwrap().patch;
+        assert!(patch["metadata"]["annotations"].get(receipt::ANNOTATION).is_none());
+        assert_eq!(matches!(select(&mut cache, &request, keyed(1)), Selection::Assumed(..)), takes_keys);
+    }
+}
+
+#[test]
+fn a_receipt_is_forgotten_after_its_lifetime() {
+    let (mut cache, mut stored) = (cache_with([object("a", 1, 4)]), object("a", 2, 4));
+    let (server, _reply) = claim(&mut cache, &exclusive(), keyed(1));
+    json_patch::merge(&mut stored, &cache.begin_write(server, NOW).unwrap().patch);
+    (stored["metadata"]["resourceVersion"], stored["metadata"]["generation"]) = (json!("2"), json!(2));
+    cache.observe(Change::Applied(Watched(read(stored))), NOW);
+
+    let after =
+        |seconds| cache.receipts().first(keyed(1).unwrap().key, NOW + SignedDuration::from_secs(seconds));
+    assert!(matches!(after(599), First::Is(..)));
+    assert!(matches!(after(600), First::None));
+}
+
+/// A proxy or client sends a stored write again, and the second copy conflicts with the first.
+#[test]
+fn a_conflict_with_our_own_write_is_an_allocation_or_else_is_taken_back() {
+    for watch_comes_first in [true, false] {
+        let (mut cache, mut stored) = (cache_with([object("a", 1, 4)]), object("a", 2, 4));
+        let (server, mut reply) = claim(&mut cache, &exclusive(), None);
+        json_patch::merge(&mut stored, &cache.begin_write(server, NOW).unwrap().patch);
+        (stored["metadata"]["resourceVersion"], stored["metadata"]["generation"]) = (json!("2"), json!(2));
+        let shown = || Change::Applied(Watched(read(stored.clone())));
+
+        if watch_comes_first {
+            cache.observe(shown(), NOW);
+        }
+        cache.settle(server, WriteOutcome::Conflict, NOW);
+        cache.observe(shown(), NOW);
+
+        assert_eq!(matches!(reply.try_recv(), Ok(Some(Reply::Stored { .. }))), watch_comes_first);
+        let undo = cache.begin_write(server, NOW).map(|write| write.patch["status"]["state"].clone());
+        assert_eq!(undo, (!watch_comes_first).then(|| json!("Shutdown")));
+    }
+}

@@ -1,0 +1,170 @@
+//! The cache behind its lock, with the means to wait on it, and the writers that it asks for.
+
+use std::{sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use opentelemetry::metrics::Meter;
+use parking_lot::Mutex;
+use tokio::{
+    runtime::Handle,
+    sync::{Notify, futures::Notified},
+    time::Instant,
+};
+use tokio_util::{
+    sync::{CancellationToken, DropGuard},
+    task::TaskTracker,
+};
+use tracing::{info, warn};
+
+use super::{
+    cache::{Cache, Notification, Watched},
+    metrics::Metrics,
+    write::{WriteGate, Writer},
+};
+use crate::{
+    ambient,
+    cluster::{Change, Cluster},
+};
+
+/// How long to wait for the API server to answer a write, or for the watch to show one.
+pub const API_TIMEOUT: Duration = Duration::from_secs(4);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    pub receipt_lifetime: Duration,
+    /// Whether Packed prefers servers with fewer free player slots.
+    pub rank_by_players: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { receipt_lifetime: Duration::from_secs(600), rank_by_players: true }
+    }
+}
+
+pub struct Context {
+    pub cluster: Cluster,
+    pub settings: Settings,
+    pub metrics: Metrics,
+    pub gate: WriteGate,
+    cache: Mutex<Cache>,
+    /// Since when the watch has owed us a write, and shown nothing at all.
+    silent_since: Mutex<Option<Instant>>,
+    progress: Notify,
+    vacancy: Notify,
+    writers: TaskTracker,
+    stop: CancellationToken,
+    /// Writers are also started from drop guards, which can run outside the runtime.
+    runtime: Handle,
+}
+
+impl Context {
+    pub fn new(cluster: Cluster, settings: Settings, meter: &Meter) -> Arc<Self> {
+        Arc::new(Self {
+            cluster,
+            settings,
+            metrics: Metrics::new(meter),
+            gate: WriteGate::default(),
+            cache: Mutex::new(Cache::new(ambient::random(), settings.rank_by_players)),
+            silent_since: Mutex::default(),
+            progress: Notify::new(),
+            vacancy: Notify::new(),
+            writers: TaskTracker::new(),
+            stop: CancellationToken::new(),
+            runtime: Handle::current(),
+        })
+    }
+
+    pub fn read<T>(&self, read: impl FnOnce(&Cache) -> T) -> T {
+        read(&self.cache.lock())
+    }
+
+    /// Changes the cache, and then acts on its notifications outside the lock.
+    pub fn update<T>(self: &Arc<Self>, change: impl FnOnce(&mut Cache, Timestamp) -> T) -> T {
+        let mut cache = self.cache.lock();
+        let result = change(&mut cache, ambient::now());
+        {
+            let mut silent_since = self.silent_since.lock();
+            *silent_since = cache.awaits_watch().then(|| silent_since.unwrap_or_else(Instant::now));
+        }
+        let notifications = cache.take_notifications();
+        drop(cache);
+        notifications.into_iter().for_each(|notification| self.act_on(notification));
+        result
+    }
+
+    /// As [`Self::update`], for a change that others may be waiting for.
+    pub fn advance<T>(self: &Arc<Self>, change: impl FnOnce(&mut Cache, Timestamp) -> T) -> T {
+        let result = self.update(change);
+        self.wake_waiters();
+        result
+    }
+
+    pub fn observe(self: &Arc<Self>, change: Change<Watched>) {
+        self.advance(|cache, now| {
+            *self.silent_since.lock() = None;
+            cache.observe(change, now);
+        });
+    }
+
+    pub fn wake_waiters(&self) {
+        self.progress.notify_waiters();
+    }
+
+    /// Resolves at the first [advance](Self::advance) after this call, even if it is not yet being polled.
+    pub fn next_progress(&self) -> Notified<'_> {
+        self.progress.notified()
+    }
+
+    /// The same, for a server that may be of use to a waiting request.
+    pub fn next_vacancy(&self) -> Notified<'_> {
+        self.vacancy.notified()
+    }
+
+    pub async fn until(&self, holds: impl Fn(&Cache) -> bool) {
+        loop {
+            let progress = self.next_progress();
+            if self.read(&holds) {
+                return;
+            }
+            progress.await;
+        }
+    }
+
+    /// How long the watch has owed us a write, and shown nothing at all.
+    pub fn watch_silence(&self) -> Duration {
+        self.silent_since.lock().map_or(Duration::ZERO, |since| since.elapsed())
+    }
+
+    pub async fn flush(&self) {
+        self.writers.close();
+        self.writers.wait().await;
+    }
+
+    pub fn stop_writers_on_drop(&self) -> DropGuard {
+        self.stop.clone().drop_guard()
+    }
+
+    fn act_on(self: &Arc<Self>, notification: Notification) {
+        match notification {
+            Notification::NeedsWriter(server) => {
+                let writer =
+                    self.cluster.tasks().supervised("writer", Writer::new(self.clone(), server).run());
+                self.writers.spawn_on(self.stop.clone().run_until_cancelled_owned(writer), &self.runtime);
+            }
+            Notification::Undone(server) => {
+                self.metrics.undo("done");
+                info!(%server, "undid an allocation that no caller received");
+            }
+            Notification::Stranded(server) => {
+                self.metrics.undo("impossible");
+                warn!(%server, "an allocation that no caller received cannot be undone safely, and is left");
+            }
+            Notification::Evicted(eviction) => self.metrics.evicted(eviction),
+            Notification::Vacancy => self.vacancy.notify_waiters(),
+            Notification::UnreadableReceipts(server, why) => {
+                warn!(%server, why, "ignoring a server's receipts")
+            }
+        }
+    }
+}

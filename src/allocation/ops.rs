@@ -1,0 +1,86 @@
+//! What can be asked of one cluster. Each operation waits on the cache and the writers, and decides nothing
+//! about other clusters.
+
+mod acknowledge;
+mod allocate;
+mod census;
+mod explain;
+mod key_locks;
+mod release;
+mod revoke;
+mod vacancies;
+
+use std::sync::Arc;
+
+use futures::channel::oneshot;
+
+use self::key_locks::KeyLocks;
+pub use self::{
+    acknowledge::ACKNOWLEDGEMENT_TRIES,
+    allocate::{Options, allocate},
+    census::census,
+    explain::{Funnel, explain},
+    release::{ReleaseError, Released, release},
+    revoke::{Revoked, find_receipt, revoke},
+    vacancies::vacancies,
+};
+use super::{
+    Failure,
+    cache::Id,
+    context::Context,
+    health::Health,
+    write::{Op, Reply},
+};
+use crate::cluster::Events;
+
+/// What every operation runs on.
+pub struct Backend {
+    pub context: Arc<Context>,
+    pub health: Arc<Health>,
+    keys: KeyLocks,
+    events: Events,
+}
+
+impl Backend {
+    pub fn new(context: Arc<Context>, health: Arc<Health>) -> Self {
+        let events = context.cluster.events("GameServerAllocation-Allocator");
+        Self { context, health, keys: KeyLocks::default(), events }
+    }
+
+    /// Queues an operation on a known server, and waits for its write.
+    async fn write(&self, server: Id, op: Op) -> Reply {
+        let reply = self.context.update(|cache, now| cache.assume(server, op, now));
+        self.reply_to(server, reply).await
+    }
+
+    /// If this future is dropped just as a claim is stored, it takes the claim back.
+    fn reply_to(&self, server: Id, reply: oneshot::Receiver<Reply>) -> impl Future<Output = Reply> {
+        let mut pending = Pending { context: &self.context, server, reply };
+        async move {
+            let stopped = |_| Reply::Failed(Failure::unconfirmed("the allocator has stopped"));
+            pending.reply().await.unwrap_or_else(stopped)
+        }
+    }
+}
+
+struct Pending<'a> {
+    context: &'a Arc<Context>,
+    server: Id,
+    reply: oneshot::Receiver<Reply>,
+}
+
+impl Pending<'_> {
+    async fn reply(&mut self) -> Result<Reply, oneshot::Canceled> {
+        (&mut self.reply).await
+    }
+}
+
+impl Drop for Pending<'_> {
+    fn drop(&mut self) {
+        // From here on the queue's send fails, and the queue takes the claim back itself.
+        self.reply.close();
+        if let Ok(Some(Reply::Stored { rollback: Some(rollback), .. })) = self.reply.try_recv() {
+            self.context.update(|cache, _| cache.roll_back(self.server, rollback));
+        }
+    }
+}

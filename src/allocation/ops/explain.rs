@@ -1,0 +1,134 @@
+//! How each clause of a selector narrows a namespace's servers, for a dry run.
+
+use std::{collections::HashSet, sync::Arc};
+
+use smol_str::SmolStr;
+
+use super::Backend;
+use crate::{
+    allocation::{Failure, Operator, Selector, ValidRequest, WantedState, cache::Server, request::actions},
+    resources::{State, json::is_empty},
+};
+
+const LONGEST_CLAUSE: usize = 200;
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Funnel {
+    pub servers: usize,
+    /// Each clause in words, with the servers for which it was the first to fail.
+    pub clauses: Vec<(String, usize)>,
+    pub matching: usize,
+}
+
+type Test<'a> = Box<dyn Fn(&Server) -> bool + 'a>;
+
+pub async fn explain(
+    Backend { context, health, .. }: &Backend,
+    namespace: &str,
+    request: &ValidRequest,
+) -> Result<Vec<Funnel>, Failure> {
+    health.until_current().await?;
+    let (servers, on_dead_nodes) = context.read(|cache| {
+        let servers: Vec<_> =
+            cache.servers().filter(|server| server.key().namespace == namespace).cloned().collect();
+        let unusable = servers.iter().filter(|server| !cache.is_on_usable_node(server));
+        let on_dead_nodes = unusable.map(|server| server.key().name.clone()).collect();
+        (servers, on_dead_nodes)
+    });
+    let mut funnels = Vec::new();
+    for selector in &request.selectors {
+        funnels.push(funnel(request, selector, &servers, &on_dead_nodes));
+        // Each is a pass over the whole namespace, and allocations come first.
+        tokio::task::yield_now().await;
+    }
+    Ok(funnels)
+}
+
+fn funnel(
+    request: &ValidRequest,
+    selector: &Selector,
+    servers: &[Arc<Server>],
+    on_dead_nodes: &HashSet<SmolStr>,
+) -> Funnel {
+    let mut left: Vec<&Server> = servers.iter().map(Arc::as_ref).collect();
+    let any_overfull = left.iter().any(|server| actions::is_overfull(server));
+    let mut clauses = clauses(request, selector, any_overfull);
+    if !on_dead_nodes.is_empty() {
+        let admits = |server: &Server| !on_dead_nodes.contains(&server.key().name);
+        clauses.push(("on a live node".to_owned(), Box::new(admits)));
+    }
+    let clauses = clauses.into_iter().map(|(mut words, admits)| {
+        let before = left.len();
+        left.retain(|server| admits(server));
+        words.truncate(words.floor_char_boundary(LONGEST_CLAUSE));
+        (words, before - left.len())
+    });
+    Funnel { servers: servers.len(), clauses: clauses.collect(), matching: left.len() }
+}
+
+/// Labels come first, since the rest is only of interest for the Fleet that was meant.
+fn clauses<'a>(
+    request: &'a ValidRequest,
+    selector: &'a Selector,
+    any_overfull: bool,
+) -> Vec<(String, Test<'a>)> {
+    let mut clauses: Vec<(String, Test<'a>)> = Vec::new();
+    for (key, value) in &selector.match_labels {
+        let admits = move |server: &Server| server.labels.get(key).is_some_and(|label| label == value);
+        clauses.push((format!("label {key}={value}"), Box::new(admits)));
+    }
+    for expression in &selector.match_expressions {
+        let test = match expression.operator {
+            Operator::In => format!("in ({})", expression.values.join(", ")),
+            Operator::NotIn => format!("not in ({})", expression.values.join(", ")),
+            Operator::Exists => "exists".to_owned(),
+            Operator::DoesNotExist => "does not exist".to_owned(),
+        };
+        let admits = move |server: &Server| {
+            expression.admits(server.labels.get(&expression.key).map(|label| &**label))
+        };
+        clauses.push((format!("label {} {test}", expression.key), Box::new(admits)));
+    }
+    let wanted: WantedState = selector.game_server_state;
+    clauses.push((format!("state {}", State::from(wanted)), Box::new(move |s| s.state == wanted.into())));
+    clauses.push(("not being deleted".to_owned(), Box::new(|server| !server.deleting)));
+    if !is_empty(&selector.players) {
+        let players = selector.players;
+        let words = describe([bounds("free slots", players.min_available, players.max_available)]);
+        clauses.push((format!("players{words}"), Box::new(move |server| players.admits(server))));
+    }
+    for (name, wanted) in &selector.counters {
+        let count = bounds("count", wanted.min_count, wanted.max_count);
+        let words = describe([count, bounds("room", wanted.min_available, wanted.max_available)]);
+        let admits = move |server: &Server| server.counters.get(name).is_some_and(|c| wanted.admits(c));
+        clauses.push((format!("counter {name}{words}"), Box::new(admits)));
+    }
+    for (name, wanted) in &selector.lists {
+        let value = (!wanted.contains_value.is_empty()).then(|| format!("holds {}", wanted.contains_value));
+        let words = describe([bounds("room", wanted.min_available, wanted.max_available), value]);
+        let admits = move |server: &Server| server.lists.get(name).is_some_and(|list| wanted.admits(list));
+        clauses.push((format!("list {name}{words}"), Box::new(admits)));
+    }
+    if any_overfull {
+        let admits = |server: &Server| !actions::is_barred_by_overfill(request, server);
+        clauses.push(("not over capacity".to_owned(), Box::new(admits)));
+    }
+    if request.must_fit_new_capacity() {
+        clauses.push(("the actions fit".to_owned(), Box::new(|server| request.actions_fit(server))));
+    }
+    clauses
+}
+
+fn bounds(what: &str, min: i64, max: i64) -> Option<String> {
+    match (min, max) {
+        (0, 0) => None,
+        (min, 0) => Some(format!("{what} at least {min}")),
+        (0, max) => Some(format!("{what} at most {max}")),
+        (min, max) => Some(format!("{what} from {min} to {max}")),
+    }
+}
+
+fn describe<const N: usize>(conditions: [Option<String>; N]) -> String {
+    let conditions: Vec<_> = conditions.into_iter().flatten().collect();
+    if conditions.is_empty() { " exists".to_owned() } else { format!(": {}", conditions.join(", ")) }
+}

@@ -1,0 +1,129 @@
+//! Giving back an allocation at its holder's request.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::StreamExt as _;
+use serde_json::json;
+use tokio::time::{sleep, timeout};
+use tracing::info;
+
+use super::Backend;
+use crate::{
+    allocation::{
+        Failure,
+        cache::{Id, Server, Version},
+        context::{API_TIMEOUT, Context},
+        write::{
+            Op, Reply,
+            release::{self, Finding, Obstacle},
+        },
+    },
+    ambient,
+    cluster::{ApiError, Head, ObjectPath},
+    resources::{GameServer, claim_window, receipt::Digest},
+};
+
+/// Another replica may have answered with the allocation before this one's watch has shown it.
+const WATCH_LAG: Duration = Duration::from_secs(1);
+/// Agones' sidecar stores a game's counters, lists and players once a second.
+const STOCK_SIDECAR_LAG: Duration = Duration::from_secs(2);
+
+#[derive(Debug)]
+pub struct Released {
+    pub server: String,
+    /// It was released earlier, or its match has ended.
+    pub was_over: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReleaseError {
+    #[error("no allocation has this token: its receipt has expired, or its server is gone")]
+    Unknown,
+    #[error("{0} cannot be released: {1}")]
+    Refused(String, Obstacle),
+    /// It may yet be released, and asking again is safe.
+    #[error(transparent)]
+    Failed(#[from] Failure),
+}
+
+pub async fn release(backend: &Backend, attempt: Digest) -> Result<Released, ReleaseError> {
+    let outcome = try_to_release(backend, attempt).await;
+    backend.context.metrics.release(match &outcome {
+        Ok(Released { was_over: false, .. }) => "released",
+        Ok(Released { was_over: true, .. }) => "already_over",
+        Err(ReleaseError::Unknown) => "unknown",
+        Err(ReleaseError::Refused(..)) => "refused",
+        Err(ReleaseError::Failed(_)) => "failed",
+    });
+    outcome
+}
+
+async fn try_to_release(backend: &Backend, attempt: Digest) -> Result<Released, ReleaseError> {
+    let Backend { context, health, .. } = backend;
+    let held = || context.read(|cache| cache.held_by(attempt, ambient::now()));
+    let _ = timeout(WATCH_LAG, context.until(|cache| cache.held_by(attempt, ambient::now()).is_some())).await;
+    health.until_current().await?;
+    let (id, mut server) = held().ok_or(ReleaseError::Unknown)?;
+    let name = server.key().name.to_string();
+    let mut finding = release::by_object(&server, attempt);
+    let mut asked = 0;
+    if finding == Finding::Allowed {
+        health.usable()?;
+        asked = catch_up_with_game(context, &server).await?;
+    }
+    loop {
+        match finding {
+            Finding::NotHeld => return Err(ReleaseError::Unknown),
+            Finding::Over => return Ok(Released { server: name, was_over: true }),
+            Finding::Refused(obstacle) => return Err(ReleaseError::Refused(name, obstacle)),
+            Finding::Allowed | Finding::Unanswered => {}
+        }
+        server = answered(context, id, attempt, asked).await?;
+        finding = release::by_object_and_sidecar(&server, attempt);
+        if finding != Finding::Allowed {
+            continue;
+        }
+        match backend.write(id, Op::Release { attempt }).await {
+            Reply::Stored { .. } => {
+                info!(server = %server.key(), "released an allocation at its holder's request");
+                return Ok(Released { server: name, was_over: false });
+            }
+            Reply::Conflict { version, .. } => health.shows(id, version, false).await?,
+            Reply::Rejected(why) => return Err(Failure::declined(why).into()),
+            Reply::Failed(failure) => return Err(failure.into()),
+        }
+    }
+}
+
+/// Makes sure that every signal given until now will count. Returns the first version that can show that.
+async fn catch_up_with_game(context: &Context, server: &Server) -> Result<Version, ReleaseError> {
+    if !release::has_our_sidecar(server) {
+        sleep(STOCK_SIDECAR_LAG).await;
+        return Ok(server.version);
+    }
+    let question = format!("{:016x}", ambient::random::<u64>());
+    let patch = json!({ "metadata": { "annotations": { claim_window::QUESTION: question } } });
+    let turn = context.cluster.turn().await.within(API_TIMEOUT).metadata_only();
+    let failed = |why: &str| Failure::unavailable(format!("could not ask the sidecar: {why}")).into();
+    match turn.merge_patch::<Head>(&ObjectPath::of::<GameServer>(server.key()), &patch).await {
+        Ok(reply) => reply.metadata.resource_version.parse().map_err(|_| failed("an unreadable reply")),
+        Err(ApiError::NotFound(_)) => Err(ReleaseError::Unknown),
+        Err(error) => Err(failed(&error.to_string())),
+    }
+}
+
+/// The server, once a version from `asked` on holds an answer or needs none.
+async fn answered(
+    context: &Arc<Context>,
+    id: Id,
+    attempt: Digest,
+    asked: Version,
+) -> Result<Arc<Server>, ReleaseError> {
+    let versions = context.update(|cache, _| cache.follow(id));
+    let mut answers = versions.filter(|server| {
+        let finding = release::by_object_and_sidecar(server, attempt);
+        std::future::ready(server.version >= asked && finding != Finding::Unanswered)
+    });
+    let silent = |_| Failure::unavailable("the server's sidecar did not say whether a player has come");
+    timeout(API_TIMEOUT, answers.next()).await.map_err(silent)?.ok_or(ReleaseError::Unknown)
+}

@@ -1,0 +1,241 @@
+//! Which servers a request will take.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use crate::allocation::cache::Server;
+use crate::resources::{
+    Counter, List, State,
+    json::{is_empty, or_empty, or_unset},
+    keys,
+};
+
+/// Conditions that a server must all meet. The default takes any Ready server.
+///
+/// Bounds are inclusive, and a maximum of zero means no maximum.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Selector {
+    /// Labels that the server must have, with these values.
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
+    pub match_labels: BTreeMap<String, String>,
+    /// Further tests on its labels.
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
+    pub match_expressions: Vec<Expression>,
+    /// The state that it must be in.
+    #[serde(deserialize_with = "or_unset")]
+    pub game_server_state: WantedState,
+    /// Bounds on its free player slots. A server that does not track players passes.
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
+    pub players: PlayerSelector,
+    /// Counters that it must have, by name.
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
+    pub counters: BTreeMap<String, CounterSelector>,
+    /// Lists that it must have, by name.
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
+    pub lists: BTreeMap<String, ListSelector>,
+}
+
+impl Selector {
+    /// Any Ready server of a Fleet.
+    pub fn fleet(name: impl Into<String>) -> Self {
+        Self::default().with_label(keys::FLEET, name)
+    }
+
+    /// Also requires a label.
+    #[must_use]
+    pub fn with_label(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.match_labels.insert(key.into(), value.into());
+        self
+    }
+
+    /// Also requires at least `room` to be left in a counter.
+    #[must_use]
+    pub fn with_room(mut self, counter: impl Into<String>, room: i64) -> Self {
+        self.counters.entry(counter.into()).or_default().min_available = room;
+        self
+    }
+
+    /// Takes a server that is already in use, instead of a Ready one.
+    #[must_use]
+    pub fn allocated(self) -> Self {
+        Self { game_server_state: WantedState::Allocated, ..self }
+    }
+
+    pub(crate) fn tests_counts_or_lists(&self) -> bool {
+        !(self.counters.is_empty() && self.lists.is_empty())
+    }
+
+    pub(crate) fn matches(&self, server: &Server) -> bool {
+        let label = |key: &str| server.labels.get(key).map(SmolStr::as_str);
+        server.state == self.game_server_state.into()
+            && !server.deleting
+            && labels_match(&self.match_labels, &self.match_expressions, label)
+            && self.players.admits(server)
+            && self
+                .counters
+                .iter()
+                .all(|(name, wanted)| server.counters.get(name).is_some_and(|c| wanted.admits(c)))
+            && self
+                .lists
+                .iter()
+                .all(|(name, wanted)| server.lists.get(name).is_some_and(|list| wanted.admits(list)))
+    }
+}
+
+/// The states that a server can be allocated from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum WantedState {
+    /// Not in use.
+    #[default]
+    Ready,
+    /// In use, and so shared with earlier allocations.
+    Allocated,
+}
+
+impl From<WantedState> for State {
+    fn from(wanted: WantedState) -> Self {
+        match wanted {
+            WantedState::Ready => Self::Ready,
+            WantedState::Allocated => Self::Allocated,
+        }
+    }
+}
+
+/// A Kubernetes label selector. The default matches everything.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct LabelSelector {
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
+    pub match_labels: BTreeMap<String, String>,
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
+    pub match_expressions: Vec<Expression>,
+}
+
+impl LabelSelector {
+    pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
+        labels_match(&self.match_labels, &self.match_expressions, |key| labels.get(key).map(String::as_str))
+    }
+}
+
+fn labels_match<'a>(
+    equalities: &BTreeMap<String, String>,
+    expressions: &[Expression],
+    label: impl Fn(&str) -> Option<&'a str>,
+) -> bool {
+    equalities.iter().all(|(key, value)| label(key) == Some(value))
+        && expressions.iter().all(|expression| expression.admits(label(&expression.key)))
+}
+
+/// A set-based test on one label.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Expression {
+    /// The label's key.
+    #[serde(default)]
+    pub key: String,
+    /// The test.
+    pub operator: Operator,
+    /// The operands of `In` and `NotIn`.
+    #[serde(default, deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
+    pub values: Vec<String>,
+}
+
+impl Expression {
+    pub(crate) fn admits(&self, label: Option<&str>) -> bool {
+        let is_listed = || label.is_some_and(|label| self.values.iter().any(|value| value == label));
+        match self.operator {
+            Operator::In => is_listed(),
+            Operator::NotIn => !is_listed(),
+            Operator::Exists => label.is_some(),
+            Operator::DoesNotExist => label.is_none(),
+        }
+    }
+}
+
+/// The test of an [`Expression`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Operator {
+    /// The label has one of the values.
+    In,
+    /// The label is missing, or has none of the values.
+    NotIn,
+    /// The label is present.
+    Exists,
+    /// The label is missing.
+    DoesNotExist,
+}
+
+/// Bounds on a server's free player slots.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PlayerSelector {
+    /// The fewest free slots.
+    #[serde(deserialize_with = "or_empty")]
+    pub min_available: i64,
+    /// The most free slots.
+    #[serde(deserialize_with = "or_empty")]
+    pub max_available: i64,
+}
+
+impl PlayerSelector {
+    pub(crate) fn admits(self, server: &Server) -> bool {
+        is_empty(&self)
+            || server
+                .free_players
+                .is_none_or(|free| within(free.max(0), self.min_available, self.max_available))
+    }
+}
+
+/// Bounds on one counter.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct CounterSelector {
+    /// The lowest count.
+    #[serde(deserialize_with = "or_empty")]
+    pub min_count: i64,
+    /// The highest count.
+    #[serde(deserialize_with = "or_empty")]
+    pub max_count: i64,
+    /// The least room, which is the capacity less the count.
+    #[serde(deserialize_with = "or_empty")]
+    pub min_available: i64,
+    /// The most room.
+    #[serde(deserialize_with = "or_empty")]
+    pub max_available: i64,
+}
+
+impl CounterSelector {
+    pub(crate) fn admits(&self, counter: &Counter) -> bool {
+        within(counter.count, self.min_count, self.max_count)
+            && within(counter.room(), self.min_available, self.max_available)
+    }
+}
+
+/// Conditions on one list.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ListSelector {
+    /// A value that it must hold, unless this is empty.
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
+    pub contains_value: String,
+    /// The least room, which is the capacity less the length.
+    #[serde(deserialize_with = "or_empty")]
+    pub min_available: i64,
+    /// The most room.
+    #[serde(deserialize_with = "or_empty")]
+    pub max_available: i64,
+}
+
+impl ListSelector {
+    pub(crate) fn admits(&self, list: &List) -> bool {
+        within(list.room(), self.min_available, self.max_available)
+            && (self.contains_value.is_empty() || list.contains(&self.contains_value))
+    }
+}
+
+fn within(value: i64, min: i64, max: i64) -> bool {
+    value >= min && (max == 0 || value <= max)
+}
