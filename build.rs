@@ -1,9 +1,6 @@
 //! Generates Rust for every file under `proto/`. protox is the compiler, so building needs no `protoc`.
-//! It also lays out a release binary.
 
-#[path = "build/layout.rs"]
-mod layout;
-#[path = "build/protos.rs"]
+#[path = "proto/find.rs"]
 mod protos;
 
 use std::{
@@ -21,8 +18,6 @@ fn main() -> Result<(), Box<dyn Error>> {
     compiler.include_imports(true).include_source_info(true).open_files(files)?;
     let out_dir = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out_dir.join("descriptors.bin"), compiler.encode_file_descriptor_set())?;
-
-    layout::arrange(&out_dir)?;
 
     let mut config = tonic_prost_build::Config::new();
     config.enable_type_names();

@@ -6,7 +6,7 @@
 //! KUBECONFIG=FILE cargo run --example allocate -- [FLEET [NAMESPACE]]
 //! ```
 
-use usher::allocation::{Allocator, Error, Request, Selector};
+use usher_allocation::{Allocator, Error, Request, Selector};
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {

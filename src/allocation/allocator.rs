@@ -7,6 +7,8 @@ use opentelemetry::metrics::Meter;
 use smol_str::SmolStr;
 use tokio::time::{Instant, timeout};
 use tokio_util::{sync::DropGuard, task::AbortOnDropHandle};
+use usher_api::GameServer;
+use usher_kube::{ApiError, Cluster, Collection, ObjectKey, Watch};
 
 use super::{
     Allocation, Attempt, Error, Failure, Funnel, Key, Options, ReleaseError, Released, Request, Revoked,
@@ -16,10 +18,6 @@ use super::{
     health::Health,
     metrics,
     ops::{self, Backend},
-};
-use crate::{
-    cluster::{ApiError, Cluster, Collection, ObjectKey, Watch},
-    resources::GameServer,
 };
 
 /// The longest that a call through the public interface takes.
@@ -105,7 +103,7 @@ impl Allocator {
 #[doc(hidden)]
 impl Allocator {
     /// Returns at once. Requests are refused as unavailable until the first list has arrived.
-    pub(crate) fn start(cluster: &Cluster, settings: Settings, meter: &Meter) -> Self {
+    pub fn start(cluster: &Cluster, settings: Settings, meter: &Meter) -> Self {
         let context = Context::new(cluster.clone(), settings, meter);
         metrics::observe(meter, Arc::downgrade(&context));
         let (holder, of_servers, of_nodes) = (context.clone(), context.clone(), context.clone());
@@ -126,16 +124,16 @@ impl Allocator {
         }))
     }
 
-    pub(crate) fn health(&self) -> &Health {
+    pub fn health(&self) -> &Health {
         &self.0.backend.health
     }
 
     /// Whether the Nodes have been listed, or cannot be.
-    pub(crate) fn knows_nodes(&self) -> bool {
+    pub fn knows_nodes(&self) -> bool {
         self.0.nodes.is_synced() || self.0.nodes.condition().failure.is_some()
     }
 
-    pub(crate) async fn allocate_with(
+    pub async fn allocate_with(
         &self,
         namespace: &str,
         request: &ValidRequest,
@@ -145,22 +143,22 @@ impl Allocator {
     }
 
     /// Gives up another gateway's attempt. After an error it is remembered all the same, unless too many are.
-    pub(crate) async fn revoke(&self, namespace: &str, attempt: Attempt) -> Result<Revoked, Failure> {
+    pub async fn revoke(&self, namespace: &str, attempt: Attempt) -> Result<Revoked, Failure> {
         ops::revoke(&self.0.backend, attempt.digest(namespace)).await
     }
 
     /// When `key` was given a receipt here, in Unix milliseconds.
-    pub(crate) async fn find_receipt(&self, namespace: &str, key: &Key) -> Result<Option<i64>, Failure> {
+    pub async fn find_receipt(&self, namespace: &str, key: &Key) -> Result<Option<i64>, Failure> {
         ops::find_receipt(&self.0.backend, key.digest(namespace)).await
     }
 
     /// Gives back an allocation at its holder's request.
-    pub(crate) async fn release(&self, namespace: &str, attempt: Attempt) -> Result<Released, ReleaseError> {
+    pub async fn release(&self, namespace: &str, attempt: Attempt) -> Result<Released, ReleaseError> {
         ops::release(&self.0.backend, attempt.digest(namespace)).await
     }
 
     /// For each of `keys`, some servers that match. It waits for there to be any, and at `until` returns none.
-    pub(crate) async fn vacancies(
+    pub async fn vacancies(
         &self,
         namespace: &str,
         keys: &[SelectorKey],
@@ -170,16 +168,12 @@ impl Allocator {
     }
 
     /// How each of the request's selectors narrows the servers of `namespace`.
-    pub(crate) async fn explain(
-        &self,
-        namespace: &str,
-        request: &ValidRequest,
-    ) -> Result<Vec<Funnel>, Failure> {
+    pub async fn explain(&self, namespace: &str, request: &ValidRequest) -> Result<Vec<Funnel>, Failure> {
         ops::explain(&self.0.backend, namespace, request).await
     }
 
     /// How many servers of each Fleet are Ready, and how many Allocated. Nothing allocates while it counts.
-    pub(crate) fn census(&self) -> Vec<(ObjectKey, [i32; 2])> {
+    pub fn census(&self) -> Vec<(ObjectKey, [i32; 2])> {
         self.0.backend.context.read(ops::census)
     }
 }

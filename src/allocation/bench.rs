@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use serde_json::Value;
+use usher_kube::{Change, clock};
 
 use super::{
     Request, ValidRequest,
     cache::{Cache, Query, Selection, Server, Watched},
 };
-use crate::{ambient, cluster::Change};
 
 pub struct Selecting {
     cache: Cache,
@@ -20,7 +20,7 @@ impl Selecting {
     /// `servers` are GameServers as the API server sends them.
     pub fn new(servers: impl IntoIterator<Item = Value>) -> Self {
         let mut cache = Cache::new(1, false);
-        cache.observe(Change::Listed(servers.into_iter().map(read).map(Watched).collect()), ambient::now());
+        cache.observe(Change::Listed(servers.into_iter().map(read).map(Watched).collect()), clock::now());
         Self { cache }
     }
 
@@ -36,7 +36,7 @@ impl Selecting {
         request: &Prepared,
         claims: usize,
     ) -> (std::time::Duration, usize) {
-        let (now, mut claimed) = (ambient::now(), Vec::with_capacity(claims));
+        let (now, mut claimed) = (clock::now(), Vec::with_capacity(claims));
         let began = std::time::Instant::now();
         for draw in 0..claims {
             let mut query = Query::new(namespace, &request.0, None);

@@ -26,6 +26,11 @@ use std::{
 use futures::channel::oneshot;
 use jiff::{SignedDuration, Timestamp};
 use smol_str::SmolStr;
+use usher_api::{
+    node::NodeSigns,
+    receipt::{Digest, Standing, eviction::Eviction},
+};
+use usher_kube::{Change, ObjectKey};
 
 pub use self::{
     breakers::Verdict,
@@ -45,13 +50,6 @@ use self::{
 use super::{
     Failure, SelectorKey, mix,
     write::{Effects, Op, Reply, Rollback, UnconfirmedWrites, Write, WriteOutcome, WriteQueue, release},
-};
-use crate::{
-    cluster::{Change, ObjectKey},
-    resources::{
-        node::NodeSigns,
-        receipt::{Digest, Standing, eviction::Eviction},
-    },
 };
 
 /// What the cache's owner must act on.

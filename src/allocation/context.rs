@@ -15,15 +15,12 @@ use tokio_util::{
     task::TaskTracker,
 };
 use tracing::{info, warn};
+use usher_kube::{Change, Cluster, clock, random};
 
 use super::{
     cache::{Cache, Notification, Watched},
     metrics::Metrics,
     write::{WriteGate, Writer},
-};
-use crate::{
-    ambient,
-    cluster::{Change, Cluster},
 };
 
 /// How long to wait for the API server to answer a write, or for the watch to show one.
@@ -65,7 +62,7 @@ impl Context {
             settings,
             metrics: Metrics::new(meter),
             gate: WriteGate::default(),
-            cache: Mutex::new(Cache::new(ambient::random(), settings.rank_by_players)),
+            cache: Mutex::new(Cache::new(random::draw(), settings.rank_by_players)),
             silent_since: Mutex::default(),
             progress: Notify::new(),
             vacancy: Notify::new(),
@@ -82,7 +79,7 @@ impl Context {
     /// Changes the cache, and then acts on its notifications outside the lock.
     pub fn update<T>(self: &Arc<Self>, change: impl FnOnce(&mut Cache, Timestamp) -> T) -> T {
         let mut cache = self.cache.lock();
-        let result = change(&mut cache, ambient::now());
+        let result = change(&mut cache, clock::now());
         {
             let mut silent_since = self.silent_since.lock();
             *silent_since = cache.awaits_watch().then(|| silent_since.unwrap_or_else(Instant::now));
@@ -163,7 +160,7 @@ impl Context {
             Notification::Evicted(eviction) => self.metrics.evicted(eviction),
             Notification::Vacancy => self.vacancy.notify_waiters(),
             Notification::UnreadableReceipts(server, why) => {
-                warn!(%server, why, "ignoring a server's receipts")
+                warn!(%server, why, "ignoring a server's receipts");
             }
         }
     }

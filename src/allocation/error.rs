@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use usher_api::Violation;
+
 use super::{Failure, FailureKind, request::describe_violations};
-use crate::resources::Violation;
 
 /// Why there is no allocation, sorted by what the caller can do next.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -2,8 +2,10 @@
 
 use std::{collections::BTreeSet, fmt, time::Duration};
 
+use usher_api::Violation;
+use usher_kube::ApiError;
+
 use super::{Request, request::describe_violations};
-use crate::{cluster::ApiError, resources::Violation};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Failure {

@@ -8,16 +8,13 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tracing::{info, warn};
+use usher_api::GameServer;
+use usher_kube::{ApiError, ObjectPath, Watch, random};
 
 use super::{
     Failure,
     cache::{Cache, Id, Version},
     context::{API_TIMEOUT, Context},
-};
-use crate::{
-    ambient,
-    cluster::{ApiError, ObjectPath, Watch},
-    resources::GameServer,
 };
 
 /// The cache is stale once the watch has owed us a write, and shown nothing, for this long.
@@ -197,7 +194,7 @@ impl Health {
     /// Sends a write that changes nothing, so that no caller has to wait to find out. It takes any server, in
     /// case the fault is with just one. Returns whether it was answered.
     async fn probe(&self) -> bool {
-        let draw = ambient::random::<u32>().into();
+        let draw = random::draw::<u32>().into();
         let Some(server) = self.context.read(|cache| cache.any_server(draw)) else { return true };
         let nothing = json!({ "metadata": { "resourceVersion": server.version.to_string() } });
         let turn = self.context.cluster.turn().await.within(API_TIMEOUT).metadata_only();

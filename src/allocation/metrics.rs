@@ -6,9 +6,9 @@ use opentelemetry::{
     KeyValue,
     metrics::{Counter, Histogram, Meter},
 };
+use usher_api::{State, receipt::eviction::Eviction};
 
 use super::{cache::Cache, context::Context, write::WriteOutcome};
-use crate::resources::{State, receipt::eviction::Eviction};
 
 pub struct Metrics {
     writes: Counter<u64>,

@@ -13,6 +13,7 @@ mod vacancies;
 use std::sync::Arc;
 
 use futures::channel::oneshot;
+use usher_kube::Events;
 
 use self::key_locks::KeyLocks;
 pub use self::{
@@ -31,7 +32,6 @@ use super::{
     health::Health,
     write::{Op, Reply},
 };
-use crate::cluster::Events;
 
 /// What every operation runs on.
 pub struct Backend {

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use smol_str::SmolStr;
+use usher_api::{Address, Counter, List, StatusPort};
 
 use super::{
     Metadata,
     cache::{Server, Table},
 };
-use crate::resources::{Address, Counter, List, StatusPort};
 
 /// A server that Kubernetes has stored as allocated, as that write left it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

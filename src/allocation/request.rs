@@ -1,14 +1,22 @@
 //! What a caller asks for.
 
 pub mod actions;
+#[doc(hidden)]
 mod key;
 mod selector;
+#[doc(hidden)]
 mod selector_key;
+#[doc(hidden)]
 mod validation;
 
 use std::{collections::BTreeMap, mem, ops::Deref, sync::Arc};
 
 use serde::{Deserialize, Serialize};
+use usher_api::{
+    Priority, Scheduling, Violation,
+    json::{is_empty, or_empty, or_unset},
+    receipt::Digest,
+};
 
 pub use self::{
     actions::{CounterAction, ListAction, Step},
@@ -21,11 +29,6 @@ pub use self::{
     validation::describe_violations,
 };
 use super::cache::Server;
-use crate::resources::{
-    Priority, Scheduling, Violation,
-    json::{is_empty, or_empty, or_unset},
-    receipt::Digest,
-};
 
 /// Which server to take and what to change on it. The default takes any Ready server.
 ///
@@ -103,7 +106,8 @@ impl Request {
         self
     }
 
-    pub(crate) fn without_counts_and_lists(mut self) -> Self {
+    #[doc(hidden)]
+    pub fn without_counts_and_lists(mut self) -> Self {
         (self.priorities, self.counters, self.lists) = Default::default();
         for selector in self.selectors.iter_mut().chain(&mut self.preferred).chain([&mut self.required]) {
             (selector.counters, selector.lists) = Default::default();
@@ -112,7 +116,8 @@ impl Request {
     }
 
     /// [`Self::validate`], for a request that takes only a server on which its actions apply in full.
-    pub(crate) fn validate_to_fit(self) -> Result<ValidRequest, Vec<Violation>> {
+    #[doc(hidden)]
+    pub fn validate_to_fit(self) -> Result<ValidRequest, Vec<Violation>> {
         // Narrowing costs selectors times actions, so their limits come first.
         let request = Request::clone(&*self.validate()?);
         validation::check_fit(&request)?;
@@ -123,7 +128,8 @@ impl Request {
     }
 
     /// Reports every violation, or else settles which selectors count.
-    pub(crate) fn validate(mut self) -> Result<ValidRequest, Vec<Violation>> {
+    #[doc(hidden)]
+    pub fn validate(mut self) -> Result<ValidRequest, Vec<Violation>> {
         let violations = validation::check_request(&self);
         if !violations.is_empty() {
             return Err(violations);
@@ -144,12 +150,14 @@ impl Request {
 
 /// A request that has passed validation. It has at least one selector, and none in the older form.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[doc(hidden)]
 pub struct ValidRequest {
     request: Arc<Request>,
     /// No selector can say whether an action fits the capacity that it sets, so that is tried on each server.
     must_fit_new_capacity: bool,
 }
 
+#[doc(hidden)]
 impl ValidRequest {
     /// Receipts store this, so a request must keep its digest in every release: a new field is left out of
     /// the serde form when it is unset.

@@ -16,6 +16,8 @@ mod writer;
 
 use std::sync::Arc;
 
+use usher_kube::ObjectKey;
+
 use self::patch::RollbackOutcome;
 pub use self::{
     gate::WriteGate,
@@ -29,7 +31,6 @@ use super::{
     Failure, Message,
     cache::{Notification, Server, Version},
 };
-use crate::cluster::ObjectKey;
 
 /// What the API server made of a write.
 pub enum WriteOutcome {

@@ -84,11 +84,19 @@ async fn every_kind_of_selector_narrows_and_priorities_rank(ns: Namespace) -> Re
         fixtures::merged(fixtures::fleet_server(FLEET, index), &change)
     };
     let allocator = allocator_over(&ns, (0..7).map(server).collect()).await?;
-    let narrowed = |narrow: fn(&mut Selector)| {
-        let mut selector = Selector::fleet(FLEET);
-        narrow(&mut selector);
-        Request::new([Selector::fleet("absent"), selector])
-    };
+    let [mut by_expression, mut by_counter, mut by_list, mut by_players] = [FLEET; 4].map(Selector::fleet);
+    by_expression.match_expressions =
+        vec![Expression { key: "slot".into(), operator: Operator::In, values: vec!["2".into()] }];
+    by_counter
+        .counters
+        .insert("rooms".into(), CounterSelector { min_count: 3, max_count: 3, ..Default::default() });
+    by_list
+        .lists
+        .insert("players".into(), ListSelector { contains_value: "p4".into(), ..Default::default() });
+    by_players.players = PlayerSelector { min_available: 4, max_available: 4 };
+    let selectors =
+        [Selector::default().with_label("slot", "1"), by_expression, by_counter, by_list, by_players];
+    let narrowed = selectors.map(|selector| Request::new([Selector::fleet("absent"), selector]));
     let mut ranked = any();
     ranked.scheduling = Scheduling::Distributed;
     ranked.priorities.push(Priority {
@@ -97,39 +105,7 @@ async fn every_kind_of_selector_narrows_and_priorities_rank(ns: Namespace) -> Re
         order: Order::Ascending,
     });
 
-    for (request, index) in [
-        (Request::new([Selector::default().with_label("slot", "1")]), 1),
-        (
-            narrowed(|s| {
-                s.match_expressions.push(Expression {
-                    key: "slot".into(),
-                    operator: Operator::In,
-                    values: vec!["2".into()],
-                })
-            }),
-            2,
-        ),
-        (
-            narrowed(|s| {
-                _ = s.counters.insert(
-                    "rooms".into(),
-                    CounterSelector { min_count: 3, max_count: 3, ..Default::default() },
-                )
-            }),
-            3,
-        ),
-        (
-            narrowed(|s| {
-                _ = s.lists.insert(
-                    "players".into(),
-                    ListSelector { contains_value: "p4".into(), ..Default::default() },
-                )
-            }),
-            4,
-        ),
-        (narrowed(|s| s.players = PlayerSelector { min_available: 4, max_available: 4 }), 5),
-        (ranked, 6),
-    ] {
+    for (index, request) in (1..).zip(narrowed.into_iter().chain([ranked])) {
         assert_eq!(allocator.allocate(ns.name(), &request).await?.name, format!("{FLEET}-{index:05}"));
     }
     Ok(())

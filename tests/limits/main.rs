@@ -2,5 +2,4 @@
 
 mod floods;
 mod inputs;
-mod manual;
 mod world;

@@ -1,6 +1,6 @@
 //! Compiles the repository's proto files, as any client of usher would.
 
-#[path = "../../build/protos.rs"]
+#[path = "../../proto/find.rs"]
 mod protos;
 
 use std::{

@@ -8,9 +8,9 @@ use std::{collections::HashMap, time::Duration};
 
 use jiff::{SignedDuration, Timestamp};
 use smol_str::SmolStr;
+use usher_api::{keys, receipt::Digest};
 
 use super::record::Server;
-use crate::resources::{keys, receipt::Digest};
 
 /// The silent servers that open a breaker which has seen no acknowledgement.
 const THRESHOLD_UNPROVEN: u32 = 3;

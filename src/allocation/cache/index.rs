@@ -15,6 +15,11 @@ use std::{
 };
 
 use hashbrown::HashTable;
+use usher_api::{
+    State,
+    node::{NodeHealth, NodeSigns},
+};
+use usher_kube::ObjectKey;
 
 pub use self::view::{Candidate, Ranking};
 use self::{
@@ -22,14 +27,7 @@ use self::{
     view::{Load, NodeId, Placement, View, node_id},
 };
 use super::Server;
-use crate::{
-    allocation::{Selector, stable_hash},
-    cluster::ObjectKey,
-    resources::{
-        State,
-        node::{NodeHealth, NodeSigns},
-    },
-};
+use crate::{Selector, stable_hash};
 
 /// Each view costs a little on every change, so the least recently used one makes way.
 const MAX_VIEWS: usize = 64;

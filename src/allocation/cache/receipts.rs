@@ -8,9 +8,9 @@ use std::{
 };
 
 use jiff::Timestamp;
+use usher_api::receipt::{Digest, Ledger, Receipt};
 
 use super::{Id, Version};
-use crate::resources::receipt::{Digest, Ledger, Receipt};
 
 /// The versions within which something was written: one if the watch showed the write, more after a re-list.
 pub type Written = RangeInclusive<Version>;

@@ -7,18 +7,16 @@ use serde::{
     de::{Error as _, IgnoredAny},
 };
 use smol_str::{SmolStr, SmolStrBuilder};
+use usher_api::{
+    Counter, List, State, keys,
+    receipt::{self, Ledger, Unreadable, Witness},
+};
+use usher_kube::{Metadata, ObjectKey};
 
 use super::{
     annotations::{Annotations, Text},
     intern::Recent,
     table::Table,
-};
-use crate::{
-    cluster::{Metadata, ObjectKey},
-    resources::{
-        Counter, List, State, keys,
-        receipt::{self, Ledger, Unreadable, Witness},
-    },
 };
 
 /// A `resourceVersion`. Those of one kind are numbers that rise with every write.
@@ -240,7 +238,7 @@ impl<'de> Deserialize<'de> for Watched {
 mod tests {
     use serde_json::json;
 
-    use crate::allocation::bench::read;
+    use crate::bench::read;
 
     #[test]
     fn addresses_come_back_as_they_were_stored() {

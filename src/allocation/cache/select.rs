@@ -7,6 +7,7 @@ use std::{
 
 use jiff::{SignedDuration, Timestamp};
 use smol_str::SmolStr;
+use usher_api::{keys, node::NodeHealth, receipt::Digest};
 
 use super::{
     Id, Server,
@@ -15,11 +16,8 @@ use super::{
     shards::Shards,
 };
 use crate::{
-    allocation::{
-        Message, Scheduling, Selector, ValidRequest, WantedState,
-        write::{NewReceipt, Op, WriteOutcome, WriteQueue},
-    },
-    resources::{keys, node::NodeHealth, receipt::Digest},
+    Message, Scheduling, Selector, ValidRequest, WantedState,
+    write::{NewReceipt, Op, WriteOutcome, WriteQueue},
 };
 
 /// How long other servers are preferred to one whose write was rejected or lost, in case it is at fault.

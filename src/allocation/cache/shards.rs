@@ -15,7 +15,7 @@ use jiff::{SignedDuration, Timestamp};
 use smol_str::{SmolStr, ToSmolStr as _};
 
 use super::index::Candidate;
-use crate::allocation::{mix, stable_hash};
+use crate::{mix, stable_hash};
 
 const NUMBERS: i32 = 1000;
 /// Agones' stamps end in arbitrary digits, so a number counts only once it keeps coming back.

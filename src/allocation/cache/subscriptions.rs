@@ -5,9 +5,10 @@ use std::{collections::HashMap, sync::Arc};
 use futures::channel::mpsc;
 use jiff::{SignedDuration, Timestamp};
 use smol_str::SmolStr;
+use usher_api::receipt::Digest;
 
 use super::{Id, Server};
-use crate::{allocation::SelectorKey, resources::receipt::Digest};
+use crate::SelectorKey;
 
 /// Longer than anyone waits before asking again.
 const SUBSCRIPTION_LIFETIME: SignedDuration = SignedDuration::from_secs(30);

@@ -1,13 +1,11 @@
 use serde_json::{Value, json};
+use usher_api::{
+    keys,
+    receipt::{self, Ledger},
+};
 
 use super::*;
-use crate::{
-    allocation::{CounterAction, Request, Selector, ValidRequest, bench::read, write::NewReceipt},
-    resources::{
-        keys,
-        receipt::{self, Ledger},
-    },
-};
+use crate::{CounterAction, Request, Selector, ValidRequest, bench::read, write::NewReceipt};
 
 const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 

@@ -7,19 +7,17 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use futures::StreamExt as _;
 use tokio::time::timeout;
+use usher_api::{
+    keys,
+    receipt::{Digest, Standing},
+};
 
 use super::{Backend, allocate::Allocating};
 use crate::{
-    allocation::{
-        Failure,
-        cache::{Id, Server, Verdict},
-        context::{API_TIMEOUT, Context},
-        write::Rollback,
-    },
-    resources::{
-        keys,
-        receipt::{Digest, Standing},
-    },
+    Failure,
+    cache::{Id, Server, Verdict},
+    context::{API_TIMEOUT, Context},
+    write::Rollback,
 };
 
 /// How many silent servers one request gives up in one cluster. The circuit breakers bound what many requests do.

@@ -6,21 +6,18 @@
 use std::{sync::Arc, time::Duration};
 
 use tokio::time::timeout;
+use usher_api::{
+    GameServer,
+    receipt::{Receipt, Standing},
+};
+use usher_kube::{Subject, clock, random};
 
 use super::{Backend, acknowledge::until_acknowledged, revoke::RevokeOnDrop};
 use crate::{
-    allocation::{
-        Allocation, Attempt, Failure, FailureKind, Key, Message, ValidRequest,
-        cache::{Cache, First, Id, Obstacle, Query, Selection, Server, Version},
-        context::API_TIMEOUT,
-        write::{NewReceipt, Op, Reply, Rollback},
-    },
-    ambient,
-    cluster::Subject,
-    resources::{
-        GameServer,
-        receipt::{Receipt, Standing},
-    },
+    Allocation, Attempt, Failure, FailureKind, Key, Message, ValidRequest,
+    cache::{Cache, First, Id, Obstacle, Query, Selection, Server, Version},
+    context::API_TIMEOUT,
+    write::{NewReceipt, Op, Reply, Rollback},
 };
 
 /// A request that this many servers have rejected is itself at fault.
@@ -173,7 +170,7 @@ impl Allocating<'_> {
     async fn claim(&mut self) -> Result<Option<(Id, Arc<Server>)>, Failure> {
         let (Backend { context, health, .. }, query) = (self.backend, &mut self.query);
         health.usable()?;
-        let (progress, draw) = (context.next_progress(), ambient::random::<u32>() as usize);
+        let (progress, draw) = (context.next_progress(), random::draw::<u32>() as usize);
         let selection = context.update(|cache, now| {
             // The watch may have shown the key since it was looked for.
             let is_new =
@@ -211,7 +208,7 @@ impl Allocating<'_> {
                 self.unverified = maybe_written.then_some((id, version)).or(self.unverified);
             }
             Reply::Rejected(why) if query.rejections.len() + 1 < MAX_REJECTIONS => {
-                query.rejections.push((id, why))
+                query.rejections.push((id, why));
             }
             Reply::Rejected(why) => return Err(Failure::declined(why)),
             Reply::Failed(failure) => return Err(failure),
@@ -286,7 +283,7 @@ fn precedent(cache: &Cache, new: NewReceipt, own: Option<Id>) -> Result<Preceden
     if cache.receipts().is_revoked(new.attempt) {
         return Err(Failure::unconfirmed("the attempt has been revoked"));
     }
-    match cache.receipts().first(new.key, ambient::now()) {
+    match cache.receipts().first(new.key, clock::now()) {
         First::None => Ok(Precedent::None),
         First::Hidden => Err(FailureKind::KeyContended.into()),
         First::Is(_, first) if first.request != new.request => Err(FailureKind::KeyReused.into()),

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::{
-    allocation::cache::Cache,
-    cluster::ObjectKey,
-    resources::{State, keys},
-};
+use usher_api::{State, keys};
+use usher_kube::ObjectKey;
+
+use crate::cache::Cache;
 
 /// How many servers are Ready, and how many Allocated.
 pub fn census(cache: &Cache) -> Vec<(ObjectKey, [i32; 2])> {

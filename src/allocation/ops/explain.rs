@@ -3,12 +3,10 @@
 use std::{collections::HashSet, sync::Arc};
 
 use smol_str::SmolStr;
+use usher_api::{State, json::is_empty};
 
 use super::Backend;
-use crate::{
-    allocation::{Failure, Operator, Selector, ValidRequest, WantedState, cache::Server, request::actions},
-    resources::{State, json::is_empty},
-};
+use crate::{Failure, Operator, Selector, ValidRequest, WantedState, cache::Server, request::actions};
 
 const LONGEST_CLAUSE: usize = 200;
 

@@ -4,8 +4,7 @@ use std::collections::HashSet;
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-
-use crate::resources::receipt::Digest;
+use usher_api::receipt::Digest;
 
 #[derive(Default)]
 pub struct KeyLocks {

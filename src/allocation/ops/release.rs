@@ -6,21 +6,18 @@ use futures::StreamExt as _;
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 use tracing::info;
+use usher_api::{GameServer, claim_window, receipt::Digest};
+use usher_kube::{ApiError, Head, ObjectPath, clock, random};
 
 use super::Backend;
 use crate::{
-    allocation::{
-        Failure,
-        cache::{Id, Server, Version},
-        context::{API_TIMEOUT, Context},
-        write::{
-            Op, Reply,
-            release::{self, Finding, Obstacle},
-        },
+    Failure,
+    cache::{Id, Server, Version},
+    context::{API_TIMEOUT, Context},
+    write::{
+        Op, Reply,
+        release::{self, Finding, Obstacle},
     },
-    ambient,
-    cluster::{ApiError, Head, ObjectPath},
-    resources::{GameServer, claim_window, receipt::Digest},
 };
 
 /// Another replica may have answered with the allocation before this one's watch has shown it.
@@ -60,8 +57,8 @@ pub async fn release(backend: &Backend, attempt: Digest) -> Result<Released, Rel
 
 async fn try_to_release(backend: &Backend, attempt: Digest) -> Result<Released, ReleaseError> {
     let Backend { context, health, .. } = backend;
-    let held = || context.read(|cache| cache.held_by(attempt, ambient::now()));
-    let _ = timeout(WATCH_LAG, context.until(|cache| cache.held_by(attempt, ambient::now()).is_some())).await;
+    let held = || context.read(|cache| cache.held_by(attempt, clock::now()));
+    let _ = timeout(WATCH_LAG, context.until(|cache| cache.held_by(attempt, clock::now()).is_some())).await;
     health.until_current().await?;
     let (id, mut server) = held().ok_or(ReleaseError::Unknown)?;
     let name = server.key().name.to_string();
@@ -101,7 +98,7 @@ async fn catch_up_with_game(context: &Context, server: &Server) -> Result<Versio
         sleep(STOCK_SIDECAR_LAG).await;
         return Ok(server.version);
     }
-    let question = format!("{:016x}", ambient::random::<u64>());
+    let question = format!("{:016x}", random::draw::<u64>());
     let patch = json!({ "metadata": { "annotations": { claim_window::QUESTION: question } } });
     let turn = context.cluster.turn().await.within(API_TIMEOUT).metadata_only();
     let failed = |why: &str| Failure::unavailable(format!("could not ask the sidecar: {why}")).into();

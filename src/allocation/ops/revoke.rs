@@ -4,16 +4,14 @@ use std::sync::Arc;
 
 use jiff::SignedDuration;
 use tokio::time::timeout;
+use usher_api::receipt::Digest;
+use usher_kube::clock;
 
 use super::Backend;
 use crate::{
-    allocation::{
-        Failure,
-        cache::First,
-        context::{API_TIMEOUT, Context},
-    },
-    ambient,
-    resources::receipt::Digest,
+    Failure,
+    cache::First,
+    context::{API_TIMEOUT, Context},
 };
 
 /// Other gateways' revocations are refused beyond this many, and so are asked for again later.
@@ -43,7 +41,7 @@ pub async fn find_receipt(
     key: Digest,
 ) -> Result<Option<i64>, Failure> {
     health.until_current().await?;
-    Ok(context.read(|cache| match cache.receipts().first(key, ambient::now()) {
+    Ok(context.read(|cache| match cache.receipts().first(key, clock::now()) {
         First::None => None,
         First::Is(_, receipt) => Some(receipt.issued),
         First::Hidden => Some(0),

@@ -4,7 +4,7 @@ use smol_str::SmolStr;
 use tokio::time::{Instant, sleep_until};
 
 use super::Backend;
-use crate::allocation::{Failure, SelectorKey};
+use crate::{Failure, SelectorKey};
 
 pub async fn vacancies(
     Backend { context, health, .. }: &Backend,

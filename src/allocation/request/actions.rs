@@ -3,14 +3,14 @@
 use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
-
-use super::{Request, Selector};
-use crate::allocation::cache::Server;
-use crate::resources::{
+use usher_api::{
     Counter, List, State, append_missing,
     json::{is_empty, or_empty},
     receipt::Effect,
 };
+
+use super::{Request, Selector};
+use crate::cache::Server;
 
 /// A change to one counter: first the capacity, then the step. The step stops at zero and at the capacity.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -204,7 +204,7 @@ mod tests {
     use serde_json::{from_value, json};
 
     use super::*;
-    use crate::allocation::bench::read;
+    use crate::bench::read;
 
     #[test]
     fn an_undo_restores_what_it_took_even_to_a_server_that_has_filled_since() {

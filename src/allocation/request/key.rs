@@ -2,10 +2,8 @@
 
 use std::fmt;
 
-use crate::{
-    ambient,
-    resources::{Cause, Violation, receipt::Digest},
-};
+use usher_api::{Cause, Violation, receipt::Digest};
+use usher_kube::random;
 
 const LONGEST_KEY: usize = 256;
 const GENERATED_PREFIX: &str = "usher-";
@@ -32,7 +30,7 @@ impl Key {
 
     /// For a forward whose caller gave no key: it still needs a receipt, to be revoked by.
     pub fn random() -> Self {
-        Self(format!("{GENERATED_PREFIX}{:032x}", ambient::random::<u128>()))
+        Self(format!("{GENERATED_PREFIX}{:032x}", random::draw::<u128>()))
     }
 
     /// Whether it has the form of a [random](Self::random) key, which is all that a remote can go by.
@@ -55,7 +53,7 @@ pub struct Attempt(u128);
 
 impl Attempt {
     pub fn random() -> Self {
-        Self(ambient::random())
+        Self(random::draw())
     }
 
     pub fn parse(text: &[u8]) -> Option<Self> {

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
-
-use crate::allocation::cache::Server;
-use crate::resources::{
+use usher_api::{
     Counter, List, State,
     json::{is_empty, or_empty, or_unset},
     keys,
 };
+
+use crate::cache::Server;
 
 /// Conditions that a server must all meet. The default takes any Ready server.
 ///
@@ -65,7 +65,8 @@ impl Selector {
         Self { game_server_state: WantedState::Allocated, ..self }
     }
 
-    pub(crate) fn tests_counts_or_lists(&self) -> bool {
+    #[doc(hidden)]
+    pub fn tests_counts_or_lists(&self) -> bool {
         !(self.counters.is_empty() && self.lists.is_empty())
     }
 
@@ -108,6 +109,7 @@ impl From<WantedState> for State {
 /// A Kubernetes label selector. The default matches everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
+#[doc(hidden)]
 pub struct LabelSelector {
     #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
     pub match_labels: BTreeMap<String, String>,
@@ -115,6 +117,7 @@ pub struct LabelSelector {
     pub match_expressions: Vec<Expression>,
 }
 
+#[doc(hidden)]
 impl LabelSelector {
     pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
         labels_match(&self.match_labels, &self.match_expressions, |key| labels.get(key).map(String::as_str))
@@ -144,7 +147,8 @@ pub struct Expression {
 }
 
 impl Expression {
-    pub(crate) fn admits(&self, label: Option<&str>) -> bool {
+    #[doc(hidden)]
+    pub fn admits(&self, label: Option<&str>) -> bool {
         let is_listed = || label.is_some_and(|label| self.values.iter().any(|value| value == label));
         match self.operator {
             Operator::In => is_listed(),

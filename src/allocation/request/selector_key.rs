@@ -1,7 +1,8 @@
 //! What a waiting request is waiting for.
 
+use usher_api::{demand::Demand, keys, receipt::Digest, syntax};
+
 use super::{Operator, Request, Selector, ValidRequest, WantedState};
-use crate::resources::{demand::Demand, keys, receipt::Digest, syntax};
 
 /// Of those that one cluster is asked about at once. They must fit in one message.
 pub const MAX_BYTES_OF_SELECTOR_KEYS: usize = 2 << 20;

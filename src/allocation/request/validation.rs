@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use usher_api::{Cause, MAX_LIST_CAPACITY, Violation, claim_window, keys, receipt, syntax};
+
 use super::{Expression, LabelSelector, Metadata, Operator, Request, Selector};
-use crate::resources::{Cause, MAX_LIST_CAPACITY, Violation, claim_window, keys, receipt, syntax};
 
 const MAX_SELECTORS: usize = 100;
 const MAX_PRIORITIES: usize = 32;

@@ -7,8 +7,9 @@ use std::{
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
+use usher_kube::Throttle;
 
-use crate::{allocation::Failure, telemetry::Throttle};
+use crate::Failure;
 
 #[derive(Default)]
 pub struct WriteGate {

@@ -3,19 +3,17 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use usher_api::{
+    State,
+    receipt::{Digest, Effect, Ledger, Receipt, Standing, Unreadable, eviction},
+    syntax::MAX_ANNOTATIONS_SIZE,
+};
 
 use super::release::{self, Finding};
 use crate::{
-    allocation::{
-        ValidRequest,
-        cache::{Receipts, Server},
-        request::actions,
-    },
-    resources::{
-        State,
-        receipt::{Digest, Effect, Ledger, Receipt, Standing, Unreadable, eviction},
-        syntax::MAX_ANNOTATIONS_SIZE,
-    },
+    ValidRequest,
+    cache::{Receipts, Server},
+    request::actions,
 };
 
 /// Receipts leave this much of the annotations' size limit to the game and to unkeyed requests.

@@ -5,22 +5,20 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 use smol_str::SmolStr;
+use usher_api::{
+    State, keys,
+    receipt::{
+        self, Digest, Effect, Receipt, Standing,
+        eviction::{self, Eviction},
+    },
+};
+use usher_kube::no_managed_fields;
 
 use super::{Op, op::bytes_for_receipts, release};
 use crate::{
-    allocation::{
-        ValidRequest,
-        cache::{Server, Table},
-        request::actions,
-    },
-    cluster::no_managed_fields,
-    resources::{
-        State, keys,
-        receipt::{
-            self, Digest, Effect, Receipt, Standing,
-            eviction::{self, Eviction},
-        },
-    },
+    ValidRequest,
+    cache::{Server, Table},
+    request::actions,
 };
 
 /// An operation that no caller waits for, and that is tried until it is stored.

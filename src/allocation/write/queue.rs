@@ -7,6 +7,8 @@ use jiff::Timestamp;
 use serde_json::Value;
 use smol_str::SmolStr;
 use tracing::Span;
+use usher_api::receipt::{Digest, eviction::Eviction};
+use usher_kube::ObjectKey;
 
 use super::{
     Effects, Op, Reply, Rollback, RollbackOutcome, WriteOutcome,
@@ -14,12 +16,8 @@ use super::{
     write_id::{Shown, UnconfirmedWrite, WriteId},
 };
 use crate::{
-    allocation::{
-        Failure,
-        cache::{Notification, Server, Version},
-    },
-    cluster::ObjectKey,
-    resources::receipt::{Digest, eviction::Eviction},
+    Failure,
+    cache::{Notification, Server, Version},
 };
 
 /// What a writer is to send.

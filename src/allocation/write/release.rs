@@ -3,15 +3,14 @@
 //! The stored object lags behind the game, so it cannot show that no player has come. usher's sidecar can, and is
 //! asked. Beside any other sidecar, only a server that nothing has touched since its allocation is released.
 
-use crate::{
-    allocation::{cache::Server, request::actions},
-    resources::{
-        State,
-        claim_window::{self, Signal},
-        keys,
-        receipt::{Digest, Receipt, Standing},
-    },
+use usher_api::{
+    State,
+    claim_window::{self, Signal},
+    keys,
+    receipt::{Digest, Receipt, Standing},
 };
+
+use crate::{cache::Server, request::actions};
 
 /// Why an allocation stays.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

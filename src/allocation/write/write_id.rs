@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use smol_str::SmolStr;
 
 use super::{Effects, Rollback, RollbackOutcome};
-use crate::allocation::cache::{Id, Server, Version};
+use crate::cache::{Id, Server, Version};
 
 /// What the watch says of a write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,17 +4,14 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{Instrument as _, warn};
+use usher_api::GameServer;
+use usher_kube::{ApiError, Head, ObjectKey, ObjectPath, Turn, random};
 
 use super::{Write, WriteOutcome, WriteQueue, trace::WriteTrace};
 use crate::{
-    allocation::{
-        Failure, Message,
-        cache::Id,
-        context::{API_TIMEOUT, Context},
-    },
-    ambient,
-    cluster::{ApiError, Head, ObjectKey, ObjectPath, Turn},
-    resources::GameServer,
+    Failure, Message,
+    cache::Id,
+    context::{API_TIMEOUT, Context},
 };
 
 const RESENDS: u32 = 2;
@@ -51,7 +48,7 @@ impl Writer {
                 {
                     context.advance(|cache, _| cache.drop_rollbacks(server));
                 }
-                sleep(ambient::jitter(PAUSE_BEFORE_RETRYING_ROLLBACKS, 0.5..1.0)).await;
+                sleep(random::jitter(PAUSE_BEFORE_RETRYING_ROLLBACKS, 0.5..1.0)).await;
             }
         }
     }

@@ -2,8 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
+use usher_api::node::{NodeHealth, is_suspect};
+
 use super::view::NodeId;
-use crate::resources::node::{NodeHealth, is_suspect};
 
 #[derive(Default)]
 pub struct Nodes {

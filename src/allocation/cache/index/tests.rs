@@ -2,12 +2,10 @@ use std::cmp::Reverse;
 
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};
+use usher_api::{Order, Priority, PriorityKind, Scheduling};
 
 use super::*;
-use crate::{
-    allocation::bench::read,
-    resources::{Order, Priority, PriorityKind, Scheduling},
-};
+use crate::bench::read;
 
 fn server(name: &str, labels: &Value, status: &Value) -> Arc<Server> {
     let metadata = json!({ "namespace": "games", "name": name, "resourceVersion": "1", "labels": labels });

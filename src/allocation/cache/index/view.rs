@@ -8,12 +8,10 @@ use std::{
 use indexmap::IndexSet;
 use smallvec::SmallVec;
 use smol_str::SmolStr;
+use usher_api::{Counter, List, Order, Priority, PriorityKind, Scheduling, node::NodeHealth};
 
 use super::Id;
-use crate::{
-    allocation::{Selector, cache::Server, mix, stable_hash},
-    resources::{Counter, List, Order, Priority, PriorityKind, Scheduling, node::NodeHealth},
-};
+use crate::{Selector, cache::Server, mix, stable_hash};
 
 /// A hash of the node's name. It also breaks ties between nodes, alike on every replica, so that they all
 /// fill the same one.

@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
 use super::*;
-use crate::allocation::cache::Id;
+use crate::cache::Id;
 
 const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 const PER_NODE: usize = 50;

@@ -1,0 +1,91 @@
+//! An autoscaler's defaults, and the settings that its spec and annotations spell as text.
+
+use std::time::Duration;
+
+use super::{AutoscalerSync, ChainEntry, FleetAutoscaler};
+use crate::IntOrString;
+use crate::{DurationError, parse_bool, parse_duration};
+
+/// Annotation on autoscalers: `"true"` to grow the Fleet as it is used, without waiting for the next interval.
+pub const SCALE_ON_ALLOCATION: &str = "usher.dev/scale-on-allocation";
+/// Annotation on autoscalers: how long a smaller size must have been enough before the Fleet shrinks to it.
+pub const SCALE_DOWN_WINDOW: &str = "usher.dev/scale-down-window";
+/// Annotation on autoscalers: `"true"` for a Buffer to keep nothing spare while nothing is in use or waited for.
+pub const SCALE_TO_ZERO: &str = "usher.dev/scale-to-zero";
+
+pub const FIXED_INTERVAL: &str = "FixedInterval";
+const DEFAULT_SECONDS: i32 = 30;
+
+impl FleetAutoscaler {
+    /// For creates and updates alike.
+    pub fn apply_defaults(&mut self) {
+        let sync = self.spec.sync.get_or_insert_with(AutoscalerSync::default);
+        if sync.kind.is_empty() {
+            sync.kind = FIXED_INTERVAL.to_owned();
+        }
+        if sync.fixed_interval.seconds == 0 {
+            sync.fixed_interval.seconds = DEFAULT_SECONDS;
+        }
+    }
+
+    /// The time between evaluations. It is sound even for an object that no webhook has seen.
+    pub fn interval(&self) -> Duration {
+        let seconds = self.spec.sync.as_ref().map(|sync| sync.fixed_interval.seconds).filter(|&s| s > 0);
+        Duration::from_secs(seconds.unwrap_or(DEFAULT_SECONDS).unsigned_abs().into())
+    }
+
+    pub fn scales_on_allocation(&self) -> Result<bool, String> {
+        self.annotation(SCALE_ON_ALLOCATION).map_or(Ok(false), parse_bool)
+    }
+
+    pub fn scales_to_zero(&self) -> Result<bool, String> {
+        self.annotation(SCALE_TO_ZERO).map_or(Ok(false), parse_bool)
+    }
+
+    pub fn scale_down_window(&self) -> Result<Duration, DurationError> {
+        self.annotation(SCALE_DOWN_WINDOW).map_or(Ok(Duration::ZERO), parse_duration)
+    }
+
+    fn annotation(&self, key: &str) -> Option<&str> {
+        self.metadata.annotations.as_ref()?.get(key).map(String::as_str)
+    }
+}
+
+impl ChainEntry {
+    /// Its `id`, or else its `index` in the chain.
+    pub fn name(&self, index: usize) -> String {
+        if self.id.is_empty() { index.to_string() } else { self.id.clone() }
+    }
+}
+
+/// How much a policy keeps spare.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BufferSize {
+    Fixed(i64),
+    /// A share of the whole, from 1 to 99.
+    Percent(i64),
+}
+
+impl BufferSize {
+    pub fn parse(size: &IntOrString) -> Result<Self, &'static str> {
+        match size {
+            IntOrString::Int(count @ 0..) => Ok(Self::Fixed((*count).into())),
+            IntOrString::Int(_) => Err("must not be negative"),
+            IntOrString::String(text) => match text.strip_suffix('%').map(str::parse) {
+                Some(Ok(percent @ 1..=99)) => Ok(Self::Percent(percent)),
+                _ => Err("must be a number without quotes, or a percentage from 1% to 99%"),
+            },
+        }
+    }
+
+    /// What to keep spare while `used` is taken.
+    pub fn beside(self, used: i128) -> i128 {
+        match self {
+            Self::Fixed(count) => count.into(),
+            Self::Percent(percent) => {
+                let rest = i128::from(100 - percent);
+                (used * 100 + rest - 1) / rest - used
+            }
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Agones' feature gates, in its `Name=true&Other=false` syntax.
+
+use std::str::FromStr;
+
+/// A gate that changes what usher does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Gate {
+    CountsAndLists,
+    FleetAutoscaleRequestMetaData,
+    PlayerAllocationFilter,
+    PlayerTracking,
+    ScheduledAutoscaler,
+    SidecarContainers,
+    WasmAutoscaler,
+}
+
+impl Gate {
+    pub const ALL: [Self; 7] = [
+        Self::CountsAndLists,
+        Self::FleetAutoscaleRequestMetaData,
+        Self::PlayerAllocationFilter,
+        Self::PlayerTracking,
+        Self::ScheduledAutoscaler,
+        Self::SidecarContainers,
+        Self::WasmAutoscaler,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::CountsAndLists => "CountsAndLists",
+            Self::FleetAutoscaleRequestMetaData => "FleetAutoscaleRequestMetaData",
+            Self::PlayerAllocationFilter => "PlayerAllocationFilter",
+            Self::PlayerTracking => "PlayerTracking",
+            Self::ScheduledAutoscaler => "ScheduledAutoscaler",
+            Self::SidecarContainers => "SidecarContainers",
+            Self::WasmAutoscaler => "WasmAutoscaler",
+        }
+    }
+
+    fn bit(self) -> u8 {
+        1 << self as u8
+    }
+}
+
+/// Which gates are on. The default is Agones 1.60's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Gates(u8);
+
+impl Gates {
+    pub fn enabled(self, gate: Gate) -> bool {
+        self.0 & gate.bit() != 0
+    }
+
+    #[must_use]
+    pub fn with(self, gate: Gate, on: bool) -> Self {
+        Self(if on { self.0 | gate.bit() } else { self.0 & !gate.bit() })
+    }
+
+    /// Every gate with its value, as a sidecar's `FEATURE_GATES` takes it.
+    pub fn to_query(self) -> String {
+        Gate::ALL.map(|gate| format!("{}={}", gate.name(), self.enabled(gate))).join("&")
+    }
+}
+
+impl Default for Gates {
+    fn default() -> Self {
+        Self(0)
+            .with(Gate::CountsAndLists, true)
+            .with(Gate::FleetAutoscaleRequestMetaData, true)
+            .with(Gate::ScheduledAutoscaler, true)
+            .with(Gate::SidecarContainers, true)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("feature gate {0:?} must be written as Name=true or Name=false")]
+pub struct GateError(String);
+
+impl FromStr for Gates {
+    type Err = GateError;
+
+    /// Unknown names pass: every Agones release adds and retires gates, and usher is handed their lists.
+    /// Commas separate too, as they do in Kubernetes' own `--feature-gates`.
+    fn from_str(query: &str) -> Result<Self, GateError> {
+        let mut gates = Self::default();
+        for entry in query.split(['&', ',']).map(str::trim).filter(|entry| !entry.is_empty()) {
+            let malformed = || GateError(entry.to_owned());
+            let (name, value) = entry.split_once('=').ok_or_else(malformed)?;
+            let on = parse_bool(value).map_err(|_| malformed())?;
+            if let Some(gate) = Gate::ALL.into_iter().find(|g| g.name().eq_ignore_ascii_case(name.trim())) {
+                gates = gates.with(gate, on);
+            }
+        }
+        Ok(gates)
+    }
+}
+
+/// Reads a boolean in any spelling that Go's programs or YAML authors use.
+pub fn parse_bool(text: &str) -> Result<bool, String> {
+    match text.trim().to_ascii_lowercase().as_str() {
+        "true" | "t" | "1" | "yes" | "on" => Ok(true),
+        "false" | "f" | "0" | "no" | "off" => Ok(false),
+        _ => Err(format!("{text:?} is neither true nor false")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn named_gates_change_and_the_rest_keep_their_defaults() {
+        let expected = Gates::default().with(Gate::PlayerTracking, true).with(Gate::CountsAndLists, false);
+        for query in [
+            "PlayerTracking=true&CountsAndLists=false",
+            " playertracking = True , CountsAndLists=0,",
+            "SafeToEvict=false&PlayerTracking=true&CountsAndLists=false&FromTheFuture=true",
+            &expected.to_query(),
+        ] {
+            assert_eq!(query.parse::<Gates>().unwrap(), expected, "{query}");
+        }
+        assert_eq!("".parse::<Gates>().unwrap(), Gates::default());
+    }
+
+    #[test]
+    fn a_gate_without_a_boolean_is_refused_by_name() {
+        for query in ["PlayerTracking", "PlayerTracking=", "PlayerTracking=maybe"] {
+            assert!(query.parse::<Gates>().unwrap_err().to_string().contains(query));
+        }
+    }
+}

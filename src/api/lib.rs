@@ -1,0 +1,47 @@
+//! The custom resources: their types, schemas, defaults and validation. Nothing here does I/O.
+//!
+//! Every type reads a missing or null field as empty, and ignores fields that it does not know. Where those
+//! must survive a copy, the object is held in a [`Verbatim`].
+
+mod allocation_policy;
+mod autoscaler;
+mod capacity;
+pub mod claim_window;
+mod defaults;
+pub mod demand;
+mod duration;
+mod equivalence;
+mod fleet;
+mod game_server;
+mod gates;
+pub mod json;
+pub mod keys;
+mod kind;
+pub mod node;
+mod pod_template;
+mod quantity;
+pub mod receipt;
+mod scheduling;
+mod schema;
+mod status;
+pub mod syntax;
+mod validation;
+mod verbatim;
+mod violation;
+
+pub use allocation_policy::*;
+pub use autoscaler::*;
+pub use capacity::*;
+pub use defaults::*;
+pub use duration::*;
+pub use fleet::*;
+pub use game_server::*;
+pub use gates::*;
+pub use pod_template::*;
+pub use quantity::*;
+pub use scheduling::*;
+pub use schema::*;
+pub use status::*;
+pub use validation::*;
+pub use verbatim::*;
+pub use violation::*;

@@ -1,0 +1,149 @@
+//! A GameServer's status.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use serde::{Deserialize, Serialize};
+
+use super::json::{is_empty, or_empty};
+use super::{Counter, Eviction, List};
+
+/// Go clients patch with `replace`, which needs its path to exist. So the fields that Go always writes are
+/// always written here too, even when empty.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct GameServerStatus {
+    #[serde(deserialize_with = "or_empty")]
+    pub state: State,
+    #[serde(deserialize_with = "or_empty")]
+    pub ports: Vec<StatusPort>,
+    #[serde(deserialize_with = "or_empty")]
+    pub address: String,
+    #[serde(deserialize_with = "or_empty")]
+    pub addresses: Vec<Address>,
+    #[serde(deserialize_with = "or_empty")]
+    pub node_name: String,
+    pub reserved_until: Option<Time>,
+    pub players: Option<Players>,
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
+    pub counters: BTreeMap<String, Counter>,
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
+    pub lists: BTreeMap<String, List>,
+    #[serde(skip_serializing_if = "is_empty")]
+    pub eviction: Option<Eviction>,
+}
+
+/// Where a game server is in its life.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum State {
+    /// Just created, and not yet defaulted. Stored as the empty string.
+    #[default]
+    #[serde(rename = "")]
+    New,
+    /// Waiting for host ports.
+    PortAllocation,
+    /// Waiting for its Pod to be created.
+    Creating,
+    /// Its Pod exists, and has no node yet.
+    Starting,
+    /// Its Pod has a node. The game has not said that it is ready.
+    Scheduled,
+    /// The game has said that it is ready, and the controller has yet to confirm.
+    RequestReady,
+    /// Free to be allocated.
+    Ready,
+    /// Held by the game itself: neither allocated nor removed.
+    Reserved,
+    /// In use.
+    Allocated,
+    /// The game or its Pod has failed.
+    Unhealthy,
+    /// Its Pod could not be created.
+    Error,
+    /// Finished, and about to be deleted.
+    Shutdown,
+}
+
+impl State {
+    /// The name as it is stored.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::New => "",
+            Self::PortAllocation => "PortAllocation",
+            Self::Creating => "Creating",
+            Self::Starting => "Starting",
+            Self::Scheduled => "Scheduled",
+            Self::RequestReady => "RequestReady",
+            Self::Ready => "Ready",
+            Self::Reserved => "Reserved",
+            Self::Allocated => "Allocated",
+            Self::Unhealthy => "Unhealthy",
+            Self::Error => "Error",
+            Self::Shutdown => "Shutdown",
+        }
+    }
+
+    /// Whether the server is still on its way to Ready.
+    pub fn is_before_ready(self) -> bool {
+        self < Self::Ready
+    }
+
+    /// Whether players may be on the server, so that nothing may remove it.
+    pub fn is_in_use(self) -> bool {
+        matches!(self, Self::Allocated | Self::Reserved)
+    }
+
+    /// Whether the server will never be Ready again.
+    pub fn is_terminal(self) -> bool {
+        matches!(self, Self::Unhealthy | Self::Error | Self::Shutdown)
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+/// A port that players connect to.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StatusPort {
+    /// Its name in the GameServer's spec.
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
+    pub name: String,
+    /// Its number.
+    #[serde(deserialize_with = "or_empty")]
+    pub port: i32,
+}
+
+/// One address of a game server's node or Pod.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Address {
+    /// A node address type such as `ExternalIP`, or `PodIP`.
+    #[serde(rename = "type", deserialize_with = "or_empty")]
+    pub kind: String,
+    /// The IP address or DNS name.
+    #[serde(deserialize_with = "or_empty")]
+    pub address: String,
+}
+
+impl Address {
+    #[doc(hidden)]
+    pub fn is_external(&self) -> bool {
+        self.kind.starts_with("External")
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Players {
+    #[serde(deserialize_with = "or_empty")]
+    pub count: i64,
+    #[serde(deserialize_with = "or_empty")]
+    pub capacity: i64,
+    #[serde(deserialize_with = "or_empty")]
+    pub ids: Vec<String>,
+}

@@ -1,0 +1,69 @@
+//! One reason to refuse an object or a request.
+
+use std::{collections::HashSet, fmt};
+
+/// A field that breaks a rule.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Violation {
+    /// The field's path, such as `spec.ports[0].hostPort`.
+    pub field: String,
+    /// The kind of rule that it breaks.
+    pub cause: Cause,
+    /// What is wrong, for a person to read.
+    pub message: String,
+}
+
+impl Violation {
+    /// A violation of `field`.
+    pub fn new(field: impl Into<String>, cause: Cause, message: impl Into<String>) -> Self {
+        Self { field: field.into(), cause, message: message.into() }
+    }
+
+    /// Those of `found` that are not among the `inherited`.
+    #[doc(hidden)]
+    pub fn new_since(mut found: Vec<Self>, inherited: &[Self]) -> Vec<Self> {
+        let inherited: HashSet<_> =
+            inherited.iter().map(|old| (&*old.field, old.cause, &*old.message)).collect();
+        found.retain(|new| !inherited.contains(&(&*new.field, new.cause, &*new.message)));
+        found
+    }
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.field, self.message)
+    }
+}
+
+impl std::error::Error for Violation {}
+
+/// The kinds of rule, as Kubernetes sorts them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Cause {
+    /// The value is malformed or out of range.
+    Invalid,
+    /// The field must be given.
+    Required,
+    /// The field must not be given here.
+    Forbidden,
+    /// The value is not one of those allowed.
+    NotSupported,
+    /// The value is too long.
+    TooLong,
+    /// The value repeats another.
+    Duplicate,
+}
+
+impl Cause {
+    /// The `reason` of this cause in a Kubernetes `Status`.
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::Invalid => "FieldValueInvalid",
+            Self::Required => "FieldValueRequired",
+            Self::Forbidden => "FieldValueForbidden",
+            Self::NotSupported => "FieldValueNotSupported",
+            Self::TooLong => "FieldValueTooLong",
+            Self::Duplicate => "FieldValueDuplicate",
+        }
+    }
+}

@@ -1,0 +1,336 @@
+//! The list-then-watch loop behind each collection, shared by all of its observers.
+//!
+//! kube's watcher is not used because it decodes into one type, fails a whole page for one bad object, and
+//! can neither be restarted nor say when it last heard from the API server.
+
+mod event;
+#[cfg(feature = "testing")]
+pub mod fuzz;
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use http::{Request, Response};
+use http_body_util::BodyExt as _;
+use kube::client::Body;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use smol_str::SmolStr;
+use tokio::{
+    sync::{Notify, futures::Notified},
+    time::{Instant, sleep, timeout},
+};
+use tokio_util::task::AbortOnDropHandle;
+use tracing::{info, warn};
+
+pub use self::event::Event;
+use self::event::Position;
+use super::{ApiError, Collection, Condition, Head, ObjectKey, Tasks, request};
+use crate::random;
+
+/// Small pages keep a list's peak memory near that of the slim records made from it.
+const PAGE_SIZE: &str = "100";
+const PAGE_TIMEOUT: Duration = Duration::from_secs(20);
+const OPEN_TIMEOUT: Duration = Duration::from_secs(3);
+/// kube-apiserver sends a bookmark each minute, so a longer silence means that the stream is stuck.
+const LONGEST_SILENCE: Duration = Duration::from_secs(90);
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(3);
+/// A missing CRD or role needs a person to act, so there is less hurry.
+const LONGEST_PAUSE_WHEN_REFUSED: Duration = Duration::from_secs(10);
+
+/// An observer, with its type of object erased.
+pub trait Subscriber: Send {
+    fn begin_list(&mut self);
+    fn stage(&mut self, object: &str) -> serde_json::Result<()>;
+    fn end_list(&mut self);
+    /// Takes a whole [`Event`], so that its text is scanned only once.
+    fn apply(&mut self, event: &str) -> serde_json::Result<()>;
+    fn delete(&mut self, key: ObjectKey);
+}
+
+#[derive(Default)]
+pub struct Informers(Mutex<HashMap<Collection, Weak<Informer>>>);
+
+impl Informers {
+    pub fn open(&self, client: &kube::Client, tasks: &Tasks, collection: Collection) -> Arc<Informer> {
+        let mut informers = self.0.lock();
+        if let Some(informer) = informers.get(&collection).and_then(Weak::upgrade) {
+            return informer;
+        }
+        let source = Arc::new(Source {
+            client: client.clone(),
+            collection: collection.clone(),
+            subscribers: Mutex::default(),
+            next_subscription: AtomicU64::new(0),
+            listed_below: AtomicU64::new(0),
+            condition: Mutex::default(),
+            progress: Notify::new(),
+            restart: Notify::new(),
+        });
+        let informer = Arc::new(Informer { _task: tasks.spawn("watch", source.clone().run()), source });
+        informers.retain(|_, informer| informer.strong_count() > 0);
+        informers.insert(collection, Arc::downgrade(&informer));
+        informer
+    }
+}
+
+/// Keeps the loop running for as long as any watch needs it.
+pub struct Informer {
+    source: Arc<Source>,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl Informer {
+    pub fn subscribe(&self, subscriber: Box<dyn Subscriber>) -> u64 {
+        let mut subscribers = self.source.subscribers.lock();
+        let subscription = self.source.next_subscription.fetch_add(1, Relaxed);
+        subscribers.insert(subscription, subscriber);
+        // No objects are kept here, so a newcomer needs a list of its own.
+        self.restart();
+        subscription
+    }
+
+    pub fn unsubscribe(&self, subscription: u64) {
+        let subscriber = self.source.subscribers.lock().remove(&subscription);
+        drop(subscriber);
+    }
+
+    pub fn has_listed_for(&self, subscription: u64) -> bool {
+        subscription < self.source.listed_below.load(Relaxed)
+    }
+
+    pub fn condition(&self) -> Condition {
+        self.source.condition.lock().clone()
+    }
+
+    pub fn progress(&self) -> Notified<'_> {
+        self.source.progress.notified()
+    }
+
+    pub fn restart(&self) {
+        self.source.restart.notify_waiters();
+    }
+}
+
+struct Source {
+    client: kube::Client,
+    collection: Collection,
+    subscribers: Mutex<BTreeMap<u64, Box<dyn Subscriber>>>,
+    next_subscription: AtomicU64,
+    /// Subscriptions below this number have had a list, and are told of changes.
+    listed_below: AtomicU64,
+    condition: Mutex<Condition>,
+    progress: Notify,
+    restart: Notify,
+}
+
+impl Source {
+    async fn run(self: Arc<Self>) {
+        let mut position = Position::default();
+        let mut pause = FIRST_PAUSE;
+        loop {
+            let began = Instant::now();
+            let outcome = self.follow(&mut position).await;
+            let lasted =
+                self.condition.lock().opened.is_some_and(|at| at >= began && at.elapsed() > LONGEST_PAUSE);
+            if lasted {
+                pause = FIRST_PAUSE;
+            }
+            let (at_least, at_most) = match outcome {
+                Ok(Ended::Restarted) => continue,
+                Ok(Ended::Closed) if lasted => continue,
+                Ok(Ended::Closed) => (Duration::ZERO, FIRST_PAUSE * 5),
+                Err(ApiError::Refused { code: 410, message }) => {
+                    // The API server no longer has the changes since our version: no failure, but a new list.
+                    info!(collection = %self.collection, reason = message, "listing again");
+                    position = Position::default();
+                    (Duration::ZERO, LONGEST_PAUSE)
+                }
+                Err(error) => {
+                    let bounds = match error {
+                        ApiError::Throttled { retry_after } => (retry_after, LONGEST_PAUSE),
+                        ApiError::Refused { .. } | ApiError::NotFound(_) => {
+                            (Duration::ZERO, LONGEST_PAUSE_WHEN_REFUSED)
+                        }
+                        _ => (Duration::ZERO, LONGEST_PAUSE),
+                    };
+                    self.failed(error);
+                    bounds
+                }
+            };
+            pause = pause.min(at_most);
+            sleep(random::jitter(pause, 0.5..1.0).max(at_least)).await;
+            pause *= 2;
+        }
+    }
+
+    /// Lists if need be, then passes on changes until the stream ends.
+    async fn follow(&self, position: &mut Position) -> Result<Ended, ApiError> {
+        let version = match position.version() {
+            Some(version) if !self.has_newcomers() => version,
+            _ => self.list().await?,
+        };
+        *position = Position::at(version.clone());
+        let lifetime = random::jitter(Duration::from_secs(300), 1.0..2.0).as_secs().to_string();
+        let parameters = [
+            ("watch", "true"),
+            ("allowWatchBookmarks", "true"),
+            ("timeoutSeconds", &lifetime),
+            ("resourceVersion", &version),
+        ];
+        let open = self.get(&parameters);
+        let body = timeout(OPEN_TIMEOUT, open).await.map_err(|_| ApiError::TimedOut)??.into_body();
+        let restart = self.restart.notified();
+        self.opened();
+        if self.has_newcomers() {
+            return Ok(Ended::Restarted);
+        }
+        tokio::select! {
+            biased;
+            () = restart => Ok(Ended::Restarted),
+            outcome = self.stream(body, position) => outcome.map(|()| Ended::Closed),
+        }
+    }
+
+    fn has_newcomers(&self) -> bool {
+        self.listed_below.load(Relaxed) < self.next_subscription.load(Relaxed)
+    }
+
+    async fn list(&self) -> Result<SmolStr, ApiError> {
+        let audience = ..self.next_subscription.load(Relaxed);
+        self.subscribers.lock().range_mut(audience).for_each(|(_, subscriber)| subscriber.begin_list());
+        let (mut next, mut body) = (String::new(), Vec::new());
+        loop {
+            timeout(PAGE_TIMEOUT, self.read_page(&next, &mut body))
+                .await
+                .map_err(|_| ApiError::TimedOut)??;
+            let page: Page<'_> = request::decode(&body)?;
+            self.condition.lock().paged = Some(Instant::now());
+            let mut subscribers = self.subscribers.lock();
+            for object in page.items.iter().flatten() {
+                for (_, subscriber) in subscribers.range_mut(audience) {
+                    if let Err(error) = subscriber.stage(object.get()) {
+                        let head: Head = request::decode(object.get().as_bytes())?;
+                        self.unreadable(&head.metadata.key(), &error);
+                    }
+                }
+            }
+            next = page.metadata.r#continue.unwrap_or_default();
+            if next.is_empty() {
+                subscribers.range_mut(audience).for_each(|(_, subscriber)| subscriber.end_list());
+                self.listed_below.store(audience.end, Relaxed);
+                self.progress.notify_waiters();
+                return Ok(page.metadata.resource_version);
+            }
+        }
+    }
+
+    /// All pages go through one buffer, so that they leave no holes among the records that are made from them.
+    async fn read_page(&self, token: &str, buffer: &mut Vec<u8>) -> Result<(), ApiError> {
+        let mut body = self.get(&[("limit", PAGE_SIZE), ("continue", token)]).await?.into_body();
+        buffer.clear();
+        while let Some(frame) = body.frame().await {
+            let frame = frame.map_err(|error| ApiError::from_transport(&error))?;
+            buffer.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
+        }
+        Ok(())
+    }
+
+    /// Returns when the stream ends, however it does: only a failure to open the next one counts as failing.
+    async fn stream(&self, mut body: Body, position: &mut Position) -> Result<(), ApiError> {
+        let mut partial = Vec::new();
+        while let Ok(Some(Ok(frame))) = timeout(LONGEST_SILENCE, body.frame()).await {
+            let Some(mut data) = frame.data_ref().map(|data| &data[..]) else { continue };
+            while let Some(end) = memchr::memchr(b'\n', data) {
+                let (line, rest) = data.split_at(end + 1);
+                if partial.is_empty() {
+                    self.deliver(line, position)?;
+                } else {
+                    partial.extend_from_slice(line);
+                    self.deliver(&partial, position)?;
+                    partial.clear();
+                }
+                data = rest;
+            }
+            partial.extend_from_slice(data);
+            self.condition.lock().heard = Some(Instant::now());
+        }
+        Ok(())
+    }
+
+    fn deliver(&self, line: &[u8], position: &mut Position) -> Result<(), ApiError> {
+        let event = if event::is_plainly_applied(line) { None } else { Some(event::read(line)?) };
+        let text = str::from_utf8(line).map_err(|error| ApiError::Unknown(error.to_string()))?;
+        for (_, subscriber) in self.subscribers.lock().range_mut(..self.listed_below.load(Relaxed)) {
+            match event.as_ref().map(|event| (event.r#type.as_str(), &event.object.metadata)) {
+                None | Some(("ADDED" | "MODIFIED", _)) => {
+                    if let Err(error) = subscriber.apply(text) {
+                        let key = event::read(line)?.object.metadata.key();
+                        self.unreadable(&key, &error);
+                        subscriber.delete(key);
+                    }
+                }
+                Some(("DELETED", metadata)) => subscriber.delete(metadata.key()),
+                Some(_) => {}
+            }
+        }
+        position.pass(line);
+        Ok(())
+    }
+
+    async fn get(&self, parameters: &[(&str, &str)]) -> Result<Response<Body>, ApiError> {
+        request::send(&self.client, Request::get(self.collection.url(parameters)), Body::empty()).await
+    }
+
+    fn opened(&self) {
+        let now = Some(Instant::now());
+        let before = std::mem::replace(
+            &mut *self.condition.lock(),
+            Condition { failure: None, opened: now, heard: now, paged: None },
+        );
+        if before.failure.is_some() {
+            info!(collection = %self.collection, "the watch has recovered");
+        }
+        self.progress.notify_waiters();
+    }
+
+    fn failed(&self, error: ApiError) {
+        let mut condition = self.condition.lock();
+        if condition.failure.as_ref() != Some(&error) {
+            warn!(collection = %self.collection, %error, "the watch is failing and will be retried");
+        }
+        condition.failure = Some(error);
+        self.progress.notify_waiters();
+    }
+
+    fn unreadable(&self, object: &ObjectKey, error: &serde_json::Error) {
+        warn!(collection = %self.collection, %object, %error, "skipping an object that cannot be read");
+    }
+}
+
+enum Ended {
+    Restarted,
+    Closed,
+}
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    metadata: PageMetadata,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PageMetadata {
+    resource_version: SmolStr,
+    r#continue: Option<String>,
+}

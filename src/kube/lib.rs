@@ -1,0 +1,158 @@
+//! One Kubernetes cluster, as every role sees it: calls with deadlines, shared watches, events and the Lease.
+
+pub mod clock;
+mod collection;
+mod error;
+mod events;
+mod informer;
+mod lease;
+mod limiter;
+mod metadata;
+mod metrics;
+pub mod random;
+pub mod rate;
+mod request;
+#[cfg(feature = "testing")]
+pub mod simulated;
+mod tasks;
+mod throttle;
+mod watch;
+
+use std::sync::{Arc, OnceLock};
+
+use opentelemetry::metrics::Meter;
+use serde::{Serialize, de::DeserializeOwned};
+
+#[cfg(feature = "testing")]
+pub use self::informer::fuzz;
+pub use self::{
+    collection::{Collection, ObjectKey, ObjectPath},
+    error::ApiError,
+    events::{Events, Subject},
+    lease::Lease,
+    limiter::RateLimit,
+    metadata::{FullMetadata, Head, Metadata, Owner, no_managed_fields},
+    request::{Preconditions, Turn},
+    tasks::Tasks,
+    throttle::Throttle,
+    watch::{Change, Condition, Watch},
+};
+use self::{informer::Informers, limiter::Limiter, metrics::Metrics};
+
+/// A handle on a cluster's API server. Clones share connections, limits and watches.
+///
+/// Each call gives up after ten seconds and none is retried: only its caller knows whether that is safe.
+/// A reply can be read as any type; [`serde::de::IgnoredAny`] skips it.
+#[derive(Clone)]
+pub struct Cluster(Arc<Shared>);
+
+struct Shared {
+    calls: kube::Client,
+    streams: kube::Client,
+    limiter: Limiter,
+    informers: Informers,
+    tasks: Tasks,
+    metrics: OnceLock<Metrics>,
+}
+
+impl Cluster {
+    /// Uses a client that the caller has set up.
+    pub fn new(client: kube::Client) -> Self {
+        Self::with_clients(client.clone(), client, None)
+    }
+
+    /// One client for calls, and another for watches.
+    pub fn with_clients(calls: kube::Client, streams: kube::Client, rate: Option<RateLimit>) -> Self {
+        Self(Arc::new(Shared {
+            calls,
+            streams,
+            limiter: Limiter::new(rate),
+            informers: Informers::default(),
+            tasks: Tasks::default(),
+            metrics: OnceLock::new(),
+        }))
+    }
+
+    pub fn tasks(&self) -> &Tasks {
+        &self.0.tasks
+    }
+
+    /// Counts and times every later call.
+    pub fn report_to(&self, meter: &Meter) {
+        self.0.metrics.get_or_init(|| Metrics::new(meter));
+    }
+
+    /// Waits until the limits on rate and concurrency allow one call.
+    ///
+    /// The methods below do this themselves. Take a turn first to decide what to send as late as possible.
+    pub async fn turn(&self) -> Turn<'_> {
+        Turn::new(&self.0.calls, self.0.metrics.get(), Some(self.0.limiter.admit().await))
+    }
+
+    /// A turn ahead of every queue, for the rare call that overload must not delay. It still counts towards the rate.
+    fn urgent_turn(&self) -> Turn<'_> {
+        self.0.limiter.count_urgent();
+        Turn::new(&self.0.calls, self.0.metrics.get(), None)
+    }
+
+    /// Reads an object from storage, not from any cache.
+    pub async fn get<T: DeserializeOwned>(&self, object: &ObjectPath) -> Result<T, ApiError> {
+        self.turn().await.get(object).await
+    }
+
+    /// Reads a whole collection from storage.
+    pub async fn list<T: DeserializeOwned>(&self, collection: &Collection) -> Result<Vec<T>, ApiError> {
+        self.turn().await.list(collection).await
+    }
+
+    /// Creates an object in `collection`, which names its namespace.
+    pub async fn create<T: DeserializeOwned>(
+        &self,
+        collection: &Collection,
+        object: &impl Serialize,
+    ) -> Result<T, ApiError> {
+        self.turn().await.create(collection, object).await
+    }
+
+    /// Applies a JSON merge patch. One that carries `metadata.resourceVersion` is conditional on it.
+    pub async fn merge_patch<T: DeserializeOwned>(
+        &self,
+        object: &ObjectPath,
+        patch: &impl Serialize,
+    ) -> Result<T, ApiError> {
+        self.turn().await.merge_patch(object, patch).await
+    }
+
+    /// Deletes an object, and in the background whatever it owns.
+    pub async fn delete(&self, object: &ObjectPath, only_if: Preconditions<'_>) -> Result<(), ApiError> {
+        self.turn().await.delete(object, only_if).await
+    }
+
+    /// Calls `observer` with each change to `collection`, in order, until the [`Watch`] is dropped.
+    ///
+    /// Equal collections share one stream, so `observer` must be quick, and must not start or drop a watch
+    /// of the same collection. An object that cannot be read as `T` is logged and reported as deleted.
+    pub fn watch<T: DeserializeOwned + Send + 'static>(
+        &self,
+        collection: Collection,
+        observer: impl FnMut(Change<T>) + Send + 'static,
+    ) -> Watch {
+        self.watch_reusing(collection, |listed| listed, observer)
+    }
+
+    /// As [`Self::watch`], but each listed object passes through `reuse` as it arrives. An observer that gives back
+    /// the copy which it already has need not hold a large collection twice while it is listed again.
+    pub fn watch_reusing<T: DeserializeOwned + Send + 'static>(
+        &self,
+        collection: Collection,
+        reuse: impl FnMut(T) -> T + Send + 'static,
+        observer: impl FnMut(Change<T>) + Send + 'static,
+    ) -> Watch {
+        Watch::new(self.0.informers.open(&self.0.streams, self.tasks(), collection), reuse, observer)
+    }
+
+    /// Starts a recorder of events that come from `component`.
+    pub fn events(&self, component: &'static str) -> Events {
+        Events::start(self, component)
+    }
+}

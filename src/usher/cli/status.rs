@@ -1,0 +1,154 @@
+//! `usher status`: the status page's picture, in a terminal.
+
+mod text;
+
+use std::{process::ExitCode, time::Duration};
+
+use anyhow::{Context as _, anyhow, ensure};
+use bytes::Bytes;
+use http::{StatusCode, Uri};
+use http_body_util::{BodyExt as _, Empty, Limited};
+use hyper_rustls::HttpsConnectorBuilder;
+use hyper_util::{client::legacy::Client, rt::TokioExecutor};
+use usher_api::parse_duration;
+
+use super::{
+    dev,
+    modes::Given,
+    output::{Format, print},
+    runtime::single_threaded,
+};
+use crate::{
+    admin::status::{Severity, Status},
+    tls,
+};
+
+const DEFAULT_ADDRESS: &str = "localhost:8080";
+const DEFAULT_PORT: u16 = 8080;
+const MAX_REPLY: usize = 32 << 20;
+const HAS_PROBLEMS: u8 = 3;
+
+const AFTER_HELP: &str = "\
+Exit codes:
+  0  all is well
+  1  the status could not be read
+  2  the arguments are invalid
+  3  it reports a problem
+
+Examples:
+  usher status
+  usher status localhost:8080 --recent 20
+  usher status -o json | jq '.problems'";
+
+#[derive(clap::Args)]
+#[command(after_help = AFTER_HELP)]
+pub struct Args {
+    /// The admin port, as HOST:PORT or a URL [default: the running `usher dev`, or else localhost:8080]
+    #[arg(env = "USHER_STATUS_ADDRESS", value_parser = parse_address)]
+    address: Option<Uri>,
+
+    /// How to print it. JSON has everything that the page draws
+    #[arg(short, long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
+    output: Format,
+
+    /// How many recent requests to list as text
+    #[arg(long, value_name = "N", default_value_t = 5)]
+    recent: usize,
+
+    /// How long to wait for the answer
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = parse_duration)]
+    timeout: Duration,
+}
+
+impl Args {
+    pub fn refuse_unused(&self, given: &Given) -> anyhow::Result<()> {
+        match self.output {
+            Format::Json => given.refuse(&["recent"], "with --output json, which lists them all"),
+            Format::Text => Ok(()),
+        }
+    }
+}
+
+/// The URL of the status, from that of the page or the port.
+fn parse_address(text: &str) -> Result<Uri, &'static str> {
+    let text = text.trim().trim_end_matches("status.json").trim_end_matches('/');
+    let base = match text.strip_prefix(':').unwrap_or(text).parse::<u16>() {
+        Ok(port) => format!("http://localhost:{port}"),
+        Err(_) if text.contains("://") => text.to_owned(),
+        Err(_) if text.contains(':') && !text.ends_with(']') => format!("http://{text}"),
+        Err(_) => format!("http://{text}:{DEFAULT_PORT}"),
+    };
+    let is_sound = |uri: &Uri| {
+        // `Uri` reads a port that is out of range as none.
+        let has_port_or_none =
+            uri.port().is_some() || uri.authority().map(http::uri::Authority::as_str) == uri.host();
+        let has_host = uri.host().is_some_and(|host| !host.is_empty());
+        matches!(uri.scheme_str(), Some("http" | "https"))
+            && has_host
+            && has_port_or_none
+            && uri.query().is_none()
+    };
+    format!("{base}/status.json")
+        .parse()
+        .ok()
+        .filter(is_sound)
+        .ok_or("expected HOST:PORT, or the status page's URL")
+}
+
+pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let usual = || parse_address(&dev::status_page().unwrap_or_else(|| DEFAULT_ADDRESS.to_owned()));
+    let uri = args.address.clone().map_or_else(usual, Ok).map_err(|rule| anyhow!(rule))?;
+    let body = single_threaded(async {
+        let late = |_| anyhow!("there was no answer within {:?}", args.timeout);
+        tokio::time::timeout(args.timeout, fetch(&uri)).await.map_err(late)?
+    });
+    let body = body.with_context(|| format!("cannot read {uri}, which should be usher's admin port"))?;
+    let status: Status =
+        serde_json::from_slice(&body).with_context(|| format!("{uri} did not answer with usher's status"))?;
+    match args.output {
+        // As it came, with whatever a newer usher has added.
+        Format::Json => print(format_args!("{:#}", serde_json::from_slice::<serde_json::Value>(&body)?))?,
+        Format::Text => {
+            print(text::render(&status, uri.authority().map_or("", |at| at.as_str()), args.recent))?;
+        }
+    }
+    let is_well = status.problems.iter().all(|problem| problem.severity == Severity::Notice);
+    Ok(if is_well { ExitCode::SUCCESS } else { HAS_PROBLEMS.into() })
+}
+
+async fn fetch(uri: &Uri) -> anyhow::Result<Bytes> {
+    let is_plain = uri.scheme_str() == Some("http");
+    let tls = if is_plain { tls::distrustful_client_config() } else { tls::client_config(&[], None) };
+    let connector = HttpsConnectorBuilder::new().with_tls_config(tls?).https_or_http().enable_http1().build();
+    let reply =
+        Client::builder(TokioExecutor::new()).build::<_, Empty<Bytes>>(connector).get(uri.clone()).await?;
+    ensure!(
+        reply.status() != StatusCode::FORBIDDEN,
+        "it answered 403: usher shows its status only on localhost, unless it runs with --expose-status. \
+         Use kubectl port-forward, or kubectl exec"
+    );
+    ensure!(reply.status() == StatusCode::OK, "it answered {}", reply.status());
+    Ok(Limited::new(reply.into_body(), MAX_REPLY).collect().await.map_err(|error| anyhow!(error))?.to_bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses_are_read_as_people_write_them() {
+        for (text, expected) in [
+            (":9090", Some("http://localhost:9090")),
+            ("usher.games", Some("http://usher.games:8080")),
+            ("[::1]", Some("http://[::1]:8080")),
+            (" http://127.0.0.1:41000/ ", Some("http://127.0.0.1:41000")),
+            ("https://ops.example/eu/status.json", Some("https://ops.example/eu")),
+            ("localhost:99999", None),
+            ("ftp://host", None),
+            ("", None),
+        ] {
+            let read = parse_address(text).ok().map(|uri| uri.to_string());
+            assert_eq!(read, expected.map(|base| format!("{base}/status.json")), "{text}");
+        }
+    }
+}

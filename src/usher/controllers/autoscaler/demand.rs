@@ -1,0 +1,79 @@
+//! The requests that wait at gateways, as their Leases tell of them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::api::coordination::v1::Lease;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+use usher_api::{
+    Fleet,
+    demand::{self, ByFleet, Demand},
+};
+use usher_kube::{Change, Collection, ObjectKey, clock};
+
+/// What is waiting for one Fleet.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Waiting {
+    pub servers: i64,
+    /// When a gateway last said so.
+    heard: Instant,
+}
+
+struct Announcement {
+    fleets: ByFleet,
+    /// By our own clock, since the gateway's may differ.
+    heard: Instant,
+}
+
+#[derive(Default)]
+pub struct Demands(Mutex<BTreeMap<ObjectKey, Announcement>>);
+
+impl Demands {
+    pub fn collection() -> Collection {
+        Collection::of::<Lease>().labelled(demand::LABEL)
+    }
+
+    /// Returns the Fleets that are now wanted.
+    pub fn observe(&self, change: Change<Lease>) -> BTreeSet<ObjectKey> {
+        let mut known = self.0.lock();
+        let leases = match change {
+            Change::Deleted(key) => {
+                known.remove(&key);
+                Vec::new()
+            }
+            Change::Applied(lease) => vec![lease],
+            Change::Listed(leases) => {
+                known.clear();
+                leases
+            }
+        };
+        let mut wanted = BTreeSet::new();
+        for lease in leases {
+            let (key, fleets) = (ObjectKey::of(&lease), read(&lease).unwrap_or_default());
+            wanted.extend(fleets.keys().map(|fleet| ObjectKey::new(&key.namespace, fleet)));
+            known.insert(key, Announcement { fleets, heard: Instant::now() });
+        }
+        wanted
+    }
+
+    pub fn for_fleet(&self, fleet: &Fleet) -> Option<Waiting> {
+        let (key, known) = (ObjectKey::of(fleet), self.0.lock());
+        let from_namespace = known.range(ObjectKey::new(&key.namespace, "")..);
+        let (mut total, mut heard) = (Demand::default(), None);
+        for (_, announcement) in from_namespace.take_while(|(lease, _)| lease.namespace == key.namespace) {
+            if let Some(demand) = announcement.fleets.get(key.name.as_str())
+                && announcement.heard.elapsed() < demand::LIFETIME
+            {
+                total.add(demand, 1);
+                heard = heard.max(Some(announcement.heard));
+            }
+        }
+        Some(Waiting { servers: total.in_servers(&fleet.spec.template.spec), heard: heard? })
+    }
+}
+
+/// None if it is unreadable, or was left long ago by a gateway that died.
+fn read(lease: &Lease) -> Option<ByFleet> {
+    let wanted = lease.metadata.annotations.as_ref()?.get(demand::ANNOTATION)?;
+    serde_json::from_str(wanted).ok().filter(|_| !demand::is_long_expired(lease, clock::now()))
+}

@@ -1,0 +1,163 @@
+//! What one look at an autoscaler leaves for the next, and when that is due.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+use usher_api::{Fleet, FleetAutoscaler, FleetAutoscalerStatus as Status, Gates};
+use usher_kube::Metadata;
+
+use super::{demand::Waiting, policy::Policy, window::Window};
+use crate::controllers::cache::Kind as _;
+
+const FIRST_RETRY: Duration = Duration::from_millis(200);
+const LONGEST_RETRY: Duration = Duration::from_secs(10);
+
+pub struct Memory {
+    /// The autoscaler's UID and generation.
+    version: (Option<String>, Option<i64>),
+    pub policy: Policy,
+    due: Instant,
+    failures: u32,
+    /// The Fleet when it was last considered.
+    seen: Option<Seen>,
+    /// Its `spec.replicas`, as last seen or written. Any other is somebody else's edit.
+    replicas: Option<i32>,
+    /// The demand that was last counted, and how many servers were then Allocated or waited for.
+    pub needed: Option<(Waiting, i32)>,
+    /// `None` until the first answer.
+    pub window: Option<Window>,
+    /// The Fleet and its size as our last write left them, which the cache may not show yet.
+    resized: Option<(Metadata, i32)>,
+    /// What is stored, likewise.
+    pub status: Status,
+    /// Whether to write the status even if it seems unchanged.
+    pub status_in_doubt: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Occasion {
+    /// The interval has passed, the Fleet is new, or somebody else has resized it.
+    Interval,
+    /// The Fleet may only grow.
+    Allocation,
+    /// So many matches have ended. The Fleet may shrink by their places, which removes no server.
+    Vacancies(i32),
+}
+
+struct Seen {
+    uid: String,
+    /// Each of the numbers that an allocation can raise.
+    demand: Vec<i64>,
+}
+
+impl Seen {
+    fn of(fleet: &Fleet) -> Self {
+        let status = &fleet.status;
+        let totals =
+            status.counters.values().chain(status.lists.values()).map(|totals| totals.allocated_count);
+        let demand = [status.allocated_replicas.into()].into_iter().chain(totals).collect();
+        Self { uid: fleet.uid().to_owned(), demand }
+    }
+
+    fn has_risen_from(&self, before: &Self) -> bool {
+        self.demand.len() != before.demand.len()
+            || self.demand.iter().zip(&before.demand).any(|(now, before)| now > before)
+    }
+}
+
+impl Memory {
+    /// A changed spec starts afresh and is due at once. It is deliberate, so no window holds it back.
+    pub fn for_object(earlier: Option<Box<Self>>, object: &FleetAutoscaler, gates: Gates) -> Box<Self> {
+        let version = (object.metadata.uid.clone(), object.metadata.generation);
+        let earlier = match earlier.filter(|earlier| earlier.version.0 == version.0) {
+            Some(earlier) if earlier.version == version => return earlier,
+            earlier => earlier,
+        };
+        let mut fresh = Self {
+            version,
+            policy: Policy::new(&object.spec.policy, gates),
+            due: Instant::now(),
+            failures: 0,
+            seen: None,
+            replicas: None,
+            needed: None,
+            window: None,
+            resized: None,
+            status: object.status.clone(),
+            // No status at all reads as "unable", which should be spelled out.
+            status_in_doubt: object.status == Status::default(),
+        };
+        if let Some(earlier) = earlier {
+            let Self { resized, status, status_in_doubt, .. } = *earlier;
+            fresh = Self { window: Some(Window::default()), resized, status, status_in_doubt, ..fresh };
+        }
+        Box::new(fresh)
+    }
+
+    /// Why to evaluate now, if at all.
+    pub fn occasion(&mut self, object: &FleetAutoscaler, fleet: Option<&Fleet>) -> Option<Occasion> {
+        let replicas = fleet.map(|fleet| self.replicas_of(fleet));
+        let was_edited = std::mem::replace(&mut self.replicas, replicas) != replicas;
+        let (now, is_due) = (fleet.map(Seen::of), was_edited || Instant::now() >= self.due);
+        let occasion = match (&self.seen, &now) {
+            (Some(before), Some(now)) if before.uid == now.uid && !is_due => {
+                if object.scales_on_allocation() != Ok(true) || self.is_failing() {
+                    return None;
+                }
+                now.has_risen_from(before).then_some(Occasion::Allocation)
+            }
+            // A Fleet that has just appeared need not wait.
+            _ => (is_due || now.is_some()).then_some(Occasion::Interval),
+        };
+        self.seen = now;
+        occasion
+    }
+
+    /// While another autoscaler acts. Should this one take over, it starts at once, as a new one does.
+    pub fn stand_by(&mut self) {
+        (self.seen, self.window, self.due) = (None, None, Instant::now());
+    }
+
+    pub fn succeeded(&mut self, interval: Duration) {
+        (self.failures, self.due) = (0, Instant::now() + interval);
+    }
+
+    pub fn failed(&mut self, interval: Duration) {
+        let pause = FIRST_RETRY.saturating_mul(2u32.saturating_pow(self.failures));
+        self.failures = self.failures.saturating_add(1);
+        self.due = Instant::now() + pause.min(LONGEST_RETRY).min(interval);
+    }
+
+    pub fn is_failing(&self) -> bool {
+        self.failures > 0
+    }
+
+    pub fn until_due(&self) -> Duration {
+        self.due.saturating_duration_since(Instant::now())
+    }
+
+    pub fn needed(&self) -> i32 {
+        self.needed.map_or(0, |(_, needed)| needed)
+    }
+
+    pub fn resized(&mut self, written: Metadata, replicas: i32) {
+        (self.resized, self.replicas) = (Some((written, replicas)), Some(replicas));
+    }
+
+    /// The generation of the Fleet that has the size from [`Self::replicas_of`].
+    pub fn generation_of(&self, cached: &Fleet) -> i64 {
+        let ours = self.resized.as_ref().filter(|(ours, _)| ours.uid == cached.uid());
+        ours.map(|(ours, _)| ours.generation).max(cached.metadata.generation).unwrap_or_default()
+    }
+
+    pub fn replicas_of(&self, cached: &Fleet) -> i32 {
+        match &self.resized {
+            Some((ours, replicas))
+                if ours.uid == cached.uid() && Some(ours.generation) > cached.metadata.generation =>
+            {
+                *replicas
+            }
+            _ => cached.spec.replicas,
+        }
+    }
+}

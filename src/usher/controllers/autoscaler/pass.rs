@@ -1,0 +1,298 @@
+//! One look at one autoscaler: what its policy says, and the writes that follow.
+
+use std::{sync::Arc, time::Duration};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use serde::de::IgnoredAny;
+use serde_json::json;
+use tokio::time::Instant;
+use usher_api::{Fleet, FleetAutoscaler, FleetAutoscalerStatus as Status, PriorityKind, State};
+use usher_kube::{ApiError, Head, ObjectKey, ObjectPath, Subject, clock};
+
+use super::{
+    Autoscalers,
+    capacity::{Member, Usage},
+    demand::Waiting,
+    election::fleet_key,
+    memory::{Memory, Occasion},
+    policy::{Answer, Facts, PolicyError},
+    size::Bound,
+    window::Window,
+};
+use crate::controllers::{cache::Kind as _, holds::Holds, records::Server};
+
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error(transparent)]
+    Policy(#[from] PolicyError),
+    #[error(transparent)]
+    Write(#[from] ApiError),
+}
+
+pub struct Pass<'a> {
+    pub autoscalers: &'a Autoscalers,
+    pub object: &'a FleetAutoscaler,
+    pub memory: &'a mut Memory,
+}
+
+impl Pass<'_> {
+    /// Returns how long it is until the next evaluation.
+    pub async fn run(mut self) -> Duration {
+        let acting = self.autoscalers.cache.lock().autoscalers.get(&self.fleet_key()).cloned();
+        if let Some(older) = acting.filter(|acting| *acting != ObjectKey::of(self.object)) {
+            return self.stand_by(&older).await;
+        }
+        let (fleet, began) = (self.fleet(), Instant::now());
+        let fleet = fleet.as_deref();
+        let is_needed_more = fleet.is_some_and(|fleet| self.count_demand(fleet));
+        let unanswered = |holds: &mut Holds| {
+            holds.follows_matches = self.memory.policy.is_built_in();
+            holds.unanswered(began)
+        };
+        let (vacancies, gather) =
+            fleet.and_then(|fleet| self.with_holds(fleet, unanswered)).unwrap_or_default();
+        let occasion = self.memory.occasion(self.object, fleet);
+        if let Some(occasion) = occasion.or(is_needed_more.then_some(Occasion::Allocation)) {
+            self.attempt(fleet, occasion).await;
+        }
+        let is_interval = occasion == Some(Occasion::Interval);
+        if let Some(fleet) = fleet.filter(|_| is_interval || gather == Some(Duration::ZERO)) {
+            if !is_interval && !self.memory.is_failing() {
+                self.attempt(Some(fleet), Occasion::Vacancies(vacancies.try_into().unwrap_or(i32::MAX)))
+                    .await;
+            }
+            // After a failure too: the size stays, and the sets should go on filling it.
+            let generation = self.memory.generation_of(fleet);
+            self.with_holds(fleet, |holds| holds.answer(began, generation));
+            self.autoscalers.cache.fleet_queue.add(&self.fleet_key());
+        }
+        gather.unwrap_or(Duration::MAX).min(self.memory.until_due())
+    }
+
+    async fn stand_by(&mut self, older: &ObjectKey) -> Duration {
+        let message = format!(
+            "does nothing, because the older FleetAutoscaler {} scales Fleet {}",
+            older.name, self.object.spec.fleet_name
+        );
+        self.warn("DuplicateAutoscaler", &message);
+        self.memory.stand_by();
+        if self.report_unable().await.is_ok() { self.object.interval() } else { Duration::from_secs(1) }
+    }
+
+    async fn attempt(&mut self, fleet: Option<&Fleet>, occasion: Occasion) {
+        match self.evaluate(fleet, occasion).await {
+            Ok(()) if occasion != Occasion::Interval => {}
+            Ok(()) => self.memory.succeeded(self.object.interval()),
+            Err(error) => {
+                let autoscaler = ObjectKey::of(self.object);
+                tracing::warn!(%autoscaler, %error, "cannot autoscale, and will try again");
+                self.memory.failed(self.object.interval());
+            }
+        }
+    }
+
+    /// Returns whether the Fleet should grow now, for requests that wait.
+    ///
+    /// A request that is served shows as Allocated before its gateway takes it off the demand. The two are therefore
+    /// added only when the demand is fresh, or each would count twice.
+    fn count_demand(&mut self, fleet: &Fleet) -> bool {
+        let (before, memory) = (self.memory.needed(), &mut *self.memory);
+        let waiting = self.autoscalers.demands.for_fleet(fleet).filter(|_| memory.policy.has_buffer());
+        if waiting != memory.needed.map(|(counted, _)| counted) {
+            let allocated = || count(self.autoscalers, fleet, State::Allocated);
+            let total = |waiting: Waiting| i32::try_from(waiting.servers.saturating_add(allocated().into()));
+            memory.needed = waiting.map(|waiting| (waiting, total(waiting).unwrap_or(i32::MAX)));
+        }
+        self.memory.needed() > before && !self.memory.is_failing()
+    }
+
+    async fn evaluate(&mut self, fleet: Option<&Fleet>, occasion: Occasion) -> Result<(), Failure> {
+        let Some(fleet) = fleet else {
+            self.warn(
+                "FailedGetFleet",
+                &format!("there is no Fleet {} in this namespace", self.object.spec.fleet_name),
+            );
+            return Ok(self.report_unable().await?);
+        };
+        if fleet.metadata.deletion_timestamp.is_some() {
+            return Ok(());
+        }
+        let autoscalers = self.autoscalers;
+        let members = |kind, key: &str| members(autoscalers, fleet, kind, key);
+        let facts = Facts {
+            fleet,
+            gates: autoscalers.gates,
+            allocated: count(autoscalers, fleet, State::Allocated),
+            reserved: count(autoscalers, fleet, State::Reserved),
+            needed: self.memory.needed(),
+            scales_to_zero: self.object.scales_to_zero() == Ok(true),
+            members: &members,
+        };
+        match self.memory.policy.ask(&facts).await {
+            Ok(answer) => Ok(self.apply(fleet, answer, occasion).await?),
+            Err(error) => {
+                // Agones' tools match the start of this message.
+                let name = ObjectKey::of(self.object).name;
+                let message =
+                    format!("Error calculating desired fleet size on FleetAutoscaler {name}: {error}");
+                self.warn("FleetAutoscaler", &message);
+                if let PolicyError::Chain(_) = error {
+                    self.warn("ChainPolicy", &error.to_string());
+                }
+                self.report_unable().await?;
+                Err(error.into())
+            }
+        }
+    }
+
+    async fn apply(
+        &mut self,
+        asked: &Fleet,
+        answer: Option<Answer>,
+        occasion: Occasion,
+    ) -> Result<(), ApiError> {
+        // A webhook may have taken seconds.
+        let Some(fleet) = self.fleet().filter(|fleet| fleet.metadata.uid == asked.metadata.uid) else {
+            return Ok(());
+        };
+        let current = self.memory.replicas_of(&fleet);
+        let Answer { size, policy, passed_over } = answer.unwrap_or_default();
+        let (wanted, limit) = size.map_or((current, None), |size| (size.replicas, size.limit));
+        let least = match occasion {
+            Occasion::Allocation if wanted <= current => return Ok(()),
+            Occasion::Vacancies(count) => current.saturating_sub(count),
+            Occasion::Allocation | Occasion::Interval => 0,
+        };
+        // A maximum is a promise about cost, so nothing holds a Fleet above it.
+        let hold = self.object.scale_down_window().ok().filter(|_| limit != Some(Bound::Maximum));
+        let window = self.memory.window.get_or_insert_with(|| Window::starting_at(current));
+        let desired = window.settle(wanted, hold.unwrap_or_default(), Instant::now().into_std()).max(least);
+
+        let previous = self.memory.status.clone();
+        if desired != current {
+            self.resize(&fleet, current, desired, occasion).await?;
+        } else if occasion != Occasion::Interval {
+            return Ok(());
+        }
+        self.with_holds(&fleet, |holds| holds.confirm(desired));
+        self.autoscalers.cache.fleet_queue.add(&self.fleet_key());
+        let status = Status {
+            current_replicas: fleet.status.replicas,
+            desired_replicas: desired,
+            last_scale_time: if desired == current {
+                previous.last_scale_time
+            } else {
+                Some(Time(clock::now()))
+            },
+            able_to_scale: true,
+            scaling_limited: limit.is_some(),
+            last_applied_policy: policy,
+        };
+        if status.last_applied_policy != previous.last_applied_policy
+            && status.last_applied_policy.contains(':')
+        {
+            let failures: String =
+                passed_over.iter().map(|failure| format!("; passed over {failure}")).collect();
+            self.note("ChainPolicy", &format!("{} now applies{failures}", status.last_applied_policy));
+        }
+        if let Some(limit) = limit.filter(|_| status != self.memory.status) {
+            let bound = if limit == Bound::Maximum { "maximum" } else { "minimum" };
+            self.warn(
+                "ScalingLimited",
+                &format!("the policy's {bound} limits the Fleet to {wanted} replicas"),
+            );
+        }
+        self.report(status).await
+    }
+
+    /// Not conditional on `resourceVersion`: a busy Fleet's status changes too often for that to succeed.
+    async fn resize(
+        &mut self,
+        fleet: &Fleet,
+        from: i32,
+        to: i32,
+        occasion: Occasion,
+    ) -> Result<(), ApiError> {
+        let key = ObjectKey::of(fleet);
+        let patch = json!({"metadata": {"uid": fleet.metadata.uid}, "spec": {"replicas": to}});
+        let written: Head =
+            (self.autoscalers.cluster.merge_patch(&ObjectPath::of::<Fleet>(&key), &patch).await)
+                .inspect_err(|error| {
+                    self.warn("AutoScalingFleetError", &format!("cannot scale Fleet {}: {error}", key.name));
+                })?;
+        self.memory.resized(written.metadata, to);
+        // An event for each match would bury the others.
+        if !matches!(occasion, Occasion::Vacancies(_)) {
+            self.note("AutoScalingFleet", &format!("Scaling fleet {} from {from} to {to}", key.name));
+            tracing::info!(fleet = %key, from, to, "autoscaled");
+        }
+        Ok(())
+    }
+
+    async fn report_unable(&mut self) -> Result<(), ApiError> {
+        self.report(Status {
+            last_scale_time: self.memory.status.last_scale_time.clone(),
+            ..Status::default()
+        })
+        .await
+    }
+
+    async fn report(&mut self, status: Status) -> Result<(), ApiError> {
+        if status == self.memory.status && !self.memory.status_in_doubt {
+            return Ok(());
+        }
+        let path = ObjectPath::of::<FleetAutoscaler>(&ObjectKey::of(self.object)).subresource("status");
+        let patch = json!({"metadata": {"uid": self.object.metadata.uid}, "status": status});
+        let written = self.autoscalers.cluster.merge_patch::<IgnoredAny>(&path, &patch).await;
+        (self.memory.status, self.memory.status_in_doubt) = (status, written.is_err());
+        written.map(drop)
+    }
+
+    fn fleet_key(&self) -> ObjectKey {
+        fleet_key(self.object)
+    }
+
+    fn fleet(&self) -> Option<Arc<Fleet>> {
+        self.autoscalers.cache.lock().fleets.get(&self.fleet_key()).cloned()
+    }
+
+    fn with_holds<T>(&self, fleet: &Fleet, change: impl FnOnce(&mut Holds) -> T) -> Option<T> {
+        self.autoscalers.cache.lock().notes(fleet.uid()).map(|notes| change(&mut notes.holds))
+    }
+
+    fn note(&self, reason: &str, message: &str) {
+        self.autoscalers.events.normal(Subject::of(self.object), reason, message);
+    }
+
+    fn warn(&self, reason: &str, message: &str) {
+        self.autoscalers.events.warning(Subject::of(self.object), reason, message);
+    }
+}
+
+fn count(autoscalers: &Autoscalers, fleet: &Fleet, state: State) -> i32 {
+    let world = autoscalers.cache.lock();
+    let all = world.sets.owned_by(fleet.uid()).flat_map(|set| world.members(set));
+    all.filter(|server| server.state == state && !server.is_leaving()).count().try_into().unwrap_or(i32::MAX)
+}
+
+/// The servers that `fleet` counts: those that a scale-down could remove, in its order, and then those in use.
+fn members(autoscalers: &Autoscalers, fleet: &Fleet, kind: PriorityKind, key: &str) -> Vec<Member> {
+    let member = |server: &Arc<Server>| Member {
+        usage: server
+            .tally(kind, key)
+            .map(|tally| {
+                // Joins avoid a match on a dead or leaving node, so its room is not part of the buffer.
+                let is_closed = server.displaced.is_some() && server.state.is_in_use();
+                Usage::new(tally.count, if is_closed { tally.count } else { tally.capacity })
+            })
+            .unwrap_or_default(),
+        is_allocated: server.state == State::Allocated,
+        is_removable: !server.state.is_in_use(),
+    };
+    let world = autoscalers.cache.lock();
+    let removable = world.removable(fleet);
+    let all = world.sets.owned_by(fleet.uid()).flat_map(|set| world.members(set));
+    let in_use = all.filter(|server| server.state.is_in_use() && !server.is_leaving());
+    // A server that has failed still shows the room that it had.
+    removable.iter().filter(|server| !server.state.is_terminal()).chain(in_use).map(member).collect()
+}

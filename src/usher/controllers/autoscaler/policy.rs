@@ -1,0 +1,249 @@
+//! A policy made ready to ask. Each entry of a chain has its own connections and its own Wasm instance.
+
+use futures::future::BoxFuture;
+use usher_api::{
+    BufferPolicy, BufferSize, CapacityPolicy, Fleet, Gate, Gates, IntOrString, PriorityKind, ScalingPolicy,
+    ScalingPolicyKind as Kind, Timetable, WasmPolicy,
+};
+use usher_kube::{clock, random};
+
+use super::{
+    capacity::{Member, NoRoom, Usage, for_capacity},
+    remote::{Remote, RemoteError},
+    review::{self, ReplyError},
+    size::{Size, for_buffer},
+    wasm::{self, Plugin, WasmError},
+};
+use crate::tls::InUse;
+
+const MAX_REPLY_MIB: usize = 1;
+
+#[derive(Debug, thiserror::Error)]
+pub enum PolicyError {
+    #[error("{0}")]
+    Unusable(String),
+    #[error("the Fleet's template has no {0:?} named {1:?}")]
+    NoSuchKey(PriorityKind, String),
+    #[error(transparent)]
+    NoRoom(#[from] NoRoom),
+    #[error(transparent)]
+    Remote(#[from] RemoteError),
+    #[error(transparent)]
+    Reply(#[from] ReplyError),
+    #[error(transparent)]
+    Wasm(#[from] WasmError),
+    #[error("the Wasm interpreter crashed")]
+    Crashed(#[from] tokio::task::JoinError),
+    #[error("no entry of the chain answered: {}", .0.join("; "))]
+    Chain(Vec<String>),
+}
+
+/// What a policy may look at.
+pub struct Facts<'a> {
+    pub fleet: &'a Fleet,
+    pub gates: Gates,
+    /// As the cache has them. The Fleet's status may be a second older.
+    pub allocated: i32,
+    pub reserved: i32,
+    /// The servers that would be Allocated if every waiting request had one. Zero if none waits.
+    pub needed: i32,
+    pub scales_to_zero: bool,
+    /// The Fleet's servers in scale-down order, with their use of one counter or list.
+    pub members: &'a (dyn Fn(PriorityKind, &str) -> Vec<Member> + Sync),
+}
+
+#[derive(Debug, Default)]
+pub struct Answer {
+    /// `None` leaves the Fleet as it is.
+    pub size: Option<Size>,
+    /// Who answered, as `status.lastAppliedPolicy` shows it.
+    pub policy: String,
+    /// The entries of a chain that failed before this one, with their errors.
+    pub passed_over: Vec<String>,
+}
+
+pub struct Policy {
+    name: String,
+    rule: Rule,
+}
+
+enum Rule {
+    Buffer(BufferPolicy, BufferSize),
+    Capacity(PriorityKind, CapacityPolicy, BufferSize),
+    Webhook(Box<Remote>),
+    Wasm(Box<Module>),
+    Schedule(Timetable, Box<Policy>),
+    Chain(Vec<(String, Policy)>),
+    /// Stored without admission's checks. It fails each time, and a chain moves past it.
+    Unusable(String),
+}
+
+impl Policy {
+    pub fn new(spec: &ScalingPolicy, gates: Gates) -> Self {
+        let name = spec.kind.map(|kind| kind.to_string()).unwrap_or_default();
+        Self { name, rule: Rule::new(spec, gates).unwrap_or_else(Rule::Unusable) }
+    }
+
+    /// Those of each endpoint that it may call.
+    pub fn certificates(&self) -> Vec<InUse> {
+        match &self.rule {
+            Rule::Webhook(remote) => vec![remote.certificates.clone()],
+            Rule::Wasm(module) => vec![module.source.certificates.clone()],
+            Rule::Schedule(_, inner) => inner.certificates(),
+            Rule::Chain(entries) => entries.iter().flat_map(|(_, entry)| entry.certificates()).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Whether waiting requests can change its answer.
+    pub fn has_buffer(&self) -> bool {
+        match &self.rule {
+            Rule::Buffer(..) => true,
+            Rule::Schedule(_, inner) => inner.has_buffer(),
+            Rule::Chain(entries) => entries.iter().any(|(_, entry)| entry.has_buffer()),
+            _ => false,
+        }
+    }
+
+    /// Whether usher works out every answer. A webhook or module may count on its interval, as one does that scales
+    /// by a step for each call.
+    pub fn is_built_in(&self) -> bool {
+        match &self.rule {
+            Rule::Webhook(_) | Rule::Wasm(_) => false,
+            Rule::Schedule(_, inner) => inner.is_built_in(),
+            Rule::Chain(entries) => entries.iter().all(|(_, entry)| entry.is_built_in()),
+            _ => true,
+        }
+    }
+
+    /// `None` when no schedule is active.
+    pub fn ask<'a>(&'a mut self, facts: &'a Facts<'a>) -> BoxFuture<'a, Result<Option<Answer>, PolicyError>> {
+        Box::pin(async move {
+            let fleet = facts.fleet;
+            let review = || {
+                review::request(
+                    fleet,
+                    facts.gates.enabled(Gate::FleetAutoscaleRequestMetaData),
+                    random::draw(),
+                )
+            };
+            let replied =
+                |reply: &[u8]| review::answer(reply).map(|size| size.map(|n| Size::new(n.into(), None)));
+            let size = match &mut self.rule {
+                Rule::Buffer(policy, spare) => {
+                    let used = facts.allocated.max(facts.needed);
+                    let is_idle = facts.scales_to_zero && used == 0 && facts.reserved == 0;
+                    Some(for_buffer(policy, if is_idle { BufferSize::Fixed(0) } else { *spare }, used))
+                }
+                Rule::Capacity(kind, policy, spare) => {
+                    let fresh = fresh_usage(fleet, *kind, &policy.key)?;
+                    Some(for_capacity(policy, *spare, fresh, &(facts.members)(*kind, &policy.key))?)
+                }
+                Rule::Webhook(remote) => replied(&remote.post_json(review(), MAX_REPLY_MIB).await?)?,
+                Rule::Wasm(module) => replied(&module.call(review()).await?)?,
+                Rule::Schedule(times, _) if !times.is_active(clock::now().as_second()) => return Ok(None),
+                Rule::Schedule(_, inner) => match inner.ask(facts).await? {
+                    Some(answer) => answer.size,
+                    None => return Ok(None),
+                },
+                Rule::Chain(entries) => return ask_in_turn(entries, facts).await,
+                Rule::Unusable(reason) => return Err(PolicyError::Unusable(reason.clone())),
+            };
+            Ok(Some(Answer { size, policy: self.name.clone(), passed_over: vec![] }))
+        })
+    }
+}
+
+async fn ask_in_turn(
+    entries: &mut [(String, Policy)],
+    facts: &Facts<'_>,
+) -> Result<Option<Answer>, PolicyError> {
+    let mut passed_over = vec![];
+    for (id, entry) in entries {
+        match entry.ask(facts).await {
+            Ok(Some(Answer { size, policy, .. })) => {
+                return Ok(Some(Answer { size, policy: format!("Chain:{id}:{policy}"), passed_over }));
+            }
+            Ok(None) => {}
+            Err(error) => passed_over.push(format!("{id}: {error}")),
+        }
+    }
+    if passed_over.is_empty() { Ok(None) } else { Err(PolicyError::Chain(passed_over)) }
+}
+
+fn fresh_usage(fleet: &Fleet, kind: PriorityKind, key: &str) -> Result<Usage, PolicyError> {
+    let template = &fleet.spec.template.spec;
+    let usage = match kind {
+        PriorityKind::Counter => template.counters.get(key).map(|c| Usage::new(c.count, c.capacity)),
+        PriorityKind::List => template.lists.get(key).map(|list| Usage::new(list.count(), list.capacity)),
+    };
+    usage.ok_or_else(|| PolicyError::NoSuchKey(kind, key.to_owned()))
+}
+
+impl Rule {
+    fn new(spec: &ScalingPolicy, gates: Gates) -> Result<Self, String> {
+        let kind = spec.kind.ok_or("the policy has no type")?;
+        if let Some(gate) = kind.gate().filter(|gate| !gates.enabled(*gate)) {
+            return Err(format!("a {kind} policy needs the feature gate {}", gate.name()));
+        }
+        let missing = || format!("the {kind} policy has no settings");
+        let spare = |size: &IntOrString| BufferSize::parse(size).map_err(|rule| format!("bufferSize {rule}"));
+        let capacity = |kind, policy: Option<&CapacityPolicy>| {
+            let policy = policy.ok_or_else(missing)?;
+            spare(&policy.buffer_size).map(|spare| Self::Capacity(kind, policy.clone(), spare))
+        };
+        let remote =
+            |endpoint: Option<_>| Remote::new(endpoint.ok_or_else(missing)?).map_err(|e| e.to_string());
+        Ok(match kind {
+            Kind::Buffer => {
+                let policy = spec.buffer.as_ref().ok_or_else(missing)?;
+                Self::Buffer(policy.clone(), spare(&policy.buffer_size)?)
+            }
+            Kind::Counter => capacity(PriorityKind::Counter, spec.counter.as_ref())?,
+            Kind::List => capacity(PriorityKind::List, spec.list.as_ref())?,
+            Kind::Webhook => Self::Webhook(remote(spec.webhook.as_ref())?.into()),
+            Kind::Wasm => {
+                let policy = spec.wasm.as_ref().ok_or_else(missing)?;
+                let source = remote(policy.from.url.as_ref())?;
+                Self::Wasm(Module { source, policy: policy.clone(), plugin: None }.into())
+            }
+            Kind::Schedule => {
+                let schedule = spec.schedule.as_ref().ok_or_else(missing)?;
+                let times = schedule.timetable().map_err(|faults| {
+                    faults.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ")
+                })?;
+                Self::Schedule(times, Policy::new(&schedule.policy, gates).into())
+            }
+            Kind::Chain if spec.chain.is_empty() => return Err(missing()),
+            Kind::Chain => Self::Chain(
+                spec.chain
+                    .iter()
+                    .enumerate()
+                    .map(|(i, entry)| (entry.name(i), Policy::new(&entry.policy, gates)))
+                    .collect(),
+            ),
+        })
+    }
+}
+
+/// A Wasm module, fetched when it is first needed.
+struct Module {
+    source: Remote,
+    policy: WasmPolicy,
+    plugin: Option<Plugin>,
+}
+
+impl Module {
+    async fn call(&mut self, input: Vec<u8>) -> Result<Vec<u8>, PolicyError> {
+        let mut plugin = match self.plugin.take() {
+            Some(plugin) => plugin,
+            None => {
+                let (bytes, policy) = (self.source.get(wasm::MAX_MODULE_MIB).await?, self.policy.clone());
+                tokio::task::spawn_blocking(move || Plugin::load(&bytes, &policy, wasm::TIME_LIMIT)).await??
+            }
+        };
+        let (output, plugin) = tokio::task::spawn_blocking(move || (plugin.call(&input), plugin)).await?;
+        self.plugin = Some(plugin);
+        Ok(output?)
+    }
+}

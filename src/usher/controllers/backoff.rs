@@ -1,0 +1,134 @@
+//! Slows a set down while all of its new servers fail, and at no other time: a few bad starts among good ones must
+//! not delay a refill.
+
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use usher_api::State;
+
+use super::records::Server;
+
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// A server that stays Ready for this long has started well.
+const PROOF: SignedDuration = SignedDuration::from_secs(5);
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Backoff {
+    /// How many generations of servers have failed, each made after the one before had.
+    rounds: u32,
+    /// When the latest round's first failure was seen.
+    latest: Timestamp,
+    pub cause: String,
+}
+
+impl Backoff {
+    /// Takes note of a member's change of state.
+    pub fn observe(&mut self, old: &Server, new: &Server) {
+        // A short match can be over before the next call of `pause` would have seen it.
+        if new.state.is_in_use() && !old.state.is_in_use() {
+            *self = Self::default();
+        }
+        let was_new =
+            old.state.is_before_ready() || (old.state == State::Ready && !is_proven(old, new.entered));
+        if was_new && new.state.is_terminal() && !old.is_leaving() && new.first_seen >= self.latest {
+            let cause = match (&new.failure, new.state) {
+                (Some(failure), _) => failure,
+                (None, State::Shutdown) => "the game shut down as soon as it started",
+                (None, _) => "the game failed its health checks",
+            };
+            self.fail(cause, new.entered);
+        }
+    }
+
+    pub fn fail(&mut self, cause: &str, now: Timestamp) {
+        *self = Self { rounds: self.rounds.saturating_add(1), latest: now, cause: cause.into() };
+    }
+
+    /// How much longer to hold back new servers. One member that has done well since the last failure ends it.
+    pub fn pause<'a>(
+        &mut self,
+        mut members: impl Iterator<Item = &'a Server>,
+        now: Timestamp,
+    ) -> Option<Duration> {
+        let is_news = |server: &Server| self.latest.duration_since(server.entered) < PROOF;
+        if self.rounds > 0 && members.any(|server| is_proven(server, now) && is_news(server)) {
+            *self = Self::default();
+        }
+        // The first replacements are made at once.
+        let doublings = self.rounds.checked_sub(2)?;
+        let pause = FIRST_PAUSE.saturating_mul(2u32.saturating_pow(doublings)).min(LONGEST_PAUSE);
+        let waited = Duration::try_from(now.duration_since(self.latest)).unwrap_or_default();
+        pause.checked_sub(waited).filter(|left| !left.is_zero())
+    }
+}
+
+/// Whether a server has started well.
+pub fn is_proven(server: &Server, now: Timestamp) -> bool {
+    server.state.is_in_use() || (server.state == State::Ready && now.duration_since(server.entered) >= PROOF)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::iter;
+
+    use super::*;
+
+    fn at(second: i64) -> Timestamp {
+        Timestamp::from_second(second).unwrap()
+    }
+
+    fn server(state: State, made: i64, entered: i64) -> Server {
+        Server { state, first_seen: at(made), entered: at(entered), ..Server::default() }
+    }
+
+    /// Fails a hundred servers at once in each round, and returns the pauses in seconds.
+    fn fail_rounds(backoff: &mut Backoff, rounds: i64, before: impl Fn(i64) -> Server) -> Vec<u64> {
+        let round = |made: i64| {
+            (0..100).for_each(|_| backoff.observe(&before(made), &server(State::Unhealthy, made, made + 1)));
+            backoff.pause(iter::empty(), at(made + 1)).unwrap_or_default().as_secs()
+        };
+        (1..=rounds).map(|round| round * 100).map(round).collect()
+    }
+
+    #[test]
+    fn the_pause_doubles_with_each_generation_that_fails_before_or_just_after_ready() {
+        for state in [State::Scheduled, State::Ready] {
+            let pauses = fail_rounds(&mut Backoff::default(), 9, |made| server(state, made, made));
+            assert_eq!(pauses, [0, 1, 2, 4, 8, 16, 32, 60, 60]);
+        }
+    }
+
+    #[test]
+    fn servers_that_had_served_or_were_scaled_down_are_no_failures() {
+        let befores: [fn(i64) -> Server; 3] = [
+            |made| server(State::Allocated, made, made),
+            |made| server(State::Ready, made, made - 5),
+            |made| Server { retiring: true, ..server(State::Starting, made, made) },
+        ];
+        for before in befores {
+            assert_eq!(fail_rounds(&mut Backoff::default(), 3, before), [0, 0, 0]);
+        }
+    }
+
+    #[test]
+    fn servers_that_crash_on_their_way_back_from_a_short_match_cause_no_pause() {
+        let mut backoff = Backoff::default();
+        for made in 1..5 {
+            let life = [State::Ready, State::Allocated, State::RequestReady, State::Unhealthy];
+            for step in life.map(|state| server(state, made, made)).windows(2) {
+                backoff.observe(&step[0], &step[1]);
+            }
+            assert_eq!(backoff.pause(iter::empty(), at(made)), None);
+        }
+    }
+
+    #[test]
+    fn one_good_start_ends_the_pause_but_an_old_one_does_not() {
+        let mut backoff = Backoff::default();
+        fail_rounds(&mut backoff, 9, |made| server(State::Scheduled, made, made));
+        assert!(backoff.pause(iter::once(&server(State::Ready, 0, 10)), at(910)).is_some());
+        assert!(backoff.pause(iter::once(&server(State::Ready, 900, 908)), at(910)).is_some());
+        assert_eq!(backoff.pause(iter::once(&server(State::Ready, 900, 902)), at(910)), None);
+    }
+}

@@ -1,0 +1,304 @@
+//! Keeps one set for each Fleet's current template, and winds the others down.
+
+mod fit;
+mod preemption;
+mod rollout;
+mod version;
+mod victim;
+
+use std::time::Duration;
+
+use aws_lc_rs::digest::{SHA256, digest};
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+use usher_api::{Fleet, GameServer, GameServerSet, GameServerSetSpec, StrategyKind, keys};
+use usher_kube::{ApiError, Collection, ObjectKey, clock};
+
+pub use self::preemption::victim_of;
+use self::{
+    preemption::{Preemption, Progress},
+    rollout::{Phase, Rollout},
+    version::{PROVEN, Version, Versions},
+};
+use super::{
+    backoff::Backoff,
+    cache::{Kind as _, Record as _, World},
+    holds::Holds,
+    naming,
+    queue::Again,
+    set::fleet_status,
+    shell::{Published, Shell, Written, replacing, soonest, subject},
+};
+
+/// Shorter than a set's, so that the two waits seldom add up.
+const STATUS_INTERVAL: Duration = Duration::from_millis(200);
+/// No status shows that a Pod has no room, or that a server has stayed Ready, so a rollout looks for itself.
+const POLL: Duration = Duration::from_secs(1);
+
+pub async fn pass(shell: &Shell, key: ObjectKey) -> Result<Again, ApiError> {
+    let (fleet, sets, versions, allocations, held) = {
+        let world = &mut *shell.cache.lock();
+        let fleet = world.fleets.current(&key).filter(|fleet| fleet.metadata.deletion_timestamp.is_none());
+        let Some(fleet) = fleet.cloned() else { return Ok(None) };
+        let sets: Vec<_> = world.sets.owned_by(fleet.uid()).cloned().collect();
+        let (shrink_delay, vacancy_expiry) = check_holds(world, &fleet);
+        let versions = Versions::read(world, &fleet, &sets).filter(|_| shrink_delay.is_none());
+        let allocations = world.notes(fleet.uid()).map_or(0, |notes| notes.allocations);
+        (fleet, sets, versions, allocations, soonest([shrink_delay, vacancy_expiry]))
+    };
+    let rolled = match versions {
+        Some(versions) => Pass { shell, fleet: &fleet, versions: &versions }.roll().await,
+        None => Ok(None),
+    };
+    if let Err(ApiError::Refused { message, .. }) = &rolled {
+        shell.warn_fleet(&key, "FailedGameServerSet", message);
+    }
+    let status = fleet_status(&fleet, &sets, allocations, shell.settings.gates);
+    let published = shell.publish(&*fleet, [&fleet.status, &status], STATUS_INTERVAL).await?;
+    if published == Published::Stored
+        && let Some(notes) = shell.cache.lock().notes(fleet.uid())
+    {
+        notes.allocations -= allocations;
+    }
+    let chased = shell.chase_creates::<GameServerSet>(fleet.uid()).await?;
+    Ok(soonest([rolled?, held, published.again(), chased]))
+}
+
+/// How long the Fleet waits for its autoscaler before it shrinks, and when the next vacancy stops waiting.
+fn check_holds(world: &mut World, fleet: &Fleet) -> (Again, Again) {
+    let (is_autoscaled, now) = (world.autoscalers.contains_key(&fleet.key()), Instant::now());
+    let Some(notes) = world.notes(fleet.uid()) else { return (None, None) };
+    if !is_autoscaled {
+        notes.holds = Holds::default();
+        return (None, None);
+    }
+    (notes.holds.shrink_delay(fleet.spec.replicas, fleet.status.replicas, now), notes.holds.expire(now))
+}
+
+struct Pass<'a> {
+    shell: &'a Shell,
+    fleet: &'a Fleet,
+    versions: &'a Versions,
+}
+
+impl Pass<'_> {
+    async fn roll(&self) -> Result<Again, ApiError> {
+        let (spec, Versions { active, old, .. }) = (&self.fleet.spec, self.versions);
+        let is_rolling = spec.strategy.kind != Some(StrategyKind::Recreate) && spec.replicas > 0;
+        let mut rollout = Rollout {
+            replicas: spec.replicas.into(),
+            strategy: &spec.strategy,
+            active: active.as_ref().map(|version| version.counted).unwrap_or_default(),
+            old: &old.iter().map(|version| version.counted).collect::<Vec<_>>(),
+            fallback: self.versions.fallback().filter(|_| is_rolling),
+            phase: Phase::Rolling,
+        };
+        // The sizes follow from what is stored, so that a new leader comes to the same ones.
+        if let Some((version, rank)) = self.versions.unrecorded_proof() {
+            return self.annotate(&version.set, PROVEN, Some(rank.to_string())).await.map(|_| None);
+        }
+        if let Some(active) = active {
+            let Some(phase) = self.preempt(active, &rollout, is_rolling).await? else { return Ok(None) };
+            rollout.phase = phase;
+        }
+        let sizes = rollout.sizes();
+
+        // If the new set is refused, the old ones stay as they are.
+        let mut is_stored = true;
+        match active {
+            Some(version) => is_stored = self.update(&version.set, sizes.active).await? == Written::Stored,
+            None => self.create(sizes.active).await?,
+        }
+        let mut again = self.versions.is_unsettled().then_some(POLL);
+        for (index, (version, size)) in old.iter().zip(sizes.old).enumerate() {
+            if version.is_empty && version.counted.size == 0 && rollout.fallback != Some(index) {
+                again = soonest([again, self.delete(&version.set).await?]);
+            } else {
+                is_stored &= self.update(&version.set, size).await? == Written::Stored;
+            }
+        }
+        if is_stored {
+            self.release_vacancies();
+        }
+        Ok(again)
+    }
+
+    /// Lets the sets fill the vacancies that their sizes now take account of.
+    fn release_vacancies(&self) {
+        let (cache, generation) = (&self.shell.cache, self.fleet.metadata.generation.unwrap_or_default());
+        if cache.lock().notes(self.fleet.uid()).is_some_and(|notes| notes.holds.release(generation)) {
+            self.versions.all().for_each(|version| cache.set_queue.add(&version.set.key()));
+        }
+    }
+
+    /// Takes the active set's preemption a step further. Returns its phase, or `None` if it had to be stored first.
+    async fn preempt(
+        &self,
+        active: &Version,
+        rollout: &Rollout<'_>,
+        is_rolling: bool,
+    ) -> Result<Option<Phase>, ApiError> {
+        let (stored, now) = (&active.preemption, clock::now());
+        let deadline = preemption::deadline(self.fleet).unwrap_or_else(|message| {
+            self.shell.warn_fleet(&self.fleet.key(), "InvalidAnnotation", &message);
+            preemption::DEFAULT_DEADLINE
+        });
+        let progress = Progress::of(self.versions, rollout);
+        let mut next = if is_rolling { stored.next(&progress, deadline, now) } else { Preemption::default() };
+        if is_rolling
+            && next == *stored
+            && stored.may_begin(deadline, now)
+            && let Some(victim) = victim::find(self.shell, self.versions, rollout).await
+        {
+            next = stored.begin(victim, &progress);
+        }
+        if next == *stored {
+            return Ok(Some(stored.phase(&progress, deadline, now)));
+        }
+        if self.annotate(&active.set, preemption::ANNOTATION, next.to_annotation()).await? != Written::Stored
+        {
+            return Ok(None);
+        }
+        let event = next.event(stored, deadline);
+        if let Some((reason, message)) = &event {
+            self.shell.warn_fleet(&self.fleet.key(), reason, message);
+        }
+        // Room is changing hands, and a set whose servers failed for want of it must not be slow to take it.
+        for version in self.versions.all().filter(|_| event.is_some() || next.victim().is_some()) {
+            if let Some(notes) = self.shell.cache.lock().notes(version.set.uid()) {
+                notes.backoff = Backoff::default();
+            }
+            self.shell.cache.set_queue.add(&version.set.key());
+        }
+        Ok(None)
+    }
+
+    async fn annotate(
+        &self,
+        set: &GameServerSet,
+        key: &str,
+        value: Option<String>,
+    ) -> Result<Written, ApiError> {
+        self.shell.patch(set, json!({"metadata": {"annotations": {key: value}}})).await
+    }
+
+    async fn create(&self, size: i64) -> Result<(), ApiError> {
+        let (fleet, key) = (self.fleet.key(), self.new_set_key());
+        let template = &self.fleet.spec.template;
+        let mut set = json!({
+            "apiVersion": "agones.dev/v1",
+            "kind": "GameServerSet",
+            "metadata": {
+                "name": key.name,
+                "generateName": format!("{}-", fleet.name),
+                "namespace": key.namespace,
+                "labels": template.metadata.labels,
+                "annotations": template.metadata.annotations,
+                "ownerReferences": [naming::controlled_by::<Fleet>(&fleet.name, self.fleet.uid())],
+            },
+            "spec": self.settings(size),
+        });
+        set["metadata"]["labels"][keys::FLEET] = fleet.name.as_str().into();
+        set["spec"]["template"] = template.json().clone();
+        self.shell.create::<GameServerSet>(&key, self.fleet.uid(), &set).await?;
+        self.report(
+            "CreatingGameServerSet",
+            &format!("Created GameServerSet {} with {size} replicas", key.name),
+        );
+        Ok(())
+    }
+
+    /// The name follows from the template, so that two leaders in a row cannot each create the set.
+    fn new_set_key(&self) -> ObjectKey {
+        let fleet = self.fleet.key();
+        let hash =
+            digest(&SHA256, format!("{}{}", self.fleet.uid(), self.fleet.spec.template.json()).as_bytes());
+        let mut number = hash.as_ref().iter().take(7).fold(0, |number, &byte| number << 8 | u64::from(byte));
+        loop {
+            let key = ObjectKey::new(&fleet.namespace, &naming::child(&fleet.name, number));
+            let world = self.shell.cache.lock();
+            let taken = world.sets.get(&key).is_some_and(|set| {
+                let is_it =
+                    set.owner() == Some(self.fleet.uid()) && set.metadata.deletion_timestamp.is_none();
+                !(is_it && set.spec.template.is_equivalent(&self.fleet.spec.template))
+            });
+            if !taken {
+                return key;
+            }
+            number += 1;
+        }
+    }
+
+    async fn update(&self, set: &GameServerSet, size: i64) -> Result<Written, ApiError> {
+        let (stored, wanted) = (settings(&set.spec), self.settings(size));
+        if stored == wanted {
+            return Ok(Written::Stored);
+        }
+        let written = self.shell.patch(set, json!({"spec": replacing(&stored, wanted)})).await?;
+        let (name, was) = (set.key().name, i64::from(set.spec.replicas));
+        match written {
+            Written::Overtaken => {}
+            Written::Stored if size == was => {
+                self.report(
+                    "UpdatingGameServerSet",
+                    &format!("Updated the settings of GameServerSet {name}"),
+                );
+            }
+            // An event for each match would bury the others.
+            Written::Stored if self.versions.follows_a_match => {}
+            Written::Stored => {
+                self.report(
+                    "ScalingGameServerSet",
+                    &format!("Scaled GameServerSet {name} from {was} to {size}"),
+                );
+            }
+        }
+        Ok(written)
+    }
+
+    /// Deleting a set deletes its servers, matches and all. So the cache's word that it has none is not enough.
+    async fn delete(&self, set: &GameServerSet) -> Result<Again, ApiError> {
+        let key = set.key();
+        let servers = Collection::of::<GameServer>().in_namespace(&key.namespace);
+        let members = servers.labelled(&format!("{}={}", keys::GAME_SERVER_SET, key.name));
+        if !self.shell.cluster.list::<IgnoredAny>(&members).await?.is_empty() {
+            return Ok(Some(Duration::from_secs(10)));
+        }
+        if self.shell.delete(set).await? == Written::Stored {
+            self.report(
+                "DeletingGameServerSet",
+                &format!("Deleted GameServerSet {}, which was empty", key.name),
+            );
+        }
+        Ok(None)
+    }
+
+    /// What every set takes from its Fleet. Old ones too, since theirs are the servers that overflow.
+    fn settings(&self, size: i64) -> Value {
+        let spec = &self.fleet.spec;
+        settings(&GameServerSetSpec {
+            replicas: size.try_into().unwrap_or(i32::MAX),
+            allocation_overflow: spec.allocation_overflow.clone(),
+            scheduling: spec.scheduling,
+            priorities: spec.priorities.clone(),
+            ..GameServerSetSpec::default()
+        })
+    }
+
+    fn report(&self, reason: &str, message: &str) {
+        self.shell.fleet_events.normal(subject(self.fleet), reason, message);
+    }
+}
+
+/// A set's spec without its template.
+fn settings(spec: &GameServerSetSpec) -> Value {
+    let mut settings = json!({"replicas": spec.replicas, "scheduling": spec.scheduling.unwrap_or_default()});
+    if !spec.priorities.is_empty() {
+        settings["priorities"] = json!(spec.priorities);
+    }
+    if let Some(marks) = &spec.allocation_overflow {
+        settings["allocationOverflow"] = json!(marks);
+    }
+    settings
+}

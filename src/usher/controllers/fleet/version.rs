@@ -1,0 +1,153 @@
+//! A Fleet's sets, as one pass sees them, and which of them last proved that its servers work.
+
+use std::{cmp::Reverse, sync::Arc};
+
+use jiff::Timestamp;
+use usher_api::{Fleet, GameServerSet};
+use usher_kube::{ObjectKey, clock};
+
+use super::{fit, preemption::Preemption, rollout};
+use crate::controllers::{
+    backoff,
+    cache::{Kind as _, Record as _, World},
+    records::{Pod, Server},
+    set::Census,
+};
+
+/// Annotation on sets: a number that is highest on the set of a Fleet that proved itself last.
+pub const PROVEN: &str = "usher.dev/proven";
+
+pub struct Versions {
+    /// It has the Fleet's template.
+    pub active: Option<Version>,
+    /// Newest first.
+    pub old: Vec<Version>,
+    /// There is no rollout, and the autoscaler has just answered the end of a match.
+    pub follows_a_match: bool,
+}
+
+/// One of a Fleet's sets.
+pub struct Version {
+    pub set: Arc<GameServerSet>,
+    pub counted: rollout::Set,
+    /// It owns nothing at all, not even a server that is leaving or was set aside.
+    pub is_empty: bool,
+    pub preemption: Preemption,
+    /// A server of it has a node, and is not Ready yet.
+    pub is_starting: bool,
+    /// A server of it is about to free its room on a node.
+    pub is_freeing_room: bool,
+    pub blocker: Option<Blocker>,
+    /// The server that the active set's preemption names, if it is this set's.
+    pub victim: Option<Arc<Server>>,
+    /// The value of [`PROVEN`], or 0.
+    rank: u64,
+    shows_proof: bool,
+}
+
+/// Why a set's new servers have no room.
+#[derive(Clone)]
+pub enum Blocker {
+    /// A Pod that some node would take but for the Pods that are on it.
+    Unschedulable(ObjectKey),
+    /// The API server's refusal.
+    Quota(String),
+}
+
+impl Versions {
+    /// `None` while the cache is known to be behind.
+    pub fn read(world: &mut World, fleet: &Fleet, sets: &[Arc<GameServerSet>]) -> Option<Self> {
+        if world.sets.expected_by(fleet.uid()).count() > 0
+            || sets.iter().any(|s| world.sets.is_outdated(&s.key()))
+        {
+            return None;
+        }
+        let (now, generation) = (clock::now(), fleet.metadata.generation.unwrap_or_default());
+        let (mut old, mut answered) = (Vec::new(), 0);
+        for set in sets.iter().filter(|set| set.metadata.deletion_timestamp.is_none()) {
+            let mut version = Version::read(world, set, now);
+            // A match still counts until `spec.replicas` takes account of its end.
+            let holds = &world.notes(fleet.uid())?.holds;
+            let unknown = holds.unknown_to(generation, set.uid());
+            answered += holds.vacancies_of(set.uid()) - unknown;
+            version.counted.has.in_use += unknown as i64;
+            version.counted.has.live += unknown as i64;
+            old.push(version);
+        }
+        old.sort_by_key(|version| Reverse(version.set.metadata.creation_timestamp.clone()));
+        let active =
+            old.iter().rposition(|version| version.set.spec.template.is_equivalent(&fleet.spec.template));
+        let active = active.map(|index| old.remove(index));
+        if let Some(name) = active.as_ref().and_then(|active| active.preemption.victim()) {
+            for version in &mut old {
+                version.victim = world.members(&version.set).find(|server| server.key.name == name).cloned();
+            }
+        }
+        Some(Self { follows_a_match: answered > 0 && old.is_empty(), active, old })
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Version> {
+        self.active.iter().chain(&self.old)
+    }
+
+    /// The index of the old set to fall back on, unless the active one has proved itself.
+    pub fn fallback(&self) -> Option<usize> {
+        let works = |(_, version): &(usize, &Version)| version.rank > 0 || version.counted.started() > 0;
+        let best = (self.old.iter().enumerate().filter(works))
+            .min_by_key(|(_, version)| Reverse((version.rank, version.counted.size > 0)));
+        best.map(|(index, _)| index).filter(|_| !self.is_proven())
+    }
+
+    /// A set whose [`PROVEN`] should be written, and the value.
+    pub fn unrecorded_proof(&self) -> Option<(&Version, u64)> {
+        let proved = self.active.as_ref().filter(|active| active.shows_proof && !self.is_proven());
+        // The servers that show a fallback to work may all be gone by the time that it is needed.
+        let fallback = || self.fallback().map(|index| &self.old[index]).filter(|version| version.rank == 0);
+        let highest = self.all().map(|version| version.rank).max().unwrap_or(0);
+        Some((proved.or_else(fallback)?, highest.checked_add(1)?))
+    }
+
+    /// Whether time, or a Pod's condition, may change the next pass.
+    pub fn is_unsettled(&self) -> bool {
+        let is_proving = self.active.as_ref().is_some_and(|active| active.counted.has.ready > 0);
+        let is_rolling = self.fallback().is_some() || self.old.iter().any(|version| version.counted.size > 0);
+        let is_preempting = self.active.as_ref().is_some_and(|active| active.preemption.victim().is_some());
+        (is_proving && !self.is_proven()) || is_rolling || is_preempting
+    }
+
+    fn is_proven(&self) -> bool {
+        let highest_old = self.old.iter().map(|version| version.rank).max().unwrap_or(0);
+        self.active.as_ref().is_some_and(|active| active.rank > highest_old)
+    }
+}
+
+impl Version {
+    fn read(world: &mut World, set: &Arc<GameServerSet>, now: Timestamp) -> Self {
+        let cause = world.notes(set.uid()).map(|notes| notes.backoff.cause.clone());
+        let world = &*world;
+        let expected = world.servers.expected_by(set.uid()).count();
+        let counted =
+            rollout::Set { size: set.spec.replicas.into(), has: Census::of(world.members(set), expected) };
+        let staying = || world.members(set).filter(|server| !server.is_leaving());
+        let unready: Vec<_> = staying().filter(|server| server.state.is_before_ready()).collect();
+        let pods = || unready.iter().filter_map(|server| world.pods.get(&server.key));
+        let lacks_room =
+            |pod: &&Arc<Pod>| pod.unschedulable.as_ref().is_some_and(|(why, _)| fit::is_about_room(why));
+        let unschedulable = pods().find(lacks_room).map(|pod| Blocker::Unschedulable(pod.key.clone()));
+        let is_refused = unready.is_empty() && counted.started() < counted.size;
+        let quota = cause.filter(|cause| is_refused && cause.contains("exceeded quota")).map(Blocker::Quota);
+        let rank = set.metadata.annotations.as_ref().and_then(|all| all.get(PROVEN)?.parse().ok());
+        Self {
+            counted,
+            is_empty: expected + world.servers.count_owned_by(set.uid()) == 0,
+            preemption: Preemption::of(set),
+            is_starting: pods().any(|pod| !pod.node.is_empty()),
+            is_freeing_room: world.members(set).any(|server| server.is_leaving() && !server.node.is_empty()),
+            blocker: unschedulable.or(quota),
+            victim: None,
+            rank: rank.unwrap_or(0),
+            shows_proof: staying().any(|server| backoff::is_proven(server, now)),
+            set: set.clone(),
+        }
+    }
+}

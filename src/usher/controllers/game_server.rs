@@ -1,0 +1,245 @@
+//! Takes each GameServer from creation to deletion, and keeps it true to its Pod.
+
+mod address;
+mod health;
+mod lifecycle;
+mod pod;
+pub mod prepare;
+mod replacement;
+
+use std::{sync::Arc, time::Duration};
+
+use serde_json::{Value, json};
+use usher_api::{GameServer, State, Verbatim, keys};
+use usher_kube::{ApiError, ObjectKey, clock, no_managed_fields};
+
+use self::lifecycle::{PodView, Step, Update};
+use super::{
+    cache::PATIENCE,
+    queue::Again,
+    records::{FAILURE, Pod, Server},
+    shell::{Shell, Written, path, soonest, subject},
+};
+
+/// A Pod that has lost its label is outside the watch, and has to be asked after.
+const UNWATCHED_POD_INTERVAL: Duration = Duration::from_secs(10);
+
+pub async fn pass(shell: &Shell, key: ObjectKey) -> Result<Again, ApiError> {
+    let (server, pod) = {
+        let world = shell.cache.lock();
+        let Some(server) = world.servers.current(&key).filter(|_| !world.pods.is_outdated(&key)) else {
+            return Ok(None);
+        };
+        let pod = match (world.pods.get(&key), world.pods.expected_for(&key)) {
+            (Some(pod), _) if pod.owner.as_ref() == Some(&server.uid) => PodView::Owned(pod.clone()),
+            (_, Some(age)) if age < PATIENCE => PodView::Expected(PATIENCE - age),
+            _ => PodView::Unseen,
+        };
+        (server.clone(), pod)
+    };
+    let pass = Pass { shell, server: &server };
+    if let Outcome::Done(again) = pass.step(&pod).await? {
+        return Ok(again);
+    }
+    let pod = pass.read_pod().await?;
+    let poll = matches!(pod, PodView::Owned(_)).then_some(UNWATCHED_POD_INTERVAL);
+    Ok(match pass.step(&pod).await? {
+        Outcome::Done(again) => soonest([again, poll]),
+        Outcome::NeedsLivePod => Some(Duration::from_secs(1)),
+    })
+}
+
+enum Outcome {
+    Done(Again),
+    NeedsLivePod,
+}
+
+struct Pass<'a> {
+    shell: &'a Shell,
+    server: &'a Server,
+}
+
+impl Pass<'_> {
+    async fn step(&self, pod: &PodView) -> Result<Outcome, ApiError> {
+        let Self { shell, server } = *self;
+        let node =
+            pod.owned().and_then(|pod| shell.cache.lock().nodes.get(&ObjectKey::new("", &pod.node)).cloned());
+        if let Some((reason, message)) =
+            pod.owned().and_then(|pod| health::concern(server, pod, node.as_deref()))
+        {
+            self.warn(reason, &message);
+        }
+        match lifecycle::next_step(server, pod, node.as_deref(), clock::now()) {
+            Step::Wait(again) => return Ok(Outcome::Done(again)),
+            Step::ReadPod => return Ok(Outcome::NeedsLivePod),
+            Step::CreatePod => return self.create_pod().await,
+            Step::Prepare => self.prepare().await?,
+            Step::Update(update) => self.update(update).await?,
+            Step::NoteReadyContainer(pod, id) => {
+                shell
+                    .patch(&*pod, json!({"metadata": {"annotations": {keys::READY_CONTAINER_ID: id}}}))
+                    .await?;
+            }
+            Step::ForbidDisruption(pod) => {
+                shell
+                    .patch(&*pod, json!({"metadata": {"annotations": {keys::DO_NOT_DISRUPT: "true"}}}))
+                    .await?;
+            }
+            Step::Delete => self.report(shell.delete(server).await?, "Shutdown", "Deletion started"),
+            Step::DeletePod(pod) => {
+                self.report(shell.delete(&*pod).await?, server.state.as_str(), "Deleting the Pod");
+            }
+            Step::KeepFinalizers(others) => {
+                shell.patch(server, json!({"metadata": {"finalizers": others}})).await?;
+            }
+        }
+        Ok(Outcome::Done(None))
+    }
+
+    async fn read_pod(&self) -> Result<PodView, ApiError> {
+        match self.shell.cluster.get::<Pod>(&path::<Pod>(&self.server.key)).await {
+            Ok(pod) if pod.owner.as_ref() == Some(&self.server.uid) => Ok(PodView::Owned(Arc::new(pod))),
+            Ok(pod) => Ok(PodView::Foreign { leaving: pod.deleting || pod.owner.is_some() }),
+            // This can end a match, so a proxy's 404, which does not name the Pod, is not taken for it.
+            Err(ApiError::NotFound(message)) if message.contains(&format!("{:?}", self.server.key.name)) => {
+                Ok(PodView::Missing)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn prepare(&self) -> Result<(), ApiError> {
+        let Self { shell, server } = *self;
+        let prepared = self.whole().and_then(|mut whole| {
+            if lifecycle::was_not_admitted(server) {
+                prepare::admit(&mut whole, shell.settings.gates)?;
+            }
+            prepare::settle_ports(&mut whole, &mut shell.cache.lock().ports)
+                .map_err(|error| error.to_string())?;
+            Ok(whole)
+        });
+        // A merge patch could not store the nulls that Go clients expect to find in the status.
+        let written = match prepared {
+            Ok(whole) => shell.replace(server, whole.json()).await,
+            Err(failure) => return self.update(Update::failed(State::Error, failure)).await,
+        };
+        if written != Ok(Written::Stored) {
+            shell.cache.lock().release_unstored_ports(&server.key);
+        }
+        if !server.ports.is_empty() && server.state != State::Creating {
+            self.report(written.clone()?, "PortAllocation", "Ports assigned");
+        }
+        written.map(drop)
+    }
+
+    async fn create_pod(&self) -> Result<Outcome, ApiError> {
+        let Self { shell, server } = *self;
+        let unhealthy: Vec<_> = shell.cache.lock().unhealthy_nodes.believed().cloned().collect();
+        let failure = match self.whole().and_then(|whole| pod::build(&whole, &shell.settings, &unhealthy)) {
+            Err(failure) => failure,
+            Ok(pod) => match shell.create::<Pod>(&server.key, &server.uid, &pod).await {
+                Ok(()) => {
+                    self.report(Written::Stored, "Creating", "Pod created");
+                    return Ok(Outcome::Done(Some(PATIENCE)));
+                }
+                Err(ApiError::Conflict(_)) => return Ok(Outcome::NeedsLivePod),
+                Err(ApiError::Refused { code: 400 | 403 | 413 | 422, message }) => {
+                    format!(
+                        "the Pod was refused: {}",
+                        message.replace(&format!(" {:?}", server.key.name), "")
+                    )
+                }
+                Err(error) => {
+                    // Sending it again is safe, because its name is taken if it was stored.
+                    shell.cache.lock().pods.stop_expecting(&server.key);
+                    self.warn("Creating", &format!("the Pod could not be created yet: {error}"));
+                    return Err(error);
+                }
+            },
+        };
+        self.update(Update::failed(State::Error, failure)).await.map(|()| Outcome::Done(None))
+    }
+
+    async fn update(&self, update: Update) -> Result<(), ApiError> {
+        if update.state == Some(State::Ready) {
+            replacement::pair(&mut self.shell.cache.lock(), self.server);
+        }
+        let written = self.shell.patch(self.server, patch(self.server, &update)).await?;
+        let Server { address, state, .. } = self.server;
+        if let Some(place) = update.place.as_ref().filter(|place| place.address != *address)
+            && !address.is_empty()
+            && state.is_in_use()
+            && written == Written::Stored
+        {
+            self.warn(
+                "AddressChanged",
+                &format!("node {} has moved from {address} to {}", place.node, place.address),
+            );
+        }
+        match (update.state, &update.failure) {
+            (Some(State::Error), Some(failure)) if written == Written::Stored => self.warn("Error", failure),
+            (Some(State::Unhealthy), Some(failure)) if written == Written::Stored => {
+                self.shell.server_events.warning(subject(self.server), "Unhealthy", failure);
+            }
+            (Some(State::Shutdown), _) => self.report(written, "Shutdown", "The game has finished"),
+            (Some(State::Scheduled), _) => self.report(written, "Scheduled", "Address and ports are known"),
+            (Some(State::Ready), _) => self.report(written, "Ready", "The game is ready"),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn whole(&self) -> Result<Verbatim<GameServer>, String> {
+        serde_json::from_str(self.server.json.as_deref().unwrap_or_default())
+            .map_err(|error| format!("the GameServer cannot be read: {error}"))
+    }
+
+    fn report(&self, written: Written, reason: &str, message: &str) {
+        let (events, subject) = (&self.shell.server_events, subject(self.server));
+        match (written, &self.server.set) {
+            (Written::Overtaken, _) => {}
+            (Written::Stored, Some(_)) => events.routine(subject, reason, message),
+            // Someone made this server by hand, and is likely to be watching it.
+            (Written::Stored, None) => events.normal(subject, reason, message),
+        }
+    }
+
+    fn warn(&self, reason: &str, message: &str) {
+        self.shell.server_events.warning(subject(self.server), reason, message);
+        self.shell.warn_fleet(
+            &ObjectKey::new(&self.server.key.namespace, &self.server.fleet),
+            reason,
+            message,
+        );
+    }
+}
+
+fn patch(server: &Server, update: &Update) -> Value {
+    let mut patch = json!({"status": {}});
+    if let Some(place) = &update.place {
+        patch["status"] = json!({
+            "nodeName": place.node,
+            "address": place.address,
+            "addresses": place.addresses,
+            "ports": server.ports,
+        });
+        // Nobody applies manifests to a set's servers.
+        if server.has_managed_fields && server.set.is_some() && server.node.is_empty() {
+            patch["metadata"]["managedFields"] = no_managed_fields();
+        }
+    }
+    if let Some(state) = update.state {
+        patch["status"]["state"] = json!(state);
+    }
+    let errored_at = (update.state == Some(State::Error)).then(|| format!("{:.0}", clock::now()));
+    for (key, value) in [
+        (keys::READY_CONTAINER_ID, update.ready_container.as_deref()),
+        (keys::ERRORED_AT, errored_at.as_deref()),
+        (FAILURE, update.failure.as_deref()),
+    ] {
+        if let Some(value) = value {
+            patch["metadata"]["annotations"][key] = value.into();
+        }
+    }
+    patch
+}

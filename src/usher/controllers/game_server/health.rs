@@ -1,0 +1,95 @@
+//! What a Pod's status means for its server.
+//!
+//! Giving up on a server ends its match, so a server that is in use is given up only once its game has stopped.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use usher_api::State;
+
+use super::{address::has_moved, lifecycle::Update};
+use crate::controllers::records::{Exit, Node, Phase, Pod, Server};
+
+/// Long enough for the cluster autoscaler to notice the Pod, or for a port's last user to leave.
+const PORT_CLASH_GRACE: Duration = Duration::from_secs(30);
+
+/// The write that ends `server`, if its Pod will not serve any longer.
+pub fn ending(server: &Server, pod: &Pod, node: Option<&Node>, now: Timestamp) -> Option<Update> {
+    let unhealthy = |cause: &str| Some(Update::failed(State::Unhealthy, cause));
+    if let Some(reason) = &pod.stopped {
+        return unhealthy(&format!("the kubelet stopped the Pod: {reason}"));
+    }
+    if let Some(exit) = final_exit(server, pod) {
+        return match exit.code {
+            0 if pod.native_sidecar => Some(Update::to(State::Shutdown)),
+            _ => unhealthy(&format!("the game {exit}")),
+        };
+    }
+    match pod.phase {
+        Phase::Succeeded => Some(Update::to(State::Shutdown)),
+        Phase::Failed => unhealthy("the Pod failed"),
+        _ if server.state.is_in_use() => None,
+        _ if pod.deleting => unhealthy("the Pod is being deleted"),
+        // Its game may have announced the old address, and nobody is playing yet.
+        _ if server.state == State::Ready && node.is_some_and(|node| has_moved(server, pod, node)) => {
+            unhealthy("the node's address has changed")
+        }
+        _ if gives_up_on_clash(server, pod).is_some() && port_clash_grace(server, pod, now).is_none() => {
+            unhealthy("no node has the Pod's host ports free")
+        }
+        _ => None,
+    }
+}
+
+/// What is holding a server up, as an event's reason and message.
+pub fn concern(server: &Server, pod: &Pod, node: Option<&Node>) -> Option<(&'static str, String)> {
+    if server.is_leaving() || server.state.is_terminal() {
+        return None;
+    }
+    match (&pod.unschedulable, &pod.stuck, node) {
+        (Some((why, _)), ..) => Some(("Unschedulable", why.clone())),
+        (_, Some(why), _) => Some(("ContainerWaiting", why.clone())),
+        (.., Some(node)) if server.node.is_empty() && node.best_address().is_none() => {
+            Some(("NoAddress", format!("node {} has no IP address or DNS name", node.key)))
+        }
+        _ => None,
+    }
+}
+
+/// How much longer a Pod whose host ports are taken everywhere may wait.
+pub fn port_clash_grace(server: &Server, pod: &Pod, now: Timestamp) -> Option<Duration> {
+    let (grace, since) = gives_up_on_clash(server, pod)?;
+    remaining(grace, since, now)
+}
+
+/// A set replaces the server with one that has other ports. Nothing replaces a server without a set, so that
+/// waits for a node, except in plain mode, where Agones' clients expect it to fail.
+fn gives_up_on_clash(server: &Server, pod: &Pod) -> Option<(Duration, Timestamp)> {
+    let (_, since) = pod.unschedulable.as_ref().filter(|(why, _)| why.contains("free ports"))?;
+    match (&server.set, pod.native_sidecar) {
+        (Some(_), _) => Some((PORT_CLASH_GRACE, *since)),
+        (None, false) => Some((Duration::ZERO, Timestamp::UNIX_EPOCH)),
+        (None, true) => None,
+    }
+}
+
+/// The game's exit, unless it came before Ready and the kubelet will try again.
+fn final_exit<'a>(server: &Server, pod: &'a Pod) -> Option<&'a Exit> {
+    if !pod.restarts {
+        return pod.exit.as_ref();
+    }
+    match &server.ready_container {
+        // Our view of the Pod is from before it was ready.
+        Some(id) if pod.ready_container.as_ref() != Some(id) => None,
+        Some(id) => {
+            pod.exit.as_ref().or(pod.earlier_exit.as_ref().filter(|_| pod.running.as_ref() != Some(id)))
+        }
+        None => pod.exit.as_ref().filter(|_| !server.state.is_before_ready()),
+    }
+}
+
+/// What is left of `period`, counted from `since`.
+pub fn remaining(period: Duration, since: Timestamp, now: Timestamp) -> Option<Duration> {
+    let passed = Duration::try_from(now.duration_since(since)).unwrap_or_default();
+    period.checked_sub(passed).filter(|left| !left.is_zero())
+}

@@ -1,0 +1,315 @@
+//! The `agones_*` metrics that dashboards read. Only the leader reports, so that sums over Pods stay true, and
+//! gauges are read from the cache when scraped, so that a deleted object takes only its own series with it.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Duration,
+};
+
+use opentelemetry::{
+    KeyValue,
+    metrics::{AsyncInstrument, Histogram, Meter},
+};
+use smol_str::SmolStr;
+use usher_api::{Fleet, Gates, State, Totals, claim_window};
+use usher_kube::{ObjectKey, clock};
+
+use super::{
+    cache::{Cache, Kind as _, Record as _, World},
+    records::Server,
+};
+
+/// How often the servers on each node are sampled.
+const SAMPLE_INTERVAL: Duration = Duration::from_secs(15);
+
+const STATES: [State; 11] = [
+    State::PortAllocation,
+    State::Creating,
+    State::Starting,
+    State::Scheduled,
+    State::RequestReady,
+    State::Ready,
+    State::Reserved,
+    State::Allocated,
+    State::Unhealthy,
+    State::Error,
+    State::Shutdown,
+];
+
+type Gauge<'a> = &'a dyn AsyncInstrument<i64>;
+
+/// Changes of state, by Fleet.
+pub struct Transitions {
+    into: HashMap<(ObjectKey, State), u64>,
+    durations: Histogram<f64>,
+}
+
+impl Transitions {
+    pub fn new(meter: &Meter) -> Self {
+        let durations = meter
+            .f64_histogram("agones_gameserver_state_duration")
+            .with_description("Seconds that a server spent in the state that it left")
+            .with_boundaries((0..=14).map(|power| f64::from(1 << power)).collect());
+        Self { into: HashMap::new(), durations: durations.build() }
+    }
+
+    pub fn record(&mut self, old: &Server, new: &Server) {
+        let fleet = fleet_key(new);
+        if old.state != State::New {
+            let seconds = new.entered.duration_since(old.entered).as_secs_f64().max(0.0);
+            self.durations.record(seconds, &by_state(&fleet, old.state));
+        }
+        *self.into.entry((fleet, new.state)).or_default() += 1;
+    }
+
+    pub fn forget(&mut self, fleet: &ObjectKey) {
+        self.into.retain(|(key, _), _| key != fleet);
+    }
+}
+
+/// The instruments that passes record to.
+pub struct Instruments {
+    per_node: Histogram<u64>,
+    creation: Histogram<f64>,
+}
+
+impl Instruments {
+    /// Also registers every gauge.
+    pub fn new(meter: &Meter, cache: &Arc<Cache>, gates: Gates) -> Self {
+        let registry = Registry { meter, cache };
+        registry.fleets();
+        registry.servers(gates);
+        registry.transitions();
+        let per_node = meter
+            .u64_histogram("agones_gameservers_node_count")
+            .with_description("Servers on each node, sampled")
+            .with_boundaries(
+                (0..=16).chain([32]).chain((40..=120).step_by(10)).map(|n| f64::from(n) + 0.00001).collect(),
+            );
+        let creation = meter
+            .f64_histogram("agones_gameserver_creation_duration")
+            .with_description("Seconds that a set took to create a batch of servers")
+            .with_boundaries(vec![0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1.0, 2.0, 3.0]);
+        Self { per_node: per_node.build(), creation: creation.build() }
+    }
+
+    pub async fn keep_sampling(&self, cache: &Cache) {
+        loop {
+            self.sample(&mut cache.lock());
+            tokio::time::sleep(SAMPLE_INTERVAL).await;
+        }
+    }
+
+    /// Also drops the counts of Fleets whose last servers outlived them.
+    fn sample(&self, world: &mut World) {
+        servers_per_node(world).into_values().for_each(|count| self.per_node.record(count, &[]));
+        let World { transitions, fleets, .. } = world;
+        transitions.into.retain(|(fleet, _), _| fleet.name.is_empty() || fleets.get(fleet).is_some());
+    }
+
+    pub fn created(&self, fleet: &ObjectKey, took: Duration, failed: bool) {
+        let [fleet, namespace] = by_fleet(fleet);
+        let outcome = label("type", if failed { "error" } else { "none" });
+        self.creation.record(took.as_secs_f64(), &[fleet, namespace, outcome]);
+    }
+}
+
+struct Registry<'a> {
+    meter: &'a Meter,
+    cache: &'a Arc<Cache>,
+}
+
+impl Registry<'_> {
+    /// Runs `read` at each scrape, while leading.
+    fn callback<T>(
+        &self,
+        read: impl Fn(&World, &dyn AsyncInstrument<T>) + Send + Sync + 'static,
+    ) -> impl Fn(&dyn AsyncInstrument<T>) + Send + Sync + 'static {
+        let cache = Arc::downgrade(self.cache);
+        move |instrument| {
+            let Some(cache) = cache.upgrade() else { return };
+            let world = cache.lock();
+            if world.leading {
+                read(&world, instrument);
+            }
+        }
+    }
+
+    fn gauge(
+        &self,
+        name: &'static str,
+        help: &'static str,
+        read: impl Fn(&World, Gauge) + Send + Sync + 'static,
+    ) {
+        self.meter
+            .i64_observable_gauge(name)
+            .with_description(help)
+            .with_callback(self.callback(read))
+            .build();
+    }
+
+    fn fleets(&self) {
+        self.gauge("agones_fleets_replicas_count", "The servers of each Fleet", |world, gauge| {
+            for fleet in world.fleets.all() {
+                let status = &fleet.status;
+                for (kind, count) in [
+                    ("total", status.replicas),
+                    ("allocated", status.allocated_replicas),
+                    ("ready", status.ready_replicas),
+                    ("reserved", status.reserved_replicas),
+                    ("desired", fleet.spec.replicas),
+                ] {
+                    gauge.observe(count.into(), &of_fleet(fleet, kind));
+                }
+            }
+        });
+        self.gauge(
+            "agones_fleet_rollout_percent",
+            "Servers of the newest template, and wanted",
+            |world, gauge| {
+                for fleet in world.fleets.all() {
+                    let sets = world.sets.owned_by(fleet.uid());
+                    let active = sets.filter(|set| set.spec.template.is_equivalent(&fleet.spec.template));
+                    let current = active.map(|set| i64::from(set.status.replicas)).sum();
+                    gauge.observe(current, &of_fleet(fleet, "current_replicas"));
+                    gauge.observe(fleet.spec.replicas.into(), &of_fleet(fleet, "desired_replicas"));
+                }
+            },
+        );
+        self.gauge("agones_fleet_counters", "The totals of each counter of each Fleet", |world, gauge| {
+            world.fleets.all().for_each(|fleet| totals(gauge, fleet, "counter", &fleet.status.counters));
+        });
+        self.gauge("agones_fleet_lists", "The totals of each list of each Fleet", |world, gauge| {
+            world.fleets.all().for_each(|fleet| totals(gauge, fleet, "list", &fleet.status.lists));
+        });
+    }
+
+    fn servers(&self, gates: Gates) {
+        self.gauge("agones_gameservers_count", "Servers in each state", |world, gauge| {
+            for (fleet, servers) in servers_per_fleet(world) {
+                for state in STATES {
+                    gauge.observe(
+                        count(servers.iter().filter(|s| s.state == state)),
+                        &by_state(&fleet, state),
+                    );
+                }
+            }
+        });
+        let help = "Allocated servers that are past their claim window with no sign of a player";
+        self.gauge("usher_gameservers_overdue", help, move |world, gauge| {
+            let now = clock::now();
+            for (fleet, servers) in servers_per_fleet(world) {
+                let claims = servers.iter().filter_map(|server| server.claim.as_ref());
+                gauge.observe(
+                    count(claims.filter(|s| claim_window::is_overdue(s, gates, now))),
+                    &by_fleet(&fleet),
+                );
+            }
+        });
+        self.gauge("agones_gameserver_player_connected_total", "Players on each server", |world, gauge| {
+            players(world, gauge, |count, _| count);
+        });
+        self.gauge(
+            "agones_gameserver_player_capacity_total",
+            "Free places on each server",
+            |world, gauge| {
+                players(world, gauge, |count, capacity| capacity.saturating_sub(count));
+            },
+        );
+        self.gauge("agones_nodes_count", "Nodes without and with game servers", |world, gauge| {
+            let nodes = servers_per_node(world);
+            for empty in [true, false] {
+                let matching = nodes.values().filter(|&&servers| (servers == 0) == empty);
+                gauge.observe(count(matching), &[label("empty", &empty.to_string())]);
+            }
+        });
+    }
+
+    fn transitions(&self) {
+        let all = self.callback(|world, counter| {
+            for ((fleet, state), &total) in &world.transitions.into {
+                counter.observe(total, &by_state(fleet, *state));
+            }
+        });
+        let counter = self.meter.u64_observable_counter("agones_gameservers_total");
+        counter.with_description("Transitions into each state").with_callback(all).build();
+
+        let allocations = self.callback(|world, counter| {
+            for ((fleet, _), &total) in
+                world.transitions.into.iter().filter(|((_, s), _)| *s == State::Allocated)
+            {
+                counter.observe(total, &by_fleet(fleet));
+            }
+        });
+        let counter = self.meter.u64_observable_counter("agones_gameservers_allocations_total");
+        counter.with_description("Transitions into Allocated").with_callback(allocations).build();
+    }
+}
+
+fn totals(gauge: Gauge, fleet: &Fleet, of: &'static str, all: &BTreeMap<String, Totals>) {
+    for (name, totals) in all {
+        for (kind, value) in [
+            ("total_count", totals.count),
+            ("total_capacity", totals.capacity),
+            ("allocated_count", totals.allocated_count),
+            ("allocated_capacity", totals.allocated_capacity),
+        ] {
+            gauge.observe(value, &[&of_fleet(fleet, kind)[..], &[label(of, name)]].concat());
+        }
+    }
+}
+
+fn players(world: &World, gauge: Gauge, value: fn(i64, i64) -> i64) {
+    for (server, players) in world.servers.all().filter_map(|server| Some((server, server.players?))) {
+        let [fleet, namespace] = by_fleet(&fleet_key(server));
+        gauge.observe(
+            value(players.count, players.capacity),
+            &[label("name", &server.key.name), fleet, namespace],
+        );
+    }
+}
+
+/// Empty Fleets are listed too, so that their series read zero.
+fn servers_per_fleet(world: &World) -> HashMap<ObjectKey, Vec<&Server>> {
+    let mut fleets: HashMap<_, Vec<&Server>> =
+        world.fleets.all().map(|fleet| (fleet.key(), Vec::new())).collect();
+    world.servers.all().for_each(|server| fleets.entry(fleet_key(server)).or_default().push(server));
+    fleets
+}
+
+fn servers_per_node(world: &World) -> HashMap<SmolStr, u64> {
+    let for_games = world.nodes.all().filter(|node| !node.is_system);
+    let mut nodes: HashMap<_, _> = for_games.map(|node| (node.key.name.clone(), 0)).collect();
+    for server in world.servers.all() {
+        nodes.entry(server.node.clone()).and_modify(|servers| *servers += 1);
+    }
+    nodes
+}
+
+fn count(items: impl Iterator) -> i64 {
+    items.count().try_into().unwrap_or(i64::MAX)
+}
+
+fn fleet_key(server: &Server) -> ObjectKey {
+    ObjectKey { namespace: server.key.namespace.clone(), name: server.fleet.clone() }
+}
+
+fn label(name: &'static str, value: &str) -> KeyValue {
+    KeyValue::new(name, value.to_owned())
+}
+
+fn by_fleet(fleet: &ObjectKey) -> [KeyValue; 2] {
+    let name = if fleet.name.is_empty() { "none" } else { &fleet.name };
+    [label("fleet_name", name), label("namespace", &fleet.namespace)]
+}
+
+fn by_state(fleet: &ObjectKey, state: State) -> [KeyValue; 3] {
+    let [fleet, namespace] = by_fleet(fleet);
+    [KeyValue::new("type", state.as_str()), fleet, namespace]
+}
+
+fn of_fleet(fleet: &Fleet, kind: &'static str) -> [KeyValue; 3] {
+    let key = fleet.key();
+    [label("name", &key.name), label("namespace", &key.namespace), KeyValue::new("type", kind)]
+}

@@ -1,0 +1,232 @@
+//! Keeps each GameServerSet at its size.
+
+mod plan;
+mod totals;
+
+use std::{sync::Arc, time::Duration};
+
+use futures::{StreamExt as _, stream::FuturesUnordered};
+use serde_json::{Value, json};
+use tokio::time::Instant;
+use usher_api::{GameServer, GameServerSet, State, Verbatim, keys};
+use usher_kube::{ApiError, ObjectKey, clock, random};
+
+pub use self::{plan::Census, totals::fleet_status};
+use super::{
+    Batch,
+    cache::{Kind as _, Record as _, World, fleet_of},
+    fleet::victim_of,
+    game_server::prepare,
+    naming,
+    queue::Again,
+    records::Server,
+    shell::{Shell, Written, soonest, subject},
+};
+
+const STATUS_INTERVAL: Duration = Duration::from_millis(500);
+const REFUSAL_PAUSE: Duration = Duration::from_secs(1);
+
+pub async fn pass(shell: &Shell, key: ObjectKey) -> Result<Again, ApiError> {
+    let now = clock::now();
+    let (set, mut plan, status, pause, settling, node_fault) = {
+        let world = &mut *shell.cache.lock();
+        let Some(set) = world.sets.current(&key).cloned() else { return Ok(None) };
+        let settling = world.mark_displaced(&set, now);
+        let mut members: Vec<_> = world.members(&set).cloned().collect();
+        let victim = take_victim(world, &set, &mut members);
+        let (expiry, vacancies) = (world.holds_over(&set))
+            .map(|holds| (holds.expire(Instant::now()), holds.vacancies_of(set.uid())))
+            .unwrap_or_default();
+        let displaced = members.iter().find(|server| server.awaits_replacement());
+        let node_fault = displaced.and_then(|server| world.unhealthy_nodes.describe(&server.node));
+        // A vacancy that awaits the autoscaler counts as filled.
+        let expected = world.servers.expected_by(set.uid()).count() + vacancies;
+        let mut plan = plan::plan(&set, &members, expected, &world.node_load, &shell.settings, now);
+        plan.retire.extend(victim);
+        plan.again = soonest([plan.again, expiry]);
+        for servers in [&mut plan.retire, &mut plan.mark] {
+            servers.retain(|server| !world.servers.is_outdated(&server.key));
+        }
+        let pause = world.notes(set.uid()).and_then(|notes| {
+            let pause =
+                notes.backoff.pause(members.iter().map(Arc::as_ref), now).filter(|_| plan.create > 0)?;
+            Some((pause, notes.backoff.cause.clone()))
+        });
+        let status = totals::set_status(&set, &members, shell.settings.gates);
+        (set, plan, status, pause, settling, node_fault)
+    };
+    let pass = Pass { shell, set: &set };
+    if let Some(fault) = node_fault {
+        pass.warn("NodeUnhealthy", &format!("{fault}, so its spare servers are being replaced"));
+    }
+    if let Some((_, cause)) = &pause {
+        pass.warn(
+            "BackOff",
+            &format!("new servers of {} keep failing, and are made more slowly: {cause}", key.name),
+        );
+        plan.create = 0;
+    }
+
+    // Each part goes ahead whatever becomes of the others.
+    let (created, retired, marked, chased, published) = tokio::join!(
+        pass.create(plan.create),
+        in_parallel(plan.retire, shell.settings.deletions, |server| pass.retire(server)),
+        in_parallel(plan.mark, shell.settings.deletions, |server| pass.mark(server)),
+        shell.chase_creates::<Server>(set.uid()),
+        shell.publish(&*set, [&set.status, &status], STATUS_INTERVAL),
+    );
+    retired.and(marked)?;
+    Ok(soonest([created?, chased?, published?.again(), plan.again, settling, pause.map(|(pause, _)| pause)]))
+}
+
+/// Takes out of `members` the one whose room another set needs, if `set` has a server too many.
+fn take_victim(world: &World, set: &GameServerSet, members: &mut Vec<Arc<Server>>) -> Option<Arc<Server>> {
+    let names: Vec<_> = world.sets.owned_by(set.owner()?).filter_map(|sibling| victim_of(sibling)).collect();
+    let is_spare = |server: &Server| !server.state.is_in_use() && !server.is_leaving();
+    let index = members.iter().position(|server| names.contains(&server.key.name) && is_spare(server))?;
+    (Census::of(members.iter(), 0).live > set.spec.replicas.into()).then(|| members.remove(index))
+}
+
+/// Stops starting calls at the first failure, but lets those in flight finish, so that each outcome is known.
+async fn in_parallel<T, F: Future<Output = Result<(), ApiError>>>(
+    items: Vec<T>,
+    batch: Batch,
+    call: impl Fn(T) -> F,
+) -> Result<(), ApiError> {
+    let (mut items, mut calls, mut outcome) = (items.into_iter(), FuturesUnordered::new(), Ok(()));
+    loop {
+        if outcome.is_ok() {
+            calls.extend(items.by_ref().take(batch.parallelism.get() - calls.len()).map(&call));
+        }
+        let Some(next) = calls.next().await else { return outcome };
+        outcome = outcome.and(next);
+    }
+}
+
+struct Pass<'a> {
+    shell: &'a Shell,
+    set: &'a GameServerSet,
+}
+
+impl Pass<'_> {
+    async fn create(&self, count: usize) -> Result<Again, ApiError> {
+        if count == 0 {
+            return Ok(None);
+        }
+        let began = Instant::now();
+        let created =
+            in_parallel(vec![(); count], self.shell.settings.creations, |()| self.create_one()).await;
+        self.shell.instruments.created(&self.fleet(), began.elapsed(), created.is_err());
+        match created {
+            Err(ApiError::Refused { message, .. }) => {
+                self.warn("FailedCreate", &message);
+                if let Some(notes) = self.shell.cache.lock().notes(self.set.uid()) {
+                    notes.backoff.fail(&message, clock::now());
+                }
+                Ok(Some(REFUSAL_PAUSE))
+            }
+            Err(error) => {
+                self.warn("FailedCreate", &error.to_string());
+                Err(error)
+            }
+            // The batch may have been cut short.
+            Ok(()) => Ok(Some(Duration::ZERO)),
+        }
+    }
+
+    async fn create_one(&self) -> Result<(), ApiError> {
+        let (key, server) = self.new_member().map_err(|message| ApiError::Refused { code: 422, message })?;
+        match self.shell.create::<Server>(&key, self.set.uid(), server.json()).await {
+            Ok(()) => {
+                let message = format!("Created GameServer {}", key.name);
+                self.shell.set_events.routine(subject(self.set), "SuccessfulCreate", &message);
+                Ok(())
+            }
+            // The name is taken, and the next pass draws another.
+            Err(ApiError::Conflict(_)) => Ok(()),
+            // Agones' webhook, which may still be installed, lets no server arrive with its ports.
+            Err(ApiError::Refused { message, .. })
+                if server.status.state == State::Creating
+                    && message.contains("Port cannot be specified with") =>
+            {
+                if let Some(notes) = self.shell.cache.lock().notes(self.set.uid()) {
+                    notes.leave_ports_open = true;
+                }
+                Ok(())
+            }
+            Err(ApiError::Refused { code, message }) => {
+                Err(ApiError::Refused { code, message: message.replace(&format!(" {:?}", key.name), "") })
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// A server that is ready for its Pod, so that it needs no write before that.
+    fn new_member(&self) -> Result<(ObjectKey, Verbatim<GameServer>), String> {
+        let owner = self.set.key();
+        let draw = || ObjectKey::new(&owner.namespace, &naming::child(&owner.name, random::draw()));
+        let mut key = draw();
+        while self.shell.cache.lock().servers.knows(&key) {
+            key = draw();
+        }
+        let mut server = Verbatim::parse(self.member_json(&key)).map_err(|error| error.to_string())?;
+        prepare::admit(&mut server, self.shell.settings.gates)?;
+        let world = &mut *self.shell.cache.lock();
+        if !world.notes(self.set.uid()).is_some_and(|notes| notes.leave_ports_open) {
+            prepare::settle_ports(&mut server, &mut world.ports).map_err(|error| error.to_string())?;
+        }
+        Ok((key, server))
+    }
+
+    fn member_json(&self, key: &ObjectKey) -> Value {
+        let (template, name) = (&self.set.spec.template, self.set.key().name);
+        let mut server = json!({
+            "metadata": {
+                "name": key.name,
+                "generateName": format!("{name}-"),
+                "namespace": key.namespace,
+                "labels": template.metadata.labels,
+                "annotations": template.metadata.annotations,
+                "finalizers": template.metadata.finalizers,
+                "ownerReferences": [naming::controlled_by::<GameServerSet>(&name, self.set.uid())],
+            },
+            "spec": template.json()["spec"].as_object(),
+        });
+        server["metadata"]["labels"][keys::GAME_SERVER_SET] = name.as_str().into();
+        server["metadata"]["labels"][keys::FLEET] = self.fleet().name.as_str().into();
+        server["spec"]["scheduling"] = json!(self.set.spec.scheduling.unwrap_or_default());
+        server
+    }
+
+    /// The write is conditional, and that alone keeps it from ending a match that began a moment ago.
+    async fn retire(&self, server: Arc<Server>) -> Result<(), ApiError> {
+        let note = |retiring| self.shell.cache.lock().servers.amend(Server { retiring, ..(*server).clone() });
+        note(true);
+        let written = self.shell.patch(&*server, json!({"status": {"state": State::Shutdown}})).await;
+        if written == Ok(Written::Stored) {
+            let message = format!("Shut down GameServer {}, which was {}", server.key.name, server.state);
+            self.shell.set_events.routine(subject(self.set), "SuccessfulDelete", &message);
+        } else {
+            note(false);
+            self.shell.cache.server_queue.add(&server.key);
+        }
+        written.map(drop)
+    }
+
+    /// Only metadata is written, which leaves the server's generation, and so its receipts, as they are.
+    async fn mark(&self, server: Arc<Server>) -> Result<(), ApiError> {
+        self.shell.patch(&*server, json!({"metadata": self.set.spec.allocation_overflow})).await.map(drop)
+    }
+
+    /// Its name is empty for a set that has no Fleet.
+    fn fleet(&self) -> ObjectKey {
+        let labelled = self.set.metadata.labels.as_ref().and_then(|labels| labels.get(keys::FLEET));
+        let by_label = || ObjectKey::new(&self.set.key().namespace, labelled.map_or("", String::as_str));
+        fleet_of(self.set).map_or_else(by_label, |(fleet, _)| fleet)
+    }
+
+    fn warn(&self, reason: &str, message: &str) {
+        self.shell.set_events.warning(subject(self.set), reason, message);
+        self.shell.warn_fleet(&self.fleet(), reason, message);
+    }
+}

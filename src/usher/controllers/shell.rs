@@ -1,0 +1,237 @@
+//! What the controllers' thin shells share: the means to act, and writes that tell the cache what they did.
+
+use std::{sync::Arc, time::Duration};
+
+use serde::{Deserialize, Serialize, de::IgnoredAny};
+use serde_json::{Map, Value, json};
+use tokio::time::Instant;
+use usher_api::dropped_fields;
+use usher_kube::{ApiError, Cluster, Collection, Events, ObjectKey, ObjectPath, Preconditions, Subject};
+
+use super::{
+    Settings,
+    cache::{Cache, Kind, PATIENCE},
+    metrics::Instruments,
+    queue::Again,
+};
+
+/// How many dropped fields an Event names.
+const MAX_NAMED_FIELDS: usize = 10;
+
+pub struct Shell {
+    pub cluster: Cluster,
+    pub cache: Arc<Cache>,
+    pub settings: Settings,
+    pub instruments: Instruments,
+    pub server_events: Events,
+    pub set_events: Events,
+    pub fleet_events: Events,
+}
+
+/// What became of a write that was conditional on the version that had been read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Written {
+    Stored,
+    /// The object had changed. The watch will bring the change, and another pass with it.
+    Overtaken,
+}
+
+#[derive(Deserialize)]
+struct Reply {
+    metadata: ReplyMetadata,
+}
+
+#[derive(Deserialize)]
+struct ReplyMetadata {
+    #[serde(rename = "resourceVersion")]
+    version: String,
+}
+
+impl Shell {
+    /// Creates an object, which counts as expected by `owner` until the watch shows it or it is known not to exist.
+    pub async fn create<T: Kind>(
+        &self,
+        key: &ObjectKey,
+        owner: &str,
+        object: &Value,
+    ) -> Result<(), ApiError> {
+        T::store(&mut self.cache.lock()).expect(key.clone(), owner);
+        let collection = Collection::of::<T::Resource>().in_namespace(&key.namespace);
+        // Only a Pod is read back, since only its schema is not usher's own.
+        let (turn, is_pod) = (self.cluster.turn().await, object["kind"] == "Pod");
+        let turn = if is_pod { turn } else { turn.metadata_only() };
+        let created = turn.create::<Value>(&collection, object).await;
+        if created.as_ref().is_err_and(|error| !error.is_ambiguous()) {
+            self.cache.lock().never_created::<T>(key);
+        }
+        let stored = created?;
+        if is_pod {
+            self.warn_of_dropped_fields(key, object, &stored);
+        }
+        Ok(())
+    }
+
+    /// The API server drops a Pod field that it does not know, and does not even warn if its feature gate is off.
+    fn warn_of_dropped_fields(&self, key: &ObjectKey, sent: &Value, stored: &Value) {
+        let dropped = Vec::from_iter(dropped_fields(sent, stored).into_iter().take(MAX_NAMED_FIELDS));
+        if dropped.is_empty() {
+            return;
+        }
+        let Some(server) = self.cache.lock().servers.get(key).cloned() else { return };
+        let message = format!(
+            "the Pod runs without {}: misspelt, or not supported by this cluster",
+            dropped.join(", ")
+        );
+        if server.fleet.is_empty() {
+            self.server_events.warning(subject(&*server), "FieldsDropped", &message);
+        } else {
+            self.warn_fleet(&ObjectKey::new(&key.namespace, &server.fleet), "FieldsDropped", &message);
+        }
+    }
+
+    /// Looks up the creates of `owner` that the watch is late with, and says when to look again.
+    pub async fn chase_creates<T: Kind>(&self, owner: &str) -> Result<Again, ApiError> {
+        let expected: Vec<_> = T::store(&mut self.cache.lock())
+            .expected_by(owner)
+            .map(|(key, age)| (key.clone(), age))
+            .collect();
+        for (key, _) in expected.iter().filter(|(_, age)| *age >= PATIENCE) {
+            match self.cluster.turn().await.metadata_only().get::<IgnoredAny>(&path::<T>(key)).await {
+                Ok(_) => T::store(&mut self.cache.lock()).keep_expecting(key),
+                Err(ApiError::NotFound(_)) => self.cache.lock().never_created::<T>(key),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(expected.iter().map(|(_, age)| PATIENCE.saturating_sub(*age)).min())
+    }
+
+    pub async fn patch<T: Kind>(&self, read: &T, patch: Value) -> Result<Written, ApiError> {
+        self.patch_at(&path::<T>(&read.key()), read, patch).await
+    }
+
+    /// `replacement` carries the version of `read`.
+    pub async fn replace<T: Kind>(&self, read: &T, replacement: &Value) -> Result<Written, ApiError> {
+        let reply =
+            self.cluster.turn().await.metadata_only().replace(&path::<T>(&read.key()), replacement).await;
+        self.settle(read, reply.map(Some))
+    }
+
+    pub async fn delete<T: Kind>(&self, read: &T) -> Result<Written, ApiError> {
+        let only_if = Preconditions { uid: Some(read.uid()), resource_version: Some(read.version()) };
+        let reply = self.cluster.delete(&path::<T>(&read.key()), only_if).await;
+        self.settle(read, reply.map(|()| None))
+    }
+
+    /// Writes a status that differs from the stored one: at once after a lull, and else at most once in `interval`.
+    pub async fn publish<T: Kind, S: Serialize>(
+        &self,
+        read: &T,
+        [stored, wanted]: [&S; 2],
+        interval: Duration,
+    ) -> Result<Published, ApiError> {
+        let [stored, wanted] = [json!(stored), json!(wanted)];
+        let written = self.cache.lock().notes(read.uid()).and_then(|notes| notes.status_written);
+        // Agones' CRDs prune the selector, so its absence is worth one write and no more.
+        let differs =
+            |key: &String| stored[key] != wanted[key] && (written.is_none() || key != "labelSelector");
+        if ![&stored, &wanted].into_iter().filter_map(Value::as_object).flat_map(Map::keys).any(differs) {
+            return Ok(Published::Unchanged);
+        }
+        if let Some(wait) = written.and_then(|at| interval.checked_sub(at.elapsed())) {
+            return Ok(Published::Due(wait));
+        }
+        let status = path::<T>(&read.key()).subresource("status");
+        if self.patch_at(&status, read, json!({"status": replacing(&stored, wanted)})).await?
+            == Written::Overtaken
+        {
+            return Ok(Published::Unchanged);
+        }
+        if let Some(notes) = self.cache.lock().notes(read.uid()) {
+            notes.status_written = Some(Instant::now());
+        }
+        Ok(Published::Stored)
+    }
+
+    /// Says on a Fleet why its servers are not coming. Repeats are dropped, so `message` names no one server.
+    pub fn warn_fleet(&self, fleet: &ObjectKey, reason: &str, message: &str) {
+        if let Some(fleet) = self.cache.lock().fleets.get(fleet) {
+            self.fleet_events.warning(Subject::of(&**fleet), reason, message);
+        }
+    }
+
+    async fn patch_at<T: Kind>(
+        &self,
+        path: &ObjectPath,
+        read: &T,
+        mut patch: Value,
+    ) -> Result<Written, ApiError> {
+        patch["metadata"]["resourceVersion"] = read.version().into();
+        let reply = self.cluster.turn().await.metadata_only().merge_patch(path, &patch).await;
+        self.settle(read, reply.map(Some))
+    }
+
+    fn settle<T: Kind>(&self, read: &T, reply: Result<Option<Reply>, ApiError>) -> Result<Written, ApiError> {
+        let written = match reply {
+            // A write that changed nothing leaves the watch nothing to show.
+            Ok(Some(reply)) if reply.metadata.version == read.version() => return Ok(Written::Stored),
+            Ok(_) => Written::Stored,
+            Err(ApiError::Conflict(_)) => Written::Overtaken,
+            // A 404 too is retried: proxies send them, and then no newer version would ever come.
+            Err(error) => return Err(error),
+        };
+        T::store(&mut self.cache.lock()).outdate(read);
+        Ok(written)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Published {
+    Unchanged,
+    Stored,
+    Due(Duration),
+}
+
+impl Published {
+    pub fn again(self) -> Again {
+        if let Self::Due(wait) = self { Some(wait) } else { None }
+    }
+}
+
+pub fn path<T: Kind>(key: &ObjectKey) -> ObjectPath {
+    ObjectPath::of::<T::Resource>(key)
+}
+
+pub fn subject<T: Kind>(object: &T) -> Subject {
+    Subject::new::<T::Resource>(&object.key(), object.uid())
+}
+
+/// The earliest of several requests for another pass.
+pub fn soonest(requests: impl IntoIterator<Item = Again>) -> Again {
+    requests.into_iter().flatten().min()
+}
+
+/// The merge patch that turns `stored` into `wanted`: all of `wanted`, and a null for each key that it lacks.
+pub fn replacing(stored: &Value, mut wanted: Value) -> Value {
+    if let (Some(stored), Some(wanted)) = (stored.as_object(), wanted.as_object_mut()) {
+        for (key, was) in stored {
+            let value = wanted.entry(key).or_insert(Value::Null);
+            *value = replacing(was, value.take());
+        }
+    }
+    wanted
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_replacing_patch_removes_what_is_no_longer_wanted() {
+        let mut stored =
+            json!({"replicas": 1, "players": {}, "counters": {"a": {"count": 1}, "b": {"count": 2}}});
+        let wanted = json!({"replicas": 0, "counters": {"b": {"count": 3}}, "lists": {}});
+        let patch = replacing(&stored, wanted.clone());
+        json_patch::merge(&mut stored, &patch);
+        assert_eq!(stored, wanted);
+    }
+}

@@ -1,0 +1,202 @@
+//! Who may do what: the rules, and the decision on one call.
+
+mod file;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    fmt,
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use usher_kube::rate::Bucket;
+
+pub use self::file::RulesError;
+use crate::tls::{Fingerprint, Issuer, IssuerRefusal, Name, NameKind, Roster};
+
+/// How much of a caller's own text a refusal repeats.
+const LONGEST_QUOTE: usize = 120;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operation {
+    Allocate,
+    Release,
+    Explain,
+    Regions,
+    /// What only gateways do: name an attempt, revoke it, and look for a key's receipt.
+    Receipts,
+}
+
+impl Operation {
+    const ALL: [Self; 5] = [Self::Allocate, Self::Release, Self::Explain, Self::Regions, Self::Receipts];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Allocate => "allocate",
+            Self::Release => "release",
+            Self::Explain => "explain",
+            Self::Regions => "regions",
+            Self::Receipts => "receipts",
+        }
+    }
+
+    /// Refusing a call that gives a server back would turn a busy client into a leak.
+    fn is_rate_limited(self) -> bool {
+        !matches!(self, Self::Release | Self::Receipts)
+    }
+}
+
+/// What one call wants.
+#[derive(Clone, Debug)]
+pub struct Ask {
+    pub operation: Operation,
+    pub namespace: String,
+    /// The keys of the labels that it would set.
+    pub labels: Vec<String>,
+    /// Whether it names an attempt, with which its allocation can be revoked.
+    pub is_forwarded: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("is in no access rule")]
+    Unlisted,
+    #[error("may not use the operation {}", .0.as_str())]
+    Operation(Operation),
+    #[error("may not forward: the header usher-attempt needs the operation receipts")]
+    Forwarding,
+    #[error("may not use the namespace {}", Quoted(.0))]
+    Namespace(String),
+    #[error("may not set the protected label {}", Quoted(.0))]
+    Label(String),
+    /// With the time until it may call again.
+    #[error("is over its rate limit")]
+    TooFast(Duration),
+}
+
+impl Refusal {
+    pub fn label(&self) -> &'static str {
+        match self {
+            Self::Unlisted => "unlisted",
+            Self::Operation(_) | Self::Forwarding => "operation",
+            Self::Namespace(_) => "namespace",
+            Self::Label(_) => "label",
+            Self::TooFast(_) => "rate",
+        }
+    }
+}
+
+/// A caller's text, escaped and cut short.
+pub struct Quoted<'a>(pub &'a str);
+
+impl fmt::Display for Quoted<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}", &self.0[..self.0.floor_char_boundary(LONGEST_QUOTE)])
+    }
+}
+
+#[derive(Debug)]
+pub struct Rules {
+    protected_labels: Vec<Pattern>,
+    /// CAs that may vouch for clients although they lack `keyCertSign`.
+    issuers: Vec<Fingerprint>,
+    clients: Vec<Rule>,
+}
+
+#[derive(Debug)]
+struct Rule {
+    kind: NameKind,
+    name: Pattern,
+    namespaces: Vec<Pattern>,
+    operations: Vec<Operation>,
+    may_set_labels: Vec<Pattern>,
+    /// With the time at which the bucket is full again.
+    rate: Option<(Bucket, Mutex<Option<Instant>>)>,
+}
+
+/// Text in which one `*` stands for any run of characters.
+#[derive(Debug)]
+struct Pattern(String);
+
+impl Pattern {
+    fn matches(&self, text: &str) -> bool {
+        match self.0.split_once('*') {
+            Some((start, end)) => text.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
+            None => self.0 == text,
+        }
+    }
+}
+
+fn any_matches(patterns: &[Pattern], text: &str) -> bool {
+    patterns.iter().any(|pattern| pattern.matches(text))
+}
+
+impl Rules {
+    /// The name by which the rules know a client.
+    pub fn name_of<'a>(&self, names: &'a [Name]) -> Option<&'a str> {
+        self.rule_for(names).map(|(_, name)| name)
+    }
+
+    /// Decides on a new call, and counts it against the client's rate if it is allowed.
+    pub fn admit(&self, names: &[Name], ask: &Ask, now: Instant) -> Result<(), Refusal> {
+        match &self.allowing(names, ask)?.rate {
+            Some((bucket, full_at)) if ask.operation.is_rate_limited() => {
+                bucket.take(full_at.lock().get_or_insert(now), now).map_err(Refusal::TooFast)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Decides on a call that is under way, and may not have said yet what it wants.
+    pub fn review(&self, names: &[Name], ask: Option<&Ask>) -> Result<(), Refusal> {
+        match ask {
+            Some(ask) => self.allowing(names, ask).map(drop),
+            None => self.rule_for(names).map(drop).ok_or(Refusal::Unlisted),
+        }
+    }
+
+    fn rule_for<'a>(&self, names: &'a [Name]) -> Option<(&Rule, &'a str)> {
+        self.clients.iter().find_map(|rule| {
+            let name = names.iter().find(|name| name.kind == rule.kind && rule.name.matches(&name.text))?;
+            Some((rule, name.text.as_str()))
+        })
+    }
+
+    fn allowing(&self, names: &[Name], ask: &Ask) -> Result<&Rule, Refusal> {
+        let (rule, _) = self.rule_for(names).ok_or(Refusal::Unlisted)?;
+        let is_barred = |key: &&String| {
+            any_matches(&self.protected_labels, key) && !any_matches(&rule.may_set_labels, key)
+        };
+        if !rule.operations.contains(&ask.operation) {
+            Err(Refusal::Operation(ask.operation))
+        } else if ask.is_forwarded && !rule.operations.contains(&Operation::Receipts) {
+            Err(Refusal::Forwarding)
+        } else if !any_matches(&rule.namespaces, &ask.namespace) {
+            Err(Refusal::Namespace(ask.namespace.clone()))
+        } else if let Some(key) = ask.labels.iter().find(is_barred) {
+            Err(Refusal::Label(key.clone()))
+        } else {
+            Ok(rule)
+        }
+    }
+}
+
+impl Roster for Rules {
+    fn lists(&self, names: &[Name]) -> bool {
+        self.rule_for(names).is_some()
+    }
+
+    /// A CA can issue any name, so a certificate that was meant for one client must not count as one.
+    fn check_issuer(&self, issuer: &Issuer) -> Result<(), IssuerRefusal> {
+        let is_client =
+            |name: &&Name| self.clients.iter().any(|rule| rule.kind == name.kind && rule.name.0 == name.text);
+        if let Some(name) = issuer.names.iter().find(is_client) {
+            Err(IssuerRefusal::IsClient(name.text.clone()))
+        } else if issuer.has_key_cert_sign || self.issuers.contains(&issuer.fingerprint) {
+            Ok(())
+        } else {
+            Err(IssuerRefusal::NoKeyCertSign(issuer.fingerprint))
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! gRPC's framing of a call with one message each way.
+//!
+//! tonic's server reports a malformed or oversized message as INTERNAL or OUT_OF_RANGE, which callers take
+//! for our fault, and reads it before there is a chance to shed the request.
+
+use std::convert::Infallible;
+
+use bytes::{BufMut as _, BytesMut};
+use http::{HeaderMap, HeaderValue, Request, Response, header::CONTENT_TYPE};
+use http_body::Frame;
+use http_body_util::StreamBody;
+use prost::{Message, Name};
+use tonic::Status;
+
+use super::{MAX_MESSAGE, RequestBody};
+use crate::{
+    net::{Body, read_body},
+    wire::{GRPC_PREFIX, json},
+};
+
+pub fn is_protobuf(headers: &HeaderMap) -> bool {
+    let content_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
+    matches!(content_type.map(str::trim), Some("application/grpc" | "application/grpc+proto"))
+}
+
+pub async fn answer<Q: Name + Default, A: Message, F: Future<Output = Result<A, Status>>>(
+    request: Request<impl RequestBody>,
+    handle: impl FnOnce(Q) -> F,
+) -> Response<Body> {
+    let result = async { handle(read(request.into_body()).await?).await }.await;
+    result.map_or_else(Status::into_http, |message| reply(&message))
+}
+
+pub async fn read<M: Name + Default>(body: impl RequestBody) -> Result<M, Status> {
+    let body = read_body(body, GRPC_PREFIX + MAX_MESSAGE).await?;
+    match body.split_first_chunk::<GRPC_PREFIX>() {
+        Some(([0, length @ ..], message)) if u32::from_be_bytes(*length) as usize == message.len() => {
+            json::decode_protobuf(message).map_err(Status::invalid_argument)
+        }
+        Some(([1, ..], _)) => Err(Status::unimplemented("compressed messages are not supported")),
+        _ => Err(Status::invalid_argument("the request must be exactly one gRPC message")),
+    }
+}
+
+pub fn reply(message: &impl Message) -> Response<Body> {
+    let length = message.encoded_len();
+    let mut framed = BytesMut::with_capacity(GRPC_PREFIX + length);
+    framed.put_u8(0);
+    framed.put_u32(length.try_into().unwrap_or(u32::MAX));
+    message.encode_raw(&mut framed);
+    let trailers = HeaderMap::from_iter([(Status::GRPC_STATUS, HeaderValue::from_static("0"))]);
+    let frames = [Frame::data(framed.freeze()), Frame::trailers(trailers)].map(Ok::<_, Infallible>);
+    let mut response = Response::new(Body::new(StreamBody::new(futures::stream::iter(frames))));
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
+    response
+}

@@ -1,0 +1,284 @@
+//! What routing reports: each request as a whole, and each cluster that it tried.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use opentelemetry::{
+    KeyValue,
+    metrics::{AsyncInstrument, Counter, Histogram, Meter, UpDownCounter},
+};
+use tokio::time::Instant;
+use tracing::{Span, debug};
+use usher_allocation::{Failure, FailureKind, Scheduling, ValidRequest};
+use usher_api::keys;
+
+use super::{
+    Routed,
+    limiter::Limiter,
+    queue::Queue,
+    recorder::{Ended, Recorder, outcome_label},
+    reply::Reason,
+    table::{Policy, RouteTable},
+    upstream::Upstream,
+};
+use crate::wire::failure::code_of;
+
+/// Agones' bounds, which dashboards name, with finer ones below and wider ones above.
+const SECONDS: [f64; 17] =
+    [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1.0, 2.0, 3.0, 5.0, 10.0, 30.0];
+
+pub struct Metrics {
+    pub recorder: Recorder,
+    requests: Histogram<f64>,
+    calls: Counter<u64>,
+    call_duration: Histogram<f64>,
+    failovers: Counter<u64>,
+    duplicates: Counter<u64>,
+    revocations: Counter<u64>,
+    revocations_pending: UpDownCounter<i64>,
+    shed: Counter<u64>,
+}
+
+impl Metrics {
+    pub fn new(meter: &Meter) -> Self {
+        let counter = |name, help| meter.u64_counter(name).with_description(help).build();
+        let seconds = |name, help| {
+            meter.f64_histogram(name).with_description(help).with_boundaries(SECONDS.into()).build()
+        };
+        let shed = counter("usher_requests_shed_total", "Requests refused because too many were in flight");
+        // Prometheus sees no increase in a series that begins above zero.
+        shed.add(0, &[]);
+        Self {
+            recorder: Recorder::new(),
+            requests: seconds(
+                "agones_gameserver_allocations_duration_seconds",
+                "Allocation requests, from end to end",
+            ),
+            calls: counter("usher_cluster_calls_total", "Calls to each cluster of a policy, by outcome"),
+            call_duration: seconds(
+                "usher_cluster_call_duration_seconds",
+                "How long calls to each cluster took",
+            ),
+            failovers: counter(
+                "usher_failovers_total",
+                "Requests served elsewhere because this cluster was failing",
+            ),
+            duplicates: counter(
+                "usher_duplicate_keys_total",
+                "Receipts left here because the key had a later one",
+            ),
+            revocations: counter(
+                "usher_revocations_total",
+                "Attempts with an unknown outcome, by how they ended",
+            ),
+            revocations_pending: meter
+                .i64_up_down_counter("usher_revocations_pending")
+                .with_description("Attempts that a cluster has yet to confirm as revoked")
+                .build(),
+            shed,
+        }
+    }
+
+    pub fn time_request(&self, is_routed: bool, scheduling: Scheduling) -> RequestTimer<'_> {
+        RequestTimer {
+            metrics: self,
+            began: Instant::now(),
+            is_routed,
+            scheduling,
+            status: "error",
+            served: None,
+            is_finished: false,
+        }
+    }
+
+    pub fn call(
+        &self,
+        span: &Span,
+        policy: &Policy,
+        request: &ValidRequest,
+        failure: Option<&Failure>,
+        duration: Duration,
+    ) {
+        self.recorder.call(span, &policy.key, request, failure);
+        let labels = [
+            cluster(policy),
+            KeyValue::new("region", policy.region.clone()),
+            KeyValue::new("outcome", outcome_label(failure)),
+        ];
+        self.calls.add(1, &labels);
+        self.call_duration.record(duration.as_secs_f64(), &labels[..2]);
+    }
+
+    pub fn failover(&self, policy: &Policy) {
+        self.failovers.add(1, &[cluster(policy)]);
+    }
+
+    pub fn duplicate(&self, policy: &Policy) {
+        self.duplicates.add(1, &[cluster(policy)]);
+    }
+
+    pub fn revocation(&self, policy: &Policy, outcome: &'static str) {
+        self.revocations.add(1, &[cluster(policy), KeyValue::new("outcome", outcome)]);
+    }
+
+    pub fn revocations_pending(&self, policy: &Policy, change: i64) {
+        self.revocations_pending.add(change, &[cluster(policy)]);
+    }
+
+    pub fn shed(&self) {
+        self.shed.add(1, &[]);
+        self.unanswered("the gateway is overloaded", None);
+    }
+
+    fn unanswered(&self, reason: &str, took: Option<Duration>) {
+        let result = Err(&Failure::unavailable(reason));
+        self.recorder.request(&Ended { result, namespace: "", request: None, forwarded: false, took });
+    }
+}
+
+fn cluster(policy: &Policy) -> KeyValue {
+    KeyValue::new("cluster", policy.cluster.clone())
+}
+
+/// Records when dropped, so that a request whose caller left is counted too.
+pub struct RequestTimer<'a> {
+    metrics: &'a Metrics,
+    began: Instant,
+    is_routed: bool,
+    scheduling: Scheduling,
+    status: &'static str,
+    /// The cluster, and the Fleet if the server has one.
+    served: Option<(Arc<str>, Option<String>)>,
+    is_finished: bool,
+}
+
+impl RequestTimer<'_> {
+    pub fn finish(
+        &mut self,
+        result: &Result<Routed, Failure>,
+        namespace: &str,
+        request: Option<&ValidRequest>,
+        forwarded: bool,
+    ) {
+        let took = self.began.elapsed();
+        let ended = Ended { result: result.as_ref(), namespace, request, forwarded, took: Some(took) };
+        ended.describe_span();
+        self.metrics.recorder.request(&ended);
+        if !self.is_routed {
+            self.metrics.recorder.direct_request(&ended);
+        }
+        self.is_finished = true;
+        let elapsed_ms = took.as_secs_f64() * 1000.0;
+        match result {
+            Ok(Routed { allocation, cluster, passed_over, .. }) => {
+                let fleet = allocation.metadata.labels.get(keys::FLEET).filter(|fleet| !fleet.is_empty());
+                (self.status, self.served) = ("Allocated", Some((cluster.clone(), fleet.cloned())));
+                debug!(
+                    forwarded,
+                    served_by = &**cluster,
+                    server = allocation.name,
+                    address =
+                        allocation.ports.first().map(|port| format!("{}:{}", allocation.address, port.port)),
+                    passed_over = Reason::summary(passed_over).as_str(),
+                    elapsed_ms,
+                    "allocation"
+                );
+            }
+            Err(error) => {
+                self.status = match error.kind {
+                    FailureKind::Full => "UnAllocated",
+                    FailureKind::Invalid(_) => "none",
+                    FailureKind::KeyContended => "Contention",
+                    _ => "error",
+                };
+                debug!(forwarded, code = ?code_of(error), reason = %error, elapsed_ms, "allocation");
+            }
+        }
+    }
+}
+
+impl Drop for RequestTimer<'_> {
+    fn drop(&mut self) {
+        if !self.is_finished {
+            self.metrics.unanswered("the caller left before its answer", Some(self.began.elapsed()));
+        }
+        let (cluster, fleet) = self.served.take().unzip();
+        let labels = [
+            cluster.map_or(KeyValue::new("cluster_name", "none"), |name| KeyValue::new("cluster_name", name)),
+            fleet
+                .flatten()
+                .map_or(KeyValue::new("fleet_name", "none"), |name| KeyValue::new("fleet_name", name)),
+            KeyValue::new("is_multicluster", if self.is_routed { "true" } else { "false" }),
+            KeyValue::new("scheduling_strategy", self.scheduling.to_string()),
+            KeyValue::new("status", self.status),
+        ];
+        self.metrics.requests.record(self.began.elapsed().as_secs_f64(), &labels);
+    }
+}
+
+/// Each series of a gauge: its value and labels.
+type Readings = Vec<(u64, Vec<KeyValue>)>;
+
+/// Registers the gauges that are read when they are scraped.
+pub fn observe(meter: &Meter, limiter: &Arc<Limiter>, queue: &Arc<Queue>, table: &Arc<RouteTable>) {
+    let one = |value: usize| vec![(value as u64, Vec::new())];
+    gauge(meter, "usher_requests_in_flight", "Requests that hold a place", limiter, move |it| {
+        one(it.in_flight())
+    });
+    gauge(meter, "usher_requests_waiting", "Requests that wait for a server", queue, move |it| one(it.len()));
+    gauge(meter, "usher_api_server_healthy", "Whether this cluster can allocate", table, move |table| {
+        one(table.local().last_error().is_none().into())
+    });
+    let help = "Whether a cluster takes no new match because it is drained";
+    gauge(meter, "usher_cluster_drained", help, table, drained_clusters);
+    let help = "Whether an endpoint has passed a probe since it last failed";
+    gauge(meter, "usher_cluster_healthy", help, table, healthy_endpoints);
+}
+
+/// The gauge does not keep its source alive.
+fn gauge<T: Send + Sync + 'static>(
+    meter: &Meter,
+    name: &'static str,
+    help: &'static str,
+    source: &Arc<T>,
+    read: impl Fn(&T) -> Readings + Send + Sync + 'static,
+) {
+    let source = Arc::downgrade(source);
+    let report = move |gauge: &dyn AsyncInstrument<u64>| {
+        let readings = source.upgrade().map(|source| read(&source));
+        readings.into_iter().flatten().for_each(|(value, labels)| gauge.observe(value, &labels));
+    };
+    meter.u64_observable_gauge(name).with_description(help).with_callback(report).build();
+}
+
+fn drained_clusters(table: &RouteTable) -> Readings {
+    let mut drained = BTreeMap::from([(table.local().name().clone(), !table.policies().drains().is_empty())]);
+    for route in table.all_routes() {
+        *drained.entry(route.policy.cluster.clone()).or_default() |=
+            route.failure().is_some_and(|failure| failure.kind == FailureKind::Drained);
+    }
+    drained
+        .into_iter()
+        .map(|(name, is_drained)| (is_drained.into(), vec![KeyValue::new("cluster", name)]))
+        .collect()
+}
+
+fn healthy_endpoints(table: &RouteTable) -> Readings {
+    // Policies in several namespaces can name the same endpoint.
+    let mut healthy = BTreeMap::new();
+    for route in table.all_routes() {
+        let mut add = |endpoint: String, is_healthy: bool| {
+            *healthy.entry((route.policy.cluster.clone(), endpoint)).or_insert(true) &= is_healthy;
+        };
+        match &route.upstream {
+            Upstream::Local(local) => add("local".into(), local.last_error().is_none()),
+            Upstream::Remote(endpoints) => {
+                endpoints.iter().for_each(|e| add(e.address().to_string(), e.last_error().is_none()));
+            }
+            Upstream::Pending => {}
+            Upstream::Broken(_) => add("none".into(), false),
+        }
+    }
+    let labelled =
+        |(cluster, endpoint)| vec![KeyValue::new("cluster", cluster), KeyValue::new("endpoint", endpoint)];
+    healthy.into_iter().map(|(key, is_healthy)| (is_healthy.into(), labelled(key))).collect()
+}

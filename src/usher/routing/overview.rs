@@ -1,0 +1,195 @@
+//! A picture of the router for people: where requests go, how each cluster is, and what has happened lately.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use usher_allocation::FailureKind;
+use usher_kube::clock;
+
+use super::{
+    WHOLE_CLUSTER,
+    recorder::Recorder,
+    request_log::{Calls, Entry, Summary, Tally},
+    table::{Route, RouteTable, ZERO_WEIGHT},
+    upstream::Upstream,
+};
+
+const UNTIL_UNDONE: &str = "it takes no new match until `usher drain --undo`";
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Overview {
+    /// This one.
+    pub cluster: String,
+    pub in_flight: usize,
+    pub waiting: usize,
+    pub last_minute: Summary,
+    pub regions: Vec<Region>,
+    pub recent: Vec<Entry>,
+    pub plot: Vec<Summary>,
+}
+
+/// Where one policy leads or, with no policy, this cluster as it serves the requests that name none.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Region {
+    pub region: String,
+    pub cluster: String,
+    pub namespace: String,
+    pub policy: Option<String>,
+    pub priority: Option<i32>,
+    pub weight: Option<u64>,
+    /// Empty for this cluster.
+    pub endpoints: Vec<String>,
+    pub state: State,
+    pub reason: Option<String>,
+    pub failing_since: Option<Timestamp>,
+    pub last_minute: Tally,
+    /// Of the servers that its namespace's policies gave out in the last minute, from 0 to 1.
+    pub share: Option<f64>,
+}
+
+impl Region {
+    /// Its cluster, and its region if that has another name.
+    pub fn title(&self) -> String {
+        let Self { region, cluster, .. } = self;
+        if region == cluster { cluster.clone() } else { format!("{cluster} ({region})") }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum State {
+    Healthy,
+    /// It works, but has no server for most of what it is asked.
+    Full,
+    /// Some of its endpoints are failing, or most of its calls, or it keeps declining them.
+    Degraded,
+    Failing,
+    Drained,
+    /// Its weight is 0.
+    Unused,
+    #[default]
+    #[serde(other)]
+    Unknown,
+}
+
+/// Without the counts of requests in hand.
+pub fn overview(table: &RouteTable, recorder: &Recorder) -> Overview {
+    let mut regions: Vec<_> = table.all_routes().iter().map(|route| region(route, recorder)).collect();
+    share_out(&mut regions);
+    regions.sort_by_cached_key(|r| (r.namespace.clone(), r.priority, std::cmp::Reverse(r.weight)));
+    let direct = region(&table.direct(WHOLE_CLUSTER), recorder);
+    if regions.is_empty() || direct.last_minute.total() > 0 {
+        regions.push(Region {
+            region: direct.cluster.clone(),
+            policy: None,
+            priority: None,
+            weight: None,
+            ..direct
+        });
+    }
+    let (last_minute, recent, plot) =
+        recorder.read(|log, now| (log.last_minute(now), log.entries(), log.plot(now)));
+    Overview {
+        cluster: table.local().name().to_string(),
+        last_minute,
+        regions,
+        recent,
+        plot,
+        ..Overview::default()
+    }
+}
+
+fn region(route: &Route, recorder: &Recorder) -> Region {
+    let (policy, endpoints) = (&route.policy, route.endpoints());
+    let calls = recorder.read(|log, now| log.calls(&policy.key, now));
+    let last_minute = calls.last_minute;
+    let (state, reason) = match (&route.upstream, route.failure()) {
+        _ if policy.weight == 0 && !policy.is_direct() => (State::Unused, Some(ZERO_WEIGHT.to_owned())),
+        (_, Some(failure)) if failure.kind == FailureKind::Drained => {
+            (State::Drained, Some(UNTIL_UNDONE.to_owned()))
+        }
+        (Upstream::Pending, failure) => (State::Unknown, failure.map(|failure| failure.to_string())),
+        (Upstream::Remote(_), _) => {
+            judge(endpoints.iter().filter_map(|e| e.last_error()).collect(), endpoints.len(), calls)
+        }
+        (_, failure) => judge(failure.iter().map(ToString::to_string).collect(), 1, calls),
+    };
+    let failing_for = endpoints.iter().filter_map(|endpoint| endpoint.failing_for()).min();
+    Region {
+        region: policy.region.to_string(),
+        cluster: policy.cluster.to_string(),
+        namespace: policy.key.namespace.to_string(),
+        policy: Some(policy.key.name.to_string()),
+        priority: Some(policy.priority),
+        weight: Some(policy.weight),
+        endpoints: policy.connection.allocation_endpoints.clone(),
+        state,
+        reason,
+        failing_since: failing_for.and_then(|time| clock::now().checked_sub(time).ok()),
+        last_minute,
+        share: None,
+    }
+}
+
+/// `errors` has a reason for each of the cluster's `endpoints` that is failing.
+fn judge(mut errors: Vec<String>, endpoints: usize, calls: Calls) -> (State, Option<String>) {
+    let (failing, Calls { lately, failure, declining, .. }) = (errors.len(), calls);
+    let is_most = |count: u32| count * 2 > lately.total();
+    errors.dedup();
+    if failing >= endpoints {
+        (State::Failing, Some(errors.join("; ")))
+    } else if failing > 0 {
+        let reason = format!("{failing} of {endpoints} endpoints failing: {}", errors.join("; "));
+        (State::Degraded, Some(reason))
+    } else if failure.is_some() && is_most(lately.failed) {
+        (State::Degraded, failure)
+    } else if let Some(why) = declining {
+        (State::Degraded, Some(format!("it keeps declining calls: {why}")))
+    } else if is_most(lately.full) {
+        (State::Full, Some(format!("no server for {} of its last {} calls", lately.full, lately.total())))
+    } else {
+        (State::Healthy, None)
+    }
+}
+
+fn share_out(regions: &mut [Region]) {
+    let mut totals = BTreeMap::<String, f64>::new();
+    for region in &*regions {
+        *totals.entry(region.namespace.clone()).or_default() += f64::from(region.last_minute.allocated);
+    }
+    for region in regions {
+        let total = totals.get(&region.namespace).filter(|total| **total > 0.0);
+        region.share = total.map(|total| f64::from(region.last_minute.allocated) / total);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cluster_is_judged_by_its_endpoints_and_then_by_most_of_its_calls() {
+        for (failing, (allocated, full, failed), last_failed, expected) in [
+            (0, (0, 0, 0), false, State::Healthy),
+            (0, (9, 0, 1), true, State::Healthy),
+            (0, (1, 0, 9), false, State::Healthy),
+            (0, (1, 0, 9), true, State::Degraded),
+            (0, (1, 9, 0), false, State::Full),
+            (1, (9, 0, 0), false, State::Degraded),
+            (2, (9, 0, 0), false, State::Failing),
+        ] {
+            let lately = Tally { allocated, full, failed, refused: 0 };
+            let calls =
+                Calls { lately, failure: last_failed.then(|| "forbidden".into()), ..Calls::default() };
+            let (state, reason) = judge(vec!["refused".into(); failing], 2, calls);
+            assert_eq!(
+                (state, reason.is_some()),
+                (expected, expected != State::Healthy),
+                "{failing} {lately:?}"
+            );
+        }
+    }
+}

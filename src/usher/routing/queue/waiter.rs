@@ -1,0 +1,247 @@
+//! One request's dealings with the wait queue.
+
+use std::{collections::BTreeMap, pin::pin, sync::Arc, task::Poll, time::Duration};
+
+use futures::channel::oneshot;
+use opentelemetry::KeyValue;
+use tokio::{
+    sync::SemaphorePermit,
+    time::{Instant, sleep_until},
+};
+use usher_allocation::{Failure, FailureKind, SelectorKey};
+
+use super::{Location, Number, Queue, demand::CountedDemand, location_of, locations_of};
+use crate::routing::{
+    Permit, Routed,
+    failover::{Failures, RouteFailure},
+    receipts,
+    reply::Reason,
+    request::Request,
+    table::Plan,
+};
+
+/// A wait ends this long before its deadline, so that the caller is still there to hear why.
+const MARGIN: Duration = Duration::from_millis(100);
+/// A request that a cluster could not serve, though it had servers, stands aside there for this long.
+const BACK_OFF: Duration = Duration::from_secs(1);
+/// Each try at games that stay silent costs servers, so a request gets only this many in one cluster.
+const TRIES_AT_SILENT_GAMES: u32 = 3;
+
+/// A waiting request's chance to try one location. Dropping it lets the watcher wake the next.
+pub struct Turn {
+    location: Location,
+    served: oneshot::Sender<()>,
+}
+
+impl Turn {
+    pub(super) fn new(location: Location) -> (Self, oneshot::Receiver<()>) {
+        let (served, outcome) = oneshot::channel();
+        (Self { location, served }, outcome)
+    }
+
+    /// Runs a failover, and tells the watcher that gave `turn`, if any did, how it went.
+    pub async fn spend<F: Future<Output = Result<Routed, Failures>>>(
+        turn: Option<Self>,
+        failover: impl FnOnce() -> F,
+    ) -> F::Output {
+        let mut failover = pin!(failover());
+        // A local server is assumed before the call first has to wait, so the turn can pass on at once.
+        let first = futures::poll!(&mut failover);
+        let turn = turn.filter(|turn| matches!(turn.location, Location::Remote(_)));
+        let result = if let Poll::Ready(result) = first { result } else { failover.await };
+        if let (Ok(_), Some(turn)) = (&result, turn) {
+            let _ = turn.served.send(());
+        }
+        result
+    }
+}
+
+/// Holds a request's permit for as long as it is in flight, and its place in the queue once it waits.
+pub struct Waiter<'a> {
+    queue: &'a Arc<Queue>,
+    request: &'a Request<'a>,
+    in_flight: Option<Permit>,
+    /// None for a request that does not wait, which then costs nothing here.
+    ticket: Option<Box<Ticket<'a>>>,
+}
+
+struct Ticket<'a> {
+    number: Number,
+    key: SelectorKey,
+    /// Where its last try ended in something other than "full".
+    setbacks: BTreeMap<Location, Setback>,
+    /// How often each location has declined it, if it asks for an acknowledgement.
+    declines: BTreeMap<Location, u32>,
+    place: Option<Place<'a>>,
+}
+
+struct Setback {
+    failure: Failure,
+    at: Instant,
+    /// Asking there again would do harm.
+    is_final: bool,
+}
+
+/// What a request holds from when it begins to wait. The wait is timed when this is dropped, so that a request
+/// whose caller left is counted too.
+struct Place<'a> {
+    queue: &'a Queue,
+    began: Instant,
+    outcome: &'static str,
+    demand: Option<CountedDemand<'a>>,
+    _permits: (Permit, SemaphorePermit<'a>),
+}
+
+impl Drop for Place<'_> {
+    fn drop(&mut self) {
+        self.queue
+            .durations
+            .record(self.began.elapsed().as_secs_f64(), &[KeyValue::new("outcome", self.outcome)]);
+    }
+}
+
+impl<'a> Waiter<'a> {
+    pub fn new(queue: &'a Arc<Queue>, request: &'a Request<'a>, permit: Permit) -> Self {
+        let ticket = (!request.options.wait.is_zero()).then(|| {
+            let (setbacks, declines, place) = Default::default();
+            Box::new(Ticket {
+                number: queue.next_number(),
+                key: request.spec.selector_key(),
+                setbacks,
+                declines,
+                place,
+            })
+        });
+        Self { queue, request, in_flight: Some(permit), ticket }
+    }
+
+    /// Leaves out the locations where others already wait for the same. A replay takes nothing from them.
+    pub async fn without_lines(&self, mut plan: Plan) -> Plan {
+        let Some(ticket) = &self.ticket else { return plan };
+        let mut behind_others = plan.clone();
+        behind_others.retain(|route| self.queue.has_line(&location_of(route), ticket.key.id));
+        let mut receipts = receipts::search(behind_others.iter(), self.request).await.into_iter();
+        behind_others.retain(|_| receipts.next().flatten().is_none());
+        plan.retain(|route| !behind_others.iter().any(|other| Arc::ptr_eq(route, other)));
+        plan
+    }
+
+    /// Remembers how each route failed, and returns the verdict.
+    pub fn note(&mut self, plan: &Plan, Failures { verdict, by_route }: Failures) -> Failure {
+        let Some(ticket) = &mut self.ticket else { return verdict };
+        for (location, RouteFailure { failure, may_have_leaked }) in
+            locations_of(plan).into_iter().zip(by_route)
+        {
+            let mut is_final = may_have_leaked;
+            if failure.kind == FailureKind::Full {
+                ticket.setbacks.remove(&location);
+                continue;
+            } else if is_declined(&failure) && self.request.options.acknowledge.is_some() {
+                let declines = ticket.declines.entry(location.clone()).or_default();
+                *declines += 1;
+                is_final |= *declines >= TRIES_AT_SILENT_GAMES;
+            }
+            ticket.setbacks.insert(location, Setback { failure, at: Instant::now(), is_final });
+        }
+        verdict
+    }
+
+    /// Names the outcome of the wait, if there was one.
+    pub fn finish(&mut self, result: &Result<Routed, Failure>) {
+        let Some(place) = self.ticket.as_mut().and_then(|ticket| ticket.place.as_mut()) else { return };
+        place.outcome = match result {
+            Ok(_) => "allocated",
+            Err(_) if self.request.options.left.is_cancelled() => "left",
+            Err(Failure { kind: FailureKind::Full, .. }) => "expired",
+            Err(_) => "failed",
+        };
+    }
+
+    /// Waits until some location has a server for it, and returns the part of its plan that leads there.
+    pub async fn next_turn(&mut self) -> Result<(Plan, Turn), Failure> {
+        let (queue, request) = (self.queue, self.request);
+        let Some(ticket) = &mut self.ticket else { return Err(FailureKind::Full.into()) };
+        loop {
+            let table_changed = queue.table.next_change();
+            let mut plan = Box::pin(queue.table.plan(request)).await?;
+            if let Some(in_flight) = self.in_flight.take() {
+                let size = serde_json::to_vec(&*request.spec).map_or(0, |json| json.len())
+                    + request.options.regions.size();
+                ticket.place = Some(Place {
+                    _permits: queue.admit(in_flight.caller(), size, &ticket.key, &locations_of(&plan))?,
+                    demand: request.spec.demand().map(|demand| CountedDemand::new(queue, demand)),
+                    queue,
+                    began: Instant::now(),
+                    outcome: "left",
+                });
+            }
+            if let Some(demand) = ticket.place.as_mut().and_then(|place| place.demand.as_mut()) {
+                demand.prefers(locations_of(&plan));
+            }
+            if let Some(turn) = ticket.stand(queue, request, &plan, table_changed).await? {
+                plan.retain(|route| location_of(route) == turn.location);
+                return Ok((plan, turn));
+            }
+        }
+    }
+}
+
+impl Ticket<'_> {
+    /// None if the plan has changed, or a back-off is over.
+    async fn stand(
+        &self,
+        queue: &Arc<Queue>,
+        Request { options, began, deadline, .. }: &Request<'_>,
+        plan: &Plan,
+        table_changed: impl Future<Output = ()>,
+    ) -> Result<Option<Turn>, Failure> {
+        let now = Instant::now();
+        let until = (*began + options.wait).min(*deadline - MARGIN.min(deadline.duration_since(*began) / 4));
+        let (mut locations, mut wake) = (locations_of(plan), until);
+        let is_final = |location| self.setbacks.get(location).is_some_and(|setback| setback.is_final);
+        if !locations.is_empty() && locations.iter().all(is_final) {
+            return Err(self.verdict(queue, plan));
+        }
+        locations.retain(|location| match self.setbacks.get(location) {
+            Some(Setback { is_final: true, .. }) => false,
+            Some(Setback { at, .. }) if *at + BACK_OFF > now => {
+                wake = wake.min(*at + BACK_OFF);
+                false
+            }
+            _ => true,
+        });
+        let mut line = queue.join(self.number, &self.key, locations);
+        tokio::select! {
+            biased;
+            () = options.left.cancelled() => Err(Failure::unavailable("the caller has left")),
+            () = queue.stop.cancelled() => Err(Failure::unavailable("the gateway is shutting down; ask again")),
+            () = sleep_until(wake) => if wake < until { Ok(None) } else { Err(self.verdict(queue, plan)) },
+            turn = &mut line.turn => Ok(turn.ok()),
+            () = table_changed => Ok(None),
+        }
+    }
+
+    /// "None" only if every cluster has been listening, and none has turned this request away.
+    fn verdict(&self, queue: &Queue, plan: &Plan) -> Failure {
+        let failure_at = |location| match self.setbacks.get(&location) {
+            Some(Setback { failure, at, is_final })
+                if *is_final || is_declined(failure) || at.elapsed() < BACK_OFF * 2 =>
+            {
+                failure.clone()
+            }
+            _ => queue.failure_at(&location).unwrap_or_else(|| FailureKind::Full.into()),
+        };
+        let failures: Vec<_> = locations_of(plan).into_iter().map(failure_at).collect();
+        if failures.iter().all(|failure| failure.kind == FailureKind::Full) {
+            return FailureKind::Full.into();
+        }
+        let reasons =
+            plan.iter().zip(&failures).map(|(route, failure)| Reason::of(&route.policy.cluster, failure));
+        Reason::no_cluster_could(&reasons.collect::<Vec<_>>())
+    }
+}
+
+/// Whether the cluster turned the request down, rather than that time ran out.
+fn is_declined(failure: &Failure) -> bool {
+    failure.kind == FailureKind::Declined && !failure.maybe_written
+}

@@ -1,0 +1,209 @@
+//! Taking back attempts whose outcome is unknown, by asking their cluster until it confirms.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::{
+    runtime::Handle,
+    sync::Semaphore,
+    time::{sleep, timeout},
+};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tonic::Code;
+use tracing::warn;
+use usher_allocation::Attempt;
+use usher_kube::{Events, random};
+
+use super::{
+    ATTEMPT_LABEL, SUSPECTED_STRAY,
+    metrics::Metrics,
+    table::{Route, RouteTable},
+    upstream::{Connection, Endpoint},
+};
+use crate::wire::pb::usher::{RevokeRequest, receipts_client::ReceiptsClient};
+
+const MAX_PENDING: usize = 20_000;
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+const CALL_TIMEOUT: Duration = Duration::from_secs(10);
+/// Where usher and stock Agones share an address, this many connections are tried to reach an usher.
+const CONNECTIONS_TO_TRY: u32 = 10;
+
+/// An attempt that may have allocated.
+pub struct UnconfirmedAttempt {
+    pub route: Arc<Route>,
+    pub endpoint: Arc<Endpoint>,
+    pub attempt: Attempt,
+    pub went_to_usher: bool,
+}
+
+/// Dropping it gives up the revocations that are pending.
+pub struct Revoker(Arc<Shared>);
+
+impl Drop for Revoker {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+struct Shared {
+    table: Arc<RouteTable>,
+    events: Events,
+    metrics: Arc<Metrics>,
+    /// After this the receipt is gone, and with it the means to undo.
+    lifetime: Duration,
+    permits: Semaphore,
+    tasks: TaskTracker,
+    stop: CancellationToken,
+    runtime: Handle,
+}
+
+/// Revokes its attempt when dropped, so that a caller who leaves is covered like any other unknown outcome.
+pub struct Unsettled<'a> {
+    revoker: &'a Revoker,
+    unconfirmed: Option<UnconfirmedAttempt>,
+}
+
+impl Unsettled<'_> {
+    pub fn settle(mut self) {
+        self.unconfirmed = None;
+    }
+}
+
+impl Drop for Unsettled<'_> {
+    fn drop(&mut self) {
+        if let Some(unconfirmed) = self.unconfirmed.take() {
+            let shared = &self.revoker.0;
+            shared.tasks.spawn_on(shared.clone().revoke(unconfirmed), &shared.runtime);
+        }
+    }
+}
+
+impl Revoker {
+    pub fn new(table: Arc<RouteTable>, events: Events, metrics: Arc<Metrics>, lifetime: Duration) -> Self {
+        let (permits, tasks, stop) =
+            (Semaphore::new(MAX_PENDING), TaskTracker::new(), CancellationToken::new());
+        Self(Arc::new(Shared {
+            table,
+            events,
+            metrics,
+            lifetime,
+            permits,
+            tasks,
+            stop,
+            runtime: Handle::current(),
+        }))
+    }
+
+    pub fn unless_settled(&self, unconfirmed: UnconfirmedAttempt) -> Unsettled<'_> {
+        Unsettled { revoker: self, unconfirmed: Some(unconfirmed) }
+    }
+
+    pub async fn idle(&self) {
+        self.0.tasks.close();
+        self.0.tasks.wait().await;
+    }
+
+    /// Gives up those that are pending, and reports each as a suspected stray.
+    pub fn stop(&self) {
+        self.0.stop.cancel();
+    }
+}
+
+impl Shared {
+    async fn revoke(self: Arc<Self>, unconfirmed: UnconfirmedAttempt) {
+        let policy = &unconfirmed.route.policy;
+        // A proxy can pass calls on one connection to both kinds, so usher is asked if it has ever been seen.
+        if !unconfirmed.went_to_usher {
+            self.give_up(&unconfirmed, "stock Agones cannot revoke an allocation");
+            if !unconfirmed.endpoint.has_been_usher() {
+                return;
+            }
+        }
+        self.metrics.revocations_pending(policy, 1);
+        let outcome = match self.permits.try_acquire() {
+            Err(_) => Err("too many revocations are pending"),
+            Ok(_permit) => {
+                match self
+                    .stop
+                    .run_until_cancelled(timeout(self.lifetime, self.until_confirmed(&unconfirmed)))
+                    .await
+                {
+                    None => Err("the gateway stopped before the cluster confirmed"),
+                    Some(Err(_)) => Err("the cluster did not confirm within a receipt's lifetime"),
+                    Some(Ok(outcome)) => outcome,
+                }
+            }
+        };
+        self.metrics.revocations_pending(policy, -1);
+        match outcome {
+            _ if !unconfirmed.went_to_usher => {}
+            Ok(()) => self.metrics.revocation(policy, "done"),
+            Err(reason) => self.give_up(&unconfirmed, reason),
+        }
+    }
+
+    async fn until_confirmed(&self, unconfirmed: &UnconfirmedAttempt) -> Result<(), &'static str> {
+        let namespace = unconfirmed.route.policy.connection.namespace.clone();
+        let request = RevokeRequest { namespace, attempt: unconfirmed.attempt.secret() };
+        let (mut pause, mut reached_stock) = (FIRST_PAUSE, 0);
+        let mut round = 0_usize;
+        loop {
+            let endpoint = self.endpoint_for(unconfirmed, round);
+            round = round.wrapping_add(1);
+            let connection = if reached_stock == 0 {
+                endpoint.connection().await
+            } else {
+                endpoint.open_connection().await
+            };
+            if let Ok(connection) = connection {
+                match call(&connection, request.clone()).await {
+                    Ok(false) => return Ok(()),
+                    Ok(true) => {
+                        return Err("the game has acted since, so the allocation cannot be undone safely");
+                    }
+                    Err(Code::Unimplemented) if reached_stock + 1 == CONNECTIONS_TO_TRY => {
+                        return Err("only stock Agones answers there, and it cannot revoke an allocation");
+                    }
+                    Err(Code::Unimplemented) => (reached_stock, pause) = (reached_stock + 1, FIRST_PAUSE),
+                    Err(_) => {}
+                }
+            }
+            sleep(random::jitter(pause, 0.5..1.0)).await;
+            pause = LONGEST_PAUSE.min(pause * 2);
+        }
+    }
+
+    /// Each of the cluster's endpoints in turn, with the credentials that its policy has now.
+    fn endpoint_for(&self, unconfirmed: &UnconfirmedAttempt, round: usize) -> Arc<Endpoint> {
+        let same_policy = |route: &Arc<Route>| route.policy.key == unconfirmed.route.policy.key;
+        let current = self.table.all_routes().into_iter().find(same_policy);
+        let endpoints = current.as_ref().map_or(&[][..], |route| route.endpoints());
+        match endpoints.iter().position(|endpoint| endpoint.address() == unconfirmed.endpoint.address()) {
+            Some(first) => endpoints[(first + round % endpoints.len()) % endpoints.len()].clone(),
+            None => unconfirmed.endpoint.clone(),
+        }
+    }
+
+    fn give_up(&self, unconfirmed: &UnconfirmedAttempt, reason: &str) {
+        let (policy, endpoint) = (&unconfirmed.route.policy, unconfirmed.endpoint.address());
+        let (cluster, namespace) = (&*policy.cluster, &policy.connection.namespace);
+        let attempt = unconfirmed.attempt.digest(namespace);
+        self.metrics.revocation(policy, "impossible");
+        warn!(cluster, %endpoint, namespace, %attempt, reason, "suspected stray");
+        let message = format!(
+            "{ATTEMPT_LABEL}={attempt} may have allocated a server in namespace {namespace} of {cluster} \
+             that no caller received: {reason}"
+        );
+        self.events.warning(policy.subject.clone(), SUSPECTED_STRAY, &message);
+    }
+}
+
+/// Returns whether the allocation is stranded.
+async fn call(connection: &Arc<Connection>, request: RevokeRequest) -> Result<bool, Code> {
+    let mut client = connection.client(ReceiptsClient::with_origin);
+    tokio::select! {
+        biased;
+        reply = client.revoke(request) => reply.map(|reply| reply.get_ref().stranded).map_err(|status| status.code()),
+        _ = timeout(CALL_TIMEOUT, connection.until_unhealthy()) => Err(Code::Unavailable),
+    }
+}

@@ -1,0 +1,363 @@
+//! The handle that both front doors call, and the one loop that takes a request to its answer.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use opentelemetry::metrics::Meter;
+use smol_str::SmolStr;
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::{
+    sync::CancellationToken,
+    task::{AbortOnDropHandle, TaskTracker},
+};
+use tonic::Status;
+use tracing::Instrument as _;
+use usher_allocation::{Allocator, Failure, SelectorKey, ValidRequest, Violation};
+use usher_api::demand::ByFleet;
+use usher_kube::{ApiError, Cluster, ObjectKey, Watch};
+
+use super::{
+    Caller, Network, Options, Overview, Permit, ReleaseToken, Routed, describe, explain,
+    failover::Failover,
+    limiter::Limiter,
+    metrics::{self, Metrics},
+    overview,
+    queue::{self, Queue, Turn, Waiter},
+    receipts,
+    release::{self, ReleasedAt},
+    request::{self, Request},
+    retry::{self, Budget, Retry},
+    revoke::Revoker,
+    table::{Plan, Policies, Resolver, RouteTable, drain::Drains},
+    upstream::Local,
+};
+use crate::{
+    tls::Expiry,
+    wire::{allocation::Envelope, pb::usher as pb},
+};
+
+/// A request stops waiting for a stalled cluster this long before its deadline, and so can still be told why.
+const TIME_TO_ALLOCATE: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// What this cluster is called when no policy names it.
+    pub cluster_name: Arc<str>,
+    /// Whether a request that has no `multiClusterSetting` is routed by policy.
+    pub route_by_policy: bool,
+    /// The most for one call to one cluster, when routing by policy.
+    pub call_timeout: Duration,
+    /// The most for a whole request.
+    pub total_timeout: Duration,
+    pub max_in_flight: usize,
+    /// Requests that wait for a server count against this limit instead.
+    pub max_waiting: usize,
+    /// Whether requests are kept from setting the labels and annotations that the controllers own.
+    pub protect_agones_metadata: bool,
+    /// Without it, everything about counters and lists is dropped from requests, as Agones does.
+    pub counts_and_lists: bool,
+    pub allocator: usher_allocation::Settings,
+}
+
+#[derive(Clone)]
+pub struct Router(Arc<Inner>);
+
+struct Inner {
+    settings: Settings,
+    cluster: Cluster,
+    limiter: Arc<Limiter>,
+    table: Arc<RouteTable>,
+    queue: Arc<Queue>,
+    revoker: Revoker,
+    metrics: Arc<Metrics>,
+    /// Keyed requests, and the work that is done for those that wait.
+    tasks: TaskTracker,
+    has_been_ready: AtomicBool,
+    _resolver: AbortOnDropHandle<()>,
+}
+
+impl Router {
+    /// At `stop`, the requests that wait for a server are told to ask again.
+    pub fn start(
+        cluster: &Cluster,
+        settings: Settings,
+        network: Arc<dyn Network>,
+        meter: &Meter,
+        stop: CancellationToken,
+    ) -> Self {
+        // One upstream can hold half, so that a slow one leaves room for requests that go elsewhere.
+        let per_upstream = settings.max_in_flight.div_ceil(2);
+        let (policies, events) = (Policies::watch(cluster), cluster.events("usher-gateway"));
+        let allocator = Allocator::start(cluster, settings.allocator, meter);
+        let local = Local::new(
+            settings.cluster_name.clone(),
+            allocator,
+            policies.clone(),
+            per_upstream,
+            stop.clone(),
+        );
+        let table = RouteTable::new(policies, local);
+        let resolver = Resolver::new(table.clone(), cluster.clone(), events.clone(), network, per_upstream);
+        let (metrics, tasks) = (Arc::new(Metrics::new(meter)), TaskTracker::new());
+        let limiter = Limiter::new(settings.max_in_flight);
+        let queue =
+            Queue::new(settings.max_waiting, table.clone(), cluster.clone(), tasks.clone(), stop, meter);
+        metrics::observe(meter, &limiter, &queue, &table);
+        Self(Arc::new(Inner {
+            revoker: Revoker::new(
+                table.clone(),
+                events,
+                metrics.clone(),
+                settings.allocator.receipt_lifetime,
+            ),
+            has_been_ready: AtomicBool::new(false),
+            _resolver: cluster.tasks().spawn("policy resolver", resolver.run()),
+            cluster: cluster.clone(),
+            settings,
+            limiter,
+            table,
+            queue,
+            metrics,
+            tasks,
+        }))
+    }
+
+    /// Takes a permit for one request. Do it before reading the body, so that overload is refused cheaply.
+    pub fn admit(&self, caller: Caller) -> Result<Permit, Failure> {
+        self.0.limiter.acquire(caller).ok_or_else(|| {
+            self.0.metrics.shed();
+            Failure::unavailable("the gateway is overloaded: too many requests are in flight")
+        })
+    }
+
+    /// Dropping the future of an unkeyed request undoes its allocation. A caller with a key can come back for
+    /// its answer, so that call to a cluster runs to its end.
+    pub fn allocate(
+        &self,
+        envelope: Envelope,
+        options: Options,
+        permit: Permit,
+    ) -> impl Future<Output = Result<Routed, Failure>> {
+        // Each future that it passes through would keep room for it, for as long as the request waits.
+        let envelope = Box::new(envelope);
+        async move {
+            if options.key.is_none() || options.forwarded.is_some() {
+                return self.handle(envelope, &options, permit).await;
+            }
+            let (router, _leaving) = (self.clone(), options.left.clone().drop_guard());
+            let task = async move { router.handle(envelope, &options, permit).await };
+            let ended = self.0.tasks.spawn(task.in_current_span()).await;
+            ended.unwrap_or_else(|error| Err(Failure::unconfirmed(error.to_string())))
+        }
+    }
+
+    /// Checks a request, serves it, and records how it ended.
+    async fn handle(
+        &self,
+        envelope: Box<Envelope>,
+        options: &Options,
+        permit: Permit,
+    ) -> Result<Routed, Failure> {
+        let Envelope { namespace, multi_cluster, request: spec } = *{ envelope };
+        let is_routed =
+            matches!(request::policies_for(multi_cluster.clone(), options, &self.0.settings), Ok(Some(_)));
+        let mut timer = self.0.metrics.time_request(is_routed, spec.scheduling);
+        let request = Request::new(&namespace, spec, multi_cluster, options, &self.0.settings);
+        let result = match &request {
+            Ok(request) => {
+                let mut waiter = Waiter::new(&self.0.queue, request, permit);
+                let result = self.route(request, &mut waiter).await;
+                waiter.finish(&result);
+                result
+            }
+            Err(failure) => Err(failure.clone()),
+        };
+        let spec = request.as_ref().ok().map(|request| &request.spec);
+        timer.finish(&result, &namespace, spec, options.forwarded.is_some());
+        if let (Some(hook), Ok(routed)) = (&options.audit, &result) {
+            hook.allocated(routed);
+        }
+        result
+    }
+
+    /// The retry loop. The large futures are boxed, so that a request which waits holds no memory for them.
+    async fn route(&self, request: &Request<'_>, waiter: &mut Waiter<'_>) -> Result<Routed, Failure> {
+        let Inner { settings, table, revoker, metrics, .. } = &*self.0;
+        let mut plan = Box::pin(self.first_plan(request, waiter)).await?;
+        let (mut turn, mut maybe_written) = (None, false);
+        loop {
+            let failover = || Failover::new(request, &plan, revoker, metrics, settings.call_timeout).run();
+            let failure = match Box::pin(Turn::spend(turn.take(), failover)).await {
+                Ok(routed) => return Ok(routed),
+                Err(failures) => waiter.note(&plan, failures).maybe_written(maybe_written),
+            };
+            maybe_written = failure.maybe_written;
+            plan = match retry::decide(&failure, budget(request)) {
+                Retry::No => return Err(failure),
+                Retry::After(pause) => {
+                    sleep(pause).await;
+                    Box::pin(self.first_plan(request, waiter)).await?
+                }
+                Retry::WhenRecovered => {
+                    let last_start =
+                        request.deadline.checked_sub(TIME_TO_ALLOCATE).unwrap_or(request.deadline);
+                    let recovery = table.local().allocator().health().recovers_by(last_start);
+                    if Box::pin(request.options.left.run_until_cancelled(recovery)).await != Some(true) {
+                        return Err(failure);
+                    }
+                    plan
+                }
+                Retry::WhenCapacity => {
+                    drop((plan, failure));
+                    let next = Box::pin(waiter.next_turn()).await;
+                    let (plan, next) = next.map_err(|failure| failure.maybe_written(maybe_written))?;
+                    turn = Some(next);
+                    plan
+                }
+            };
+        }
+    }
+
+    /// A marked retry goes first to the cluster that has its receipt, and a request that may wait does not pass
+    /// those that wait already.
+    async fn first_plan(&self, request: &Request<'_>, waiter: &Waiter<'_>) -> Result<Plan, Failure> {
+        let mut plan = self.0.table.plan(request).await?;
+        receipts::put_holder_first(&mut plan, request, &self.0.metrics).await;
+        Ok(waiter.without_lines(plan).await)
+    }
+
+    /// Everything that is done to a spec before a cluster is asked.
+    pub fn check(
+        &self,
+        spec: usher_allocation::Request,
+        options: &Options,
+    ) -> Result<ValidRequest, Vec<Violation>> {
+        request::check(spec, options, &self.0.settings)
+    }
+
+    /// A dry run. It writes nothing, and neither earns nor costs a cluster any trust.
+    pub async fn explain(&self, envelope: Envelope, options: &Options) -> Result<pb::Explanation, Failure> {
+        let Envelope { namespace, multi_cluster, request: spec } = envelope;
+        explain::explain(
+            &self.0.table,
+            &Request::new(&namespace, spec, multi_cluster, options, &self.0.settings)?,
+        )
+        .await
+    }
+
+    pub async fn release(
+        &self,
+        token: &ReleaseToken,
+        deadline: Option<Instant>,
+    ) -> Result<ReleasedAt, Status> {
+        let longest = Instant::now() + self.0.settings.total_timeout;
+        release::release(&self.0.table, token, deadline.map_or(longest, |deadline| deadline.min(longest)))
+            .await
+    }
+
+    /// The regions of a namespace's policies, by name.
+    pub async fn regions(&self, namespace: &str) -> Result<Vec<pb::Region>, Failure> {
+        Ok(describe::regions(&self.0.table.routes_in(namespace).await?))
+    }
+
+    /// For each of `keys`, some servers of this cluster that match. It waits a while for there to be any.
+    pub async fn vacancies(
+        &self,
+        namespace: &str,
+        keys: &[SelectorKey],
+    ) -> Result<Vec<Vec<SmolStr>>, Failure> {
+        self.0.table.local().vacancies(namespace, keys).await
+    }
+
+    /// Stores what one gateway waits for in this cluster, in place of what it last said.
+    pub async fn announce(&self, namespace: &str, source: &str, fleets: &ByFleet) -> Result<(), ApiError> {
+        queue::store_demand(&self.0.cluster, namespace, source, fleets).await
+    }
+
+    pub fn overview(&self) -> Overview {
+        let Inner { table, metrics, limiter, queue, .. } = &*self.0;
+        Overview {
+            in_flight: limiter.in_flight(),
+            waiting: queue.len(),
+            ..overview::overview(table, &metrics.recorder)
+        }
+    }
+
+    /// By policy, those of the certificates by which its cluster is reached.
+    pub fn expiries(&self) -> Vec<(ObjectKey, Vec<Expiry>)> {
+        let routes = self.0.table.all_routes().into_iter();
+        routes
+            .map(|route| {
+                (route.policy.key.clone(), route.endpoints().iter().flat_map(|e| e.expiries()).collect())
+            })
+            .collect()
+    }
+
+    /// Ready once servers, nodes and policies have been listed, or those that are to be had.
+    /// It then stays ready: through an outage of the API server, other clusters can still serve.
+    pub fn readiness(&self) -> Result<(), String> {
+        let is_refused = |watch: &Watch| {
+            matches!(
+                watch.condition().failure,
+                Some(ApiError::NotFound(_) | ApiError::Refused { code: 403, .. })
+            )
+        };
+        let (servers, policies) = (self.allocator().health().watch(), self.0.table.policies().informer());
+        let is_ready = || match (servers.is_synced(), self.0.table.is_settled()) {
+            (true, true) => self.allocator().knows_nodes(),
+            (true, false) => is_refused(policies),
+            (false, true) => is_refused(servers),
+            (false, false) => false,
+        };
+        if self.0.has_been_ready.load(Relaxed) || is_ready() {
+            self.0.has_been_ready.store(true, Relaxed);
+            return Ok(());
+        }
+        let failure = servers.condition().failure.or(policies.condition().failure);
+        Err(failure.map_or_else(
+            || "listing GameServers, Nodes and policies".to_owned(),
+            |failure| failure.to_string(),
+        ))
+    }
+
+    /// Finishes what callers have left behind, for at most `limit`.
+    pub async fn flush(&self, limit: Duration) {
+        let finished = async {
+            self.0.tasks.close();
+            self.0.tasks.wait().await;
+            tokio::join!(self.allocator().flush(), self.0.revoker.idle());
+        };
+        let _ = timeout(limit, finished).await;
+        self.0.revoker.stop();
+        self.0.revoker.idle().await;
+    }
+
+    pub fn cluster_name(&self) -> &str {
+        &self.0.settings.cluster_name
+    }
+
+    /// Those of this cluster.
+    pub fn drains(&self) -> Arc<Drains> {
+        self.0.table.policies().drains()
+    }
+
+    pub fn allocator(&self) -> &Allocator {
+        self.0.table.local().allocator()
+    }
+}
+
+fn budget(request: &Request<'_>) -> Budget {
+    Budget {
+        may_queue: !request.options.wait.is_zero(),
+        is_routed: request.is_routed(),
+        is_forwarded: request.options.forwarded.is_some(),
+        has_left: request.options.left.is_cancelled(),
+        spent: request.began.elapsed(),
+        left: request.deadline.saturating_duration_since(Instant::now()),
+    }
+}

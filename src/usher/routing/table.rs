@@ -1,0 +1,183 @@
+//! The route table: each namespace's policies, with the upstream that each leads to.
+//!
+//! Requests read a snapshot, so through an outage of the API server they route by the last one.
+
+pub mod drain;
+mod plan;
+mod policies;
+mod policy;
+mod resolver;
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use arc_swap::ArcSwap;
+use smol_str::SmolStr;
+use tokio::{
+    sync::{Notify, futures::Notified},
+    time::timeout,
+};
+use usher_allocation::{Cause, Failure, Violation};
+use usher_kube::ObjectKey;
+
+pub use self::{
+    plan::{Ranked, ZERO_WEIGHT},
+    policies::Policies,
+    policy::{EndpointAddress, Policy},
+    resolver::Resolver,
+};
+use super::{
+    request::Request,
+    upstream::{Endpoint, Local, Upstream},
+};
+
+/// How long a request waits for the policies, or for a new one's Secret, to be read.
+const SETTLING: Duration = Duration::from_secs(1);
+
+/// The routes that a request tries, in order.
+pub type Plan = Vec<Arc<Route>>;
+
+pub struct Route {
+    pub policy: Policy,
+    pub upstream: Upstream,
+}
+
+impl Route {
+    pub fn endpoints(&self) -> &[Arc<Endpoint>] {
+        if let Upstream::Remote(endpoints) = &self.upstream { endpoints } else { &[] }
+    }
+
+    pub fn healthy_endpoint(&self) -> Option<&Arc<Endpoint>> {
+        self.endpoints().iter().find(|endpoint| endpoint.last_error().is_none())
+    }
+
+    /// Why it takes no new match, as far as this gateway already knows.
+    pub fn failure(&self) -> Option<Failure> {
+        self.upstream.failure(&self.policy.connection.namespace)
+    }
+
+    fn is_pending(&self) -> bool {
+        matches!(self.upstream, Upstream::Pending)
+    }
+}
+
+/// By namespace. None until the policies have been listed.
+type Snapshot = Option<BTreeMap<SmolStr, Arc<[Arc<Route>]>>>;
+
+/// A [`Resolver`] must run for it to fill.
+pub struct RouteTable {
+    policies: Arc<Policies>,
+    local: Arc<Local>,
+    snapshot: ArcSwap<Snapshot>,
+    published: Notify,
+}
+
+impl RouteTable {
+    pub fn new(policies: Arc<Policies>, local: Local) -> Arc<Self> {
+        Arc::new(Self {
+            policies,
+            local: Arc::new(local),
+            snapshot: ArcSwap::default(),
+            published: Notify::new(),
+        })
+    }
+
+    pub fn policies(&self) -> &Policies {
+        &self.policies
+    }
+
+    pub fn local(&self) -> &Arc<Local> {
+        &self.local
+    }
+
+    /// By the policies as they are now. A request that is not routed has the plan of one direct route.
+    pub async fn plan(&self, request: &Request<'_>) -> Result<Plan, Failure> {
+        let ranked = self.rank(request).await?;
+        match ranked.refusal(request) {
+            Some(violation) => Err(violation.into()),
+            None => Ok(ranked.tried.into_iter().map(|(route, _)| route).collect()),
+        }
+    }
+
+    /// The same, with each route's rank, and the routes that are left out.
+    pub async fn rank(&self, request: &Request<'_>) -> Result<Ranked, Failure> {
+        let Some(selector) = &request.policies else {
+            return Ok(Ranked::only(self.direct(request.namespace)));
+        };
+        let violations = selector.violations("spec.multiClusterSetting.policySelector");
+        if !violations.is_empty() {
+            return Err(violations.into());
+        }
+        Ranked::new(
+            &self.routes_in(request.namespace).await?,
+            selector,
+            &request.options.regions,
+            request.seed,
+        )
+    }
+
+    /// To a namespace of this cluster, by no policy.
+    pub fn direct(&self, namespace: &str) -> Arc<Route> {
+        let policy = Policy::direct(self.local.name(), namespace);
+        Arc::new(Route { policy, upstream: Upstream::Local(self.local.clone()) })
+    }
+
+    pub async fn routes_in(&self, namespace: &str) -> Result<Arc<[Arc<Route>]>, Failure> {
+        if namespace.is_empty() {
+            return Err(
+                Violation::new("namespace", Cause::Required, "must name where the policies are").into()
+            );
+        }
+        let current =
+            || Some(self.snapshot.load().as_ref().as_ref()?.get(namespace).cloned().unwrap_or_default());
+        let failure = || self.policies.informer().condition().failure;
+        let settled = async {
+            loop {
+                let published = self.published.notified();
+                match current() {
+                    Some(routes) if !routes.iter().any(|route| route.is_pending()) => return,
+                    None if failure().is_some() => return,
+                    _ => published.await,
+                }
+            }
+        };
+        let _ = timeout(SETTLING, settled).await;
+        current().ok_or_else(|| match failure() {
+            Some(failure) => {
+                Failure::unavailable(format!("the allocation policies could not be listed: {failure}"))
+            }
+            None => Failure::unavailable("the allocation policies have not been listed yet"),
+        })
+    }
+
+    pub fn route(&self, policy: &ObjectKey) -> Option<Arc<Route>> {
+        let snapshot = self.snapshot.load();
+        snapshot
+            .as_ref()
+            .as_ref()?
+            .get(&policy.namespace)?
+            .iter()
+            .find(|route| route.policy.key == *policy)
+            .cloned()
+    }
+
+    pub fn all_routes(&self) -> Vec<Arc<Route>> {
+        let snapshot = self.snapshot.load();
+        snapshot.iter().flatten().flat_map(|(_, routes)| routes.iter().cloned()).collect()
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.snapshot.load().is_some() && !self.all_routes().iter().any(|route| route.is_pending())
+    }
+
+    /// Resolves at the first change after this call, even if it is not yet being polled.
+    pub fn next_change(&self) -> Notified<'_> {
+        self.published.notified()
+    }
+
+    fn publish(&self, by_namespace: BTreeMap<SmolStr, Vec<Arc<Route>>>) {
+        let snapshot =
+            by_namespace.into_iter().map(|(namespace, routes)| (namespace, routes.into())).collect();
+        self.snapshot.store(Arc::new(Some(snapshot)));
+        self.published.notify_waiters();
+    }
+}

@@ -1,0 +1,104 @@
+//! The gateway's own cluster, as an upstream.
+
+use std::{sync::Arc, time::Duration};
+
+use smol_str::SmolStr;
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, timeout_at},
+};
+use tokio_util::sync::CancellationToken;
+use usher_allocation::{Allocator, Attempt, Failure, FailureKind, Key, SelectorKey};
+
+use super::{Allocated, Call, too_busy};
+use crate::routing::table::Policies;
+
+/// How long a cluster holds a question about vacancies that it has no servers for.
+pub const HOLD: Duration = Duration::from_secs(10);
+
+pub struct Local {
+    name: Arc<str>,
+    allocator: Allocator,
+    policies: Arc<Policies>,
+    /// For requests that are routed by policy.
+    permits: Semaphore,
+    stop: CancellationToken,
+}
+
+impl Local {
+    pub fn new(
+        name: Arc<str>,
+        allocator: Allocator,
+        policies: Arc<Policies>,
+        permits: usize,
+        stop: CancellationToken,
+    ) -> Self {
+        Self { name, allocator, policies, permits: Semaphore::new(permits), stop }
+    }
+
+    /// What it is called when no policy names it.
+    pub fn name(&self) -> &Arc<str> {
+        &self.name
+    }
+
+    pub fn allocator(&self) -> &Allocator {
+        &self.allocator
+    }
+
+    pub fn last_error(&self) -> Option<String> {
+        self.allocator.health().usable().err().map(|failure| failure.to_string())
+    }
+
+    /// Why it takes no new match in `namespace`.
+    pub fn failure(&self, namespace: &str) -> Option<Failure> {
+        let drained = || self.policies.drains().cover(namespace).then(|| FailureKind::Drained.into());
+        self.allocator.health().usable().err().or_else(drained)
+    }
+
+    pub async fn allocate(&self, call: Call<'_>) -> Result<Allocated, Failure> {
+        let Call { namespace, request, deadline, live_nodes_only } = call;
+        let permit = request.is_routed().then(|| self.permits.try_acquire());
+        let _permit = permit.transpose().map_err(|_| too_busy())?;
+        let options = request.options;
+        let allocating = async {
+            let is_drained = self.policies.settled_drains().await.cover(namespace);
+            let generated =
+                (options.key.is_none() && options.needs_receipt() && !is_drained).then(Key::random);
+            let key = options.key.as_ref().or(generated.as_ref());
+            let attempt = key.map(|_| options.forwarded.unwrap_or_else(Attempt::random));
+            let options = usher_allocation::Options {
+                key: key.zip(attempt),
+                is_forwarded: options.forwarded.is_some(),
+                is_drained,
+                acknowledge: options.acknowledge,
+                outlast_lag: request.has_nowhere_else(),
+                live_nodes_only,
+            };
+            let allocation = self.allocator.allocate_with(namespace, &request.spec, options).await?;
+            Ok(Allocated { allocation, attempt })
+        };
+        timeout_at(deadline, allocating).await.unwrap_or_else(|_| {
+            let reason = match options.acknowledge {
+                None => "the API server did not confirm in time",
+                Some(_) => "no game acknowledged in time",
+            };
+            Err(Failure::declined(reason).maybe_written(true))
+        })
+    }
+
+    /// For each of `keys`, some servers that match. It waits up to [`HOLD`] for there to be any.
+    pub async fn vacancies(
+        &self,
+        namespace: &str,
+        keys: &[SelectorKey],
+    ) -> Result<Vec<Vec<SmolStr>>, Failure> {
+        let is_drained = || self.policies.drains().cover(namespace);
+        let vacancies = self.allocator.vacancies(namespace, keys, Instant::now() + HOLD);
+        let vacancies = if is_drained() { None } else { self.stop.run_until_cancelled(vacancies).await };
+        match vacancies {
+            _ if is_drained() => Err(FailureKind::Drained.into()),
+            None => Err(Failure::unavailable("its gateway is shutting down")),
+            Some(vacancies) => vacancies,
+        }
+    }
+}

@@ -1,0 +1,276 @@
+//! The calls about metadata, players, counters and lists. Each sees the game's own unstored changes, and one
+//! that fails changes nothing.
+
+use std::collections::HashSet;
+
+use usher_api::{
+    Counter, GameServer, Gate, List, MAX_LIST_CAPACITY, Players, append_missing, claim_window::Signal, keys,
+    syntax,
+};
+
+use super::{Now, Session};
+use crate::sdk::changes::{Changes, CounterChange, ListChange};
+
+/// Kubernetes' limit, less room for the annotations that a change of state adds.
+const MAX_ANNOTATIONS: usize = syntax::MAX_ANNOTATIONS_SIZE - 1024;
+/// For labels, list values and player ids together: half of what etcd takes for a whole object by default.
+const MAX_OTHER_TEXT: usize = 768 * 1024;
+
+/// The texts are Agones', since games may match on them.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum CallError {
+    #[error("{} not enabled", .0.name())]
+    GateOff(Gate),
+    #[error("players are already at capacity")]
+    NoRoomForPlayer,
+    #[error("invalid argument. {0}")]
+    Invalid(String),
+    #[error("{0}")]
+    NotFound(String),
+    #[error("already exists. {0}")]
+    AlreadyExists(String),
+    #[error("out of range. {0}")]
+    OutOfRange(String),
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct CounterUpdate {
+    pub capacity: Option<i64>,
+    pub count: Option<i64>,
+    pub step: i64,
+}
+
+#[derive(Clone, Default)]
+pub struct ListUpdate {
+    pub capacity: Option<i64>,
+    pub values: Option<Vec<String>>,
+}
+
+impl Session {
+    pub fn set_label(&mut self, key: &str, value: &str, now: Now) -> Result<(), CallError> {
+        self.signal(&Signal::Label(key.into()));
+        let key = format!("{}{key}", keys::SDK_PREFIX);
+        syntax::label_key(&key).map_err(|rule| invalid("Label key", &key, &rule))?;
+        syntax::label_value(value).map_err(|rule| invalid("Label value", value, &rule))?;
+        self.queue(Changes { labels: [(key, value.into())].into(), ..Changes::default() }, now)
+    }
+
+    pub fn set_annotation(&mut self, key: &str, value: &str, now: Now) -> Result<(), CallError> {
+        let key = format!("{}{key}", keys::SDK_PREFIX);
+        syntax::annotation_key(&key).map_err(|rule| invalid("Annotation key", &key, &rule))?;
+        self.queue(Changes { annotations: [(key, value.into())].into(), ..Changes::default() }, now)
+    }
+
+    pub fn players(&self) -> Result<&Players, CallError> {
+        self.require(Gate::PlayerTracking).map(|()| &self.players)
+    }
+
+    /// Returns whether the player is new.
+    pub fn connect_player(&mut self, id: &str, now: Now) -> Result<bool, CallError> {
+        self.signal(&Signal::Player);
+        let Players { ids, capacity, .. } = self.players()?;
+        if ids.iter().any(|known| known == id) {
+            return Ok(false);
+        }
+        if ids.len() >= usize::try_from(*capacity).unwrap_or(0) {
+            return Err(CallError::NoRoomForPlayer);
+        }
+        self.set_player_ids(ids.iter().cloned().chain([id.into()]).collect(), now).map(|()| true)
+    }
+
+    /// Returns whether the player was connected.
+    pub fn disconnect_player(&mut self, id: &str, now: Now) -> Result<bool, CallError> {
+        let ids = &self.players()?.ids;
+        let others: Vec<_> = ids.iter().filter(|known| *known != id).cloned().collect();
+        if others.len() == ids.len() { Ok(false) } else { self.set_player_ids(others, now).map(|()| true) }
+    }
+
+    pub fn set_player_capacity(&mut self, capacity: i64) -> Result<(), CallError> {
+        self.require(Gate::PlayerTracking)?;
+        if capacity < 0 {
+            return Err(bad_capacity("greater than or equal to 0", capacity));
+        }
+        (self.players.capacity, self.ledger.pending.player_capacity) = (capacity, Some(capacity));
+        Ok(())
+    }
+
+    fn set_player_ids(&mut self, ids: Vec<String>, now: Now) -> Result<(), CallError> {
+        // A status without players has no capacity either, and would otherwise be given 0.
+        let player_capacity = self.ledger.stored().status.players.is_none().then_some(self.players.capacity);
+        self.queue(Changes { player_ids: Some(ids.clone()), player_capacity, ..Changes::default() }, now)?;
+        self.players.count = i64::try_from(ids.len()).unwrap_or(i64::MAX);
+        self.players.ids = ids;
+        Ok(())
+    }
+
+    pub fn counter(&self, name: &str, now: Now) -> Result<Counter, CallError> {
+        self.require(Gate::CountsAndLists)?;
+        self.ledger.expected(now.wall).status.counters.remove(name).ok_or_else(|| missing("counter", name))
+    }
+
+    pub fn update_counter(
+        &mut self,
+        name: &str,
+        update: CounterUpdate,
+        now: Now,
+    ) -> Result<Counter, CallError> {
+        self.signal(&Signal::Counter(name.into()));
+        self.require(Gate::CountsAndLists)?;
+        if let CounterUpdate { capacity: None, count: None, step: 0 } = update {
+            return Err(CallError::Invalid("Give a count, a capacity or a countDiff other than 0".into()));
+        }
+        let mut counter = self.counter(name, now)?;
+        match update.capacity {
+            Some(capacity @ ..0) => return Err(bad_capacity("greater than or equal to 0", capacity)),
+            Some(capacity) => counter.set_capacity(capacity),
+            None => {}
+        }
+        if let Some(count) = update.count {
+            set_count(&mut counter, count.into())?;
+        }
+        let stepped = i128::from(counter.count) + i128::from(update.step);
+        set_count(&mut counter, stepped)?;
+
+        let before = self.ledger.base().status.counters.remove(name).unwrap_or_default();
+        self.ledger.pending.counters.insert(name.into(), CounterChange::between(before, counter));
+        Ok(counter)
+    }
+
+    pub fn list(&self, name: &str, now: Now) -> Result<List, CallError> {
+        self.require(Gate::CountsAndLists)?;
+        self.ledger.expected(now.wall).status.lists.remove(name).ok_or_else(|| missing("list", name))
+    }
+
+    pub fn add_to_list(&mut self, name: &str, value: &str, now: Now) -> Result<List, CallError> {
+        self.edit_list(name, now, |list| {
+            if list.room() == 0 {
+                return Err(no_room(list.capacity, list.values.len()));
+            }
+            let present = || {
+                CallError::AlreadyExists(format!("Value: {} already in List: {}", start(value), start(name)))
+            };
+            list.add(value).then_some(()).ok_or_else(present)
+        })
+    }
+
+    pub fn remove_from_list(&mut self, name: &str, value: &str, now: Now) -> Result<List, CallError> {
+        let absent =
+            || CallError::NotFound(format!("not found: value {} not in list {}", start(value), start(name)));
+        self.edit_list(name, now, |list| list.remove(value).then_some(()).ok_or_else(absent))
+    }
+
+    /// A lower capacity drops the newest of the old values, but new values that do not fit are refused.
+    pub fn update_list(&mut self, name: &str, update: &ListUpdate, now: Now) -> Result<List, CallError> {
+        if let Err(CallError::NotFound(_)) = self.list(name, now) {
+            return Err(CallError::NotFound(format!("not found. {} List not found", start(name))));
+        }
+        self.edit_list(name, now, |list| {
+            let capacity = match update.capacity {
+                Some(capacity @ 0..=MAX_LIST_CAPACITY) => capacity,
+                Some(capacity) => {
+                    return Err(bad_capacity(&format!("within range [0,{MAX_LIST_CAPACITY}]"), capacity));
+                }
+                None => list.capacity,
+            };
+            if let Some(values) = &update.values {
+                let wanted: HashSet<_> = values.iter().collect();
+                list.values.retain(|value| wanted.contains(value));
+                let survivors = list.count();
+                append_missing(&mut list.values, values);
+                if list.count() > survivors.max(capacity) {
+                    return Err(no_room(capacity, list.values.len()));
+                }
+            }
+            list.set_capacity(capacity);
+            Ok(())
+        })
+    }
+
+    fn edit_list(
+        &mut self,
+        name: &str,
+        now: Now,
+        edit: impl FnOnce(&mut List) -> Result<(), CallError>,
+    ) -> Result<List, CallError> {
+        // Even a call that fails shows a player: the allocation may have put that one in the list already.
+        self.signal(&Signal::List(name.into()));
+        let mut list = self.list(name, now)?;
+        edit(&mut list)?;
+        let before = self.ledger.base().status.lists.remove(name).unwrap_or_default();
+        let mut pending = self.ledger.pending.clone();
+        pending.lists.insert(name.into(), ListChange::between(&before, &list));
+        self.set_pending(pending, now).map(|()| list)
+    }
+
+    fn queue(&mut self, changes: Changes, now: Now) -> Result<(), CallError> {
+        self.set_pending(self.ledger.pending.clone().then(changes), now)
+    }
+
+    /// Refuses now, while the game is listening, what would make the object too large to store.
+    fn set_pending(&mut self, pending: Changes, now: Now) -> Result<(), CallError> {
+        let (before, mut after) = (self.ledger.expected(now.wall), self.ledger.base());
+        pending.apply(&mut after, now.wall);
+        let outgrows = |size: fn(&GameServer) -> usize, limit: usize| size(&after) > limit.max(size(&before));
+        if outgrows(annotations_size, MAX_ANNOTATIONS) {
+            return Err(CallError::Invalid(format!(
+                "Annotations must total at most {MAX_ANNOTATIONS} bytes"
+            )));
+        }
+        if outgrows(other_text_size, MAX_OTHER_TEXT) {
+            let rule =
+                format!("Labels, list values and player ids must total at most {MAX_OTHER_TEXT} bytes");
+            return Err(CallError::OutOfRange(rule));
+        }
+        self.ledger.pending = pending;
+        Ok(())
+    }
+
+    fn require(&self, gate: Gate) -> Result<(), CallError> {
+        if self.gates.enabled(gate) { Ok(()) } else { Err(CallError::GateOff(gate)) }
+    }
+}
+
+fn annotations_size(server: &GameServer) -> usize {
+    server.metadata.annotations.iter().flatten().map(|(key, value)| key.len() + value.len()).sum()
+}
+
+/// As JSON from Go, which spells some characters with six bytes. A label's key is stored twice.
+fn other_text_size(server: &GameServer) -> usize {
+    let labels = server.metadata.labels.iter().flatten().flat_map(|(key, value)| [key, key, value]);
+    let values = server.status.lists.values().flat_map(|list| &list.values);
+    let ids = server.status.players.iter().flat_map(|players| &players.ids);
+    let stored = |byte: u8| if byte < b' ' || b"\"\\<>&".contains(&byte) { 6 } else { 1 };
+    labels.chain(values).chain(ids).map(|text| 3 + text.bytes().map(stored).sum::<usize>()).sum()
+}
+
+/// An overfull counter may come down in steps.
+fn set_count(counter: &mut Counter, count: i128) -> Result<(), CallError> {
+    let (capacity, highest) = (counter.capacity, counter.capacity.max(counter.count));
+    counter.count =
+        i64::try_from(count).ok().filter(|count| (0..=highest).contains(count)).ok_or_else(|| {
+            let rule = "Count must be within range [0,Capacity]";
+            CallError::OutOfRange(format!("{rule}. Found Count: {count}, Capacity: {capacity}"))
+        })?;
+    Ok(())
+}
+
+fn bad_capacity(rule: &str, capacity: i64) -> CallError {
+    CallError::OutOfRange(format!("Capacity must be {rule}. Found Capacity: {capacity}"))
+}
+
+fn no_room(capacity: i64, size: usize) -> CallError {
+    CallError::OutOfRange(format!("No available capacity. Current Capacity: {capacity}, List Size: {size}"))
+}
+
+fn missing(kind: &str, name: &str) -> CallError {
+    CallError::NotFound(format!("{kind} not found: {}", start(name)))
+}
+
+fn invalid(what: &str, text: &str, rule: &str) -> CallError {
+    CallError::Invalid(format!("{what} {:?}: {rule}", start(text)))
+}
+
+/// The start of the game's own text. A gRPC error travels in a header, where a long one would not arrive.
+fn start(text: &str) -> &str {
+    &text[..text.floor_char_boundary(100)]
+}

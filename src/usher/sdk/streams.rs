@@ -1,0 +1,119 @@
+//! The two REST calls that stream: health pings in, and the watch out, as lines or over a WebSocket.
+
+use std::{collections::BTreeMap, convert::Infallible, pin::pin, sync::Arc};
+
+use bytes::Bytes;
+use futures::{FutureExt, SinkExt, Stream, StreamExt};
+use http::{
+    HeaderValue, Request, Response, StatusCode,
+    header::{CONNECTION, CONTENT_TYPE, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY, UPGRADE},
+};
+use http_body::Frame;
+use http_body_util::{BodyExt, StreamBody};
+use hyper::upgrade::OnUpgrade;
+use hyper_util::rt::TokioIo;
+use serde::de::IgnoredAny;
+use tokio_tungstenite::{
+    WebSocketStream,
+    tungstenite::{
+        Message,
+        handshake::derive_accept_key,
+        protocol::{Role, WebSocketConfig},
+    },
+};
+use tonic::Status;
+
+use super::grpc::Service;
+use crate::{
+    net::{Body, Incoming},
+    wire::{json, pb::sdk as pb, rest},
+};
+
+/// For one ping, and for one message from a WebSocket's client. Neither has anything to say.
+const MAX_UNREAD: usize = 64 << 10;
+
+/// Each JSON object in the body is a ping from the moment that it arrives.
+pub async fn health(service: &Service, body: Incoming) -> Result<Response<Body>, Status> {
+    let refuse = |cause: &dyn std::fmt::Display| {
+        Status::invalid_argument(format!("each health ping must be a JSON object such as {{}}: {cause}"))
+    };
+    let mut chunks = pin!(body.into_data_stream().take_until(service.stop.cancelled()));
+    let (mut unread, mut pinged) = (Vec::new(), false);
+    while let Some(chunk) = chunks.next().await {
+        unread.extend_from_slice(json::without_bom(&chunk.map_err(|error| refuse(&error))?));
+        let mut pings =
+            serde_json::Deserializer::from_slice(&unread).into_iter::<BTreeMap<String, IgnoredAny>>();
+        for ping in pings.by_ref() {
+            match ping {
+                Ok(_) => service.ping(),
+                Err(error) if error.is_eof() => break,
+                Err(error) => return Err(refuse(&error)),
+            }
+            pinged = true;
+        }
+        let read = pings.byte_offset();
+        unread.drain(..read);
+        if unread.len() > MAX_UNREAD {
+            return Err(refuse(&"this one is too large"));
+        }
+    }
+    match (pinged, unread.trim_ascii()) {
+        (true, []) => Ok(rest::reply(&pb::Empty {})),
+        (false, []) => Err(refuse(&"the body is empty")),
+        _ => Err(refuse(&"the body ends inside one")),
+    }
+}
+
+pub fn watch(service: &Service, mut request: Request<Incoming>) -> Result<Response<Body>, Status> {
+    let headers = request.headers();
+    if !headers.get(UPGRADE).is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket")) {
+        return Ok(lines(service.versions()));
+    }
+    let accept = headers
+        .get(SEC_WEBSOCKET_KEY)
+        .and_then(|key| HeaderValue::try_from(derive_accept_key(key.as_bytes())).ok())
+        .ok_or_else(|| Status::invalid_argument("a WebSocket needs the header Sec-WebSocket-Key"))?;
+    let place = service.websockets.clone().try_acquire_owned();
+    let place = place.map_err(|_| Status::unavailable("too many WebSockets are open"))?;
+    // An upgraded connection leaves its listener, so this task owns it until the client or the sidecar stops.
+    let feed = feed_websocket(hyper::upgrade::on(&mut request), service.versions()).map(|_| drop(place));
+    tokio::spawn(service.stop.clone().run_until_cancelled_owned(feed));
+
+    let mut response = Response::new(Body::empty());
+    *response.status_mut() = StatusCode::SWITCHING_PROTOCOLS;
+    response.headers_mut().extend([
+        (CONNECTION, HeaderValue::from_static("Upgrade")),
+        (UPGRADE, HeaderValue::from_static("websocket")),
+        (SEC_WEBSOCKET_ACCEPT, accept),
+    ]);
+    Ok(response)
+}
+
+fn wrapped(server: &pb::GameServer) -> String {
+    format!(r#"{{"result":{}}}"#, String::from_utf8_lossy(&json::encode(server)))
+}
+
+fn lines(versions: impl Stream<Item = Arc<pb::GameServer>> + Send + 'static) -> Response<Body> {
+    let frames =
+        versions.map(|server| Ok::<_, Infallible>(Frame::data(Bytes::from(wrapped(&server) + "\n"))));
+    let mut response = Response::new(Body::new(StreamBody::new(frames)));
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response
+}
+
+async fn feed_websocket(upgrade: OnUpgrade, versions: impl Stream<Item = Arc<pb::GameServer>>) -> Option<()> {
+    let config = WebSocketConfig::default()
+        .read_buffer_size(1024)
+        .max_frame_size(Some(MAX_UNREAD))
+        .max_message_size(Some(MAX_UNREAD));
+    let connection = TokioIo::new(upgrade.await.ok()?);
+    let mut socket = WebSocketStream::from_raw_socket(connection, Role::Server, Some(config)).await;
+    let mut versions = pin!(versions);
+    loop {
+        tokio::select! {
+            server = versions.next() => socket.send(Message::text(wrapped(&*server?))).await.ok()?,
+            // Reading answers the client's pings and its close.
+            message = socket.next() => drop(message?.ok()?),
+        }
+    }
+}
