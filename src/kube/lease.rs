@@ -1,20 +1,21 @@
 //! Leader election on a Lease, by client-go's rules, so that usher and Agones can contend for the same one.
 //!
 //! A Lease does not fence: a paused holder can still write after another has taken over.
-//! Its calls pass the process's limits, or a leader with a long queue of work would lose it for being busy.
+//! Its calls bypass the client's limits, or a leader with a long queue of work would lose it for being busy.
 
 use std::time::Duration;
 
+use futures::FutureExt as _;
 use k8s_openapi::{
     api::coordination::v1::{self as api, LeaseSpec},
     apimachinery::pkg::apis::meta::v1::MicroTime,
 };
 use tokio::time::{Instant, sleep, timeout, timeout_at};
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tracing::{info, warn};
 
 use super::{ApiError, Cluster, Collection, ObjectKey, ObjectPath};
-use crate::{clock, random};
+use crate::{clock, random, resume_panic};
 
 pub struct Lease {
     cluster: Cluster,
@@ -40,7 +41,7 @@ impl Lease {
 
     /// Until `stop`, runs `lead` for each term in which the Lease is ours. Its token is cancelled when the term must
     /// end, and the Lease is given up only after it has returned.
-    pub async fn while_held<F: Future<Output = ()>>(
+    pub async fn while_held<F: Future<Output = ()> + Send + 'static>(
         mut self,
         stop: &CancellationToken,
         lead: impl Fn(CancellationToken) -> F,
@@ -48,10 +49,11 @@ impl Lease {
         while let Some(renewed) = stop.run_until_cancelled(self.acquire()).await {
             info!(lease = %self.key, identity = self.identity, "leading");
             let term = stop.child_token();
-            let mut work = std::pin::pin!(lead(term.clone()));
+            // On its own task, so that a renewal never waits for the work to yield.
+            let mut work = AbortOnDropHandle::new(tokio::spawn(lead(term.clone()))).map(resume_panic);
             tokio::select! {
-                () = &mut work => break,
-                () = self.keep(renewed) => warn!(lease = %self.key, "lost the Lease, and standing by"),
+                _ = &mut work => break,
+                () = self.renew_until_lost(renewed) => warn!(lease = %self.key, "lost the Lease, and standing by"),
             }
             term.cancel();
             work.await;
@@ -78,7 +80,7 @@ impl Lease {
     }
 
     /// Returns when the Lease is lost, or too near its expiry to act on.
-    async fn keep(&mut self, mut renewed: Instant) {
+    async fn renew_until_lost(&mut self, mut renewed: Instant) {
         loop {
             let deadline = renewed + self.duration * 2 / 3;
             let attempt = async {

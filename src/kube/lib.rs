@@ -1,5 +1,6 @@
 //! One Kubernetes cluster, as every role sees it: calls with deadlines, shared watches, events and the Lease.
 
+mod backoff;
 pub mod clock;
 mod collection;
 mod error;
@@ -26,6 +27,7 @@ use serde::{Serialize, de::DeserializeOwned};
 #[cfg(feature = "testing")]
 pub use self::informer::fuzz;
 pub use self::{
+    backoff::Backoff,
     collection::{Collection, ObjectKey, ObjectPath},
     error::ApiError,
     events::{Events, Subject},
@@ -33,7 +35,7 @@ pub use self::{
     limiter::RateLimit,
     metadata::{FullMetadata, Head, Metadata, Owner, no_managed_fields},
     request::{Preconditions, Turn},
-    tasks::Tasks,
+    tasks::{Tasks, resume_panic},
     throttle::Throttle,
     watch::{Change, Condition, Watch},
 };

@@ -1,11 +1,12 @@
 //! Background tasks that must not die unseen.
 
 use std::{
-    panic::AssertUnwindSafe,
+    panic::{AssertUnwindSafe, resume_unwind},
     sync::{Arc, OnceLock},
 };
 
 use futures::FutureExt as _;
+use tokio::task::JoinError;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 /// Notices the first panic among the tasks that work for one cluster.
@@ -49,4 +50,9 @@ impl Tasks {
         self.has_dead.cancelled().await;
         self.dead().unwrap_or_default()
     }
+}
+
+/// Continues a child task's panic in its owner, whose supervisor then sees it. `None` if the task was aborted.
+pub fn resume_panic<T>(joined: Result<T, JoinError>) -> Option<T> {
+    joined.map_err(|error| error.try_into_panic().map(resume_unwind)).ok()
 }

@@ -1,12 +1,13 @@
 //! The controllers that keep game servers stocked.
 //!
-//! Watches fill one cache, which wakes a queue for each kind. A pass reads the cache, asks a pure function what to
-//! do, and makes the writes. Each write is conditional on what was read, so a cache that lags, or a second
+//! Informers fill one cache, which feeds a work queue for each kind. A reconciler reads the cache, asks a pure function
+//! what to do, and makes the writes. Each write is conditional on `resourceVersion`, so a stale cache, or a second
 //! controller, costs a conflict and never a match.
 
 mod autoscaler;
-mod backoff;
 mod cache;
+mod context;
+mod crash_loop;
 mod fleet;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
@@ -20,7 +21,6 @@ mod records;
 mod scale_down;
 mod set;
 mod settings;
-mod shell;
 
 use std::sync::Arc;
 
@@ -30,11 +30,11 @@ use tokio_util::sync::CancellationToken;
 use usher_api::{Fleet, FleetAutoscaler};
 use usher_kube::{Cluster, Lease, ObjectKey, Watch};
 
-use self::{autoscaler::Autoscalers, cache::Cache, metrics::Instruments, shell::Shell};
+use self::{autoscaler::Autoscalers, cache::Cache, context::Context, metrics::Instruments};
 use crate::tls::Expiry;
 
 pub struct Controllers {
-    shell: Shell,
+    ctx: Arc<Context>,
     autoscalers: Arc<Autoscalers>,
     watches: Vec<Watch>,
     _demand: Watch,
@@ -46,7 +46,7 @@ impl Controllers {
         let cache = Cache::new(&settings, meter);
         let autoscalers = Autoscalers::new(cluster, cache.clone(), settings.gates, meter);
         let watches = cache.watch(cluster).into_iter().chain(autoscalers.watch()).collect();
-        let shell = Shell {
+        let ctx = Context {
             cluster: cluster.clone(),
             instruments: Instruments::new(meter, &cache, settings.gates),
             server_events: cluster.events("gameserver-controller"),
@@ -55,7 +55,7 @@ impl Controllers {
             cache,
             settings,
         };
-        Self { _demand: autoscalers.watch_demand(), shell, autoscalers, watches }
+        Self { _demand: autoscalers.watch_demand(), ctx: Arc::new(ctx), autoscalers, watches }
     }
 
     /// Ready once the caches are full, whether leading or standing by.
@@ -69,7 +69,7 @@ impl Controllers {
     }
 
     pub fn is_leading(&self) -> bool {
-        self.shell.cache.lock().leading
+        self.ctx.cache.lock().leading
     }
 
     pub fn autoscalers(&self) -> Vec<Arc<FleetAutoscaler>> {
@@ -78,7 +78,7 @@ impl Controllers {
 
     /// Reads each Fleet, with the cache locked.
     pub fn map_fleets<T>(&self, read: impl Fn(&Fleet) -> T) -> Vec<T> {
-        self.shell.cache.lock().fleets.all().map(|fleet| read(fleet)).collect()
+        self.ctx.cache.lock().fleets.all().map(|fleet| read(fleet)).collect()
     }
 
     /// By autoscaler, those of the certificates for its webhooks. Only the leader calls any.
@@ -92,32 +92,27 @@ impl Controllers {
         if stop.run_until_cancelled(synced).await.is_none() {
             return;
         }
+        let lead = |term| lead(self.ctx.clone(), self.autoscalers.clone(), term);
         match lease {
-            Some(lease) => lease.while_held(stop, |term| self.lead(term)).await,
-            None => self.lead(stop.clone()).await,
+            Some(lease) => lease.while_held(stop, lead).await,
+            None => lead(stop.clone()).await,
         }
     }
+}
 
-    async fn lead(&self, term: CancellationToken) {
-        let (shell, cache, workers) = (&self.shell, &self.shell.cache, self.shell.settings.workers);
-        cache.lock().leading = true;
-        tokio::join!(
-            cache.server_queue.run(
-                workers,
-                &term,
-                || cache.lock().servers.keys(),
-                |key| game_server::pass(shell, key)
-            ),
-            cache.set_queue.run(workers, &term, || cache.lock().sets.keys(), |key| set::pass(shell, key)),
-            cache.fleet_queue.run(
-                workers,
-                &term,
-                || cache.lock().fleets.keys(),
-                |key| fleet::pass(shell, key)
-            ),
-            self.autoscalers.run(&term),
-            term.run_until_cancelled(shell.instruments.keep_sampling(cache)),
-        );
-        cache.lock().leading = false;
-    }
+/// Dispatches the work queues until `term` ends. Each reconcile runs on a task of its own.
+async fn lead(ctx: Arc<Context>, autoscalers: Arc<Autoscalers>, term: CancellationToken) {
+    let (cache, workers) = (&ctx.cache, ctx.settings.workers);
+    cache.lock().leading = true;
+    let servers = |key| game_server::reconcile(ctx.clone(), key);
+    let sets = |key| set::reconcile(ctx.clone(), key);
+    let fleets = |key| fleet::reconcile(ctx.clone(), key);
+    tokio::join!(
+        cache.server_queue.run(workers, &term, || cache.lock().servers.keys(), servers),
+        cache.set_queue.run(workers, &term, || cache.lock().sets.keys(), sets),
+        cache.fleet_queue.run(workers, &term, || cache.lock().fleets.keys(), fleets),
+        autoscalers.run(&term),
+        term.run_until_cancelled(ctx.instruments.keep_sampling(cache)),
+    );
+    cache.lock().leading = false;
 }

@@ -1,17 +1,17 @@
-//! The FleetAutoscaler controller: asks each policy on its interval, and sets its Fleet's size.
+//! The FleetAutoscaler controller: evaluates each policy on its interval, and sets its Fleet's size.
 //!
 //! It only ever writes `spec.replicas`. Which servers go is the sets' decision, and they spare those in use.
 
 mod capacity;
 mod demand;
 mod election;
-mod memory;
 mod metrics;
-mod pass;
 mod policy;
+mod reconciler;
 pub(super) mod remote;
 pub(super) mod review;
 mod size;
+mod state;
 pub(super) mod wasm;
 mod window;
 
@@ -24,14 +24,14 @@ use tokio_util::sync::CancellationToken;
 use usher_api::{Fleet, FleetAutoscaler, Gates};
 use usher_kube::{Change, Cluster, Collection, Events, ObjectKey, Watch};
 
-use self::{demand::Demands, election::Election, memory::Memory, pass::Pass};
-use super::{cache::Cache, queue::Again};
+use self::{demand::Demands, election::Election, reconciler::Reconciler, state::ScalerState};
+use super::{cache::Cache, queue::Requeue};
 use crate::tls::{Expiry, InUse};
 
-/// Passes mostly wait on webhooks, and there must be enough that dead ones cannot hold up the rest.
+/// Reconciles mostly wait on webhooks, and there must be enough that dead ones cannot hold up the rest.
 const WORKERS: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
-/// Changes to a Fleet that come this close together cost one pass.
-const GATHER: Duration = Duration::from_millis(50);
+/// Changes to a Fleet within this time are coalesced into one reconcile.
+const DEBOUNCE: Duration = Duration::from_millis(50);
 
 pub struct Autoscalers {
     cluster: Cluster,
@@ -39,14 +39,14 @@ pub struct Autoscalers {
     gates: Gates,
     demands: Demands,
     events: Events,
-    known: Mutex<BTreeMap<ObjectKey, Known>>,
+    entries: Mutex<BTreeMap<ObjectKey, Entry>>,
 }
 
-struct Known {
+struct Entry {
     object: Arc<FleetAutoscaler>,
-    /// The running pass has it, if there is one.
-    memory: Option<Box<Memory>>,
-    /// Those of the policy's endpoints, as of the last pass.
+    /// `None` while a reconcile has taken it.
+    state: Option<Box<ScalerState>>,
+    /// Those of the policy's endpoints, as of the last reconcile.
     certificates: Vec<InUse>,
 }
 
@@ -63,7 +63,7 @@ impl Autoscalers {
             gates,
             demands: Demands::default(),
             events: cluster.events("fleetautoscaler-controller"),
-            known: Mutex::default(),
+            entries: Mutex::default(),
         });
         metrics::observe(&this, meter);
         this
@@ -75,7 +75,7 @@ impl Autoscalers {
         vec![
             self.cluster.watch(Collection::of::<FleetAutoscaler>(), move |change| {
                 let elected = election.observe(&change);
-                // First, so that the passes which the change starts know who acts.
+                // First, so that the reconciles which the change triggers know which autoscaler is elected.
                 this.cache.set_autoscalers(&elected);
                 this.autoscaler_changed(change);
                 elected.iter().for_each(|(fleet, _)| this.fleet_changed(fleet));
@@ -97,65 +97,66 @@ impl Autoscalers {
     }
 
     /// Scales Fleets until `stop`. Only the leader may call it.
-    pub async fn run(&self, stop: &CancellationToken) {
+    pub async fn run(self: &Arc<Self>, stop: &CancellationToken) {
         let seed = || {
-            let mut known = self.known.lock();
+            let mut entries = self.entries.lock();
             // Another leader may have acted since this process last led.
-            known.values_mut().for_each(|known| known.memory = None);
-            known.keys().cloned().collect()
+            entries.values_mut().for_each(|entry| entry.state = None);
+            entries.keys().cloned().collect()
         };
-        // A pass can be dropped at any point, and a slow webhook must not delay a handover.
-        let pass = |key| async move {
-            Ok::<_, Infallible>(stop.run_until_cancelled(self.pass(key)).await.flatten())
+        // A reconcile can be dropped at any point, and a slow webhook must not delay a handover.
+        let reconcile = |key| {
+            let (this, stop) = (self.clone(), stop.clone());
+            async move { Ok::<_, Infallible>(stop.run_until_cancelled(this.reconcile(key)).await.flatten()) }
         };
-        self.cache.autoscaler_queue.run(WORKERS, stop, seed, pass).await;
+        self.cache.autoscaler_queue.run(WORKERS, stop, seed, reconcile).await;
         self.cache.lock().drop_holds();
     }
 
     /// Every autoscaler, as last seen.
     pub fn all(&self) -> Vec<Arc<FleetAutoscaler>> {
-        self.known.lock().values().map(|known| known.object.clone()).collect()
+        self.entries.lock().values().map(|entry| entry.object.clone()).collect()
     }
 
     pub fn expiries(&self) -> Vec<(ObjectKey, Vec<Expiry>)> {
-        let of = |known: &Known| known.certificates.iter().flat_map(InUse::expiries).collect::<Vec<_>>();
-        self.known.lock().iter().map(|(key, known)| (key.clone(), of(known))).collect()
+        let of = |entry: &Entry| entry.certificates.iter().flat_map(InUse::expiries).collect::<Vec<_>>();
+        self.entries.lock().iter().map(|(key, entry)| (key.clone(), of(entry))).collect()
     }
 
-    async fn pass(&self, key: ObjectKey) -> Again {
-        let (object, memory) =
-            self.known.lock().get_mut(&key).map(|k| (k.object.clone(), k.memory.take()))?;
-        let mut memory = Memory::for_object(memory, &object, self.gates);
-        self.known.lock().get_mut(&key)?.certificates = memory.policy.certificates();
-        let again = Pass { autoscalers: self, object: &object, memory: &mut memory }.run().await;
-        self.known.lock().get_mut(&key)?.memory = Some(memory);
-        Some(again)
+    async fn reconcile(&self, key: ObjectKey) -> Requeue {
+        let (object, state) =
+            self.entries.lock().get_mut(&key).map(|k| (k.object.clone(), k.state.take()))?;
+        let mut state = ScalerState::for_object(state, &object, self.gates);
+        self.entries.lock().get_mut(&key)?.certificates = state.policy.certificates();
+        let requeue = Reconciler { autoscalers: self, object: &object, state: &mut state }.run().await;
+        self.entries.lock().get_mut(&key)?.state = Some(state);
+        Some(requeue)
     }
 
     fn autoscaler_changed(&self, change: Change<FleetAutoscaler>) {
-        let mut known = self.known.lock();
+        let mut entries = self.entries.lock();
         let (objects, mut earlier) = match change {
-            Change::Deleted(key) => return drop(known.remove(&key)),
+            Change::Deleted(key) => return drop(entries.remove(&key)),
             Change::Applied(object) => (vec![object], BTreeMap::new()),
-            Change::Listed(objects) => (objects, std::mem::take(&mut *known)),
+            Change::Listed(objects) => (objects, std::mem::take(&mut *entries)),
         };
         for object in objects {
             let key = ObjectKey::of(&object);
-            let before = known.remove(&key).or_else(|| earlier.remove(&key));
-            let (memory, certificates) =
-                before.map(|known| (known.memory, known.certificates)).unwrap_or_default();
-            // The pass sees whether anything is due: most changes are its own writes of the status.
+            let before = entries.remove(&key).or_else(|| earlier.remove(&key));
+            let (state, certificates) =
+                before.map(|entry| (entry.state, entry.certificates)).unwrap_or_default();
+            // The reconcile sees whether anything is due: most changes are its own writes of the status.
             self.cache.autoscaler_queue.add(&key);
-            known.insert(key, Known { object: Arc::new(object), memory, certificates });
+            entries.insert(key, Entry { object: Arc::new(object), state, certificates });
         }
     }
 
     fn fleet_changed(&self, fleet: &ObjectKey) {
-        let known = self.known.lock();
-        let from_namespace = known.range(ObjectKey::new(&fleet.namespace, "")..);
-        for (key, known) in from_namespace.take_while(|(key, _)| key.namespace == fleet.namespace) {
-            if known.object.spec.fleet_name == fleet.name {
-                self.cache.autoscaler_queue.add_after(key, GATHER);
+        let entries = self.entries.lock();
+        let from_namespace = entries.range(ObjectKey::new(&fleet.namespace, "")..);
+        for (key, entry) in from_namespace.take_while(|(key, _)| key.namespace == fleet.namespace) {
+            if entry.object.spec.fleet_name == fleet.name {
+                self.cache.autoscaler_queue.add_after(key, DEBOUNCE);
             }
         }
     }

@@ -1,4 +1,4 @@
-//! What the controllers know of the cluster, and which of them each change wakes.
+//! The informer cache, and the event handlers that enqueue the objects which a change affects.
 //!
 //! A standby fills it too, so that it can take over at once. One lock covers it all, and is never held across a
 //! call to the API server.
@@ -17,7 +17,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use smol_str::SmolStr;
 use store::Delta;
-pub use store::{PATIENCE, Record, Store};
+pub use store::{EXPECTATION_TIMEOUT, Record, Store};
 use tokio::time::Instant;
 use unhealthy_nodes::UnhealthyNodes;
 use usher_api::{Fleet, GameServer, GameServerSet, State, keys, node::NodeHealth};
@@ -25,30 +25,30 @@ use usher_kube::{Change, Cluster, Collection, ObjectKey, Watch, clock};
 
 use super::{
     Settings,
-    backoff::Backoff,
+    crash_loop::CrashLoop,
     holds::{self, Holds},
     metrics::Transitions,
     ports::Pool,
-    queue::{Again, Queue},
+    queue::{Queue, Requeue},
     records::{Node, Pod, Server},
     scale_down::{self, NodeLoad},
 };
 
-/// A set's pass reads every member, so a larger set gathers changes for longer. That keeps the cost of a change
-/// the same at any size.
-const GATHER: Duration = Duration::from_millis(10);
-const GATHER_PER_MEMBER: Duration = Duration::from_micros(40);
-const FLEET_GATHER: Duration = Duration::from_secs(1);
+/// A set's reconcile reads every member, so a larger set is debounced for longer. That keeps the cost of a change the
+/// same at any size.
+const DEBOUNCE: Duration = Duration::from_millis(10);
+const DEBOUNCE_PER_MEMBER: Duration = Duration::from_micros(40);
+const FLEET_DEBOUNCE: Duration = Duration::from_secs(1);
 
 pub struct Cache {
-    world: Mutex<World>,
+    stores: Mutex<Stores>,
     pub server_queue: Queue,
     pub set_queue: Queue,
     pub fleet_queue: Queue,
     pub autoscaler_queue: Queue,
 }
 
-pub struct World {
+pub struct Stores {
     pub servers: Store<Server>,
     pub pods: Store<Pod>,
     pub nodes: Store<Node>,
@@ -63,15 +63,15 @@ pub struct World {
     pub leading: bool,
     pub transitions: Transitions,
     /// By the UID of a set or Fleet, for as long as it exists.
-    notes: HashMap<SmolStr, Notes>,
+    owners: HashMap<SmolStr, OwnerState>,
 }
 
-/// What the controllers remember about a set or Fleet between passes.
+/// What the controllers remember about a set or Fleet between reconciles.
 #[derive(Default)]
-pub struct Notes {
+pub struct OwnerState {
     pub status_written: Option<Instant>,
     /// Of a set: how its new servers have been failing.
-    pub backoff: Backoff,
+    pub crash_loop: CrashLoop,
     /// Of a set: a webhook of Agones' has refused a server that came with its ports.
     pub leave_ports_open: bool,
     /// Of a set: when to look for an old server that is in the way of its own.
@@ -84,7 +84,7 @@ pub struct Notes {
 
 impl Cache {
     pub fn new(settings: &Settings, meter: &Meter) -> Arc<Self> {
-        let world = World {
+        let stores = Stores {
             servers: Store::default(),
             pods: Store::default(),
             nodes: Store::default(),
@@ -96,10 +96,10 @@ impl Cache {
             unhealthy_nodes: UnhealthyNodes::default(),
             leading: false,
             transitions: Transitions::new(meter),
-            notes: HashMap::new(),
+            owners: HashMap::new(),
         };
         Arc::new(Self {
-            world: Mutex::new(world),
+            stores: Mutex::new(stores),
             server_queue: Queue::new("agones.dev.GameServerController", meter),
             set_queue: Queue::new("agones.dev.GameServerSetController", meter),
             fleet_queue: Queue::new("agones.dev.FleetController", meter),
@@ -111,66 +111,66 @@ impl Cache {
     pub fn watch(self: &Arc<Self>, cluster: &Cluster) -> Vec<Watch> {
         let game_pods = format!("{}={}", keys::ROLE, keys::GAME_SERVER_ROLE);
         vec![
-            self.feed(cluster, Collection::of::<GameServer>(), Self::server_changed),
-            self.feed(cluster, Collection::of::<core::Pod>().labelled(&game_pods), Self::pod_changed),
-            self.feed(cluster, Collection::of::<core::Node>(), Self::node_changed),
-            self.feed(cluster, Collection::of::<GameServerSet>(), Self::set_changed),
-            self.feed(cluster, Collection::of::<Fleet>(), Self::fleet_changed),
+            self.watch_kind(cluster, Collection::of::<GameServer>(), Self::server_changed),
+            self.watch_kind(cluster, Collection::of::<core::Pod>().labelled(&game_pods), Self::pod_changed),
+            self.watch_kind(cluster, Collection::of::<core::Node>(), Self::node_changed),
+            self.watch_kind(cluster, Collection::of::<GameServerSet>(), Self::set_changed),
+            self.watch_kind(cluster, Collection::of::<Fleet>(), Self::fleet_changed),
         ]
     }
 
-    pub fn lock(&self) -> MutexGuard<'_, World> {
-        self.world.lock()
+    pub fn lock(&self) -> MutexGuard<'_, Stores> {
+        self.stores.lock()
     }
 
-    /// Notes which autoscaler, if any, now acts on each of these Fleets.
+    /// Records which autoscaler, if any, now acts on each of these Fleets.
     pub fn set_autoscalers(&self, elected: &[(ObjectKey, Option<ObjectKey>)]) {
-        let mut world = self.lock();
+        let mut stores = self.lock();
         for (fleet, autoscaler) in elected {
-            world.autoscalers.remove(fleet);
-            world.autoscalers.extend(autoscaler.clone().map(|autoscaler| (fleet.clone(), autoscaler)));
+            stores.autoscalers.remove(fleet);
+            stores.autoscalers.extend(autoscaler.clone().map(|autoscaler| (fleet.clone(), autoscaler)));
             self.fleet_queue.add(fleet);
         }
     }
 
-    fn feed<T: Kind>(
+    fn watch_kind<T: Kind>(
         self: &Arc<Self>,
         cluster: &Cluster,
         collection: Collection,
 
-        changed: fn(&Self, &mut World, Delta<T>),
+        changed: fn(&Self, &mut Stores, Delta<T>),
     ) -> Watch {
         let cache = self.clone();
         cluster.watch(collection, move |change: Change<T>| {
-            let mut world = cache.lock();
-            for delta in T::store(&mut world).apply(change) {
-                changed(&cache, &mut world, delta);
+            let mut stores = cache.lock();
+            for delta in T::store(&mut stores).apply(change) {
+                changed(&cache, &mut stores, delta);
             }
         })
     }
 
-    fn server_changed(&self, world: &mut World, (old, new): Delta<Server>) {
-        world.count_load(old.as_deref(), -1);
-        world.count_load(new.as_deref(), 1);
+    fn server_changed(&self, stores: &mut Stores, (old, new): Delta<Server>) {
+        stores.count_load(old.as_deref(), -1);
+        stores.count_load(new.as_deref(), 1);
         if let Some(ended) = old.as_deref().filter(|old| holds::ends_match(old, new.as_deref()))
-            && let Some(autoscaler) = world.hold_vacancy(ended)
+            && let Some(autoscaler) = stores.hold_vacancy(ended)
         {
-            self.autoscaler_queue.add_after(&autoscaler, holds::GATHER_ENDS);
+            self.autoscaler_queue.add_after(&autoscaler, holds::MATCH_END_DEBOUNCE);
         }
         match (&old, &new) {
             (Some(old), Some(new)) if old.uid == new.uid && old.state != new.state => {
-                world.note_transition(old, new);
+                stores.record_transition(old, new);
             }
             (Some(old), None) => {
-                world.ports.hold(&old.key, &[]);
-                world.pods.stop_expecting(&old.key);
+                stores.ports.hold(&old.key, &[]);
+                stores.pods.stop_expecting(&old.key);
             }
             _ => {}
         }
         if let Some(server) = &new {
             // Until its ports are stored, it holds those that a write in flight has been given.
             if !matches!(server.state, State::New | State::PortAllocation) {
-                world.ports.hold(&server.key, &server.host_ports);
+                stores.ports.hold(&server.key, &server.host_ports);
             }
             self.server_queue.add(&server.key);
         }
@@ -179,44 +179,44 @@ impl Cache {
             let Some(set) = &server.set else { continue };
             let sibling =
                 |name: &SmolStr| ObjectKey { namespace: server.key.namespace.clone(), name: name.clone() };
-            let members = u32::try_from(world.servers.count_owned_by(&set.uid)).unwrap_or(u32::MAX);
-            self.set_queue.add_after(&sibling(&set.name), GATHER + GATHER_PER_MEMBER * members);
+            let members = u32::try_from(stores.servers.count_owned_by(&set.uid)).unwrap_or(u32::MAX);
+            self.set_queue.add_after(&sibling(&set.name), DEBOUNCE + DEBOUNCE_PER_MEMBER * members);
             // A Fleet hears of the rest through its sets' statuses, which these two need not change.
             let was_allocated = server.state == State::Allocated && changed_state;
             if (members == 0 || was_allocated) && !server.fleet.is_empty() {
-                self.fleet_queue.add_after(&sibling(&server.fleet), FLEET_GATHER);
+                self.fleet_queue.add_after(&sibling(&server.fleet), FLEET_DEBOUNCE);
             }
         }
     }
 
-    fn pod_changed(&self, _: &mut World, (old, new): Delta<Pod>) {
+    fn pod_changed(&self, _: &mut Stores, (old, new): Delta<Pod>) {
         if let Some(pod) = new.or(old) {
             self.server_queue.add(&pod.key);
         }
     }
 
-    fn node_changed(&self, world: &mut World, (old, new): Delta<Node>) {
-        let health_changed = world.unhealthy_nodes.apply(old.as_deref(), new.as_ref(), clock::now());
+    fn node_changed(&self, stores: &mut Stores, (old, new): Delta<Node>) {
+        let health_changed = stores.unhealthy_nodes.apply(old.as_deref(), new.as_ref(), clock::now());
         let deleted = old.as_ref().filter(|_| new.is_none());
-        let has_stranded = deleted.is_some_and(|node| world.strand(&node.key.name));
-        if !world.leading {
+        let had_servers = deleted.is_some_and(|node| stores.mark_node_deleted(&node.key.name));
+        if !stores.leading {
             return;
         }
-        if health_changed || has_stranded {
-            world.sets.all().for_each(|set| self.set_queue.add_after(&set.key(), GATHER));
+        if health_changed || had_servers {
+            stores.sets.all().for_each(|set| self.set_queue.add_after(&set.key(), DEBOUNCE));
         }
         if let Some(node) = new.filter(|new| old.is_none_or(|old| old.addresses != new.addresses)) {
-            let on_it = world.pods.all().filter(|pod| pod.node == node.key.name);
+            let on_it = stores.pods.all().filter(|pod| pod.node == node.key.name);
             on_it.for_each(|pod| self.server_queue.add(&pod.key));
         }
     }
 
-    fn set_changed(&self, world: &mut World, (old, new): Delta<GameServerSet>) {
-        world.keep_notes(old.as_deref().map(Kind::uid), new.as_deref().map(Kind::uid));
+    fn set_changed(&self, stores: &mut Stores, (old, new): Delta<GameServerSet>) {
+        stores.track_owner(old.as_deref().map(Kind::uid), new.as_deref().map(Kind::uid));
         if let (Some(set), None) = (&old, &new) {
-            // No pass is left to chase the creates whose answers were lost.
-            let unseen: Vec<_> = world.servers.expected_by(set.uid()).map(|(key, _)| key.clone()).collect();
-            unseen.iter().for_each(|key| world.never_created::<Server>(key));
+            // No reconcile will check this set's expectations any more.
+            let unseen: Vec<_> = stores.servers.expected_by(set.uid()).map(|(key, _)| key.clone()).collect();
+            unseen.iter().for_each(|key| stores.never_created::<Server>(key));
         }
         for set in old.iter().chain(&new) {
             self.set_queue.add(&set.key());
@@ -226,29 +226,29 @@ impl Cache {
         }
     }
 
-    fn fleet_changed(&self, world: &mut World, (old, new): Delta<Fleet>) {
-        world.keep_notes(old.as_deref().map(Kind::uid), new.as_deref().map(Kind::uid));
+    fn fleet_changed(&self, stores: &mut Stores, (old, new): Delta<Fleet>) {
+        stores.track_owner(old.as_deref().map(Kind::uid), new.as_deref().map(Kind::uid));
         match (old, new) {
             (_, Some(fleet)) => self.fleet_queue.add(&fleet.key()),
-            (Some(fleet), None) => world.transitions.forget(&fleet.key()),
+            (Some(fleet), None) => stores.transitions.forget(&fleet.key()),
             (None, None) => {}
         }
     }
 }
 
-impl World {
+impl Stores {
     /// `None` once the set or Fleet is gone.
-    pub fn notes(&mut self, uid: &str) -> Option<&mut Notes> {
-        self.notes.get_mut(uid)
+    pub fn owner_state(&mut self, uid: &str) -> Option<&mut OwnerState> {
+        self.owners.get_mut(uid)
     }
 
-    /// The servers that `set` answers for, those that are leaving included.
+    /// The servers that `set` controls, those that are leaving included.
     pub fn members(&self, set: &GameServerSet) -> impl Iterator<Item = &Arc<Server>> {
         self.servers.owned_by(set.uid()).filter(|server| server.is_member)
     }
 
     /// Brings [`Server::displaced`] up to date for the members of `set`, and says when time alone will change it.
-    pub fn mark_displaced(&mut self, set: &GameServerSet, now: Timestamp) -> Again {
+    pub fn mark_displaced(&mut self, set: &GameServerSet, now: Timestamp) -> Requeue {
         let is_pinned =
             set.spec.template.spec.template.0["spec"]["nodeName"].as_str().is_some_and(|n| !n.is_empty());
         let changed = |server: &Arc<Server>| {
@@ -291,7 +291,7 @@ impl World {
     }
 
     /// Marks the servers of a deleted Node, whose Pods outlast it by a minute or so. Returns whether it had any.
-    fn strand(&mut self, node: &str) -> bool {
+    fn mark_node_deleted(&mut self, node: &str) -> bool {
         let on_it: Vec<_> = self.servers.all().filter(|server| server.node == node).cloned().collect();
         for server in &on_it {
             self.servers.amend(Server { displaced: Some(NodeHealth::Dead), ..(**server).clone() });
@@ -301,12 +301,12 @@ impl World {
 
     /// The holds of the Fleet that controls `set`.
     pub fn holds_over(&mut self, set: &GameServerSet) -> Option<&mut Holds> {
-        self.notes(set.owner()?).map(|notes| &mut notes.holds)
+        self.owner_state(set.owner()?).map(|owner| &mut owner.holds)
     }
 
     /// For the end of a term, since another leader may resize any Fleet.
     pub fn drop_holds(&mut self) {
-        self.notes.values_mut().for_each(|notes| notes.holds = Holds::default());
+        self.owners.values_mut().for_each(|owner| owner.holds = Holds::default());
     }
 
     /// Keeps the place of `ended` empty if an autoscaler will say whether it is needed, and returns that one.
@@ -317,10 +317,10 @@ impl World {
         Some(autoscaler)
     }
 
-    fn keep_notes(&mut self, old: Option<&str>, new: Option<&str>) {
+    fn track_owner(&mut self, old: Option<&str>, new: Option<&str>) {
         if old != new {
-            old.and_then(|uid| self.notes.remove(uid));
-            self.notes.extend(new.map(|uid| (uid.into(), Notes::default())));
+            old.and_then(|uid| self.owners.remove(uid));
+            self.owners.extend(new.map(|uid| (uid.into(), OwnerState::default())));
         }
     }
 
@@ -335,19 +335,19 @@ impl World {
         }
     }
 
-    fn note_transition(&mut self, old: &Server, new: &Server) {
+    fn record_transition(&mut self, old: &Server, new: &Server) {
         if !self.leading {
             return;
         }
         self.transitions.record(old, new);
-        if let Some(notes) = new.set.as_ref().and_then(|set| self.notes.get_mut(&set.uid)) {
-            notes.backoff.observe(old, new);
+        if let Some(owner) = new.set.as_ref().and_then(|set| self.owners.get_mut(&set.uid)) {
+            owner.crash_loop.observe(old, new);
         }
         if new.state == State::Allocated
             && let Some(fleet) = self.fleets.get(&ObjectKey::new(&new.key.namespace, &new.fleet))
-            && let Some(notes) = self.notes.get_mut(fleet.uid())
+            && let Some(owner) = self.owners.get_mut(fleet.uid())
         {
-            notes.allocations += 1;
+            owner.allocations += 1;
         }
     }
 }

@@ -6,7 +6,7 @@ mod rollout;
 mod version;
 mod victim;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use aws_lc_rs::digest::{SHA256, digest};
 use serde::de::IgnoredAny;
@@ -22,13 +22,13 @@ use self::{
     version::{PROVEN, Version, Versions},
 };
 use super::{
-    backoff::Backoff,
-    cache::{Kind as _, Record as _, World},
+    cache::{Kind as _, Record as _, Stores},
+    context::{Context, StatusUpdate, Written, earliest, replacing, subject},
+    crash_loop::CrashLoop,
     holds::Holds,
     naming,
-    queue::Again,
+    queue::Requeue,
     set::fleet_status,
-    shell::{Published, Shell, Written, replacing, soonest, subject},
 };
 
 /// Shorter than a set's, so that the two waits seldom add up.
@@ -36,54 +36,55 @@ const STATUS_INTERVAL: Duration = Duration::from_millis(200);
 /// No status shows that a Pod has no room, or that a server has stayed Ready, so a rollout looks for itself.
 const POLL: Duration = Duration::from_secs(1);
 
-pub async fn pass(shell: &Shell, key: ObjectKey) -> Result<Again, ApiError> {
+pub async fn reconcile(ctx: Arc<Context>, key: ObjectKey) -> Result<Requeue, ApiError> {
+    let ctx = &*ctx;
     let (fleet, sets, versions, allocations, held) = {
-        let world = &mut *shell.cache.lock();
-        let fleet = world.fleets.current(&key).filter(|fleet| fleet.metadata.deletion_timestamp.is_none());
+        let stores = &mut *ctx.cache.lock();
+        let fleet = stores.fleets.current(&key).filter(|fleet| fleet.metadata.deletion_timestamp.is_none());
         let Some(fleet) = fleet.cloned() else { return Ok(None) };
-        let sets: Vec<_> = world.sets.owned_by(fleet.uid()).cloned().collect();
-        let (shrink_delay, vacancy_expiry) = check_holds(world, &fleet);
-        let versions = Versions::read(world, &fleet, &sets).filter(|_| shrink_delay.is_none());
-        let allocations = world.notes(fleet.uid()).map_or(0, |notes| notes.allocations);
-        (fleet, sets, versions, allocations, soonest([shrink_delay, vacancy_expiry]))
+        let sets: Vec<_> = stores.sets.owned_by(fleet.uid()).cloned().collect();
+        let (shrink_delay, vacancy_expiry) = check_holds(stores, &fleet);
+        let versions = Versions::read(stores, &fleet, &sets).filter(|_| shrink_delay.is_none());
+        let allocations = stores.owner_state(fleet.uid()).map_or(0, |owner| owner.allocations);
+        (fleet, sets, versions, allocations, earliest([shrink_delay, vacancy_expiry]))
     };
     let rolled = match versions {
-        Some(versions) => Pass { shell, fleet: &fleet, versions: &versions }.roll().await,
+        Some(versions) => Reconciler { ctx, fleet: &fleet, versions: &versions }.roll().await,
         None => Ok(None),
     };
     if let Err(ApiError::Refused { message, .. }) = &rolled {
-        shell.warn_fleet(&key, "FailedGameServerSet", message);
+        ctx.warn_fleet(&key, "FailedGameServerSet", message);
     }
-    let status = fleet_status(&fleet, &sets, allocations, shell.settings.gates);
-    let published = shell.publish(&*fleet, [&fleet.status, &status], STATUS_INTERVAL).await?;
-    if published == Published::Stored
-        && let Some(notes) = shell.cache.lock().notes(fleet.uid())
+    let status = fleet_status(&fleet, &sets, allocations, ctx.settings.gates);
+    let status_update = ctx.update_status(&*fleet, [&fleet.status, &status], STATUS_INTERVAL).await?;
+    if status_update == StatusUpdate::Stored
+        && let Some(owner) = ctx.cache.lock().owner_state(fleet.uid())
     {
-        notes.allocations -= allocations;
+        owner.allocations -= allocations;
     }
-    let chased = shell.chase_creates::<GameServerSet>(fleet.uid()).await?;
-    Ok(soonest([rolled?, held, published.again(), chased]))
+    let expectations = ctx.check_expectations::<GameServerSet>(fleet.uid()).await?;
+    Ok(earliest([rolled?, held, status_update.requeue(), expectations]))
 }
 
 /// How long the Fleet waits for its autoscaler before it shrinks, and when the next vacancy stops waiting.
-fn check_holds(world: &mut World, fleet: &Fleet) -> (Again, Again) {
-    let (is_autoscaled, now) = (world.autoscalers.contains_key(&fleet.key()), Instant::now());
-    let Some(notes) = world.notes(fleet.uid()) else { return (None, None) };
+fn check_holds(stores: &mut Stores, fleet: &Fleet) -> (Requeue, Requeue) {
+    let (is_autoscaled, now) = (stores.autoscalers.contains_key(&fleet.key()), Instant::now());
+    let Some(owner) = stores.owner_state(fleet.uid()) else { return (None, None) };
     if !is_autoscaled {
-        notes.holds = Holds::default();
+        owner.holds = Holds::default();
         return (None, None);
     }
-    (notes.holds.shrink_delay(fleet.spec.replicas, fleet.status.replicas, now), notes.holds.expire(now))
+    (owner.holds.shrink_delay(fleet.spec.replicas, fleet.status.replicas, now), owner.holds.expire(now))
 }
 
-struct Pass<'a> {
-    shell: &'a Shell,
+struct Reconciler<'a> {
+    ctx: &'a Context,
     fleet: &'a Fleet,
     versions: &'a Versions,
 }
 
-impl Pass<'_> {
-    async fn roll(&self) -> Result<Again, ApiError> {
+impl Reconciler<'_> {
+    async fn roll(&self) -> Result<Requeue, ApiError> {
         let (spec, Versions { active, old, .. }) = (&self.fleet.spec, self.versions);
         let is_rolling = spec.strategy.kind != Some(StrategyKind::Recreate) && spec.replicas > 0;
         let mut rollout = Rollout {
@@ -110,10 +111,10 @@ impl Pass<'_> {
             Some(version) => is_stored = self.update(&version.set, sizes.active).await? == Written::Stored,
             None => self.create(sizes.active).await?,
         }
-        let mut again = self.versions.is_unsettled().then_some(POLL);
+        let mut requeue = self.versions.is_unsettled().then_some(POLL);
         for (index, (version, size)) in old.iter().zip(sizes.old).enumerate() {
             if version.is_empty && version.counted.size == 0 && rollout.fallback != Some(index) {
-                again = soonest([again, self.delete(&version.set).await?]);
+                requeue = earliest([requeue, self.delete(&version.set).await?]);
             } else {
                 is_stored &= self.update(&version.set, size).await? == Written::Stored;
             }
@@ -121,13 +122,13 @@ impl Pass<'_> {
         if is_stored {
             self.release_vacancies();
         }
-        Ok(again)
+        Ok(requeue)
     }
 
     /// Lets the sets fill the vacancies that their sizes now take account of.
     fn release_vacancies(&self) {
-        let (cache, generation) = (&self.shell.cache, self.fleet.metadata.generation.unwrap_or_default());
-        if cache.lock().notes(self.fleet.uid()).is_some_and(|notes| notes.holds.release(generation)) {
+        let (cache, generation) = (&self.ctx.cache, self.fleet.metadata.generation.unwrap_or_default());
+        if cache.lock().owner_state(self.fleet.uid()).is_some_and(|owner| owner.holds.release(generation)) {
             self.versions.all().for_each(|version| cache.set_queue.add(&version.set.key()));
         }
     }
@@ -141,7 +142,7 @@ impl Pass<'_> {
     ) -> Result<Option<Phase>, ApiError> {
         let (stored, now) = (&active.preemption, clock::now());
         let deadline = preemption::deadline(self.fleet).unwrap_or_else(|message| {
-            self.shell.warn_fleet(&self.fleet.key(), "InvalidAnnotation", &message);
+            self.ctx.warn_fleet(&self.fleet.key(), "InvalidAnnotation", &message);
             preemption::DEFAULT_DEADLINE
         });
         let progress = Progress::of(self.versions, rollout);
@@ -149,7 +150,7 @@ impl Pass<'_> {
         if is_rolling
             && next == *stored
             && stored.may_begin(deadline, now)
-            && let Some(victim) = victim::find(self.shell, self.versions, rollout).await
+            && let Some(victim) = victim::find(self.ctx, self.versions, rollout).await
         {
             next = stored.begin(victim, &progress);
         }
@@ -162,14 +163,14 @@ impl Pass<'_> {
         }
         let event = next.event(stored, deadline);
         if let Some((reason, message)) = &event {
-            self.shell.warn_fleet(&self.fleet.key(), reason, message);
+            self.ctx.warn_fleet(&self.fleet.key(), reason, message);
         }
         // Room is changing hands, and a set whose servers failed for want of it must not be slow to take it.
         for version in self.versions.all().filter(|_| event.is_some() || next.victim().is_some()) {
-            if let Some(notes) = self.shell.cache.lock().notes(version.set.uid()) {
-                notes.backoff = Backoff::default();
+            if let Some(owner) = self.ctx.cache.lock().owner_state(version.set.uid()) {
+                owner.crash_loop = CrashLoop::default();
             }
-            self.shell.cache.set_queue.add(&version.set.key());
+            self.ctx.cache.set_queue.add(&version.set.key());
         }
         Ok(None)
     }
@@ -180,7 +181,7 @@ impl Pass<'_> {
         key: &str,
         value: Option<String>,
     ) -> Result<Written, ApiError> {
-        self.shell.patch(set, json!({"metadata": {"annotations": {key: value}}})).await
+        self.ctx.patch(set, json!({"metadata": {"annotations": {key: value}}})).await
     }
 
     async fn create(&self, size: i64) -> Result<(), ApiError> {
@@ -201,7 +202,7 @@ impl Pass<'_> {
         });
         set["metadata"]["labels"][keys::FLEET] = fleet.name.as_str().into();
         set["spec"]["template"] = template.json().clone();
-        self.shell.create::<GameServerSet>(&key, self.fleet.uid(), &set).await?;
+        self.ctx.create::<GameServerSet>(&key, self.fleet.uid(), &set).await?;
         self.report(
             "CreatingGameServerSet",
             &format!("Created GameServerSet {} with {size} replicas", key.name),
@@ -217,8 +218,8 @@ impl Pass<'_> {
         let mut number = hash.as_ref().iter().take(7).fold(0, |number, &byte| number << 8 | u64::from(byte));
         loop {
             let key = ObjectKey::new(&fleet.namespace, &naming::child(&fleet.name, number));
-            let world = self.shell.cache.lock();
-            let taken = world.sets.get(&key).is_some_and(|set| {
+            let stores = self.ctx.cache.lock();
+            let taken = stores.sets.get(&key).is_some_and(|set| {
                 let is_it =
                     set.owner() == Some(self.fleet.uid()) && set.metadata.deletion_timestamp.is_none();
                 !(is_it && set.spec.template.is_equivalent(&self.fleet.spec.template))
@@ -235,10 +236,10 @@ impl Pass<'_> {
         if stored == wanted {
             return Ok(Written::Stored);
         }
-        let written = self.shell.patch(set, json!({"spec": replacing(&stored, wanted)})).await?;
+        let written = self.ctx.patch(set, json!({"spec": replacing(&stored, wanted)})).await?;
         let (name, was) = (set.key().name, i64::from(set.spec.replicas));
         match written {
-            Written::Overtaken => {}
+            Written::Conflict => {}
             Written::Stored if size == was => {
                 self.report(
                     "UpdatingGameServerSet",
@@ -257,15 +258,15 @@ impl Pass<'_> {
         Ok(written)
     }
 
-    /// Deleting a set deletes its servers, matches and all. So the cache's word that it has none is not enough.
-    async fn delete(&self, set: &GameServerSet) -> Result<Again, ApiError> {
+    /// Deleting a set deletes its servers, matches and all. So the API server must confirm that it has none.
+    async fn delete(&self, set: &GameServerSet) -> Result<Requeue, ApiError> {
         let key = set.key();
         let servers = Collection::of::<GameServer>().in_namespace(&key.namespace);
         let members = servers.labelled(&format!("{}={}", keys::GAME_SERVER_SET, key.name));
-        if !self.shell.cluster.list::<IgnoredAny>(&members).await?.is_empty() {
+        if !self.ctx.cluster.list::<IgnoredAny>(&members).await?.is_empty() {
             return Ok(Some(Duration::from_secs(10)));
         }
-        if self.shell.delete(set).await? == Written::Stored {
+        if self.ctx.delete(set).await? == Written::Stored {
             self.report(
                 "DeletingGameServerSet",
                 &format!("Deleted GameServerSet {}, which was empty", key.name),
@@ -287,7 +288,7 @@ impl Pass<'_> {
     }
 
     fn report(&self, reason: &str, message: &str) {
-        self.shell.fleet_events.normal(subject(self.fleet), reason, message);
+        self.ctx.fleet_events.normal(subject(self.fleet), reason, message);
     }
 }
 

@@ -1,4 +1,4 @@
-//! Takes each GameServer from creation to deletion, and keeps it true to its Pod.
+//! Takes each GameServer from creation to deletion, and keeps it in sync with its Pod.
 
 mod address;
 mod health;
@@ -15,89 +15,88 @@ use usher_kube::{ApiError, ObjectKey, clock, no_managed_fields};
 
 use self::lifecycle::{PodView, Step, Update};
 use super::{
-    cache::PATIENCE,
-    queue::Again,
+    cache::EXPECTATION_TIMEOUT,
+    context::{Context, Written, earliest, path, subject},
+    queue::Requeue,
     records::{FAILURE, Pod, Server},
-    shell::{Shell, Written, path, soonest, subject},
 };
 
-/// A Pod that has lost its label is outside the watch, and has to be asked after.
+/// A Pod that has lost its label is outside the watch, and has to be polled.
 const UNWATCHED_POD_INTERVAL: Duration = Duration::from_secs(10);
 
-pub async fn pass(shell: &Shell, key: ObjectKey) -> Result<Again, ApiError> {
+pub async fn reconcile(ctx: Arc<Context>, key: ObjectKey) -> Result<Requeue, ApiError> {
+    let ctx = &*ctx;
     let (server, pod) = {
-        let world = shell.cache.lock();
-        let Some(server) = world.servers.current(&key).filter(|_| !world.pods.is_outdated(&key)) else {
+        let stores = ctx.cache.lock();
+        let Some(server) = stores.servers.current(&key).filter(|_| !stores.pods.is_outdated(&key)) else {
             return Ok(None);
         };
-        let pod = match (world.pods.get(&key), world.pods.expected_for(&key)) {
+        let pod = match (stores.pods.get(&key), stores.pods.expected_for(&key)) {
             (Some(pod), _) if pod.owner.as_ref() == Some(&server.uid) => PodView::Owned(pod.clone()),
-            (_, Some(age)) if age < PATIENCE => PodView::Expected(PATIENCE - age),
+            (_, Some(age)) if age < EXPECTATION_TIMEOUT => PodView::Expected(EXPECTATION_TIMEOUT - age),
             _ => PodView::Unseen,
         };
         (server.clone(), pod)
     };
-    let pass = Pass { shell, server: &server };
-    if let Outcome::Done(again) = pass.step(&pod).await? {
-        return Ok(again);
+    let reconciler = Reconciler { ctx, server: &server };
+    if let Outcome::Done(requeue) = reconciler.step(&pod).await? {
+        return Ok(requeue);
     }
-    let pod = pass.read_pod().await?;
+    let pod = reconciler.read_pod().await?;
     let poll = matches!(pod, PodView::Owned(_)).then_some(UNWATCHED_POD_INTERVAL);
-    Ok(match pass.step(&pod).await? {
-        Outcome::Done(again) => soonest([again, poll]),
+    Ok(match reconciler.step(&pod).await? {
+        Outcome::Done(requeue) => earliest([requeue, poll]),
         Outcome::NeedsLivePod => Some(Duration::from_secs(1)),
     })
 }
 
 enum Outcome {
-    Done(Again),
+    Done(Requeue),
     NeedsLivePod,
 }
 
-struct Pass<'a> {
-    shell: &'a Shell,
+struct Reconciler<'a> {
+    ctx: &'a Context,
     server: &'a Server,
 }
 
-impl Pass<'_> {
+impl Reconciler<'_> {
     async fn step(&self, pod: &PodView) -> Result<Outcome, ApiError> {
-        let Self { shell, server } = *self;
+        let Self { ctx, server } = *self;
         let node =
-            pod.owned().and_then(|pod| shell.cache.lock().nodes.get(&ObjectKey::new("", &pod.node)).cloned());
+            pod.owned().and_then(|pod| ctx.cache.lock().nodes.get(&ObjectKey::new("", &pod.node)).cloned());
         if let Some((reason, message)) =
-            pod.owned().and_then(|pod| health::concern(server, pod, node.as_deref()))
+            pod.owned().and_then(|pod| health::blocking_reason(server, pod, node.as_deref()))
         {
             self.warn(reason, &message);
         }
         match lifecycle::next_step(server, pod, node.as_deref(), clock::now()) {
-            Step::Wait(again) => return Ok(Outcome::Done(again)),
+            Step::Wait(requeue) => return Ok(Outcome::Done(requeue)),
             Step::ReadPod => return Ok(Outcome::NeedsLivePod),
             Step::CreatePod => return self.create_pod().await,
             Step::Prepare => self.prepare().await?,
             Step::Update(update) => self.update(update).await?,
-            Step::NoteReadyContainer(pod, id) => {
-                shell
-                    .patch(&*pod, json!({"metadata": {"annotations": {keys::READY_CONTAINER_ID: id}}}))
+            Step::RecordReadyContainer(pod, id) => {
+                ctx.patch(&*pod, json!({"metadata": {"annotations": {keys::READY_CONTAINER_ID: id}}}))
                     .await?;
             }
             Step::ForbidDisruption(pod) => {
-                shell
-                    .patch(&*pod, json!({"metadata": {"annotations": {keys::DO_NOT_DISRUPT: "true"}}}))
+                ctx.patch(&*pod, json!({"metadata": {"annotations": {keys::DO_NOT_DISRUPT: "true"}}}))
                     .await?;
             }
-            Step::Delete => self.report(shell.delete(server).await?, "Shutdown", "Deletion started"),
+            Step::Delete => self.report(ctx.delete(server).await?, "Shutdown", "Deletion started"),
             Step::DeletePod(pod) => {
-                self.report(shell.delete(&*pod).await?, server.state.as_str(), "Deleting the Pod");
+                self.report(ctx.delete(&*pod).await?, server.state.as_str(), "Deleting the Pod");
             }
             Step::KeepFinalizers(others) => {
-                shell.patch(server, json!({"metadata": {"finalizers": others}})).await?;
+                ctx.patch(server, json!({"metadata": {"finalizers": others}})).await?;
             }
         }
         Ok(Outcome::Done(None))
     }
 
     async fn read_pod(&self) -> Result<PodView, ApiError> {
-        match self.shell.cluster.get::<Pod>(&path::<Pod>(&self.server.key)).await {
+        match self.ctx.cluster.get::<Pod>(&path::<Pod>(&self.server.key)).await {
             Ok(pod) if pod.owner.as_ref() == Some(&self.server.uid) => Ok(PodView::Owned(Arc::new(pod))),
             Ok(pod) => Ok(PodView::Foreign { leaving: pod.deleting || pod.owner.is_some() }),
             // This can end a match, so a proxy's 404, which does not name the Pod, is not taken for it.
@@ -109,22 +108,22 @@ impl Pass<'_> {
     }
 
     async fn prepare(&self) -> Result<(), ApiError> {
-        let Self { shell, server } = *self;
-        let prepared = self.whole().and_then(|mut whole| {
+        let Self { ctx, server } = *self;
+        let prepared = self.full_object().and_then(|mut full_object| {
             if lifecycle::was_not_admitted(server) {
-                prepare::admit(&mut whole, shell.settings.gates)?;
+                prepare::admit(&mut full_object, ctx.settings.gates)?;
             }
-            prepare::settle_ports(&mut whole, &mut shell.cache.lock().ports)
+            prepare::settle_ports(&mut full_object, &mut ctx.cache.lock().ports)
                 .map_err(|error| error.to_string())?;
-            Ok(whole)
+            Ok(full_object)
         });
         // A merge patch could not store the nulls that Go clients expect to find in the status.
         let written = match prepared {
-            Ok(whole) => shell.replace(server, whole.json()).await,
+            Ok(full_object) => ctx.replace(server, full_object.json()).await,
             Err(failure) => return self.update(Update::failed(State::Error, failure)).await,
         };
         if written != Ok(Written::Stored) {
-            shell.cache.lock().release_unstored_ports(&server.key);
+            ctx.cache.lock().release_unstored_ports(&server.key);
         }
         if !server.ports.is_empty() && server.state != State::Creating {
             self.report(written.clone()?, "PortAllocation", "Ports assigned");
@@ -133,14 +132,17 @@ impl Pass<'_> {
     }
 
     async fn create_pod(&self) -> Result<Outcome, ApiError> {
-        let Self { shell, server } = *self;
-        let unhealthy: Vec<_> = shell.cache.lock().unhealthy_nodes.believed().cloned().collect();
-        let failure = match self.whole().and_then(|whole| pod::build(&whole, &shell.settings, &unhealthy)) {
+        let Self { ctx, server } = *self;
+        let unhealthy: Vec<_> = ctx.cache.lock().unhealthy_nodes.trusted().cloned().collect();
+        let failure = match self
+            .full_object()
+            .and_then(|full_object| pod::build(&full_object, &ctx.settings, &unhealthy))
+        {
             Err(failure) => failure,
-            Ok(pod) => match shell.create::<Pod>(&server.key, &server.uid, &pod).await {
+            Ok(pod) => match ctx.create::<Pod>(&server.key, &server.uid, &pod).await {
                 Ok(()) => {
                     self.report(Written::Stored, "Creating", "Pod created");
-                    return Ok(Outcome::Done(Some(PATIENCE)));
+                    return Ok(Outcome::Done(Some(EXPECTATION_TIMEOUT)));
                 }
                 Err(ApiError::Conflict(_)) => return Ok(Outcome::NeedsLivePod),
                 Err(ApiError::Refused { code: 400 | 403 | 413 | 422, message }) => {
@@ -151,7 +153,7 @@ impl Pass<'_> {
                 }
                 Err(error) => {
                     // Sending it again is safe, because its name is taken if it was stored.
-                    shell.cache.lock().pods.stop_expecting(&server.key);
+                    ctx.cache.lock().pods.stop_expecting(&server.key);
                     self.warn("Creating", &format!("the Pod could not be created yet: {error}"));
                     return Err(error);
                 }
@@ -162,9 +164,9 @@ impl Pass<'_> {
 
     async fn update(&self, update: Update) -> Result<(), ApiError> {
         if update.state == Some(State::Ready) {
-            replacement::pair(&mut self.shell.cache.lock(), self.server);
+            replacement::pair(&mut self.ctx.cache.lock(), self.server);
         }
-        let written = self.shell.patch(self.server, patch(self.server, &update)).await?;
+        let written = self.ctx.patch(self.server, patch(self.server, &update)).await?;
         let Server { address, state, .. } = self.server;
         if let Some(place) = update.place.as_ref().filter(|place| place.address != *address)
             && !address.is_empty()
@@ -179,7 +181,7 @@ impl Pass<'_> {
         match (update.state, &update.failure) {
             (Some(State::Error), Some(failure)) if written == Written::Stored => self.warn("Error", failure),
             (Some(State::Unhealthy), Some(failure)) if written == Written::Stored => {
-                self.shell.server_events.warning(subject(self.server), "Unhealthy", failure);
+                self.ctx.server_events.warning(subject(self.server), "Unhealthy", failure);
             }
             (Some(State::Shutdown), _) => self.report(written, "Shutdown", "The game has finished"),
             (Some(State::Scheduled), _) => self.report(written, "Scheduled", "Address and ports are known"),
@@ -189,15 +191,15 @@ impl Pass<'_> {
         Ok(())
     }
 
-    fn whole(&self) -> Result<Verbatim<GameServer>, String> {
+    fn full_object(&self) -> Result<Verbatim<GameServer>, String> {
         serde_json::from_str(self.server.json.as_deref().unwrap_or_default())
             .map_err(|error| format!("the GameServer cannot be read: {error}"))
     }
 
     fn report(&self, written: Written, reason: &str, message: &str) {
-        let (events, subject) = (&self.shell.server_events, subject(self.server));
+        let (events, subject) = (&self.ctx.server_events, subject(self.server));
         match (written, &self.server.set) {
-            (Written::Overtaken, _) => {}
+            (Written::Conflict, _) => {}
             (Written::Stored, Some(_)) => events.routine(subject, reason, message),
             // Someone made this server by hand, and is likely to be watching it.
             (Written::Stored, None) => events.normal(subject, reason, message),
@@ -205,12 +207,8 @@ impl Pass<'_> {
     }
 
     fn warn(&self, reason: &str, message: &str) {
-        self.shell.server_events.warning(subject(self.server), reason, message);
-        self.shell.warn_fleet(
-            &ObjectKey::new(&self.server.key.namespace, &self.server.fleet),
-            reason,
-            message,
-        );
+        self.ctx.server_events.warning(subject(self.server), reason, message);
+        self.ctx.warn_fleet(&ObjectKey::new(&self.server.key.namespace, &self.server.fleet), reason, message);
     }
 }
 

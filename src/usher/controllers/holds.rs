@@ -9,10 +9,10 @@ use std::time::Duration;
 use smol_str::SmolStr;
 use tokio::time::Instant;
 
-use super::{queue::Again, records::Server};
+use super::{queue::Requeue, records::Server};
 
-/// Matches that end this close together cost one answer.
-pub const GATHER_ENDS: Duration = Duration::from_millis(200);
+/// Matches that end within this time are coalesced into one evaluation.
+pub const MATCH_END_DEBOUNCE: Duration = Duration::from_millis(200);
 const LONGEST_VACANCY: Duration = Duration::from_secs(5);
 /// Time for a webhook to fail slowly, and be asked again.
 const LONGEST_SHRINK_DELAY: Duration = Duration::from_secs(30);
@@ -50,14 +50,14 @@ impl Holds {
         self.vacancies.push(Vacancy { set: set.into(), since: now, answered: None });
     }
 
-    /// How many vacancies await the autoscaler, and how long it should still gather more.
-    pub fn unanswered(&mut self, now: Instant) -> (usize, Again) {
+    /// How many vacancies await the autoscaler, and what is left of the debounce.
+    pub fn unanswered(&mut self, now: Instant) -> (usize, Requeue) {
         self.expire(now);
         let all = || self.vacancies.iter().filter(|vacancy| vacancy.answered.is_none());
-        (all().count(), all().next().map(|first| (first.since + GATHER_ENDS).duration_since(now)))
+        (all().count(), all().next().map(|first| (first.since + MATCH_END_DEBOUNCE).duration_since(now)))
     }
 
-    /// Notes that the Fleet's `generation` has the autoscaler's answer to all that happened until `asked`.
+    /// Records that the Fleet's `generation` has the autoscaler's answer to all that happened until `asked`.
     pub fn answer(&mut self, asked: Instant, generation: i64) {
         for vacancy in self.vacancies.iter_mut().filter(|vacancy| vacancy.since <= asked) {
             vacancy.answered.get_or_insert(generation);
@@ -69,7 +69,7 @@ impl Holds {
         self.vacancies.iter().filter(|vacancy| vacancy.set == set && !vacancy.is_in(generation)).count()
     }
 
-    /// Notes that the sets have the sizes that follow from `generation`. Returns whether that freed a vacancy.
+    /// Records that the sets have the sizes that follow from `generation`. Returns whether that freed a vacancy.
     pub fn release(&mut self, generation: i64) -> bool {
         let before = self.vacancies.len();
         self.vacancies.retain(|vacancy| !vacancy.is_in(generation));
@@ -82,7 +82,7 @@ impl Holds {
     }
 
     /// Forgets the vacancies that have waited too long, and says when the next one has.
-    pub fn expire(&mut self, now: Instant) -> Again {
+    pub fn expire(&mut self, now: Instant) -> Requeue {
         self.vacancies.retain(|vacancy| now < vacancy.since + LONGEST_VACANCY);
         self.vacancies.first().map(|first| first.since + LONGEST_VACANCY - now)
     }
@@ -92,7 +92,7 @@ impl Holds {
     }
 
     /// How much longer a Fleet that `has` so many servers should wait before it follows `replicas`.
-    pub fn shrink_delay(&mut self, replicas: i32, has: i32, now: Instant) -> Again {
+    pub fn shrink_delay(&mut self, replicas: i32, has: i32, now: Instant) -> Requeue {
         if replicas >= self.confirmed.unwrap_or(has) {
             self.shrunk = None;
             return None;
@@ -138,7 +138,7 @@ mod tests {
         let (mut holds, start) = (Holds::default(), Instant::now());
         let later = start + Duration::from_secs(1);
         holds.vacate("a", start);
-        assert_eq!(holds.unanswered(start), (1, Some(GATHER_ENDS)));
+        assert_eq!(holds.unanswered(start), (1, Some(MATCH_END_DEBOUNCE)));
         holds.vacate("a", later);
         holds.answer(start, 7);
         assert_eq!([(6, "a"), (7, "a"), (7, "b")].map(|(at, set)| holds.unknown_to(at, set)), [2, 1, 0]);

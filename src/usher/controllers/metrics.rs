@@ -16,7 +16,7 @@ use usher_api::{Fleet, Gates, State, Totals, claim_window};
 use usher_kube::{ObjectKey, clock};
 
 use super::{
-    cache::{Cache, Kind as _, Record as _, World},
+    cache::{Cache, Kind as _, Record as _, Stores},
     records::Server,
 };
 
@@ -68,7 +68,7 @@ impl Transitions {
     }
 }
 
-/// The instruments that passes record to.
+/// The instruments that reconcilers record to.
 pub struct Instruments {
     per_node: Histogram<u64>,
     creation: Histogram<f64>,
@@ -102,9 +102,9 @@ impl Instruments {
     }
 
     /// Also drops the counts of Fleets whose last servers outlived them.
-    fn sample(&self, world: &mut World) {
-        servers_per_node(world).into_values().for_each(|count| self.per_node.record(count, &[]));
-        let World { transitions, fleets, .. } = world;
+    fn sample(&self, stores: &mut Stores) {
+        servers_per_node(stores).into_values().for_each(|count| self.per_node.record(count, &[]));
+        let Stores { transitions, fleets, .. } = stores;
         transitions.into.retain(|(fleet, _), _| fleet.name.is_empty() || fleets.get(fleet).is_some());
     }
 
@@ -124,14 +124,14 @@ impl Registry<'_> {
     /// Runs `read` at each scrape, while leading.
     fn callback<T>(
         &self,
-        read: impl Fn(&World, &dyn AsyncInstrument<T>) + Send + Sync + 'static,
+        read: impl Fn(&Stores, &dyn AsyncInstrument<T>) + Send + Sync + 'static,
     ) -> impl Fn(&dyn AsyncInstrument<T>) + Send + Sync + 'static {
         let cache = Arc::downgrade(self.cache);
         move |instrument| {
             let Some(cache) = cache.upgrade() else { return };
-            let world = cache.lock();
-            if world.leading {
-                read(&world, instrument);
+            let stores = cache.lock();
+            if stores.leading {
+                read(&stores, instrument);
             }
         }
     }
@@ -140,7 +140,7 @@ impl Registry<'_> {
         &self,
         name: &'static str,
         help: &'static str,
-        read: impl Fn(&World, Gauge) + Send + Sync + 'static,
+        read: impl Fn(&Stores, Gauge) + Send + Sync + 'static,
     ) {
         self.meter
             .i64_observable_gauge(name)
@@ -150,8 +150,8 @@ impl Registry<'_> {
     }
 
     fn fleets(&self) {
-        self.gauge("agones_fleets_replicas_count", "The servers of each Fleet", |world, gauge| {
-            for fleet in world.fleets.all() {
+        self.gauge("agones_fleets_replicas_count", "The servers of each Fleet", |stores, gauge| {
+            for fleet in stores.fleets.all() {
                 let status = &fleet.status;
                 for (kind, count) in [
                     ("total", status.replicas),
@@ -167,9 +167,9 @@ impl Registry<'_> {
         self.gauge(
             "agones_fleet_rollout_percent",
             "Servers of the newest template, and wanted",
-            |world, gauge| {
-                for fleet in world.fleets.all() {
-                    let sets = world.sets.owned_by(fleet.uid());
+            |stores, gauge| {
+                for fleet in stores.fleets.all() {
+                    let sets = stores.sets.owned_by(fleet.uid());
                     let active = sets.filter(|set| set.spec.template.is_equivalent(&fleet.spec.template));
                     let current = active.map(|set| i64::from(set.status.replicas)).sum();
                     gauge.observe(current, &of_fleet(fleet, "current_replicas"));
@@ -177,17 +177,17 @@ impl Registry<'_> {
                 }
             },
         );
-        self.gauge("agones_fleet_counters", "The totals of each counter of each Fleet", |world, gauge| {
-            world.fleets.all().for_each(|fleet| totals(gauge, fleet, "counter", &fleet.status.counters));
+        self.gauge("agones_fleet_counters", "The totals of each counter of each Fleet", |stores, gauge| {
+            stores.fleets.all().for_each(|fleet| totals(gauge, fleet, "counter", &fleet.status.counters));
         });
-        self.gauge("agones_fleet_lists", "The totals of each list of each Fleet", |world, gauge| {
-            world.fleets.all().for_each(|fleet| totals(gauge, fleet, "list", &fleet.status.lists));
+        self.gauge("agones_fleet_lists", "The totals of each list of each Fleet", |stores, gauge| {
+            stores.fleets.all().for_each(|fleet| totals(gauge, fleet, "list", &fleet.status.lists));
         });
     }
 
     fn servers(&self, gates: Gates) {
-        self.gauge("agones_gameservers_count", "Servers in each state", |world, gauge| {
-            for (fleet, servers) in servers_per_fleet(world) {
+        self.gauge("agones_gameservers_count", "Servers in each state", |stores, gauge| {
+            for (fleet, servers) in servers_per_fleet(stores) {
                 for state in STATES {
                     gauge.observe(
                         count(servers.iter().filter(|s| s.state == state)),
@@ -197,9 +197,9 @@ impl Registry<'_> {
             }
         });
         let help = "Allocated servers that are past their claim window with no sign of a player";
-        self.gauge("usher_gameservers_overdue", help, move |world, gauge| {
+        self.gauge("usher_gameservers_overdue", help, move |stores, gauge| {
             let now = clock::now();
-            for (fleet, servers) in servers_per_fleet(world) {
+            for (fleet, servers) in servers_per_fleet(stores) {
                 let claims = servers.iter().filter_map(|server| server.claim.as_ref());
                 gauge.observe(
                     count(claims.filter(|s| claim_window::is_overdue(s, gates, now))),
@@ -207,18 +207,18 @@ impl Registry<'_> {
                 );
             }
         });
-        self.gauge("agones_gameserver_player_connected_total", "Players on each server", |world, gauge| {
-            players(world, gauge, |count, _| count);
+        self.gauge("agones_gameserver_player_connected_total", "Players on each server", |stores, gauge| {
+            players(stores, gauge, |count, _| count);
         });
         self.gauge(
             "agones_gameserver_player_capacity_total",
             "Free places on each server",
-            |world, gauge| {
-                players(world, gauge, |count, capacity| capacity.saturating_sub(count));
+            |stores, gauge| {
+                players(stores, gauge, |count, capacity| capacity.saturating_sub(count));
             },
         );
-        self.gauge("agones_nodes_count", "Nodes without and with game servers", |world, gauge| {
-            let nodes = servers_per_node(world);
+        self.gauge("agones_nodes_count", "Nodes without and with game servers", |stores, gauge| {
+            let nodes = servers_per_node(stores);
             for empty in [true, false] {
                 let matching = nodes.values().filter(|&&servers| (servers == 0) == empty);
                 gauge.observe(count(matching), &[label("empty", &empty.to_string())]);
@@ -227,17 +227,17 @@ impl Registry<'_> {
     }
 
     fn transitions(&self) {
-        let all = self.callback(|world, counter| {
-            for ((fleet, state), &total) in &world.transitions.into {
+        let all = self.callback(|stores, counter| {
+            for ((fleet, state), &total) in &stores.transitions.into {
                 counter.observe(total, &by_state(fleet, *state));
             }
         });
         let counter = self.meter.u64_observable_counter("agones_gameservers_total");
         counter.with_description("Transitions into each state").with_callback(all).build();
 
-        let allocations = self.callback(|world, counter| {
+        let allocations = self.callback(|stores, counter| {
             for ((fleet, _), &total) in
-                world.transitions.into.iter().filter(|((_, s), _)| *s == State::Allocated)
+                stores.transitions.into.iter().filter(|((_, s), _)| *s == State::Allocated)
             {
                 counter.observe(total, &by_fleet(fleet));
             }
@@ -260,8 +260,8 @@ fn totals(gauge: Gauge, fleet: &Fleet, of: &'static str, all: &BTreeMap<String, 
     }
 }
 
-fn players(world: &World, gauge: Gauge, value: fn(i64, i64) -> i64) {
-    for (server, players) in world.servers.all().filter_map(|server| Some((server, server.players?))) {
+fn players(stores: &Stores, gauge: Gauge, value: fn(i64, i64) -> i64) {
+    for (server, players) in stores.servers.all().filter_map(|server| Some((server, server.players?))) {
         let [fleet, namespace] = by_fleet(&fleet_key(server));
         gauge.observe(
             value(players.count, players.capacity),
@@ -271,17 +271,17 @@ fn players(world: &World, gauge: Gauge, value: fn(i64, i64) -> i64) {
 }
 
 /// Empty Fleets are listed too, so that their series read zero.
-fn servers_per_fleet(world: &World) -> HashMap<ObjectKey, Vec<&Server>> {
+fn servers_per_fleet(stores: &Stores) -> HashMap<ObjectKey, Vec<&Server>> {
     let mut fleets: HashMap<_, Vec<&Server>> =
-        world.fleets.all().map(|fleet| (fleet.key(), Vec::new())).collect();
-    world.servers.all().for_each(|server| fleets.entry(fleet_key(server)).or_default().push(server));
+        stores.fleets.all().map(|fleet| (fleet.key(), Vec::new())).collect();
+    stores.servers.all().for_each(|server| fleets.entry(fleet_key(server)).or_default().push(server));
     fleets
 }
 
-fn servers_per_node(world: &World) -> HashMap<SmolStr, u64> {
-    let for_games = world.nodes.all().filter(|node| !node.is_system);
+fn servers_per_node(stores: &Stores) -> HashMap<SmolStr, u64> {
+    let for_games = stores.nodes.all().filter(|node| !node.is_system);
     let mut nodes: HashMap<_, _> = for_games.map(|node| (node.key.name.clone(), 0)).collect();
-    for server in world.servers.all() {
+    for server in stores.servers.all() {
         nodes.entry(server.node.clone()).and_modify(|servers| *servers += 1);
     }
     nodes

@@ -1,5 +1,5 @@
-//! A work queue of object keys. A key waits in it at most once and is never worked on twice at a time, so any
-//! number of changes to an object cost one pass.
+//! A work queue of object keys. A key waits in it at most once and is never worked on twice at a time, so any number of
+//! changes to an object cost one reconcile.
 
 #[cfg(test)]
 mod tests;
@@ -12,7 +12,6 @@ use std::{
     time::Duration,
 };
 
-use futures::{StreamExt as _, stream::FuturesUnordered};
 use opentelemetry::{
     KeyValue,
     metrics::{Counter, Histogram, Meter},
@@ -20,17 +19,17 @@ use opentelemetry::{
 use parking_lot::Mutex;
 use tokio::{
     sync::Notify,
+    task::{JoinError, JoinSet},
     time::{Instant, sleep_until},
 };
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
-use usher_kube::{ObjectKey, random};
+use usher_kube::{Backoff, ObjectKey, resume_panic};
 
-const FIRST_RETRY: Duration = Duration::from_millis(100);
-const LONGEST_RETRY: Duration = Duration::from_secs(15);
+const RETRY: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(15));
 
-/// When a pass wants the next one, if nothing changes before then.
-pub type Again = Option<Duration>;
+/// The delay after which to reconcile again, unless a change comes first.
+pub type Requeue = Option<Duration>;
 
 pub struct Queue {
     name: &'static str,
@@ -45,13 +44,13 @@ struct State {
     open: bool,
     ready: VecDeque<ObjectKey>,
     timers: BTreeSet<(Instant, ObjectKey)>,
-    slots: HashMap<ObjectKey, Slot>,
+    slots: HashMap<ObjectKey, KeyState>,
 }
 
 #[derive(Default)]
-struct Slot {
-    /// Since when it has wanted a pass. It is in `ready` unless one is running.
-    wanted: Option<Instant>,
+struct KeyState {
+    /// When the key became dirty. It is in `ready` unless it is being reconciled.
+    dirty: Option<Instant>,
     running: Option<Instant>,
     timer: Option<Instant>,
     failures: u32,
@@ -63,46 +62,49 @@ impl Queue {
         Self { name, instruments: Instruments::new(name, meter, &state), state, changed: Notify::new() }
     }
 
-    /// Asks for a pass as soon as a worker is free. Does nothing unless [`Self::run`] is running.
+    /// Enqueues `key`. Does nothing unless [`Self::run`] is running.
     pub fn add(&self, key: &ObjectKey) {
         self.add_after(key, Duration::ZERO);
     }
 
-    /// Asks for a pass within `delay`. Of several requests, the earliest stands.
+    /// Enqueues `key` after `delay`. Of several delays, the shortest wins.
     pub fn add_after(&self, key: &ObjectKey, delay: Duration) {
         if self.state.lock().schedule(key, delay) {
             self.changed.notify_one();
         }
     }
 
-    /// Calls `pass` for the keys from `seed` and for each that is added, and retries failures with a growing
-    /// pause. After `stop` it finishes the passes that have begun, and can then be run again.
-    pub async fn run<E: Display, F: Future<Output = Result<Again, E>>>(
+    /// Reconciles the keys from `seed` and each that is added, on up to `workers` parallel tasks, and retries failures
+    /// with exponential back-off. After `stop` it awaits the running tasks, and can then be run again. A task's panic
+    /// is resumed here, so that it ends the process.
+    pub async fn run<E: Display + Send + 'static, F: Future<Output = Result<Requeue, E>> + Send + 'static>(
         &self,
         workers: NonZeroUsize,
         stop: &CancellationToken,
         seed: impl FnOnce() -> Vec<ObjectKey>,
-        pass: impl Fn(ObjectKey) -> F,
+        reconcile: impl Fn(ObjectKey) -> F,
     ) {
-        let _open = Open::new(&self.state);
+        let _open = OpenGuard::new(&self.state);
         seed().iter().for_each(|key| self.add(key));
-        let mut passes = FuturesUnordered::new();
+        let mut tasks = JoinSet::new();
         loop {
             let next_timer = self.state.lock().fire_timers();
-            while passes.len() < workers.get() && !stop.is_cancelled() {
+            while tasks.len() < workers.get() && !stop.is_cancelled() {
                 let Some(key) = self.begin() else { break };
-                let outcome = pass(key.clone());
-                passes.push(async move { self.finish(&key, outcome.await) });
+                let outcome = reconcile(key.clone());
+                tasks.spawn(async move { (key, outcome.await) });
             }
             tokio::select! {
                 biased;
                 () = stop.cancelled() => break,
-                Some(()) = passes.next() => {}
+                Some(joined) = tasks.join_next() => self.finish(joined),
                 () = self.changed.notified() => {}
                 () = sleep_until(next_timer.unwrap_or_else(Instant::now)), if next_timer.is_some() => {}
             }
         }
-        while passes.next().await.is_some() {}
+        while let Some(joined) = tasks.join_next().await {
+            self.finish(joined);
+        }
     }
 
     fn begin(&self) -> Option<ObjectKey> {
@@ -112,25 +114,23 @@ impl Queue {
         slot.running = Some(Instant::now());
         let Instruments { items, latency, label, .. } = &self.instruments;
         items.add(1, label);
-        latency.record(slot.wanted.take()?.elapsed().as_secs_f64(), label);
+        latency.record(slot.dirty.take()?.elapsed().as_secs_f64(), label);
         Some(key)
     }
 
-    fn finish(&self, key: &ObjectKey, outcome: Result<Again, impl Display>) {
+    fn finish(&self, joined: Result<(ObjectKey, Result<Requeue, impl Display>), JoinError>) {
+        let Some((ref key, outcome)) = resume_panic(joined) else { return };
         let Instruments { retries, work, label, .. } = &self.instruments;
         if let Err(error) = &outcome {
-            warn!(queue = self.name, object = %key, %error, "a pass failed and will be tried again");
+            warn!(queue = self.name, object = %key, %error, "a reconcile failed and will be tried again");
             retries.add(1, label);
         }
         let state = &mut *self.state.lock();
         let Some(slot) = state.slots.get_mut(key) else { return };
         work.record(slot.running.take().map_or(0.0, |began| began.elapsed().as_secs_f64()), label);
         slot.failures = if outcome.is_ok() { 0 } else { slot.failures.saturating_add(1) };
-        let again = outcome.unwrap_or_else(|_| {
-            let pause = FIRST_RETRY.saturating_mul(2u32.saturating_pow(slot.failures - 1));
-            Some(random::jitter(pause.min(LONGEST_RETRY), 0.5..1.0))
-        });
-        match (slot.wanted, again) {
+        let requeue = outcome.unwrap_or_else(|_| Some(RETRY.jittered(slot.failures - 1)));
+        match (slot.dirty, requeue) {
             (Some(_), _) => state.ready.push_back(key.clone()),
             (None, Some(delay)) => drop(state.schedule(key, delay)),
             (None, None) if slot.timer.is_none() => drop(state.slots.remove(key)),
@@ -140,19 +140,19 @@ impl Queue {
 }
 
 impl State {
-    /// Returns whether that brought the key's next pass forward.
+    /// Returns whether that brought the key's next reconcile forward.
     fn schedule(&mut self, key: &ObjectKey, delay: Duration) -> bool {
         let now = Instant::now();
         let Some(due) = now.checked_add(delay).filter(|_| self.open) else { return false };
         let slot = self.slots.entry(key.clone()).or_default();
-        if slot.wanted.is_some() || (!delay.is_zero() && slot.timer.is_some_and(|timer| timer <= due)) {
+        if slot.dirty.is_some() || (!delay.is_zero() && slot.timer.is_some_and(|timer| timer <= due)) {
             return false;
         }
         if let Some(timer) = slot.timer.take() {
             self.timers.remove(&(timer, key.clone()));
         }
         if delay.is_zero() {
-            slot.wanted = Some(now);
+            slot.dirty = Some(now);
             if slot.running.is_none() {
                 self.ready.push_back(key.clone());
             }
@@ -181,16 +181,16 @@ impl State {
 }
 
 /// Keeps a queue open, and empties it when its run ends or is dropped.
-struct Open<'a>(&'a Mutex<State>);
+struct OpenGuard<'a>(&'a Mutex<State>);
 
-impl<'a> Open<'a> {
+impl<'a> OpenGuard<'a> {
     fn new(state: &'a Mutex<State>) -> Self {
         state.lock().open = true;
         Self(state)
     }
 }
 
-impl Drop for Open<'_> {
+impl Drop for OpenGuard<'_> {
     fn drop(&mut self) {
         *self.0.lock() = State::default();
     }
@@ -213,13 +213,15 @@ impl Instruments {
             let gauge = meter.f64_observable_gauge(name(suffix)).with_description(help);
             gauge.with_callback(move |gauge| gauge.observe(read(&state.lock()), &label)).build();
         };
-        gauge("depth", "Objects that wait for a pass", |state| state.ready.len() as f64);
-        gauge("unfinished_work_seconds", "The total age of the running passes", |state| {
+        gauge("depth", "Objects that wait to be reconciled", |state| state.ready.len() as f64);
+        gauge("unfinished_work_seconds", "The total age of the running reconciles", |state| {
             state.running_seconds().fold(0.0, |total, age| total + age)
         });
-        gauge("longest_running_processor", "The age of the oldest running pass, in microseconds", |state| {
-            state.running_seconds().fold(0.0, f64::max) * 1e6
-        });
+        gauge(
+            "longest_running_processor",
+            "The age of the oldest running reconcile, in microseconds",
+            |state| state.running_seconds().fold(0.0, f64::max) * 1e6,
+        );
         let counter =
             |suffix, help: &'static str| meter.u64_counter(name(suffix)).with_description(help).build();
         let seconds = |suffix, help: &'static str| {
@@ -227,10 +229,10 @@ impl Instruments {
             meter.f64_histogram(name(suffix)).with_description(help).with_boundaries(bounds).build()
         };
         Self {
-            items: counter("items_total", "Passes begun"),
-            retries: counter("retries_total", "Passes that failed"),
-            latency: seconds("latency_seconds", "How long an object waited for its pass"),
-            work: seconds("work_duration_seconds", "How long a pass took"),
+            items: counter("items_total", "Reconciles begun"),
+            retries: counter("retries_total", "Reconciles that failed"),
+            latency: seconds("latency_seconds", "How long an object waited in the queue"),
+            work: seconds("work_duration_seconds", "How long a reconcile took"),
             label,
         }
     }

@@ -11,56 +11,57 @@ use tokio::time::Instant;
 use usher_api::{GameServer, GameServerSet, State, Verbatim, keys};
 use usher_kube::{ApiError, ObjectKey, clock, random};
 
-pub use self::{plan::Census, totals::fleet_status};
+pub use self::{plan::Counts, totals::fleet_status};
 use super::{
     Batch,
-    cache::{Kind as _, Record as _, World, fleet_of},
+    cache::{Kind as _, Record as _, Stores, fleet_of},
+    context::{Context, Written, earliest, subject},
     fleet::victim_of,
     game_server::prepare,
     naming,
-    queue::Again,
+    queue::Requeue,
     records::Server,
-    shell::{Shell, Written, soonest, subject},
 };
 
 const STATUS_INTERVAL: Duration = Duration::from_millis(500);
 const REFUSAL_PAUSE: Duration = Duration::from_secs(1);
 
-pub async fn pass(shell: &Shell, key: ObjectKey) -> Result<Again, ApiError> {
+pub async fn reconcile(ctx: Arc<Context>, key: ObjectKey) -> Result<Requeue, ApiError> {
+    let ctx = &*ctx;
     let now = clock::now();
     let (set, mut plan, status, pause, settling, node_fault) = {
-        let world = &mut *shell.cache.lock();
-        let Some(set) = world.sets.current(&key).cloned() else { return Ok(None) };
-        let settling = world.mark_displaced(&set, now);
-        let mut members: Vec<_> = world.members(&set).cloned().collect();
-        let victim = take_victim(world, &set, &mut members);
-        let (expiry, vacancies) = (world.holds_over(&set))
+        let stores = &mut *ctx.cache.lock();
+        let Some(set) = stores.sets.current(&key).cloned() else { return Ok(None) };
+        let settling = stores.mark_displaced(&set, now);
+        let mut members: Vec<_> = stores.members(&set).cloned().collect();
+        let victim = take_victim(stores, &set, &mut members);
+        let (expiry, vacancies) = (stores.holds_over(&set))
             .map(|holds| (holds.expire(Instant::now()), holds.vacancies_of(set.uid())))
             .unwrap_or_default();
         let displaced = members.iter().find(|server| server.awaits_replacement());
-        let node_fault = displaced.and_then(|server| world.unhealthy_nodes.describe(&server.node));
+        let node_fault = displaced.and_then(|server| stores.unhealthy_nodes.describe(&server.node));
         // A vacancy that awaits the autoscaler counts as filled.
-        let expected = world.servers.expected_by(set.uid()).count() + vacancies;
-        let mut plan = plan::plan(&set, &members, expected, &world.node_load, &shell.settings, now);
+        let expected = stores.servers.expected_by(set.uid()).count() + vacancies;
+        let mut plan = plan::plan(&set, &members, expected, &stores.node_load, &ctx.settings, now);
         plan.retire.extend(victim);
-        plan.again = soonest([plan.again, expiry]);
+        plan.requeue = earliest([plan.requeue, expiry]);
         for servers in [&mut plan.retire, &mut plan.mark] {
-            servers.retain(|server| !world.servers.is_outdated(&server.key));
+            servers.retain(|server| !stores.servers.is_outdated(&server.key));
         }
-        let pause = world.notes(set.uid()).and_then(|notes| {
+        let pause = stores.owner_state(set.uid()).and_then(|owner| {
             let pause =
-                notes.backoff.pause(members.iter().map(Arc::as_ref), now).filter(|_| plan.create > 0)?;
-            Some((pause, notes.backoff.cause.clone()))
+                owner.crash_loop.pause(members.iter().map(Arc::as_ref), now).filter(|_| plan.create > 0)?;
+            Some((pause, owner.crash_loop.cause.clone()))
         });
-        let status = totals::set_status(&set, &members, shell.settings.gates);
+        let status = totals::set_status(&set, &members, ctx.settings.gates);
         (set, plan, status, pause, settling, node_fault)
     };
-    let pass = Pass { shell, set: &set };
+    let reconciler = Reconciler { ctx, set: &set };
     if let Some(fault) = node_fault {
-        pass.warn("NodeUnhealthy", &format!("{fault}, so its spare servers are being replaced"));
+        reconciler.warn("NodeUnhealthy", &format!("{fault}, so its spare servers are being replaced"));
     }
     if let Some((_, cause)) = &pause {
-        pass.warn(
+        reconciler.warn(
             "BackOff",
             &format!("new servers of {} keep failing, and are made more slowly: {cause}", key.name),
         );
@@ -68,23 +69,30 @@ pub async fn pass(shell: &Shell, key: ObjectKey) -> Result<Again, ApiError> {
     }
 
     // Each part goes ahead whatever becomes of the others.
-    let (created, retired, marked, chased, published) = tokio::join!(
-        pass.create(plan.create),
-        in_parallel(plan.retire, shell.settings.deletions, |server| pass.retire(server)),
-        in_parallel(plan.mark, shell.settings.deletions, |server| pass.mark(server)),
-        shell.chase_creates::<Server>(set.uid()),
-        shell.publish(&*set, [&set.status, &status], STATUS_INTERVAL),
+    let (created, retired, marked, expectations, status_update) = tokio::join!(
+        reconciler.create(plan.create),
+        in_parallel(plan.retire, ctx.settings.deletions, |server| reconciler.retire(server)),
+        in_parallel(plan.mark, ctx.settings.deletions, |server| reconciler.mark(server)),
+        ctx.check_expectations::<Server>(set.uid()),
+        ctx.update_status(&*set, [&set.status, &status], STATUS_INTERVAL),
     );
     retired.and(marked)?;
-    Ok(soonest([created?, chased?, published?.again(), plan.again, settling, pause.map(|(pause, _)| pause)]))
+    Ok(earliest([
+        created?,
+        expectations?,
+        status_update?.requeue(),
+        plan.requeue,
+        settling,
+        pause.map(|(pause, _)| pause),
+    ]))
 }
 
 /// Takes out of `members` the one whose room another set needs, if `set` has a server too many.
-fn take_victim(world: &World, set: &GameServerSet, members: &mut Vec<Arc<Server>>) -> Option<Arc<Server>> {
-    let names: Vec<_> = world.sets.owned_by(set.owner()?).filter_map(|sibling| victim_of(sibling)).collect();
+fn take_victim(stores: &Stores, set: &GameServerSet, members: &mut Vec<Arc<Server>>) -> Option<Arc<Server>> {
+    let names: Vec<_> = stores.sets.owned_by(set.owner()?).filter_map(|sibling| victim_of(sibling)).collect();
     let is_spare = |server: &Server| !server.state.is_in_use() && !server.is_leaving();
     let index = members.iter().position(|server| names.contains(&server.key.name) && is_spare(server))?;
-    (Census::of(members.iter(), 0).live > set.spec.replicas.into()).then(|| members.remove(index))
+    (Counts::of(members.iter(), 0).live > set.spec.replicas.into()).then(|| members.remove(index))
 }
 
 /// Stops starting calls at the first failure, but lets those in flight finish, so that each outcome is known.
@@ -103,25 +111,24 @@ async fn in_parallel<T, F: Future<Output = Result<(), ApiError>>>(
     }
 }
 
-struct Pass<'a> {
-    shell: &'a Shell,
+struct Reconciler<'a> {
+    ctx: &'a Context,
     set: &'a GameServerSet,
 }
 
-impl Pass<'_> {
-    async fn create(&self, count: usize) -> Result<Again, ApiError> {
+impl Reconciler<'_> {
+    async fn create(&self, count: usize) -> Result<Requeue, ApiError> {
         if count == 0 {
             return Ok(None);
         }
         let began = Instant::now();
-        let created =
-            in_parallel(vec![(); count], self.shell.settings.creations, |()| self.create_one()).await;
-        self.shell.instruments.created(&self.fleet(), began.elapsed(), created.is_err());
+        let created = in_parallel(vec![(); count], self.ctx.settings.creations, |()| self.create_one()).await;
+        self.ctx.instruments.created(&self.fleet(), began.elapsed(), created.is_err());
         match created {
             Err(ApiError::Refused { message, .. }) => {
                 self.warn("FailedCreate", &message);
-                if let Some(notes) = self.shell.cache.lock().notes(self.set.uid()) {
-                    notes.backoff.fail(&message, clock::now());
+                if let Some(owner) = self.ctx.cache.lock().owner_state(self.set.uid()) {
+                    owner.crash_loop.fail(&message, clock::now());
                 }
                 Ok(Some(REFUSAL_PAUSE))
             }
@@ -136,21 +143,21 @@ impl Pass<'_> {
 
     async fn create_one(&self) -> Result<(), ApiError> {
         let (key, server) = self.new_member().map_err(|message| ApiError::Refused { code: 422, message })?;
-        match self.shell.create::<Server>(&key, self.set.uid(), server.json()).await {
+        match self.ctx.create::<Server>(&key, self.set.uid(), server.json()).await {
             Ok(()) => {
                 let message = format!("Created GameServer {}", key.name);
-                self.shell.set_events.routine(subject(self.set), "SuccessfulCreate", &message);
+                self.ctx.set_events.routine(subject(self.set), "SuccessfulCreate", &message);
                 Ok(())
             }
-            // The name is taken, and the next pass draws another.
+            // The name is taken, and the next reconcile draws another.
             Err(ApiError::Conflict(_)) => Ok(()),
             // Agones' webhook, which may still be installed, lets no server arrive with its ports.
             Err(ApiError::Refused { message, .. })
                 if server.status.state == State::Creating
                     && message.contains("Port cannot be specified with") =>
             {
-                if let Some(notes) = self.shell.cache.lock().notes(self.set.uid()) {
-                    notes.leave_ports_open = true;
+                if let Some(owner) = self.ctx.cache.lock().owner_state(self.set.uid()) {
+                    owner.leave_ports_open = true;
                 }
                 Ok(())
             }
@@ -166,14 +173,14 @@ impl Pass<'_> {
         let owner = self.set.key();
         let draw = || ObjectKey::new(&owner.namespace, &naming::child(&owner.name, random::draw()));
         let mut key = draw();
-        while self.shell.cache.lock().servers.knows(&key) {
+        while self.ctx.cache.lock().servers.knows(&key) {
             key = draw();
         }
         let mut server = Verbatim::parse(self.member_json(&key)).map_err(|error| error.to_string())?;
-        prepare::admit(&mut server, self.shell.settings.gates)?;
-        let world = &mut *self.shell.cache.lock();
-        if !world.notes(self.set.uid()).is_some_and(|notes| notes.leave_ports_open) {
-            prepare::settle_ports(&mut server, &mut world.ports).map_err(|error| error.to_string())?;
+        prepare::admit(&mut server, self.ctx.settings.gates)?;
+        let stores = &mut *self.ctx.cache.lock();
+        if !stores.owner_state(self.set.uid()).is_some_and(|owner| owner.leave_ports_open) {
+            prepare::settle_ports(&mut server, &mut stores.ports).map_err(|error| error.to_string())?;
         }
         Ok((key, server))
     }
@@ -200,22 +207,23 @@ impl Pass<'_> {
 
     /// The write is conditional, and that alone keeps it from ending a match that began a moment ago.
     async fn retire(&self, server: Arc<Server>) -> Result<(), ApiError> {
-        let note = |retiring| self.shell.cache.lock().servers.amend(Server { retiring, ..(*server).clone() });
-        note(true);
-        let written = self.shell.patch(&*server, json!({"status": {"state": State::Shutdown}})).await;
+        let set_retiring =
+            |retiring| self.ctx.cache.lock().servers.amend(Server { retiring, ..(*server).clone() });
+        set_retiring(true);
+        let written = self.ctx.patch(&*server, json!({"status": {"state": State::Shutdown}})).await;
         if written == Ok(Written::Stored) {
             let message = format!("Shut down GameServer {}, which was {}", server.key.name, server.state);
-            self.shell.set_events.routine(subject(self.set), "SuccessfulDelete", &message);
+            self.ctx.set_events.routine(subject(self.set), "SuccessfulDelete", &message);
         } else {
-            note(false);
-            self.shell.cache.server_queue.add(&server.key);
+            set_retiring(false);
+            self.ctx.cache.server_queue.add(&server.key);
         }
         written.map(drop)
     }
 
     /// Only metadata is written, which leaves the server's generation, and so its receipts, as they are.
     async fn mark(&self, server: Arc<Server>) -> Result<(), ApiError> {
-        self.shell.patch(&*server, json!({"metadata": self.set.spec.allocation_overflow})).await.map(drop)
+        self.ctx.patch(&*server, json!({"metadata": self.set.spec.allocation_overflow})).await.map(drop)
     }
 
     /// Its name is empty for a set that has no Fleet.
@@ -226,7 +234,7 @@ impl Pass<'_> {
     }
 
     fn warn(&self, reason: &str, message: &str) {
-        self.shell.set_events.warning(subject(self.set), reason, message);
-        self.shell.warn_fleet(&self.fleet(), reason, message);
+        self.ctx.set_events.warning(subject(self.set), reason, message);
+        self.ctx.warn_fleet(&self.fleet(), reason, message);
     }
 }

@@ -21,7 +21,7 @@ pub struct Settings {
     pub max_pending: NonZeroUsize,
 }
 
-/// How many servers a set changes in one pass, and how many of those at once.
+/// How many servers a set changes in one reconcile, and how many of those at once.
 #[derive(Clone, Copy, Debug)]
 pub struct Batch {
     pub size: NonZeroUsize,

@@ -1,7 +1,7 @@
 //! The Counter and List policies: how many servers keep enough room free.
 //!
-//! Totals are summed from the very servers that the walk goes through, not read from the Fleet's status, which
-//! may be a moment older. The bounds are applied last, and the maximum wins.
+//! Totals are summed from the very servers that the plan iterates over, not read from the Fleet's status, which may be
+//! a moment older. The bounds are applied last, and the maximum wins.
 
 use usher_api::{BufferSize, CapacityPolicy};
 

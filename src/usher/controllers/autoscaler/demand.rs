@@ -1,4 +1,4 @@
-//! The requests that wait at gateways, as their Leases tell of them.
+//! The demand of the requests that wait at gateways, read from their Leases.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,13 +16,13 @@ use usher_kube::{Change, Collection, ObjectKey, clock};
 pub struct Waiting {
     pub servers: i64,
     /// When a gateway last said so.
-    heard: Instant,
+    received: Instant,
 }
 
 struct Announcement {
     fleets: ByFleet,
     /// By our own clock, since the gateway's may differ.
-    heard: Instant,
+    received: Instant,
 }
 
 #[derive(Default)]
@@ -51,7 +51,7 @@ impl Demands {
         for lease in leases {
             let (key, fleets) = (ObjectKey::of(&lease), read(&lease).unwrap_or_default());
             wanted.extend(fleets.keys().map(|fleet| ObjectKey::new(&key.namespace, fleet)));
-            known.insert(key, Announcement { fleets, heard: Instant::now() });
+            known.insert(key, Announcement { fleets, received: Instant::now() });
         }
         wanted
     }
@@ -59,16 +59,16 @@ impl Demands {
     pub fn for_fleet(&self, fleet: &Fleet) -> Option<Waiting> {
         let (key, known) = (ObjectKey::of(fleet), self.0.lock());
         let from_namespace = known.range(ObjectKey::new(&key.namespace, "")..);
-        let (mut total, mut heard) = (Demand::default(), None);
+        let (mut total, mut received) = (Demand::default(), None);
         for (_, announcement) in from_namespace.take_while(|(lease, _)| lease.namespace == key.namespace) {
             if let Some(demand) = announcement.fleets.get(key.name.as_str())
-                && announcement.heard.elapsed() < demand::LIFETIME
+                && announcement.received.elapsed() < demand::LIFETIME
             {
                 total.add(demand, 1);
-                heard = heard.max(Some(announcement.heard));
+                received = received.max(Some(announcement.received));
             }
         }
-        Some(Waiting { servers: total.in_servers(&fleet.spec.template.spec), heard: heard? })
+        Some(Waiting { servers: total.in_servers(&fleet.spec.template.spec), received: received? })
     }
 }
 

@@ -1,4 +1,4 @@
-//! A policy made ready to ask. Each entry of a chain has its own connections and its own Wasm instance.
+//! A policy, compiled for evaluation. Each entry of a chain has its own connections and its own Wasm instance.
 
 use futures::future::BoxFuture;
 use usher_api::{
@@ -39,7 +39,7 @@ pub enum PolicyError {
 }
 
 /// What a policy may look at.
-pub struct Facts<'a> {
+pub struct Inputs<'a> {
     pub fleet: &'a Fleet,
     pub gates: Gates,
     /// As the cache has them. The Fleet's status may be a second older.
@@ -53,13 +53,13 @@ pub struct Facts<'a> {
 }
 
 #[derive(Debug, Default)]
-pub struct Answer {
+pub struct Decision {
     /// `None` leaves the Fleet as it is.
     pub size: Option<Size>,
     /// Who answered, as `status.lastAppliedPolicy` shows it.
     pub policy: String,
     /// The entries of a chain that failed before this one, with their errors.
-    pub passed_over: Vec<String>,
+    pub skipped: Vec<String>,
 }
 
 pub struct Policy {
@@ -117,13 +117,16 @@ impl Policy {
     }
 
     /// `None` when no schedule is active.
-    pub fn ask<'a>(&'a mut self, facts: &'a Facts<'a>) -> BoxFuture<'a, Result<Option<Answer>, PolicyError>> {
+    pub fn evaluate<'a>(
+        &'a mut self,
+        inputs: &'a Inputs<'a>,
+    ) -> BoxFuture<'a, Result<Option<Decision>, PolicyError>> {
         Box::pin(async move {
-            let fleet = facts.fleet;
+            let fleet = inputs.fleet;
             let review = || {
                 review::request(
                     fleet,
-                    facts.gates.enabled(Gate::FleetAutoscaleRequestMetaData),
+                    inputs.gates.enabled(Gate::FleetAutoscaleRequestMetaData),
                     random::draw(),
                 )
             };
@@ -131,44 +134,44 @@ impl Policy {
                 |reply: &[u8]| review::answer(reply).map(|size| size.map(|n| Size::new(n.into(), None)));
             let size = match &mut self.rule {
                 Rule::Buffer(policy, spare) => {
-                    let used = facts.allocated.max(facts.needed);
-                    let is_idle = facts.scales_to_zero && used == 0 && facts.reserved == 0;
+                    let used = inputs.allocated.max(inputs.needed);
+                    let is_idle = inputs.scales_to_zero && used == 0 && inputs.reserved == 0;
                     Some(for_buffer(policy, if is_idle { BufferSize::Fixed(0) } else { *spare }, used))
                 }
                 Rule::Capacity(kind, policy, spare) => {
                     let fresh = fresh_usage(fleet, *kind, &policy.key)?;
-                    Some(for_capacity(policy, *spare, fresh, &(facts.members)(*kind, &policy.key))?)
+                    Some(for_capacity(policy, *spare, fresh, &(inputs.members)(*kind, &policy.key))?)
                 }
                 Rule::Webhook(remote) => replied(&remote.post_json(review(), MAX_REPLY_MIB).await?)?,
                 Rule::Wasm(module) => replied(&module.call(review()).await?)?,
                 Rule::Schedule(times, _) if !times.is_active(clock::now().as_second()) => return Ok(None),
-                Rule::Schedule(_, inner) => match inner.ask(facts).await? {
+                Rule::Schedule(_, inner) => match inner.evaluate(inputs).await? {
                     Some(answer) => answer.size,
                     None => return Ok(None),
                 },
-                Rule::Chain(entries) => return ask_in_turn(entries, facts).await,
+                Rule::Chain(entries) => return evaluate_chain(entries, inputs).await,
                 Rule::Unusable(reason) => return Err(PolicyError::Unusable(reason.clone())),
             };
-            Ok(Some(Answer { size, policy: self.name.clone(), passed_over: vec![] }))
+            Ok(Some(Decision { size, policy: self.name.clone(), skipped: vec![] }))
         })
     }
 }
 
-async fn ask_in_turn(
+async fn evaluate_chain(
     entries: &mut [(String, Policy)],
-    facts: &Facts<'_>,
-) -> Result<Option<Answer>, PolicyError> {
-    let mut passed_over = vec![];
+    inputs: &Inputs<'_>,
+) -> Result<Option<Decision>, PolicyError> {
+    let mut skipped = vec![];
     for (id, entry) in entries {
-        match entry.ask(facts).await {
-            Ok(Some(Answer { size, policy, .. })) => {
-                return Ok(Some(Answer { size, policy: format!("Chain:{id}:{policy}"), passed_over }));
+        match entry.evaluate(inputs).await {
+            Ok(Some(Decision { size, policy, .. })) => {
+                return Ok(Some(Decision { size, policy: format!("Chain:{id}:{policy}"), skipped }));
             }
             Ok(None) => {}
-            Err(error) => passed_over.push(format!("{id}: {error}")),
+            Err(error) => skipped.push(format!("{id}: {error}")),
         }
     }
-    if passed_over.is_empty() { Ok(None) } else { Err(PolicyError::Chain(passed_over)) }
+    if skipped.is_empty() { Ok(None) } else { Err(PolicyError::Chain(skipped)) }
 }
 
 fn fresh_usage(fleet: &Fleet, kind: PriorityKind, key: &str) -> Result<Usage, PolicyError> {

@@ -15,11 +15,11 @@ pub enum ReplyError {
     BadReplicas,
 }
 
-/// `chance` becomes the request's UUID.
-pub fn request(fleet: &Fleet, with_metadata: bool, chance: u128) -> Vec<u8> {
+/// `entropy` becomes the request's UUID.
+pub fn request(fleet: &Fleet, with_metadata: bool, entropy: u128) -> Vec<u8> {
     let metadata = &fleet.metadata;
     let status = FleetStatus { label_selector: String::new(), ..fleet.status.clone() };
-    let mut request = json!({"uid": uuid(chance), "name": metadata.name, "namespace": metadata.namespace, "status": status});
+    let mut request = json!({"uid": uuid(entropy), "name": metadata.name, "namespace": metadata.namespace, "status": status});
     for (key, map) in [("labels", &metadata.labels), ("annotations", &metadata.annotations)] {
         if let Some(map) = map.as_ref().filter(|map| with_metadata && !map.is_empty()) {
             request[key] = json!(map);
@@ -28,8 +28,8 @@ pub fn request(fleet: &Fleet, with_metadata: bool, chance: u128) -> Vec<u8> {
     json!({"request": request, "response": null}).to_string().into_bytes()
 }
 
-fn uuid(chance: u128) -> String {
-    let hex = format!("{chance:032x}");
+fn uuid(entropy: u128) -> String {
+    let hex = format!("{entropy:032x}");
     format!("{}-{}-4{}-8{}-{}", &hex[..8], &hex[8..12], &hex[13..16], &hex[17..20], &hex[20..])
 }
 

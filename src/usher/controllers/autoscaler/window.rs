@@ -1,4 +1,5 @@
-//! The scale-down window: a Fleet shrinks only to the largest size that was wanted within it.
+//! The stabilization window, as in the HorizontalPodAutoscaler: a Fleet shrinks only to the largest size that was
+//! wanted within it.
 
 use std::{
     collections::VecDeque,
@@ -19,7 +20,7 @@ impl Window {
     }
 
     /// Records that `wanted` is the answer, and gives the size for the Fleet.
-    pub fn settle(&mut self, wanted: i32, length: Duration, now: Instant) -> i32 {
+    pub fn stabilize(&mut self, wanted: i32, length: Duration, now: Instant) -> i32 {
         if let Some((_, until)) = self.peaks.back_mut() {
             *until = Some(now);
         }
@@ -36,7 +37,7 @@ mod tests {
     fn sizes(mut window: Window, length: u64, answers: &[(u64, i32)]) -> Vec<i32> {
         let start = Instant::now();
         let step = |&(second, wanted): &(u64, i32)| {
-            window.settle(wanted, Duration::from_secs(length), start + Duration::from_secs(second))
+            window.stabilize(wanted, Duration::from_secs(length), start + Duration::from_secs(second))
         };
         answers.iter().map(step).collect()
     }

@@ -1,11 +1,11 @@
-//! How each kind is filed in the cache.
+//! How each kind is keyed and indexed in the cache.
 
 use k8s_openapi::api::core::v1 as core;
 use serde::de::DeserializeOwned;
 use usher_api::{Fleet, GameServer, GameServerSet};
 use usher_kube::ObjectKey;
 
-use super::{Record, Store, World};
+use super::{Record, Store, Stores};
 use crate::controllers::records::{Node, Pod, Server};
 
 /// A record that the cache holds, and the resource that it is read from.
@@ -14,7 +14,7 @@ pub trait Kind: Record + DeserializeOwned + Send + Sync + 'static {
 
     fn uid(&self) -> &str;
 
-    fn store(world: &mut World) -> &mut Store<Self>;
+    fn store(stores: &mut Stores) -> &mut Store<Self>;
 }
 
 /// The name and UID of the Fleet that controls `set`.
@@ -56,8 +56,8 @@ impl Kind for Server {
         &self.uid
     }
 
-    fn store(world: &mut World) -> &mut Store<Self> {
-        &mut world.servers
+    fn store(stores: &mut Stores) -> &mut Store<Self> {
+        &mut stores.servers
     }
 }
 
@@ -84,8 +84,8 @@ impl Kind for Pod {
         &self.uid
     }
 
-    fn store(world: &mut World) -> &mut Store<Self> {
-        &mut world.pods
+    fn store(stores: &mut Stores) -> &mut Store<Self> {
+        &mut stores.pods
     }
 }
 
@@ -110,8 +110,8 @@ impl Kind for Node {
         &self.uid
     }
 
-    fn store(world: &mut World) -> &mut Store<Self> {
-        &mut world.nodes
+    fn store(stores: &mut Stores) -> &mut Store<Self> {
+        &mut stores.nodes
     }
 }
 
@@ -136,8 +136,8 @@ impl Kind for GameServerSet {
         self.metadata.uid.as_deref().unwrap_or_default()
     }
 
-    fn store(world: &mut World) -> &mut Store<Self> {
-        &mut world.sets
+    fn store(stores: &mut Stores) -> &mut Store<Self> {
+        &mut stores.sets
     }
 }
 
@@ -158,7 +158,7 @@ impl Kind for Fleet {
         self.metadata.uid.as_deref().unwrap_or_default()
     }
 
-    fn store(world: &mut World) -> &mut Store<Self> {
-        &mut world.fleets
+    fn store(stores: &mut Stores) -> &mut Store<Self> {
+        &mut stores.fleets
     }
 }

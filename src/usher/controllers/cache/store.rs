@@ -1,7 +1,7 @@
-//! The cached objects of one kind, and what is known about them ahead of the watch.
+//! The store of one kind, and the expectations of our own writes that the watch has not shown yet.
 //!
-//! Objects come only from the watch, never from the replies to writes, so versions need no comparing. A write
-//! instead leaves a note, which the watch's next word on that object clears.
+//! Objects come only from the watch, never from the replies to writes, so versions need no comparing. A write instead
+//! records an expectation, which the next event for that object clears.
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use usher_kube::{Change, ObjectKey};
 
 /// A create that the watch has not shown after this long is looked up.
-pub const PATIENCE: Duration = Duration::from_secs(10);
+pub const EXPECTATION_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub trait Record {
     fn key(&self) -> ObjectKey;
@@ -26,7 +26,7 @@ pub trait Record {
         None
     }
 
-    /// Takes over what this process had learnt about the version before.
+    /// Carries locally derived fields over from the previous version.
     fn inherit(&mut self, _earlier: &Self) {}
 }
 
@@ -57,7 +57,7 @@ impl<T: Record> Store<T> {
         self.objects.get(key)
     }
 
-    /// The object, unless a newer version is known to be on its way. That will wake whoever asks.
+    /// The object, unless a newer version is known to be on its way. Its event requeues the caller.
     pub fn current(&self, key: &ObjectKey) -> Option<&Arc<T>> {
         self.get(key).filter(|_| !self.is_outdated(key))
     }
@@ -87,8 +87,8 @@ impl<T: Record> Store<T> {
         self.by_owner.get(uid).map_or(0, BTreeMap::len)
     }
 
-    /// Notes that `read` is no longer the stored version.
-    pub fn outdate(&mut self, read: &T) {
+    /// Records that `read` is no longer the stored version.
+    pub fn mark_outdated(&mut self, read: &T) {
         if self.holds(read) {
             self.outdated.insert(read.key());
         }
@@ -101,12 +101,12 @@ impl<T: Record> Store<T> {
         }
     }
 
-    /// Notes a create before it is sent.
+    /// Records the expectation of a create before it is sent.
     pub fn expect(&mut self, key: ObjectKey, owner: &str) {
         self.expected.insert(key, (owner.into(), Instant::now()));
     }
 
-    /// Notes that an expected object was found, so the watch has more time to show it.
+    /// Records that an expected object was found, so the watch has more time to show it.
     pub fn keep_expecting(&mut self, key: &ObjectKey) {
         if let Some((_, since)) = self.expected.get_mut(key) {
             *since = Instant::now();
@@ -128,7 +128,7 @@ impl<T: Record> Store<T> {
         of_owner.map(|(key, (_, since))| (key, since.elapsed()))
     }
 
-    /// Takes in a change from the watch, and returns what differs.
+    /// Applies a change from the watch, and returns what differs.
     pub fn apply(&mut self, change: Change<T>) -> Vec<Delta<T>> {
         match change {
             Change::Applied(record) => Vec::from_iter(self.put(record)),
@@ -223,13 +223,13 @@ mod tests {
         store.apply(Change::Applied(Thing("a", "1")));
         assert_eq!(store.expected_by("owner").count(), 0);
 
-        store.outdate(&Thing("a", "1"));
+        store.mark_outdated(&Thing("a", "1"));
         store.apply(Change::Listed(vec![Thing("a", "1")]));
         assert_eq!(store.current(&key), None);
 
         store.apply(Change::Applied(Thing("a", "2")));
         // The watch can be quicker than the write's reply.
-        store.outdate(&Thing("a", "1"));
+        store.mark_outdated(&Thing("a", "1"));
         assert_eq!(store.current(&key), Some(&Arc::new(Thing("a", "2"))));
     }
 }

@@ -19,11 +19,11 @@ pub struct UnhealthyNodes {
     /// Of any health.
     total: usize,
     /// When the view last stopped being suspect.
-    believed_since: Timestamp,
+    trusted_since: Timestamp,
 }
 
 impl UnhealthyNodes {
-    /// Takes in a change to a node, and returns whether it can change which Pods are displaced.
+    /// Applies a change to a node, and returns whether it can change which Pods are displaced.
     pub fn apply(&mut self, old: Option<&Node>, new: Option<&Arc<Node>>, now: Timestamp) -> bool {
         let was_suspect = self.is_suspect();
         let [before, after] = [old, new.map(Arc::as_ref)].map(|node| node.map(|node| node.signs.health()));
@@ -40,7 +40,7 @@ impl UnhealthyNodes {
             self.dead += usize::from(after == Some(NodeHealth::Dead));
         }
         match (was_suspect, self.is_suspect()) {
-            (true, false) => self.believed_since = now,
+            (true, false) => self.trusted_since = now,
             (false, true) if old.is_some() => {
                 warn!(
                     dead = self.dead,
@@ -65,7 +65,7 @@ impl UnhealthyNodes {
     }
 
     /// All of them, or none while the view is suspect.
-    pub fn believed(&self) -> impl Iterator<Item = &Arc<Node>> {
+    pub fn trusted(&self) -> impl Iterator<Item = &Arc<Node>> {
         self.by_name.values().filter(|_| !self.is_suspect())
     }
 
@@ -77,11 +77,11 @@ impl UnhealthyNodes {
 
     /// How long until the next sign has lasted long enough to act on.
     pub fn settles_in(&self, now: Timestamp) -> Option<Duration> {
-        self.believed().filter_map(|node| self.unsettled(node, now)).min()
+        self.trusted().filter_map(|node| self.unsettled(node, now)).min()
     }
 
     fn unsettled(&self, node: &Node, now: Timestamp) -> Option<Duration> {
-        let since = node.unhealthy_since.max(self.believed_since);
+        let since = node.unhealthy_since.max(self.trusted_since);
         Duration::try_from(SETTLE - now.duration_since(since)).ok().filter(|left| !left.is_zero())
     }
 
@@ -175,7 +175,7 @@ mod tests {
         let mut nodes = Watched::from(json!({}), 0);
         nodes.see(0, lost(10), 10);
         nodes.see(1, lost(10), 11);
-        assert_eq!((nodes.displaces(5, 19), nodes.0.believed().count()), (None, 0));
+        assert_eq!((nodes.displaces(5, 19), nodes.0.trusted().count()), (None, 0));
         nodes.see(1, json!({}), 20);
         assert_eq!([nodes.displaces(5, 21), nodes.displaces(5, 22)], [None, Some(Dead)]);
     }

@@ -1,4 +1,4 @@
-//! Whether the going of one Pod would admit another, by kube-scheduler's filters or by a ResourceQuota.
+//! Whether removing one Pod would admit another, by kube-scheduler's filters or by a ResourceQuota.
 //!
 //! The scheduler's message only counts the nodes for each reason, so it cannot tell which Pod is in the way. Volumes,
 //! topology spread and affinity to other Pods are not checked here. A preemption's deadline covers a wrong guess.

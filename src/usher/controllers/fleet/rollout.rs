@@ -10,13 +10,13 @@ mod tests;
 
 use usher_api::{DEFAULT_ROLLOUT_PERCENT, IntOrString, Strategy, StrategyKind, rollout_percent};
 
-use crate::controllers::set::Census;
+use crate::controllers::set::Counts;
 
 /// A set's `spec.replicas`, and what it has.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Set {
     pub size: i64,
-    pub has: Census,
+    pub has: Counts,
 }
 
 impl Set {

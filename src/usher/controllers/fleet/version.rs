@@ -1,4 +1,4 @@
-//! A Fleet's sets, as one pass sees them, and which of them last proved that its servers work.
+//! A Fleet's sets, as one reconcile sees them, and which of them last proved that its servers work.
 
 use std::{cmp::Reverse, sync::Arc};
 
@@ -8,10 +8,10 @@ use usher_kube::{ObjectKey, clock};
 
 use super::{fit, preemption::Preemption, rollout};
 use crate::controllers::{
-    backoff,
-    cache::{Kind as _, Record as _, World},
+    cache::{Kind as _, Record as _, Stores},
+    crash_loop,
     records::{Pod, Server},
-    set::Census,
+    set::Counts,
 };
 
 /// Annotation on sets: a number that is highest on the set of a Fleet that proved itself last.
@@ -56,18 +56,18 @@ pub enum Blocker {
 
 impl Versions {
     /// `None` while the cache is known to be behind.
-    pub fn read(world: &mut World, fleet: &Fleet, sets: &[Arc<GameServerSet>]) -> Option<Self> {
-        if world.sets.expected_by(fleet.uid()).count() > 0
-            || sets.iter().any(|s| world.sets.is_outdated(&s.key()))
+    pub fn read(stores: &mut Stores, fleet: &Fleet, sets: &[Arc<GameServerSet>]) -> Option<Self> {
+        if stores.sets.expected_by(fleet.uid()).count() > 0
+            || sets.iter().any(|s| stores.sets.is_outdated(&s.key()))
         {
             return None;
         }
         let (now, generation) = (clock::now(), fleet.metadata.generation.unwrap_or_default());
         let (mut old, mut answered) = (Vec::new(), 0);
         for set in sets.iter().filter(|set| set.metadata.deletion_timestamp.is_none()) {
-            let mut version = Version::read(world, set, now);
+            let mut version = Version::read(stores, set, now);
             // A match still counts until `spec.replicas` takes account of its end.
-            let holds = &world.notes(fleet.uid())?.holds;
+            let holds = &stores.owner_state(fleet.uid())?.holds;
             let unknown = holds.unknown_to(generation, set.uid());
             answered += holds.vacancies_of(set.uid()) - unknown;
             version.counted.has.in_use += unknown as i64;
@@ -80,7 +80,7 @@ impl Versions {
         let active = active.map(|index| old.remove(index));
         if let Some(name) = active.as_ref().and_then(|active| active.preemption.victim()) {
             for version in &mut old {
-                version.victim = world.members(&version.set).find(|server| server.key.name == name).cloned();
+                version.victim = stores.members(&version.set).find(|server| server.key.name == name).cloned();
             }
         }
         Some(Self { follows_a_match: answered > 0 && old.is_empty(), active, old })
@@ -107,7 +107,7 @@ impl Versions {
         Some((proved.or_else(fallback)?, highest.checked_add(1)?))
     }
 
-    /// Whether time, or a Pod's condition, may change the next pass.
+    /// Whether time, or a Pod's condition, may change the next reconcile.
     pub fn is_unsettled(&self) -> bool {
         let is_proving = self.active.as_ref().is_some_and(|active| active.counted.has.ready > 0);
         let is_rolling = self.fallback().is_some() || self.old.iter().any(|version| version.counted.size > 0);
@@ -122,15 +122,15 @@ impl Versions {
 }
 
 impl Version {
-    fn read(world: &mut World, set: &Arc<GameServerSet>, now: Timestamp) -> Self {
-        let cause = world.notes(set.uid()).map(|notes| notes.backoff.cause.clone());
-        let world = &*world;
-        let expected = world.servers.expected_by(set.uid()).count();
+    fn read(stores: &mut Stores, set: &Arc<GameServerSet>, now: Timestamp) -> Self {
+        let cause = stores.owner_state(set.uid()).map(|owner| owner.crash_loop.cause.clone());
+        let stores = &*stores;
+        let expected = stores.servers.expected_by(set.uid()).count();
         let counted =
-            rollout::Set { size: set.spec.replicas.into(), has: Census::of(world.members(set), expected) };
-        let staying = || world.members(set).filter(|server| !server.is_leaving());
+            rollout::Set { size: set.spec.replicas.into(), has: Counts::of(stores.members(set), expected) };
+        let staying = || stores.members(set).filter(|server| !server.is_leaving());
         let unready: Vec<_> = staying().filter(|server| server.state.is_before_ready()).collect();
-        let pods = || unready.iter().filter_map(|server| world.pods.get(&server.key));
+        let pods = || unready.iter().filter_map(|server| stores.pods.get(&server.key));
         let lacks_room =
             |pod: &&Arc<Pod>| pod.unschedulable.as_ref().is_some_and(|(why, _)| fit::is_about_room(why));
         let unschedulable = pods().find(lacks_room).map(|pod| Blocker::Unschedulable(pod.key.clone()));
@@ -139,14 +139,14 @@ impl Version {
         let rank = set.metadata.annotations.as_ref().and_then(|all| all.get(PROVEN)?.parse().ok());
         Self {
             counted,
-            is_empty: expected + world.servers.count_owned_by(set.uid()) == 0,
+            is_empty: expected + stores.servers.count_owned_by(set.uid()) == 0,
             preemption: Preemption::of(set),
             is_starting: pods().any(|pod| !pod.node.is_empty()),
-            is_freeing_room: world.members(set).any(|server| server.is_leaving() && !server.node.is_empty()),
+            is_freeing_room: stores.members(set).any(|server| server.is_leaving() && !server.node.is_empty()),
             blocker: unschedulable.or(quota),
             victim: None,
             rank: rank.unwrap_or(0),
-            shows_proof: staying().any(|server| backoff::is_proven(server, now)),
+            shows_proof: staying().any(|server| crash_loop::is_proven(server, now)),
             set: set.clone(),
         }
     }

@@ -1,4 +1,4 @@
-//! Keeps a server's addresses true to its node and Pod.
+//! Keeps a server's addresses in sync with its node and Pod.
 
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use crate::controllers::records::{Node, Pod, Server};
 const EXTERNAL_GRACE: Duration = Duration::from_secs(10);
 
 #[derive(Debug, PartialEq)]
-pub struct Place {
+pub struct Placement {
     pub node: SmolStr,
     pub address: SmolStr,
     pub addresses: Vec<Address>,
@@ -26,7 +26,7 @@ pub fn hold(server: &Server, node: &Node, now: Timestamp) -> Option<Duration> {
 }
 
 /// The address fields, if they need writing.
-pub fn place(server: &Server, pod: &Pod, node: &Node) -> Option<Place> {
+pub fn place(server: &Server, pod: &Pod, node: &Node) -> Option<Placement> {
     let is_placed = !server.node.is_empty();
     // A node loses its addresses as it is torn down, and what is left leads nowhere.
     let best = node.best_address().filter(|_| !(is_placed && node.deleting));
@@ -52,7 +52,7 @@ pub fn place(server: &Server, pod: &Pod, node: &Node) -> Option<Place> {
         && server.address == address
         && !addresses.iter().any(is_new)
         && !server.addresses.iter().any(is_stale);
-    (!is_stored).then(|| Place { node: pod.node.clone(), address, addresses })
+    (!is_stored).then(|| Placement { node: pod.node.clone(), address, addresses })
 }
 
 /// Whether the node has another address of the same kind in place of the server's, rather than merely lacking it.

@@ -14,7 +14,7 @@ use crate::controllers::records::{Exit, Node, Phase, Pod, Server};
 const PORT_CLASH_GRACE: Duration = Duration::from_secs(30);
 
 /// The write that ends `server`, if its Pod will not serve any longer.
-pub fn ending(server: &Server, pod: &Pod, node: Option<&Node>, now: Timestamp) -> Option<Update> {
+pub fn terminal_update(server: &Server, pod: &Pod, node: Option<&Node>, now: Timestamp) -> Option<Update> {
     let unhealthy = |cause: &str| Some(Update::failed(State::Unhealthy, cause));
     if let Some(reason) = &pod.stopped {
         return unhealthy(&format!("the kubelet stopped the Pod: {reason}"));
@@ -42,7 +42,7 @@ pub fn ending(server: &Server, pod: &Pod, node: Option<&Node>, now: Timestamp) -
 }
 
 /// What is holding a server up, as an event's reason and message.
-pub fn concern(server: &Server, pod: &Pod, node: Option<&Node>) -> Option<(&'static str, String)> {
+pub fn blocking_reason(server: &Server, pod: &Pod, node: Option<&Node>) -> Option<(&'static str, String)> {
     if server.is_leaving() || server.state.is_terminal() {
         return None;
     }

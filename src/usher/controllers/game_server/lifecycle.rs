@@ -10,12 +10,12 @@ use smol_str::SmolStr;
 use usher_api::{Address, State, keys};
 
 use super::{
-    address::{self, Place},
+    address::{self, Placement},
     health::{self, remaining},
 };
 use crate::controllers::{
+    context::earliest,
     records::{Node, Pod, Server},
-    shell::soonest,
 };
 
 /// A set's server goes from Creating straight to Scheduled, which saves a write, unless it waits this long.
@@ -55,7 +55,7 @@ pub enum Step {
     CreatePod,
     /// Ask the API server for the Pod, and decide again.
     ReadPod,
-    NoteReadyContainer(Arc<Pod>, SmolStr),
+    RecordReadyContainer(Arc<Pod>, SmolStr),
     /// Annotate a Pod that another controller made, so that Karpenter leaves it alone too.
     ForbidDisruption(Arc<Pod>),
     Update(Update),
@@ -69,7 +69,7 @@ pub enum Step {
 #[derive(Debug, Default, PartialEq)]
 pub struct Update {
     pub state: Option<State>,
-    pub place: Option<Place>,
+    pub place: Option<Placement>,
     pub ready_container: Option<SmolStr>,
     pub failure: Option<String>,
 }
@@ -99,11 +99,11 @@ pub fn next_step(server: &Server, pod: &PodView, node: Option<&Node>, now: Times
         _ => {}
     }
     if let Some(address) = &server.dev_address {
-        return develop(server, address);
+        return dev_server_step(server, address);
     }
     match (pod, server.state) {
         (_, State::Creating) if server.has_tcp_udp_port => Step::Prepare,
-        (PodView::Owned(pod), _) => follow(server, pod, node, now),
+        (PodView::Owned(pod), _) => sync_with_pod(server, pod, node, now),
         (PodView::Expected(left), _) => Step::Wait(Some(*left)),
         (PodView::Unseen | PodView::Missing, State::Creating) => Step::CreatePod,
         (PodView::Unseen, _) => Step::ReadPod,
@@ -138,18 +138,18 @@ fn finalize(server: &Server, pod: &PodView) -> Step {
     }
 }
 
-fn develop(server: &Server, address: &SmolStr) -> Step {
+fn dev_server_step(server: &Server, address: &SmolStr) -> Step {
     if !server.state.is_before_ready() {
         return Step::Wait(None);
     }
     let addresses = vec![Address { kind: "InternalIP".into(), address: address.to_string() }];
-    let place = Place { node: address.clone(), address: address.clone(), addresses };
+    let place = Placement { node: address.clone(), address: address.clone(), addresses };
     Step::Update(Update { place: Some(place), ..Update::to(State::Ready) })
 }
 
-fn follow(server: &Server, pod: &Arc<Pod>, node: Option<&Node>, now: Timestamp) -> Step {
-    if let Some(ending) = health::ending(server, pod, node, now) {
-        return Step::Update(ending);
+fn sync_with_pod(server: &Server, pod: &Arc<Pod>, node: Option<&Node>, now: Timestamp) -> Step {
+    if let Some(terminal_update) = health::terminal_update(server, pod, node, now) {
+        return Step::Update(terminal_update);
     }
     let hold = node.and_then(|node| address::hold(server, node, now));
     let place = node.filter(|_| hold.is_none()).and_then(|node| address::place(server, pod, node));
@@ -157,7 +157,7 @@ fn follow(server: &Server, pod: &Arc<Pod>, node: Option<&Node>, now: Timestamp) 
         (State::Creating, None) => {
             let is_passing = server.set.is_some() && pod.unschedulable.is_none();
             match remaining(SKIP_STARTING_WITHIN, server.entered, now).filter(|_| is_passing) {
-                Some(left) => Step::Wait(soonest([Some(left), hold])),
+                Some(left) => Step::Wait(earliest([Some(left), hold])),
                 None => Step::Update(Update::to(State::Starting)),
             }
         }
@@ -176,17 +176,17 @@ fn follow(server: &Server, pod: &Arc<Pod>, node: Option<&Node>, now: Timestamp) 
             }
         }
         (_, None) if pod.lacks_do_not_disrupt && !pod.deleting => Step::ForbidDisruption(pod.clone()),
-        (_, None) => Step::Wait(soonest([health::port_clash_grace(server, pod, now), hold])),
+        (_, None) => Step::Wait(earliest([health::port_clash_grace(server, pod, now), hold])),
     }
 }
 
 /// Where the kubelet may restart the game, only the container that asked is ready. Its ID goes on the Pod first,
 /// because that write fails if our view of the Pod is behind.
-fn confirm_ready(server: &Server, pod: &Arc<Pod>, place: Option<Place>) -> Step {
+fn confirm_ready(server: &Server, pod: &Arc<Pod>, place: Option<Placement>) -> Step {
     let ready_container = match (&pod.ready_container, &pod.running) {
         _ if !pod.restarts || server.ready_container.is_some() => None,
         (Some(id), _) => Some(id.clone()),
-        (None, Some(id)) => return Step::NoteReadyContainer(pod.clone(), id.clone()),
+        (None, Some(id)) => return Step::RecordReadyContainer(pod.clone(), id.clone()),
         (None, None) => return Step::Wait(None),
     };
     Step::Update(Update { place, ready_container, ..Update::to(State::Ready) })

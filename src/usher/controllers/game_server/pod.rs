@@ -202,7 +202,7 @@ impl Builder<'_> {
         let (sdk, settings) = (self.spec.sdk_server, &self.settings.sidecar);
         let mut args =
             vec![format!("--grpc-port={}", sdk.grpc_port), format!("--http-port={}", sdk.http_port)];
-        // Older sidecars do not know the flag.
+        // Agones' sidecar does not know the flag.
         if settings.health_port != DEFAULT_HEALTH_PORT {
             args.push(format!("--health-port={}", settings.health_port));
         }

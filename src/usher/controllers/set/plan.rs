@@ -1,4 +1,4 @@
-//! Which servers a set creates, shuts down and marks in one pass.
+//! Which servers a set creates, shuts down and marks in one reconcile.
 
 #[cfg(test)]
 mod tests;
@@ -25,7 +25,7 @@ pub struct Plan {
     /// Allocated servers that are due the overflow marks.
     pub mark: Vec<Arc<Server>>,
     /// When the passing of time alone will change the plan.
-    pub again: Option<Duration>,
+    pub requeue: Option<Duration>,
 }
 
 /// `expected` counts our own creates that the cache does not show yet.
@@ -65,7 +65,7 @@ pub fn plan(
         .saturating_sub(spare.len() + expected)
         .min(settings.creations.size.get())
         .min(settings.max_pending.get().saturating_sub(pending));
-    let again = spare.iter().filter_map(|server| error_grace_left(server, now)).min();
+    let requeue = spare.iter().filter_map(|server| error_grace_left(server, now)).min();
     let surplus = spare.len().saturating_sub(spare_wanted);
     let not_ready = spare_wanted.saturating_sub(spare.iter().filter(|s| s.state == State::Ready).count());
     let unneeded = displaced.len().saturating_sub(not_ready);
@@ -80,7 +80,7 @@ pub fn plan(
         let due = unmarked.len().saturating_sub(target).min(settings.deletions.size.get());
         mark.extend(first_to_go(unmarked, due));
     }
-    Plan { create: if set.metadata.deletion_timestamp.is_some() { 0 } else { create }, retire, mark, again }
+    Plan { create: if set.metadata.deletion_timestamp.is_some() { 0 } else { create }, retire, mark, requeue }
 }
 
 fn is_replaced(server: &Server, members: &[Arc<Server>]) -> bool {
@@ -101,7 +101,7 @@ fn error_grace_left(server: &Server, now: Timestamp) -> Option<Duration> {
 
 /// A set's servers, as its Fleet's rollout counts them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Census {
+pub struct Counts {
     /// Without those on a dead node, which no allocation gets.
     pub ready: i64,
     /// Allocated or Reserved.
@@ -110,15 +110,15 @@ pub struct Census {
     pub live: i64,
 }
 
-impl Census {
+impl Counts {
     pub fn of<'a>(members: impl Iterator<Item = &'a Arc<Server>>, expected: usize) -> Self {
-        let mut census = Self { live: expected.try_into().unwrap_or(0), ..Self::default() };
+        let mut counts = Self { live: expected.try_into().unwrap_or(0), ..Self::default() };
         for server in members.filter(|server| !server.is_leaving()) {
-            census.live += i64::from(!server.awaits_replacement());
-            census.ready +=
+            counts.live += i64::from(!server.awaits_replacement());
+            counts.ready +=
                 i64::from(server.state == State::Ready && server.displaced != Some(NodeHealth::Dead));
-            census.in_use += i64::from(server.state.is_in_use());
+            counts.in_use += i64::from(server.state.is_in_use());
         }
-        census
+        counts
     }
 }

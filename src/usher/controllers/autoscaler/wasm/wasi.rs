@@ -1,4 +1,4 @@
-//! As much of WASI as language runtimes need to start: clocks, chance, and standard streams that lead nowhere.
+//! As much of WASI as language runtimes need to start: clocks, random bytes, and standard streams that discard output.
 
 use usher_kube::clock;
 use wasmi::Error;

@@ -71,7 +71,7 @@ fn room_that_the_new_version_came_by_has_a_deadline_only_while_the_old_one_needs
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
-    /// Each change is a write that starts another pass, so a state that never rests would be a busy loop.
+    /// Each change is a write that starts another reconcile, so a state that never rests would be a busy loop.
     #[test]
     fn the_state_comes_to_rest_and_no_victim_is_taken_in_a_pause(
         steps in vec((0..400i64, 0..2i64, any::<[bool; 4]>(), select(vec![Victim::Free(0), Victim::InUse(0), Victim::Leaving, Victim::Gone])), 0..60),

@@ -4,7 +4,7 @@ use usher_api::{RollingUpdate, Strategy};
 use super::*;
 
 fn set(size: i64, ready: i64, in_use: i64) -> Set {
-    Set { size, has: Census { ready, in_use, live: size.max(ready + in_use) } }
+    Set { size, has: Counts { ready, in_use, live: size.max(ready + in_use) } }
 }
 
 fn rolling(surge: IntOrString, unavailable: IntOrString) -> Strategy {
@@ -132,7 +132,7 @@ impl Model {
             Turn::NewVersion => self.sets.push(Set::default()),
             Turn::Set(index) => {
                 let set = &mut self.sets[index % count];
-                set.has = Census { ready: set.ready(), live: set.size.max(set.has.in_use), ..set.has };
+                set.has = Counts { ready: set.ready(), live: set.size.max(set.has.in_use), ..set.has };
             }
             Turn::Start(index) if self.starts || index % count < count - 1 => {
                 let has = &mut self.sets[index % count].has;

@@ -177,7 +177,7 @@ fn in_plain_mode_a_crash_is_fatal_only_to_the_container_that_was_ready() {
     let (crashed, running) = (plain(pod(&game(&exited(0)))), plain(pod(&game(&json!({"running": {}})))));
     let asking = server(State::RequestReady, &json!({}));
     assert_eq!(step(&asking, &crashed), Step::Wait(None));
-    assert!(matches!(step(&asking, &running), Step::NoteReadyContainer(_, id) if id == "first"));
+    assert!(matches!(step(&asking, &running), Step::RecordReadyContainer(_, id) if id == "first"));
 
     let noted = |pod: Pod| Pod { ready_container: Some("first".into()), ..pod };
     let restarted_before_ready = noted(Pod { earlier_exit: crashed.exit.clone(), ..running });

@@ -76,7 +76,7 @@ fn servers_on_a_dead_node_go_first_and_hold_no_rollouts_floor() {
         on(NodeHealth::Leaving).chain(on(NodeHealth::Dead)).chain(members(&[(Ready, 1)])).collect();
     let retired: Vec<_> = plan_at(&set(2), &all, 0, 0).retire.iter().map(|server| server.displaced).collect();
     assert_eq!(retired, [Some(NodeHealth::Dead)]);
-    assert_eq!(Census::of(all.iter(), 0).ready, 2);
+    assert_eq!(Counts::of(all.iter(), 0).ready, 2);
 }
 
 #[test]
@@ -84,9 +84,9 @@ fn a_server_in_error_holds_its_place_for_thirty_seconds() {
     let errored =
         [Arc::new(Server { state: Error, errored_at: Some(Timestamp::UNIX_EPOCH), ..Server::default() })];
     let young = plan_at(&set(1), &errored, 0, 10);
-    assert_eq!((young.create, young.retire.len(), young.again), (0, 0, Some(Duration::from_secs(20))));
+    assert_eq!((young.create, young.retire.len(), young.requeue), (0, 0, Some(Duration::from_secs(20))));
     for plan in [plan_at(&set(1), &errored, 0, 30), plan_at(&set(1), &members(&[(Error, 1)]), 0, 0)] {
-        assert_eq!((plan.create, plan.retire.len(), plan.again), (1, 1, None));
+        assert_eq!((plan.create, plan.retire.len(), plan.requeue), (1, 1, None));
     }
 }
 
@@ -118,8 +118,8 @@ proptest! {
         let plan = plan_at(&set, &members, 0, 0);
         prop_assert!(plan.retire.iter().all(|server| !server.state.is_in_use() && !server.is_leaving()));
 
-        let before = Census::of(members.iter(), 0);
-        let after = Census::of(members.iter().filter(|s| !plan.retire.iter().any(|r| r.key == s.key)), plan.create);
+        let before = Counts::of(members.iter(), 0);
+        let after = Counts::of(members.iter().filter(|s| !plan.retire.iter().any(|r| r.key == s.key)), plan.create);
         prop_assert_eq!(after.live, before.in_use.max(replicas.into()));
         prop_assert_eq!(after.ready, before.ready.min(after.live - after.in_use));
     }

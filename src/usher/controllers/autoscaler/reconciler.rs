@@ -1,4 +1,4 @@
-//! One look at one autoscaler: what its policy says, and the writes that follow.
+//! Reconciles one autoscaler: evaluates its policy, and writes the Fleet's size and its own status.
 
 use std::{sync::Arc, time::Duration};
 
@@ -14,9 +14,9 @@ use super::{
     capacity::{Member, Usage},
     demand::Waiting,
     election::fleet_key,
-    memory::{Memory, Occasion},
-    policy::{Answer, Facts, PolicyError},
+    policy::{Decision, Inputs, PolicyError},
     size::Bound,
+    state::{ScalerState, Trigger},
     window::Window,
 };
 use crate::controllers::{cache::Kind as _, holds::Holds, records::Server};
@@ -29,13 +29,13 @@ enum Failure {
     Write(#[from] ApiError),
 }
 
-pub struct Pass<'a> {
+pub struct Reconciler<'a> {
     pub autoscalers: &'a Autoscalers,
     pub object: &'a FleetAutoscaler,
-    pub memory: &'a mut Memory,
+    pub state: &'a mut ScalerState,
 }
 
-impl Pass<'_> {
+impl Reconciler<'_> {
     /// Returns how long it is until the next evaluation.
     pub async fn run(mut self) -> Duration {
         let acting = self.autoscalers.cache.lock().autoscalers.get(&self.fleet_key()).cloned();
@@ -46,27 +46,26 @@ impl Pass<'_> {
         let fleet = fleet.as_deref();
         let is_needed_more = fleet.is_some_and(|fleet| self.count_demand(fleet));
         let unanswered = |holds: &mut Holds| {
-            holds.follows_matches = self.memory.policy.is_built_in();
+            holds.follows_matches = self.state.policy.is_built_in();
             holds.unanswered(began)
         };
-        let (vacancies, gather) =
+        let (vacancies, debounce) =
             fleet.and_then(|fleet| self.with_holds(fleet, unanswered)).unwrap_or_default();
-        let occasion = self.memory.occasion(self.object, fleet);
-        if let Some(occasion) = occasion.or(is_needed_more.then_some(Occasion::Allocation)) {
-            self.attempt(fleet, occasion).await;
+        let trigger = self.state.trigger(self.object, fleet);
+        if let Some(trigger) = trigger.or(is_needed_more.then_some(Trigger::Allocation)) {
+            self.attempt(fleet, trigger).await;
         }
-        let is_interval = occasion == Some(Occasion::Interval);
-        if let Some(fleet) = fleet.filter(|_| is_interval || gather == Some(Duration::ZERO)) {
-            if !is_interval && !self.memory.is_failing() {
-                self.attempt(Some(fleet), Occasion::Vacancies(vacancies.try_into().unwrap_or(i32::MAX)))
-                    .await;
+        let is_interval = trigger == Some(Trigger::Interval);
+        if let Some(fleet) = fleet.filter(|_| is_interval || debounce == Some(Duration::ZERO)) {
+            if !is_interval && !self.state.is_failing() {
+                self.attempt(Some(fleet), Trigger::Vacancies(vacancies.try_into().unwrap_or(i32::MAX))).await;
             }
             // After a failure too: the size stays, and the sets should go on filling it.
-            let generation = self.memory.generation_of(fleet);
+            let generation = self.state.generation_of(fleet);
             self.with_holds(fleet, |holds| holds.answer(began, generation));
             self.autoscalers.cache.fleet_queue.add(&self.fleet_key());
         }
-        gather.unwrap_or(Duration::MAX).min(self.memory.until_due())
+        debounce.unwrap_or(Duration::MAX).min(self.state.until_due())
     }
 
     async fn stand_by(&mut self, older: &ObjectKey) -> Duration {
@@ -75,18 +74,18 @@ impl Pass<'_> {
             older.name, self.object.spec.fleet_name
         );
         self.warn("DuplicateAutoscaler", &message);
-        self.memory.stand_by();
+        self.state.stand_by();
         if self.report_unable().await.is_ok() { self.object.interval() } else { Duration::from_secs(1) }
     }
 
-    async fn attempt(&mut self, fleet: Option<&Fleet>, occasion: Occasion) {
-        match self.evaluate(fleet, occasion).await {
-            Ok(()) if occasion != Occasion::Interval => {}
-            Ok(()) => self.memory.succeeded(self.object.interval()),
+    async fn attempt(&mut self, fleet: Option<&Fleet>, trigger: Trigger) {
+        match self.evaluate(fleet, trigger).await {
+            Ok(()) if trigger != Trigger::Interval => {}
+            Ok(()) => self.state.succeeded(self.object.interval()),
             Err(error) => {
                 let autoscaler = ObjectKey::of(self.object);
                 tracing::warn!(%autoscaler, %error, "cannot autoscale, and will try again");
-                self.memory.failed(self.object.interval());
+                self.state.failed(self.object.interval());
             }
         }
     }
@@ -96,17 +95,17 @@ impl Pass<'_> {
     /// A request that is served shows as Allocated before its gateway takes it off the demand. The two are therefore
     /// added only when the demand is fresh, or each would count twice.
     fn count_demand(&mut self, fleet: &Fleet) -> bool {
-        let (before, memory) = (self.memory.needed(), &mut *self.memory);
-        let waiting = self.autoscalers.demands.for_fleet(fleet).filter(|_| memory.policy.has_buffer());
-        if waiting != memory.needed.map(|(counted, _)| counted) {
+        let (before, state) = (self.state.needed(), &mut *self.state);
+        let waiting = self.autoscalers.demands.for_fleet(fleet).filter(|_| state.policy.has_buffer());
+        if waiting != state.needed.map(|(counted, _)| counted) {
             let allocated = || count(self.autoscalers, fleet, State::Allocated);
             let total = |waiting: Waiting| i32::try_from(waiting.servers.saturating_add(allocated().into()));
-            memory.needed = waiting.map(|waiting| (waiting, total(waiting).unwrap_or(i32::MAX)));
+            state.needed = waiting.map(|waiting| (waiting, total(waiting).unwrap_or(i32::MAX)));
         }
-        self.memory.needed() > before && !self.memory.is_failing()
+        self.state.needed() > before && !self.state.is_failing()
     }
 
-    async fn evaluate(&mut self, fleet: Option<&Fleet>, occasion: Occasion) -> Result<(), Failure> {
+    async fn evaluate(&mut self, fleet: Option<&Fleet>, trigger: Trigger) -> Result<(), Failure> {
         let Some(fleet) = fleet else {
             self.warn(
                 "FailedGetFleet",
@@ -119,17 +118,17 @@ impl Pass<'_> {
         }
         let autoscalers = self.autoscalers;
         let members = |kind, key: &str| members(autoscalers, fleet, kind, key);
-        let facts = Facts {
+        let inputs = Inputs {
             fleet,
             gates: autoscalers.gates,
             allocated: count(autoscalers, fleet, State::Allocated),
             reserved: count(autoscalers, fleet, State::Reserved),
-            needed: self.memory.needed(),
+            needed: self.state.needed(),
             scales_to_zero: self.object.scales_to_zero() == Ok(true),
             members: &members,
         };
-        match self.memory.policy.ask(&facts).await {
-            Ok(answer) => Ok(self.apply(fleet, answer, occasion).await?),
+        match self.state.policy.evaluate(&inputs).await {
+            Ok(answer) => Ok(self.apply(fleet, answer, trigger).await?),
             Err(error) => {
                 // Agones' tools match the start of this message.
                 let name = ObjectKey::of(self.object).name;
@@ -148,30 +147,31 @@ impl Pass<'_> {
     async fn apply(
         &mut self,
         asked: &Fleet,
-        answer: Option<Answer>,
-        occasion: Occasion,
+        answer: Option<Decision>,
+        trigger: Trigger,
     ) -> Result<(), ApiError> {
         // A webhook may have taken seconds.
         let Some(fleet) = self.fleet().filter(|fleet| fleet.metadata.uid == asked.metadata.uid) else {
             return Ok(());
         };
-        let current = self.memory.replicas_of(&fleet);
-        let Answer { size, policy, passed_over } = answer.unwrap_or_default();
+        let current = self.state.replicas_of(&fleet);
+        let Decision { size, policy, skipped } = answer.unwrap_or_default();
         let (wanted, limit) = size.map_or((current, None), |size| (size.replicas, size.limit));
-        let least = match occasion {
-            Occasion::Allocation if wanted <= current => return Ok(()),
-            Occasion::Vacancies(count) => current.saturating_sub(count),
-            Occasion::Allocation | Occasion::Interval => 0,
+        let least = match trigger {
+            Trigger::Allocation if wanted <= current => return Ok(()),
+            Trigger::Vacancies(count) => current.saturating_sub(count),
+            Trigger::Allocation | Trigger::Interval => 0,
         };
         // A maximum is a promise about cost, so nothing holds a Fleet above it.
         let hold = self.object.scale_down_window().ok().filter(|_| limit != Some(Bound::Maximum));
-        let window = self.memory.window.get_or_insert_with(|| Window::starting_at(current));
-        let desired = window.settle(wanted, hold.unwrap_or_default(), Instant::now().into_std()).max(least);
+        let window = self.state.window.get_or_insert_with(|| Window::starting_at(current));
+        let desired =
+            window.stabilize(wanted, hold.unwrap_or_default(), Instant::now().into_std()).max(least);
 
-        let previous = self.memory.status.clone();
+        let previous = self.state.status.clone();
         if desired != current {
-            self.resize(&fleet, current, desired, occasion).await?;
-        } else if occasion != Occasion::Interval {
+            self.resize(&fleet, current, desired, trigger).await?;
+        } else if trigger != Trigger::Interval {
             return Ok(());
         }
         self.with_holds(&fleet, |holds| holds.confirm(desired));
@@ -191,11 +191,13 @@ impl Pass<'_> {
         if status.last_applied_policy != previous.last_applied_policy
             && status.last_applied_policy.contains(':')
         {
-            let failures: String =
-                passed_over.iter().map(|failure| format!("; passed over {failure}")).collect();
-            self.note("ChainPolicy", &format!("{} now applies{failures}", status.last_applied_policy));
+            let failures: String = skipped.iter().map(|failure| format!("; passed over {failure}")).collect();
+            self.normal_event(
+                "ChainPolicy",
+                &format!("{} now applies{failures}", status.last_applied_policy),
+            );
         }
-        if let Some(limit) = limit.filter(|_| status != self.memory.status) {
+        if let Some(limit) = limit.filter(|_| status != self.state.status) {
             let bound = if limit == Bound::Maximum { "maximum" } else { "minimum" };
             self.warn(
                 "ScalingLimited",
@@ -206,13 +208,7 @@ impl Pass<'_> {
     }
 
     /// Not conditional on `resourceVersion`: a busy Fleet's status changes too often for that to succeed.
-    async fn resize(
-        &mut self,
-        fleet: &Fleet,
-        from: i32,
-        to: i32,
-        occasion: Occasion,
-    ) -> Result<(), ApiError> {
+    async fn resize(&mut self, fleet: &Fleet, from: i32, to: i32, trigger: Trigger) -> Result<(), ApiError> {
         let key = ObjectKey::of(fleet);
         let patch = json!({"metadata": {"uid": fleet.metadata.uid}, "spec": {"replicas": to}});
         let written: Head =
@@ -220,10 +216,10 @@ impl Pass<'_> {
                 .inspect_err(|error| {
                     self.warn("AutoScalingFleetError", &format!("cannot scale Fleet {}: {error}", key.name));
                 })?;
-        self.memory.resized(written.metadata, to);
+        self.state.resized(written.metadata, to);
         // An event for each match would bury the others.
-        if !matches!(occasion, Occasion::Vacancies(_)) {
-            self.note("AutoScalingFleet", &format!("Scaling fleet {} from {from} to {to}", key.name));
+        if !matches!(trigger, Trigger::Vacancies(_)) {
+            self.normal_event("AutoScalingFleet", &format!("Scaling fleet {} from {from} to {to}", key.name));
             tracing::info!(fleet = %key, from, to, "autoscaled");
         }
         Ok(())
@@ -231,20 +227,20 @@ impl Pass<'_> {
 
     async fn report_unable(&mut self) -> Result<(), ApiError> {
         self.report(Status {
-            last_scale_time: self.memory.status.last_scale_time.clone(),
+            last_scale_time: self.state.status.last_scale_time.clone(),
             ..Status::default()
         })
         .await
     }
 
     async fn report(&mut self, status: Status) -> Result<(), ApiError> {
-        if status == self.memory.status && !self.memory.status_in_doubt {
+        if status == self.state.status && !self.state.status_unconfirmed {
             return Ok(());
         }
         let path = ObjectPath::of::<FleetAutoscaler>(&ObjectKey::of(self.object)).subresource("status");
         let patch = json!({"metadata": {"uid": self.object.metadata.uid}, "status": status});
         let written = self.autoscalers.cluster.merge_patch::<IgnoredAny>(&path, &patch).await;
-        (self.memory.status, self.memory.status_in_doubt) = (status, written.is_err());
+        (self.state.status, self.state.status_unconfirmed) = (status, written.is_err());
         written.map(drop)
     }
 
@@ -257,10 +253,10 @@ impl Pass<'_> {
     }
 
     fn with_holds<T>(&self, fleet: &Fleet, change: impl FnOnce(&mut Holds) -> T) -> Option<T> {
-        self.autoscalers.cache.lock().notes(fleet.uid()).map(|notes| change(&mut notes.holds))
+        self.autoscalers.cache.lock().owner_state(fleet.uid()).map(|owner| change(&mut owner.holds))
     }
 
-    fn note(&self, reason: &str, message: &str) {
+    fn normal_event(&self, reason: &str, message: &str) {
         self.autoscalers.events.normal(Subject::of(self.object), reason, message);
     }
 
@@ -270,8 +266,8 @@ impl Pass<'_> {
 }
 
 fn count(autoscalers: &Autoscalers, fleet: &Fleet, state: State) -> i32 {
-    let world = autoscalers.cache.lock();
-    let all = world.sets.owned_by(fleet.uid()).flat_map(|set| world.members(set));
+    let stores = autoscalers.cache.lock();
+    let all = stores.sets.owned_by(fleet.uid()).flat_map(|set| stores.members(set));
     all.filter(|server| server.state == state && !server.is_leaving()).count().try_into().unwrap_or(i32::MAX)
 }
 
@@ -289,9 +285,9 @@ fn members(autoscalers: &Autoscalers, fleet: &Fleet, kind: PriorityKind, key: &s
         is_allocated: server.state == State::Allocated,
         is_removable: !server.state.is_in_use(),
     };
-    let world = autoscalers.cache.lock();
-    let removable = world.removable(fleet);
-    let all = world.sets.owned_by(fleet.uid()).flat_map(|set| world.members(set));
+    let stores = autoscalers.cache.lock();
+    let removable = stores.removable(fleet);
+    let all = stores.sets.owned_by(fleet.uid()).flat_map(|set| stores.members(set));
     let in_use = all.filter(|server| server.state.is_in_use() && !server.is_leaving());
     // A server that has failed still shows the room that it had.
     removable.iter().filter(|server| !server.state.is_terminal()).chain(in_use).map(member).collect()

@@ -1,20 +1,20 @@
-//! Slows a set down while all of its new servers fail, and at no other time: a few bad starts among good ones must
-//! not delay a refill.
+//! Crash-loop back-off: slows a set down while all of its new servers fail, and at no other time: a few bad starts
+//! among good ones must not delay a refill.
 
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use usher_api::State;
+use usher_kube::Backoff;
 
 use super::records::Server;
 
-const FIRST_PAUSE: Duration = Duration::from_secs(1);
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+const PAUSE: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(60));
 /// A server that stays Ready for this long has started well.
-const PROOF: SignedDuration = SignedDuration::from_secs(5);
+const MIN_READY_TIME: SignedDuration = SignedDuration::from_secs(5);
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Backoff {
+pub struct CrashLoop {
     /// How many generations of servers have failed, each made after the one before had.
     rounds: u32,
     /// When the latest round's first failure was seen.
@@ -22,8 +22,8 @@ pub struct Backoff {
     pub cause: String,
 }
 
-impl Backoff {
-    /// Takes note of a member's change of state.
+impl CrashLoop {
+    /// Records a member's change of state.
     pub fn observe(&mut self, old: &Server, new: &Server) {
         // A short match can be over before the next call of `pause` would have seen it.
         if new.state.is_in_use() && !old.state.is_in_use() {
@@ -51,13 +51,12 @@ impl Backoff {
         mut members: impl Iterator<Item = &'a Server>,
         now: Timestamp,
     ) -> Option<Duration> {
-        let is_news = |server: &Server| self.latest.duration_since(server.entered) < PROOF;
-        if self.rounds > 0 && members.any(|server| is_proven(server, now) && is_news(server)) {
+        let is_recent = |server: &Server| self.latest.duration_since(server.entered) < MIN_READY_TIME;
+        if self.rounds > 0 && members.any(|server| is_proven(server, now) && is_recent(server)) {
             *self = Self::default();
         }
         // The first replacements are made at once.
-        let doublings = self.rounds.checked_sub(2)?;
-        let pause = FIRST_PAUSE.saturating_mul(2u32.saturating_pow(doublings)).min(LONGEST_PAUSE);
+        let pause = PAUSE.delay(self.rounds.checked_sub(2)?);
         let waited = Duration::try_from(now.duration_since(self.latest)).unwrap_or_default();
         pause.checked_sub(waited).filter(|left| !left.is_zero())
     }
@@ -65,7 +64,8 @@ impl Backoff {
 
 /// Whether a server has started well.
 pub fn is_proven(server: &Server, now: Timestamp) -> bool {
-    server.state.is_in_use() || (server.state == State::Ready && now.duration_since(server.entered) >= PROOF)
+    server.state.is_in_use()
+        || (server.state == State::Ready && now.duration_since(server.entered) >= MIN_READY_TIME)
 }
 
 #[cfg(test)]
@@ -83,10 +83,11 @@ mod tests {
     }
 
     /// Fails a hundred servers at once in each round, and returns the pauses in seconds.
-    fn fail_rounds(backoff: &mut Backoff, rounds: i64, before: impl Fn(i64) -> Server) -> Vec<u64> {
+    fn fail_rounds(crash_loop: &mut CrashLoop, rounds: i64, before: impl Fn(i64) -> Server) -> Vec<u64> {
         let round = |made: i64| {
-            (0..100).for_each(|_| backoff.observe(&before(made), &server(State::Unhealthy, made, made + 1)));
-            backoff.pause(iter::empty(), at(made + 1)).unwrap_or_default().as_secs()
+            (0..100)
+                .for_each(|_| crash_loop.observe(&before(made), &server(State::Unhealthy, made, made + 1)));
+            crash_loop.pause(iter::empty(), at(made + 1)).unwrap_or_default().as_secs()
         };
         (1..=rounds).map(|round| round * 100).map(round).collect()
     }
@@ -94,7 +95,7 @@ mod tests {
     #[test]
     fn the_pause_doubles_with_each_generation_that_fails_before_or_just_after_ready() {
         for state in [State::Scheduled, State::Ready] {
-            let pauses = fail_rounds(&mut Backoff::default(), 9, |made| server(state, made, made));
+            let pauses = fail_rounds(&mut CrashLoop::default(), 9, |made| server(state, made, made));
             assert_eq!(pauses, [0, 1, 2, 4, 8, 16, 32, 60, 60]);
         }
     }
@@ -107,28 +108,28 @@ mod tests {
             |made| Server { retiring: true, ..server(State::Starting, made, made) },
         ];
         for before in befores {
-            assert_eq!(fail_rounds(&mut Backoff::default(), 3, before), [0, 0, 0]);
+            assert_eq!(fail_rounds(&mut CrashLoop::default(), 3, before), [0, 0, 0]);
         }
     }
 
     #[test]
     fn servers_that_crash_on_their_way_back_from_a_short_match_cause_no_pause() {
-        let mut backoff = Backoff::default();
+        let mut crash_loop = CrashLoop::default();
         for made in 1..5 {
             let life = [State::Ready, State::Allocated, State::RequestReady, State::Unhealthy];
             for step in life.map(|state| server(state, made, made)).windows(2) {
-                backoff.observe(&step[0], &step[1]);
+                crash_loop.observe(&step[0], &step[1]);
             }
-            assert_eq!(backoff.pause(iter::empty(), at(made)), None);
+            assert_eq!(crash_loop.pause(iter::empty(), at(made)), None);
         }
     }
 
     #[test]
     fn one_good_start_ends_the_pause_but_an_old_one_does_not() {
-        let mut backoff = Backoff::default();
-        fail_rounds(&mut backoff, 9, |made| server(State::Scheduled, made, made));
-        assert!(backoff.pause(iter::once(&server(State::Ready, 0, 10)), at(910)).is_some());
-        assert!(backoff.pause(iter::once(&server(State::Ready, 900, 908)), at(910)).is_some());
-        assert_eq!(backoff.pause(iter::once(&server(State::Ready, 900, 902)), at(910)), None);
+        let mut crash_loop = CrashLoop::default();
+        fail_rounds(&mut crash_loop, 9, |made| server(State::Scheduled, made, made));
+        assert!(crash_loop.pause(iter::once(&server(State::Ready, 0, 10)), at(910)).is_some());
+        assert!(crash_loop.pause(iter::once(&server(State::Ready, 900, 908)), at(910)).is_some());
+        assert_eq!(crash_loop.pause(iter::once(&server(State::Ready, 900, 902)), at(910)), None);
     }
 }

@@ -1,4 +1,4 @@
-//! What the controllers' thin shells share: the means to act, and writes that tell the cache what they did.
+//! The context that reconcilers share: the client, the cache, and writes that record their expectations in it.
 
 use std::{sync::Arc, time::Duration};
 
@@ -10,15 +10,15 @@ use usher_kube::{ApiError, Cluster, Collection, Events, ObjectKey, ObjectPath, P
 
 use super::{
     Settings,
-    cache::{Cache, Kind, PATIENCE},
+    cache::{Cache, EXPECTATION_TIMEOUT, Kind},
     metrics::Instruments,
-    queue::Again,
+    queue::Requeue,
 };
 
 /// How many dropped fields an Event names.
 const MAX_NAMED_FIELDS: usize = 10;
 
-pub struct Shell {
+pub struct Context {
     pub cluster: Cluster,
     pub cache: Arc<Cache>,
     pub settings: Settings,
@@ -32,8 +32,8 @@ pub struct Shell {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Written {
     Stored,
-    /// The object had changed. The watch will bring the change, and another pass with it.
-    Overtaken,
+    /// The object had changed. The informer will deliver the change, which requeues the object.
+    Conflict,
 }
 
 #[derive(Deserialize)]
@@ -47,7 +47,7 @@ struct ReplyMetadata {
     version: String,
 }
 
-impl Shell {
+impl Context {
     /// Creates an object, which counts as expected by `owner` until the watch shows it or it is known not to exist.
     pub async fn create<T: Kind>(
         &self,
@@ -89,20 +89,20 @@ impl Shell {
         }
     }
 
-    /// Looks up the creates of `owner` that the watch is late with, and says when to look again.
-    pub async fn chase_creates<T: Kind>(&self, owner: &str) -> Result<Again, ApiError> {
+    /// Checks the expired expectations of `owner` against the API server, and says when the next one expires.
+    pub async fn check_expectations<T: Kind>(&self, owner: &str) -> Result<Requeue, ApiError> {
         let expected: Vec<_> = T::store(&mut self.cache.lock())
             .expected_by(owner)
             .map(|(key, age)| (key.clone(), age))
             .collect();
-        for (key, _) in expected.iter().filter(|(_, age)| *age >= PATIENCE) {
+        for (key, _) in expected.iter().filter(|(_, age)| *age >= EXPECTATION_TIMEOUT) {
             match self.cluster.turn().await.metadata_only().get::<IgnoredAny>(&path::<T>(key)).await {
                 Ok(_) => T::store(&mut self.cache.lock()).keep_expecting(key),
                 Err(ApiError::NotFound(_)) => self.cache.lock().never_created::<T>(key),
                 Err(error) => return Err(error),
             }
         }
-        Ok(expected.iter().map(|(_, age)| PATIENCE.saturating_sub(*age)).min())
+        Ok(expected.iter().map(|(_, age)| EXPECTATION_TIMEOUT.saturating_sub(*age)).min())
     }
 
     pub async fn patch<T: Kind>(&self, read: &T, patch: Value) -> Result<Written, ApiError> {
@@ -113,43 +113,43 @@ impl Shell {
     pub async fn replace<T: Kind>(&self, read: &T, replacement: &Value) -> Result<Written, ApiError> {
         let reply =
             self.cluster.turn().await.metadata_only().replace(&path::<T>(&read.key()), replacement).await;
-        self.settle(read, reply.map(Some))
+        self.record_write(read, reply.map(Some))
     }
 
     pub async fn delete<T: Kind>(&self, read: &T) -> Result<Written, ApiError> {
         let only_if = Preconditions { uid: Some(read.uid()), resource_version: Some(read.version()) };
         let reply = self.cluster.delete(&path::<T>(&read.key()), only_if).await;
-        self.settle(read, reply.map(|()| None))
+        self.record_write(read, reply.map(|()| None))
     }
 
     /// Writes a status that differs from the stored one: at once after a lull, and else at most once in `interval`.
-    pub async fn publish<T: Kind, S: Serialize>(
+    pub async fn update_status<T: Kind, S: Serialize>(
         &self,
         read: &T,
         [stored, wanted]: [&S; 2],
         interval: Duration,
-    ) -> Result<Published, ApiError> {
+    ) -> Result<StatusUpdate, ApiError> {
         let [stored, wanted] = [json!(stored), json!(wanted)];
-        let written = self.cache.lock().notes(read.uid()).and_then(|notes| notes.status_written);
+        let written = self.cache.lock().owner_state(read.uid()).and_then(|owner| owner.status_written);
         // Agones' CRDs prune the selector, so its absence is worth one write and no more.
         let differs =
             |key: &String| stored[key] != wanted[key] && (written.is_none() || key != "labelSelector");
         if ![&stored, &wanted].into_iter().filter_map(Value::as_object).flat_map(Map::keys).any(differs) {
-            return Ok(Published::Unchanged);
+            return Ok(StatusUpdate::Unchanged);
         }
         if let Some(wait) = written.and_then(|at| interval.checked_sub(at.elapsed())) {
-            return Ok(Published::Due(wait));
+            return Ok(StatusUpdate::Due(wait));
         }
         let status = path::<T>(&read.key()).subresource("status");
         if self.patch_at(&status, read, json!({"status": replacing(&stored, wanted)})).await?
-            == Written::Overtaken
+            == Written::Conflict
         {
-            return Ok(Published::Unchanged);
+            return Ok(StatusUpdate::Unchanged);
         }
-        if let Some(notes) = self.cache.lock().notes(read.uid()) {
-            notes.status_written = Some(Instant::now());
+        if let Some(owner) = self.cache.lock().owner_state(read.uid()) {
+            owner.status_written = Some(Instant::now());
         }
-        Ok(Published::Stored)
+        Ok(StatusUpdate::Stored)
     }
 
     /// Says on a Fleet why its servers are not coming. Repeats are dropped, so `message` names no one server.
@@ -167,32 +167,36 @@ impl Shell {
     ) -> Result<Written, ApiError> {
         patch["metadata"]["resourceVersion"] = read.version().into();
         let reply = self.cluster.turn().await.metadata_only().merge_patch(path, &patch).await;
-        self.settle(read, reply.map(Some))
+        self.record_write(read, reply.map(Some))
     }
 
-    fn settle<T: Kind>(&self, read: &T, reply: Result<Option<Reply>, ApiError>) -> Result<Written, ApiError> {
+    fn record_write<T: Kind>(
+        &self,
+        read: &T,
+        reply: Result<Option<Reply>, ApiError>,
+    ) -> Result<Written, ApiError> {
         let written = match reply {
             // A write that changed nothing leaves the watch nothing to show.
             Ok(Some(reply)) if reply.metadata.version == read.version() => return Ok(Written::Stored),
             Ok(_) => Written::Stored,
-            Err(ApiError::Conflict(_)) => Written::Overtaken,
+            Err(ApiError::Conflict(_)) => Written::Conflict,
             // A 404 too is retried: proxies send them, and then no newer version would ever come.
             Err(error) => return Err(error),
         };
-        T::store(&mut self.cache.lock()).outdate(read);
+        T::store(&mut self.cache.lock()).mark_outdated(read);
         Ok(written)
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Published {
+pub enum StatusUpdate {
     Unchanged,
     Stored,
     Due(Duration),
 }
 
-impl Published {
-    pub fn again(self) -> Again {
+impl StatusUpdate {
+    pub fn requeue(self) -> Requeue {
         if let Self::Due(wait) = self { Some(wait) } else { None }
     }
 }
@@ -205,8 +209,8 @@ pub fn subject<T: Kind>(object: &T) -> Subject {
     Subject::new::<T::Resource>(&object.key(), object.uid())
 }
 
-/// The earliest of several requests for another pass.
-pub fn soonest(requests: impl IntoIterator<Item = Again>) -> Again {
+/// The earliest of several requeue delays.
+pub fn earliest(requests: impl IntoIterator<Item = Requeue>) -> Requeue {
     requests.into_iter().flatten().min()
 }
 

@@ -1,18 +1,17 @@
-//! What one look at an autoscaler leaves for the next, and when that is due.
+//! An autoscaler's state between reconciles, and when its next evaluation is due.
 
 use std::time::Duration;
 
 use tokio::time::Instant;
 use usher_api::{Fleet, FleetAutoscaler, FleetAutoscalerStatus as Status, Gates};
-use usher_kube::Metadata;
+use usher_kube::{Backoff, Metadata};
 
 use super::{demand::Waiting, policy::Policy, window::Window};
 use crate::controllers::cache::Kind as _;
 
-const FIRST_RETRY: Duration = Duration::from_millis(200);
-const LONGEST_RETRY: Duration = Duration::from_secs(10);
+const RETRY: Backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(10));
 
-pub struct Memory {
+pub struct ScalerState {
     /// The autoscaler's UID and generation.
     version: (Option<String>, Option<i64>),
     pub policy: Policy,
@@ -31,11 +30,11 @@ pub struct Memory {
     /// What is stored, likewise.
     pub status: Status,
     /// Whether to write the status even if it seems unchanged.
-    pub status_in_doubt: bool,
+    pub status_unconfirmed: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Occasion {
+pub enum Trigger {
     /// The interval has passed, the Fleet is new, or somebody else has resized it.
     Interval,
     /// The Fleet may only grow.
@@ -65,7 +64,7 @@ impl Seen {
     }
 }
 
-impl Memory {
+impl ScalerState {
     /// A changed spec starts afresh and is due at once. It is deliberate, so no window holds it back.
     pub fn for_object(earlier: Option<Box<Self>>, object: &FleetAutoscaler, gates: Gates) -> Box<Self> {
         let version = (object.metadata.uid.clone(), object.metadata.generation);
@@ -85,32 +84,32 @@ impl Memory {
             resized: None,
             status: object.status.clone(),
             // No status at all reads as "unable", which should be spelled out.
-            status_in_doubt: object.status == Status::default(),
+            status_unconfirmed: object.status == Status::default(),
         };
         if let Some(earlier) = earlier {
-            let Self { resized, status, status_in_doubt, .. } = *earlier;
-            fresh = Self { window: Some(Window::default()), resized, status, status_in_doubt, ..fresh };
+            let Self { resized, status, status_unconfirmed, .. } = *earlier;
+            fresh = Self { window: Some(Window::default()), resized, status, status_unconfirmed, ..fresh };
         }
         Box::new(fresh)
     }
 
     /// Why to evaluate now, if at all.
-    pub fn occasion(&mut self, object: &FleetAutoscaler, fleet: Option<&Fleet>) -> Option<Occasion> {
+    pub fn trigger(&mut self, object: &FleetAutoscaler, fleet: Option<&Fleet>) -> Option<Trigger> {
         let replicas = fleet.map(|fleet| self.replicas_of(fleet));
         let was_edited = std::mem::replace(&mut self.replicas, replicas) != replicas;
         let (now, is_due) = (fleet.map(Seen::of), was_edited || Instant::now() >= self.due);
-        let occasion = match (&self.seen, &now) {
+        let trigger = match (&self.seen, &now) {
             (Some(before), Some(now)) if before.uid == now.uid && !is_due => {
                 if object.scales_on_allocation() != Ok(true) || self.is_failing() {
                     return None;
                 }
-                now.has_risen_from(before).then_some(Occasion::Allocation)
+                now.has_risen_from(before).then_some(Trigger::Allocation)
             }
             // A Fleet that has just appeared need not wait.
-            _ => (is_due || now.is_some()).then_some(Occasion::Interval),
+            _ => (is_due || now.is_some()).then_some(Trigger::Interval),
         };
         self.seen = now;
-        occasion
+        trigger
     }
 
     /// While another autoscaler acts. Should this one take over, it starts at once, as a new one does.
@@ -123,9 +122,8 @@ impl Memory {
     }
 
     pub fn failed(&mut self, interval: Duration) {
-        let pause = FIRST_RETRY.saturating_mul(2u32.saturating_pow(self.failures));
+        self.due = Instant::now() + RETRY.delay(self.failures).min(interval);
         self.failures = self.failures.saturating_add(1);
-        self.due = Instant::now() + pause.min(LONGEST_RETRY).min(interval);
     }
 
     pub fn is_failing(&self) -> bool {
