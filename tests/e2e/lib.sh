@@ -15,7 +15,7 @@ fail() {
 need() {
   local program
   for program; do
-    command -v "$program" >/dev/null || fail "$program is not on PATH; docs/install.md lists what this test needs"
+    command -v "$program" >/dev/null || fail "$program is not on PATH; CONTRIBUTING.md lists what this test needs"
   done
 }
 

@@ -84,7 +84,7 @@ async fn python_grpcio_allocates(ns: Namespace) -> Result {
 
 #[test]
 fn the_manuals_retry_configuration_covers_both_allocation_services() -> Result {
-    let manual = include_str!("../../docs/failover.md");
+    let manual = include_str!("../../docs/matchmaker.md");
     let block = manual
         .split("```")
         .find_map(|block| block.strip_prefix("json").filter(|b| b.contains("methodConfig")));

@@ -118,13 +118,13 @@ impl Prometheus {
 
 #[tokio::test]
 async fn promtool_accepts_the_alerts_and_each_has_a_test_and_a_runbook() -> Result {
-    let (tests, manual) = (read("deploy/monitoring/alerts.test.yaml")?, read("docs/monitoring.md")?);
+    let (tests, manual) = (read("deploy/monitoring/alerts.test.yaml")?, read("docs/operate.md")?);
     for alert in alerts()? {
         let (name, runbook) = (alert["alert"].as_str().context("no name")?, &alert["annotations"]["runbook"]);
         ensure!(runbook.as_str().is_some_and(|line| !line.is_empty()), "{name} has no runbook");
         ensure!(
             tests.contains(name) && manual.contains(name),
-            "{name} needs a rule test, and a row in docs/monitoring.md"
+            "{name} needs a rule test, and a row in docs/operate.md"
         );
     }
     if have(&["promtool"]) {

@@ -331,7 +331,7 @@ impl Audit {
         }));
     }
 
-    /// Each excuse here is one of the limits in docs/failover.md.
+    /// Each excuse here is one of the limits in docs/limits.md.
     pub fn check_for_strays(&mut self) {
         for seat in self.seats.iter().filter(|seat| !seat.is_vacated && !seat.is_delivered) {
             let game = &self.matches[&seat.name];
