@@ -102,6 +102,18 @@ impl Cluster {
         self.turn().await.get(object).await
     }
 
+    /// As [`Self::get`], for the object of kind `K` at `key`. `None` if it does not exist.
+    pub async fn find<K, T>(&self, key: &ObjectKey) -> Result<Option<T>, ApiError>
+    where
+        K: kube::Resource<DynamicType = ()>,
+        T: DeserializeOwned,
+    {
+        match self.get(&ObjectPath::of::<K>(key)).await {
+            Err(ApiError::NotFound(_)) => Ok(None),
+            found => found.map(Some),
+        }
+    }
+
     /// Reads a whole collection from storage.
     pub async fn list<T: DeserializeOwned>(&self, collection: &Collection) -> Result<Vec<T>, ApiError> {
         self.turn().await.list(collection).await

@@ -113,7 +113,7 @@ impl Admin {
             && let Some((controls, order)) = self.controls.get().zip(path.strip_prefix("/dev/"))
         {
             let allowed = controls::check_sender(request.headers());
-            return match allowed.map(|()| controls.obey(&order.replace('/', " "))) {
+            return match allowed.map(|()| controls.execute(&order.replace('/', " "))) {
                 Ok(Ok(())) => respond(StatusCode::OK, TEXT, "done\n"),
                 Ok(Err(mistake)) => respond(StatusCode::BAD_REQUEST, TEXT, mistake + "\n"),
                 Err(refusal) => respond(StatusCode::FORBIDDEN, TEXT, format!("{refusal}\n")),

@@ -1,6 +1,6 @@
-//! The commands, and the one place that wires roles together.
+//! The command line.
 //!
-//! Each command is a module with `Args` and a synchronous `run`, which picks its own runtime.
+//! Each command is a module with its flags, `Args`, and a synchronous `run` that makes one call and prints the result.
 
 mod allocate;
 mod certs;
@@ -13,15 +13,12 @@ mod example_game;
 mod explain;
 #[cfg(any(test, feature = "fuzzing"))]
 pub(crate) mod fuzz;
-mod installation;
 mod invocation;
 mod join;
 mod modes;
 mod output;
 mod ping;
-mod probe;
 mod purge;
-mod runtime;
 mod sdk_server;
 mod serve;
 mod status;
@@ -87,7 +84,7 @@ pub fn main() -> ExitCode {
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
-        Command::Serve(args) => serve::run(*args).map(Termination::report),
+        Command::Serve(args) => serve::run(&args).map(Termination::report),
         Command::Dev(args) => dev::run(args).map(Termination::report),
         Command::Allocate(args) => allocate::run(&args),
         Command::Status(args) => status::run(&args),

@@ -40,7 +40,7 @@ pub use self::{
         drain::{MARK_LABEL, MARK_NAME, WHOLE_CLUSTER, mark},
     },
     token::ReleaseToken,
-    upstream::{Credentials, Network, Tls, health_check},
+    upstream::{Credentials, DialError, Network, Tls, health_check},
 };
 
 /// The label by which a forward names its attempt. usher takes it off; stock Agones leaves it on the server.

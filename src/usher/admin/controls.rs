@@ -1,16 +1,16 @@
-//! The buttons that the page has under `usher dev`, and keeping other web sites from pressing them.
+//! The buttons that the page has under `usher dev`, and their protection against cross-site requests (CSRF).
 
 use http::{HeaderMap, header};
 
 use super::{access::cannot_be_rebound, status::Dev};
 
 /// A browser sends a header of this kind to another origin only if a preflight allows it, and none does.
-const PROOF: &str = "usher-dev";
+const CSRF_HEADER: &str = "usher-dev";
 
 pub trait Controls: Send + Sync {
     fn state(&self) -> Dev;
-    /// Carries out an order such as `cut us`, or says what is wrong with it.
-    fn obey(&self, order: &str) -> Result<(), String>;
+    /// Runs a command such as `cut us`, or says what is wrong with it.
+    fn execute(&self, command: &str) -> Result<(), String>;
 }
 
 /// Whether a request comes from the page itself, or from a program on this machine.
@@ -23,5 +23,5 @@ pub fn check_sender(headers: &HeaderMap) -> Result<(), &'static str> {
     if text(header::ORIGIN).is_some_and(|origin| origin.strip_prefix("http://") != Some(host)) {
         return Err("the controls work only from the status page");
     }
-    if headers.contains_key(PROOF) { Ok(()) } else { Err("the controls need the header usher-dev") }
+    if headers.contains_key(CSRF_HEADER) { Ok(()) } else { Err("the controls need the header usher-dev") }
 }

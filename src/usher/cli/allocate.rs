@@ -1,20 +1,23 @@
 //! `usher allocate`: asks a gateway, usher's or Agones', for one game server over gRPC.
 
+mod call;
 mod connection;
 pub(super) mod file;
 mod flags;
-mod question;
 mod report;
 
 use std::process::ExitCode;
 
-pub use self::question::Question;
-use super::output::{Format, print};
-use crate::wire::{
-    json,
-    pb::{
-        allocation::allocation_service_client::AllocationServiceClient,
-        usher::{AllocateRequest, matchmaking_client::MatchmakingClient},
+pub use self::call::Call;
+use super::output::Format;
+use crate::{
+    terminal::print,
+    wire::{
+        json,
+        pb::{
+            allocation::allocation_service_client::AllocationServiceClient,
+            usher::{AllocateRequest, matchmaking_client::MatchmakingClient},
+        },
     },
 };
 
@@ -37,24 +40,23 @@ Examples:
 #[group(skip)]
 pub struct Args {
     #[command(flatten)]
-    question: Question,
+    call: Call,
 }
 
 /// Agones' call is used unless there are options, which it would ignore.
-pub fn run(Args { question }: &Args) -> anyhow::Result<ExitCode> {
-    let (connection, mut message) = (&question.connection, question.message()?);
+pub fn run(Args { call }: &Args) -> anyhow::Result<ExitCode> {
+    let (connection, mut message) = (&call.connection, call.message()?);
     let request = message.request.take();
     if message == AllocateRequest::default() {
         let mut client = connection.client(AllocationServiceClient::with_origin)?;
-        let call = async |request| client.allocate(request).await;
-        return question
-            .ask(request.unwrap_or_default(), call, |reply| report::allocated(&reply, question.output));
+        let rpc = async |request| client.allocate(request).await;
+        return call.send(request.unwrap_or_default(), rpc, |reply| report::allocated(&reply, call.output));
     }
     let mut client = connection.client(MatchmakingClient::with_origin)?;
-    question.ask(
+    call.send(
         AllocateRequest { request, ..message },
         async |request| client.allocate(request).await,
-        |reply| match question.output {
+        |reply| match call.output {
             Format::Json => print(String::from_utf8_lossy(&json::encode(reply.get_ref()))),
             Format::Text => {
                 report::allocated(&reply.map(|reply| reply.server.unwrap_or_default()), Format::Text)

@@ -2,7 +2,7 @@
 
 use clap_complete::Shell;
 
-use super::output::print;
+use crate::terminal::print;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -2,7 +2,7 @@
 
 use usher_api::{UnknownPodFields, crds_with};
 
-use super::output;
+use crate::terminal::print;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -20,7 +20,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     let unknown =
         if args.preserve_unknown_pod_fields { UnknownPodFields::Preserve } else { UnknownPodFields::Prune };
     for crd in crds_with(unknown) {
-        output::print(format_args!("---\n{}", serde_saphyr::to_string(&crd)?.trim_end()))?;
+        print(format_args!("---\n{}", serde_saphyr::to_string(&crd)?.trim_end()))?;
     }
     Ok(())
 }

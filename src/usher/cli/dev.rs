@@ -1,28 +1,21 @@
 //! `usher dev`: three regions on one machine, with no cluster.
-//!
-//! Each region is what `usher serve` runs, on an embedded store and a node that runs Pods as processes, behind a
-//! link that can be broken. Regions reach each other only through those links, over mTLS.
 
-mod banner;
-pub(super) mod control;
-mod directory;
-mod feed;
-mod game;
-mod link;
-pub(super) mod manifests;
-mod node;
-mod panel;
-mod ports;
-mod region;
-mod session;
-mod store;
-mod topology;
-mod traffic;
+use std::{env, ffi::OsString, path::PathBuf};
 
-use std::{env, fs, path::PathBuf};
+use usher_api::Gates;
 
-use self::{control::Order, game::Game, link::Condition, manifests::Source, topology::Name};
-use super::output::print;
+use crate::{
+    dev::{
+        self, Config, Game, LinkState, Name,
+        control::{self, LinkCommand},
+        directory,
+        manifests::Source,
+        standalone,
+    },
+    runtime,
+    telemetry::LogArgs,
+    terminal::print,
+};
 
 const DIRECTORY_VARIABLE: &str = "USHER_DEV_DIR";
 
@@ -61,7 +54,7 @@ pub struct Args {
     verbose: bool,
 
     #[command(flatten)]
-    game: Game,
+    game: GameArgs,
 }
 
 #[derive(clap::Subcommand)]
@@ -77,10 +70,10 @@ enum Action {
     Heal(Target),
     /// Serve one empty embedded store on loopback, for tests.
     #[command(hide = true)]
-    Store(store::Args),
+    Store(StoreArgs),
     /// Run a cluster's game Pods as processes on this machine, for tests.
     #[command(hide = true)]
-    Node(node::Args),
+    Node(NodeArgs),
 }
 
 #[derive(clap::Args)]
@@ -90,21 +83,71 @@ struct Target {
     region: Name,
 }
 
-/// The address of the front door's status page, if `usher dev` is running.
-pub fn status_page() -> Option<String> {
-    let chosen = env::var_os(DIRECTORY_VARIABLE).filter(|path| !path.is_empty()).map(PathBuf::from);
-    let directory = directory::locate(chosen.as_deref()).ok().filter(|path| control::is_listening(path))?;
-    fs::read_to_string(directory.join(Name::FRONT_DOOR.as_str()).join(region::STATUS_PAGE)).ok()
+#[derive(clap::Args)]
+#[group(skip)]
+struct GameArgs {
+    /// Agones' feature gates, such as 'PlayerTracking=true'
+    #[arg(long, env = "FEATURE_GATES", value_name = "GATES", default_value = "", hide_default_value = true)]
+    feature_gates: Gates,
+
+    /// Your game server, in place of the example. It gets its port in PORT, and for $(PORT) in its arguments
+    #[arg(last = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
 }
 
-pub fn run(mut args: Args) -> anyhow::Result<()> {
-    let (Target { region }, condition) = match args.action.take() {
-        None => return session::run(&args),
-        Some(Action::Store(args)) => return store::run(&args),
-        Some(Action::Node(args)) => return node::run(args),
-        Some(Action::Cut(target)) => (target, Condition::Cut),
-        Some(Action::Silence(target)) => (target, Condition::Silent),
-        Some(Action::Heal(target)) => (target, Condition::Healthy),
+impl From<GameArgs> for Game {
+    fn from(GameArgs { feature_gates, command }: GameArgs) -> Self {
+        Self { feature_gates, command }
+    }
+}
+
+#[derive(clap::Args)]
+struct StoreArgs {
+    /// Where to write a kubeconfig for the store, once it is listening.
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: PathBuf,
+}
+
+#[derive(clap::Args)]
+#[group(skip)]
+struct NodeArgs {
+    /// The cluster whose game Pods to run
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: PathBuf,
+
+    /// Where each game's output goes
+    #[arg(long, value_name = "DIR")]
+    logs: PathBuf,
+
+    /// The name of the Node to create
+    #[arg(long, value_name = "NAME", default_value = "local")]
+    node: String,
+
+    #[command(flatten)]
+    log: LogArgs,
+
+    #[command(flatten)]
+    game: GameArgs,
+}
+
+pub fn directory_from_environment() -> Option<PathBuf> {
+    env::var_os(DIRECTORY_VARIABLE).filter(|path| !path.is_empty()).map(PathBuf::from)
+}
+
+pub fn run(Args { action, file, port, dir, verbose, game }: Args) -> anyhow::Result<()> {
+    let (Target { region }, state) = match action {
+        None => return dev::run(&Config { sources: file, port, dir, verbose, game: game.into() }),
+        Some(Action::Store(args)) => {
+            return runtime::single_threaded(standalone::serve_store(&args.kubeconfig));
+        }
+        Some(Action::Node(args)) => {
+            args.log.install();
+            let options = Game::from(args.game).node_options(args.node, args.logs)?;
+            return runtime::multi_threaded(standalone::run_node(&args.kubeconfig, options));
+        }
+        Some(Action::Cut(target)) => (target, LinkState::Cut),
+        Some(Action::Silence(target)) => (target, LinkState::Silent),
+        Some(Action::Heal(target)) => (target, LinkState::Healthy),
     };
-    print(control::send(&directory::locate(args.dir.as_deref())?, Order { region, condition })?)
+    print(control::send(&directory::locate(dir.as_deref())?, LinkCommand { region, state })?)
 }

@@ -2,14 +2,14 @@
 
 use std::process::ExitCode;
 
-use super::{
-    allocate::Question,
-    output::{Format, print, printable, table},
-};
-use crate::wire::{
-    json,
-    pb::usher::{
-        Cluster, Explanation, Health, LeftOut, SelectorCount, Step, matchmaking_client::MatchmakingClient,
+use super::{allocate::Call, output::Format};
+use crate::{
+    terminal::{print, printable, table},
+    wire::{
+        json,
+        pb::usher::{
+            Cluster, Explanation, Health, LeftOut, SelectorCount, Step, matchmaking_client::MatchmakingClient,
+        },
     },
 };
 
@@ -24,15 +24,15 @@ Examples:
 #[group(skip)]
 pub struct Args {
     #[command(flatten)]
-    question: Question,
+    call: Call,
 }
 
-pub fn run(Args { question }: &Args) -> anyhow::Result<ExitCode> {
-    let mut client = question.connection.client(MatchmakingClient::with_origin)?;
-    question.ask(
-        question.message()?,
+pub fn run(Args { call }: &Args) -> anyhow::Result<ExitCode> {
+    let mut client = call.connection.client(MatchmakingClient::with_origin)?;
+    call.send(
+        call.message()?,
         async |request| client.explain(request).await,
-        |reply| match question.output {
+        |reply| match call.output {
             Format::Json => print(String::from_utf8_lossy(&json::encode(reply.get_ref()))),
             Format::Text => print(describe(reply.get_ref())),
         },
@@ -67,12 +67,13 @@ fn describe_step(place: usize, step: &Step) -> String {
     if !step.note.is_empty() {
         lines.push(format!("   {}", printable(&step.note)));
     }
-    let rows: Vec<_> = (1..).zip(&step.selectors).flat_map(|(number, count)| funnel(number, count)).collect();
+    let rows: Vec<_> =
+        (1..).zip(&step.selectors).flat_map(|(number, count)| clause_rows(number, count)).collect();
     lines.extend((!rows.is_empty()).then(|| table(&rows)));
     lines.join("\n")
 }
 
-fn funnel(number: usize, count: &SelectorCount) -> Vec<[String; 3]> {
+fn clause_rows(number: usize, count: &SelectorCount) -> Vec<[String; 3]> {
     let row =
         |heading: String, servers: String, what: &str| [heading, format!("{servers:>6}"), what.to_owned()];
     let mut rows =

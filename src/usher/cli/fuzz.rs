@@ -4,16 +4,13 @@ use std::{io::Write as _, path::Path};
 
 use clap::CommandFactory as _;
 
-use super::{
-    Command,
-    allocate::file,
-    dev::{
-        control::Order,
-        manifests::{Manifests, Source},
-    },
-};
+use super::{Command, allocate::file};
 use crate::{
     config::layers,
+    dev::{
+        control::LinkCommand,
+        manifests::{Manifests, Source},
+    },
     fuzz::{FLEETS, GAME_SERVER, REQUEST, Target, as_text, seeds},
     sdk::local,
 };
@@ -44,7 +41,7 @@ pub const TARGETS: &[Target] = &[
     Target { name: "flags", run: |input| as_text(input, flags), seeds: || seeds(FLAGS) },
     Target {
         name: "dev-order",
-        run: |input| as_text(input, |line| line.parse::<Order>().is_ok()),
+        run: |input| as_text(input, |line| line.parse::<LinkCommand>().is_ok()),
         seeds: || seeds(["Cut us", "usher dev heal eu"]),
     },
 ];

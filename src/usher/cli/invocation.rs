@@ -8,7 +8,7 @@ use std::{
 
 use clap::{CommandFactory, FromArgMatches};
 
-use super::{Command, modes::Given};
+use super::{Command, modes::GivenFlags};
 use crate::config::layers;
 
 const GATEWAY: &str = "serve";
@@ -39,7 +39,7 @@ pub fn parse() -> anyhow::Result<Command> {
     if let Some((name, matches)) = matches.subcommand()
         && let Some(definition) = usher.find_subcommand(name)
     {
-        let given = || Given::new(definition, matches);
+        let given = || GivenFlags::new(definition, matches);
         match &command {
             Command::Serve(args) => args.refuse_unused(&given())?,
             Command::SdkServer(args) => args.refuse_unused(&given())?,

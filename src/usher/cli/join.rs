@@ -1,31 +1,21 @@
 //! `usher join`: lets one cluster's gateways allocate in another.
-//!
-//! The caller gets a client certificate of its own, which the other cluster pins. No CA's key is needed, so it
-//! works the same on usher's chart, on Agones' and with cert-manager.
-
-mod apply;
-mod export;
-mod object;
-mod plan;
-mod survey;
 
 use std::{
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use anyhow::ensure;
+use anyhow::{anyhow, ensure};
 use clap::value_parser;
 use usher_api::{parse_duration, syntax};
 
-use self::{
-    apply::Patience,
-    export::Export,
-    plan::{Plan, Wishes},
-    survey::Site,
+use crate::{
+    config::read_text,
+    ops::join::{self, Config, Mode, Options, Side, Verification},
+    routing::EndpointAddress,
+    runtime,
+    tls::Trust,
 };
-use super::runtime;
-use crate::{config::read_text, connect, routing::EndpointAddress, tls::Trust};
 
 /// Leaves room for the prefix in a certificate's common name, which holds 64 characters.
 const LONGEST_NAME: usize = 56;
@@ -144,74 +134,29 @@ fn name_from(context: &str) -> Result<String, String> {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
-    runtime::single_threaded(async {
-        let from = site(args, &args.from, args.from_name.as_deref(), "--from-name").await?;
-        let to = site(args, &args.to, args.to_name.as_deref(), "--to-name").await?;
-        ensure!(
-            from.name != to.name,
-            "both clusters would be called {}; --from and --to must differ",
-            to.name
-        );
-
-        // Both directions are planned and checked before either is changed.
-        let (there, folder) = (wishes(args)?, args.out_dir.as_deref());
-        let _lock = folder.map(export::lock).transpose()?;
-        let mut joins = vec![Join::new(&from, &to, &there, folder).await?];
-        if args.both_ways {
-            let back = Wishes {
-                namespace: joins[0].plan.to_namespace.clone(),
-                to_namespace: Some(args.namespace.clone()),
-                endpoints: args.from_endpoint.clone(),
-                endpoint_flag: "--from-endpoint",
-                ..there
-            };
-            joins.push(Join::new(&to, &from, &back, folder).await?);
-        }
-        if args.print || args.out_dir.is_some() {
-            return joins.into_iter().try_for_each(|join| join.export.write(&join.plan));
-        }
-        let patience = Patience { wait: args.wait, verifies: !args.no_verify };
-        for Join { plan, .. } in joins.iter().filter(|_| patience.verifies) {
-            apply::check_endpoints(plan).await?;
-        }
-        for Join { from, to, plan, .. } in &joins {
-            apply::apply(from, to, plan, patience).await?;
-        }
-        Ok(())
-    })
+    let mode = if args.print || args.out_dir.is_some() {
+        Mode::Export(args.out_dir.clone())
+    } else {
+        Mode::Apply(Verification { wait: args.wait, verifies: !args.no_verify })
+    };
+    runtime::single_threaded(join::run(Config {
+        kubeconfig: args.kubeconfig.clone(),
+        from: side(&args.from, args.from_name.as_deref(), "--from-name")?,
+        to: side(&args.to, args.to_name.as_deref(), "--to-name")?,
+        options: options(args)?,
+        reverse: args.both_ways.then(|| args.from_endpoint.clone()),
+        mode,
+    }))
 }
 
-/// One direction.
-struct Join<'a> {
-    from: &'a Site,
-    to: &'a Site,
-    plan: Plan,
-    export: Export,
-}
-
-impl<'a> Join<'a> {
-    async fn new(
-        from: &'a Site,
-        to: &'a Site,
-        wishes: &Wishes,
-        folder: Option<&Path>,
-    ) -> anyhow::Result<Self> {
-        let export = Export::open(folder, &from.name, &to.name)?;
-        let plan = Plan::new(&survey::read(from, to, wishes, &export).await?, wishes)?;
-        Ok(Self { from, to, plan, export })
-    }
-}
-
-async fn site(args: &Args, context: &str, name: Option<&str>, flag: &str) -> anyhow::Result<Site> {
-    let cluster = connect::cluster(args.kubeconfig.as_deref(), Some(context)).await?;
+fn side(context: &str, name: Option<&str>, flag: &str) -> anyhow::Result<Side> {
     let name = name.map_or_else(|| name_from(context), |name| Ok(name.to_owned()));
-    let name = name.map_err(|rule| {
-        anyhow::anyhow!("the context {context:?} makes no name, which {rule}; pass {flag}")
-    })?;
-    Ok(Site { name, cluster })
+    let name =
+        name.map_err(|rule| anyhow!("the context {context:?} makes no name, which {rule}; pass {flag}"))?;
+    Ok(Side { context: context.to_owned(), name })
 }
 
-fn wishes(args: &Args) -> anyhow::Result<Wishes> {
+fn options(args: &Args) -> anyhow::Result<Options> {
     let read_ca = |path: &Path| {
         let pem = read_text(path)?;
         Trust::default().add_pem(pem.as_bytes()).map_err(|error| error.in_file(path))?;
@@ -222,7 +167,7 @@ fn wishes(args: &Args) -> anyhow::Result<Wishes> {
         );
         Ok(pem.into_bytes())
     };
-    Ok(Wishes {
+    Ok(Options {
         namespace: args.namespace.clone(),
         to_namespace: args.to_namespace.clone(),
         gateway_namespace: args.gateway_namespace.clone(),

@@ -6,9 +6,9 @@ use anyhow::bail;
 use clap::{ArgMatches, parser::ValueSource};
 
 /// The flags on the command line, each with its heading in the help.
-pub struct Given(Vec<(String, Option<String>)>);
+pub struct GivenFlags(Vec<(String, Option<String>)>);
 
-impl Given {
+impl GivenFlags {
     pub fn new(command: &clap::Command, matches: &ArgMatches) -> Self {
         let typed = command
             .get_arguments()

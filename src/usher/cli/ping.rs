@@ -1,24 +1,14 @@
 //! `usher ping`: the latency service, with the flags and variables of Agones' own.
 
-use std::{future, net::SocketAddr, time::Duration};
+use std::net::SocketAddr;
 
-use anyhow::Context;
-use bytes::Bytes;
-use futures::future::OptionFuture;
-use http::Request;
-use tokio::{net::UdpSocket, time::sleep};
-use tokio_util::sync::CancellationToken;
-use tracing::info;
-
-use super::runtime::{Signals, single_threaded};
 use crate::{
-    admin::Admin,
-    net::{Listener, parse_address},
-    ping::{self, Rate},
-    telemetry::{LogArgs, Metrics},
+    net::parse_address,
+    ping::Rate,
+    runtime::single_threaded,
+    serve::ping::{self, Config},
+    telemetry::LogArgs,
 };
-
-const DRAIN_LIMIT: Duration = Duration::from_secs(10);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -49,39 +39,11 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     args.log.install();
-    single_threaded(async {
-        let mut signals = Signals::listen()?;
-        let metrics = Metrics::new()?;
-        let http = Listener::bind(args.listen).await?;
-        // The HTTP listener has found out whether this host has IPv6.
-        let address = SocketAddr::new(http.address().ip(), args.listen.port());
-        let udp =
-            UdpSocket::bind(address).await.with_context(|| format!("cannot listen on UDP {address}"))?;
-        let admin = OptionFuture::from(args.admin_listen.map(Listener::bind)).await.transpose()?;
-        info!(listener = "ping-udp", address = %udp.local_addr()?, "listening");
-
-        let (stop, meter, text) =
-            (CancellationToken::new(), metrics.meter(), Bytes::from(args.http_response));
-        let answer = move |request: Request<_>| future::ready(ping::answer(request.uri().path(), &text));
-        let http = http.announce("ping-http").serve(None, answer, stop.clone());
-        let admin = OptionFuture::from(admin.map(|listener| {
-            let admin = Admin::new(metrics.clone());
-            listener.announce("admin").serve(
-                None,
-                move |request| future::ready(admin.answer(&request, false)),
-                stop.clone(),
-            )
-        }));
-        let per_address = args.udp_address_rate_limit.unwrap_or(args.udp_rate_limit.for_an_address());
-        let told = async {
-            signals.next().await;
-            stop.cancel();
-            sleep(DRAIN_LIMIT).await;
-        };
-        tokio::select! {
-            _ = futures::future::join(http, admin) => Ok(()),
-            () = told => Ok(()),
-            error = ping::echo(udp, args.udp_rate_limit, per_address, &meter) => Err(error).context("the UDP socket has failed"),
-        }
-    })
+    single_threaded(ping::run(Config {
+        address: args.listen,
+        admin_address: args.admin_listen,
+        response: args.http_response,
+        port_rate: args.udp_rate_limit,
+        address_rate: args.udp_address_rate_limit.unwrap_or(args.udp_rate_limit.for_an_address()),
+    }))
 }

@@ -1,21 +1,9 @@
 //! `usher purge`: deletes the CRDs, and with them every game server. The chart runs it on an uninstall that was
 //! asked to keep nothing.
 
-use std::{path::PathBuf, time::Duration};
+use std::path::PathBuf;
 
-use anyhow::Context;
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use serde::de::IgnoredAny;
-use tokio::time::{sleep, timeout};
-use usher_api::crds;
-use usher_kube::{ApiError, Cluster, ObjectKey, ObjectPath, Preconditions};
-
-use super::{output::print, runtime};
-use crate::connect;
-
-const GAME_SERVERS: &str = "gameservers.agones.dev";
-const PATIENCE: Duration = Duration::from_secs(600);
-const POLL: Duration = Duration::from_millis(500);
+use crate::{connect, ops::purge::purge, runtime, terminal::print};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  usher purge --end-every-match --kubeconfig test-cluster.yaml")]
@@ -30,30 +18,8 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
-    let crds = crds();
-    let mut names: Vec<_> = crds.iter().filter_map(|crd| crd["metadata"]["name"].as_str()).collect();
-    // Servers first: the controllers release their finalizers, and need the other kinds to keep running.
-    names.sort_by_key(|&name| name != GAME_SERVERS);
     runtime::single_threaded(async {
         let cluster = connect::cluster(args.kubeconfig.as_deref(), None).await?;
-        for name in names {
-            timeout(PATIENCE, delete(&cluster, name))
-                .await
-                .with_context(|| format!("{name} still has objects. Are the controllers running?"))?
-                .with_context(|| format!("cannot delete {name}"))?;
-            print(format_args!("deleted {name}"))?;
-        }
-        Ok(())
+        purge(&cluster, |name| print(format_args!("deleted {name}"))).await
     })
-}
-
-/// Returns once the definition is gone, which is after the last of its objects.
-async fn delete(cluster: &Cluster, name: &str) -> Result<(), ApiError> {
-    let path = ObjectPath::of::<CustomResourceDefinition>(&ObjectKey::new("", name));
-    let mut found = cluster.delete(&path, Preconditions::default()).await;
-    while found.is_ok() {
-        sleep(POLL).await;
-        found = cluster.turn().await.metadata_only().get::<IgnoredAny>(&path).await.map(drop);
-    }
-    found.or_else(|error| if matches!(error, ApiError::NotFound(_)) { Ok(()) } else { Err(error) })
 }

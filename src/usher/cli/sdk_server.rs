@@ -1,38 +1,23 @@
 //! `usher sdk-server`: the sidecar, with the flags and variables of Agones' own.
 
 use std::{
-    convert::Infallible,
-    future,
     net::{IpAddr, SocketAddr},
     path::PathBuf,
-    pin::pin,
-    sync::{Arc, OnceLock},
     time::Duration,
 };
 
 use anyhow::{Context, ensure};
-use http::Request;
-use tokio::time::{sleep, timeout};
-use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
-use tracing::{info, warn};
-use usher_api::{Gate, Gates, parse_bool, parse_duration};
-use usher_kube::{ObjectKey, random};
+use usher_api::{Gates, parse_bool, parse_duration};
+use usher_kube::ObjectKey;
 
-use super::{
-    modes::Given,
-    runtime::{Signals, single_threaded},
-};
+use super::modes::GivenFlags;
 use crate::{
-    connect,
-    net::{Listener, every_interface},
-    sdk::{self, Checklist, Home, Link, Ports, Session, Sidecar, local},
+    net::every_interface,
+    runtime::single_threaded,
+    sdk::DEFAULT_WRITE_DELAY,
+    serve::sidecar::{self, Config, InCluster, Mode},
     telemetry::LogArgs,
 };
-
-/// How long the last changes may take to be stored. A Pod has 30 s to stop by default.
-const FLUSH_LIMIT: Duration = Duration::from_secs(10);
-/// Enough to answer the call that ended the game.
-const DRAIN_LIMIT: Duration = Duration::from_millis(200);
 
 /// The flags that only a sidecar in a cluster reads.
 const CLUSTER_FLAGS: [&str; 8] = [
@@ -118,22 +103,23 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
     args.log.install();
-    single_threaded(async {
-        let mut signals = Signals::listen()?;
-        tokio::select! {
-            () = sleep(Duration::from_secs(args.delay.into())) => {}
-            () = signals.next() => return Ok(()),
-        }
-        match args.calls_to_test() {
-            Some(list) => conformance(args, list, signals).await,
-            None if args.local => local(args, signals).await,
-            None => in_cluster(args, signals).await,
-        }
-    })
+    single_threaded(sidecar::run(&Config {
+        mode: match args.calls_to_test() {
+            Some(calls) => Mode::Conformance { calls: calls.to_owned(), sdk: args.sdk_name.clone() },
+            None if args.local => Mode::Local(args.file.clone()),
+            None => Mode::InCluster(args.in_cluster()?),
+        },
+        address: args.address()?,
+        grpc_port: args.grpc_port,
+        http_port: args.http_port,
+        gates: args.feature_gates,
+        start_delay: Duration::from_secs(args.delay.into()),
+        timeout: Duration::from_secs(args.timeout.into()),
+    }))
 }
 
 impl Args {
-    pub fn refuse_unused(&self, given: &Given) -> anyhow::Result<()> {
+    pub fn refuse_unused(&self, given: &GivenFlags) -> anyhow::Result<()> {
         let is_test = self.calls_to_test().is_some();
         ensure!(
             !(is_test && self.local),
@@ -167,113 +153,25 @@ impl Args {
         }
     }
 
-    async fn ports(&self) -> anyhow::Result<Ports> {
-        Ok(Ports::bind(self.address()?, self.grpc_port, self.http_port).await?.announce())
+    fn in_cluster(&self) -> anyhow::Result<InCluster> {
+        let name = self
+            .gameserver_name
+            .as_deref()
+            .context("name the GameServer with --gameserver-name, or pass --local")?;
+        let namespace =
+            self.pod_namespace.as_deref().context("give the GameServer's namespace with --pod-namespace")?;
+        ensure!(
+            self.address()?.is_none_or(|ip| ip.is_loopback()),
+            "--address {:?} is not loopback: the SDK has no authentication, so anyone could end the match",
+            self.address
+        );
+        let port = self.health_port;
+        Ok(InCluster {
+            kubeconfig: self.kubeconfig.clone(),
+            server: ObjectKey::new(namespace.trim(), name.trim()),
+            probe_address: self.health_address.map_or(every_interface(port), |ip| SocketAddr::new(ip, port)),
+            write_delay: self.request_rate_limit.or(self.requests_rate_limit).unwrap_or(DEFAULT_WRITE_DELAY),
+            graceful_termination: self.graceful_termination,
+        })
     }
-}
-
-async fn local(args: &Args, signals: Signals) -> anyhow::Result<()> {
-    let mut manifest = args.file.clone().map(local::Manifest::new);
-    let server = manifest.as_mut().map(local::Manifest::load).transpose()?;
-    let server = server.unwrap_or_else(|| local::built_in("1234".into()));
-    let sidecar = Sidecar::new(server, Home::Local, args.feature_gates);
-    let reload = async {
-        match manifest {
-            Some(manifest) => manifest.follow(&sidecar).await,
-            None => future::pending::<Infallible>().await,
-        }
-    };
-    tokio::select! {
-        outcome = serve_locally(args, &sidecar, None, signals) => outcome,
-        never = reload => match never {},
-    }
-}
-
-async fn conformance(args: &Args, list: &str, signals: Signals) -> anyhow::Result<()> {
-    let server = local::built_in(random::draw::<u32>().to_string());
-    let checklist = Checklist::default();
-    let sidecar = Sidecar::new(server, Home::Local, args.feature_gates);
-    serve_locally(args, &sidecar, Some(checklist.clone()), signals).await?;
-    checklist.compare(list)?;
-    info!(sdk = args.sdk_name, "every call on the list was made, and no other");
-    Ok(())
-}
-
-async fn serve_locally(
-    args: &Args,
-    sidecar: &Sidecar,
-    checklist: Option<Checklist>,
-    mut signals: Signals,
-) -> anyhow::Result<()> {
-    if args.address()?.is_some_and(|ip| !ip.is_loopback()) {
-        warn!(address = args.address, "the SDK has no authentication, and other machines can reach it");
-    }
-    let ports = args.ports().await?;
-    tokio::select! {
-        () = ports.serve(sidecar.clone(), checklist, CancellationToken::new()) => {}
-        never = sidecar.keep_time() => match never {},
-        () = sleep(Duration::from_secs(args.timeout.into())), if args.timeout > 0 => {}
-        () = signals.next() => {}
-    }
-    Ok(())
-}
-
-async fn in_cluster(args: &Args, mut signals: Signals) -> anyhow::Result<()> {
-    let name = args
-        .gameserver_name
-        .as_deref()
-        .context("name the GameServer with --gameserver-name, or pass --local")?;
-    let namespace =
-        args.pod_namespace.as_deref().context("give the GameServer's namespace with --pod-namespace")?;
-    ensure!(
-        args.address()?.is_none_or(|ip| ip.is_loopback()),
-        "--address {:?} is not loopback: the SDK has no authentication, so anyone could end the match",
-        args.address
-    );
-    let cluster = connect::cluster(args.kubeconfig.as_deref(), None).await?;
-    let probed = Arc::new(OnceLock::new());
-    let _probes = serve_probes(args, probed.clone()).await?;
-
-    let link = tokio::select! {
-        link = Link::open(cluster, ObjectKey::new(namespace.trim(), name.trim()), args.feature_gates) => link,
-        () = signals.next() => return Ok(()),
-    };
-    let sidecar = probed.get_or_init(|| link.sidecar().clone());
-    let delay = args.request_rate_limit.or(args.requests_rate_limit).unwrap_or(sdk::DEFAULT_WRITE_DELAY);
-    tokio::select! {
-        outcome = serve_until_told(args, sidecar, signals) => outcome,
-        never = link.keep_writing(delay) => match never {},
-        never = sidecar.keep_time() => match never {},
-    }
-}
-
-async fn serve_probes(args: &Args, sidecar: Arc<OnceLock<Sidecar>>) -> anyhow::Result<AbortOnDropHandle<()>> {
-    let port = args.health_port;
-    let address = args.health_address.map_or(every_interface(port), |ip| SocketAddr::new(ip, port));
-    let listener = Listener::bind(address).await?.announce("sdk-probes");
-    let answer =
-        move |request: Request<_>| future::ready(sdk::answer_probe(sidecar.get(), request.uri().path()));
-    Ok(AbortOnDropHandle::new(tokio::spawn(listener.serve(None, answer, CancellationToken::new()))))
-}
-
-async fn serve_until_told(args: &Args, sidecar: &Sidecar, mut signals: Signals) -> anyhow::Result<()> {
-    let stop = CancellationToken::new();
-    let mut serving = pin!(args.ports().await?.serve(sidecar.clone(), None, stop.clone()));
-    let told = async {
-        signals.next().await;
-        // The kubelet signals a native sidecar after the game has exited, but a plain one together with it.
-        if args.graceful_termination && !args.feature_gates.enabled(Gate::SidecarContainers) {
-            info!("told to stop; serving until the game has shut down");
-            sidecar.until(Session::game_is_over).await;
-        }
-    };
-    tokio::select! {
-        () = &mut serving => {}
-        () = told => {}
-    }
-    stop.cancel();
-    let _ = timeout(DRAIN_LIMIT, serving).await;
-    timeout(FLUSH_LIMIT, sidecar.flush()).await.ok().with_context(|| {
-        format!("the game's last changes could not be stored within {FLUSH_LIMIT:?}, and are lost")
-    })
 }

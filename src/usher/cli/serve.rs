@@ -1,27 +1,24 @@
 //! `usher serve`: any of the three roles in one process, with the settings that they share.
 
-pub mod context;
-pub mod controllers;
+mod controllers;
 mod extensions;
 mod gateway;
 mod routing;
-mod status;
 
 use std::{collections::BTreeSet, net::SocketAddr, num::NonZeroU32, path::PathBuf, time::Duration};
 
-use anyhow::Context as _;
 use usher_api::{Gates, parse_duration};
 use usher_kube::RateLimit;
 
-use self::context::Context;
-use super::{
-    modes::Given,
-    runtime::{self, Signals},
-};
+use super::modes::GivenFlags;
 use crate::{
-    connect::{Connected, connect},
     net::parse_address,
-    telemetry::{Collector, LogArgs, Telemetry},
+    runtime,
+    serve::{
+        self,
+        config::{Config, Roles},
+    },
+    telemetry::{Collector, LogArgs},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -140,74 +137,17 @@ struct Unused {
     processor_max_batch_size: Option<String>,
 }
 
-pub fn run(args: Args) -> anyhow::Result<()> {
+pub fn run(args: &Args) -> anyhow::Result<()> {
+    let serving = serve::run(args.config()?);
     // One thread allocates many times faster than an API server writes, and a second mostly costs wake-ups.
     match args.threads.or((!args.has(Role::Controllers)).then_some(1)) {
-        Some(count) => runtime::on_threads(count, serve(args)),
-        None => runtime::multi_threaded(serve(args)),
+        Some(count) => runtime::on_threads(count, serving),
+        None => runtime::multi_threaded(serving),
     }
-}
-
-async fn serve(args: Args) -> anyhow::Result<()> {
-    let mut signals = Signals::listen()?;
-    let telemetry = Telemetry::start(&args.log, args.otlp_endpoint.as_ref())?;
-    if args.unused.stackdriver_exporter {
-        tracing::warn!("there is no Stackdriver exporter: scrape /metrics, or set --otlp-endpoint");
-    }
-    let Connected { cluster, expiries } =
-        connect(args.kubeconfig.as_deref(), None, args.rate_limit()).await?;
-    let context = Context::new(cluster, telemetry.metrics.clone(), args.feature_gates);
-    context.admin.certificates("kubernetes", move || vec![("api-server".to_owned(), expiries.clone())]);
-
-    let outcome = tokio::select! {
-        Err(error) = start(&args, &context) => Err(error),
-        error = context.failed() => Err(error),
-        () = signals.next() => Ok(()),
-    };
-    let notice = if outcome.is_ok() { args.readiness_shutdown_duration } else { Duration::ZERO };
-    let drained = tokio::select! {
-        drained = context.shut_down(notice, args.drain_timeout) => drained,
-        () = signals.next() => Err(anyhow::anyhow!("a second signal cut the drain short")),
-    };
-    telemetry.flush().await;
-    outcome.and(drained)
-}
-
-/// Starts the roles that `args` names.
-pub async fn start(args: &Args, context: &Context) -> anyhow::Result<()> {
-    // Every role checks its settings before any role binds a port.
-    let gateway = args.has(Role::Gateway).then(|| args.gateway.check()).transpose()?;
-    let controllers =
-        args.has(Role::Controllers).then(|| args.controllers.check(context.gates)).transpose()?;
-    let extensions =
-        args.has(Role::Extensions).then(|| args.extensions.check(args.known_port_ranges()?)).transpose()?;
-
-    context.serve_admin(args.admin_listen, args.expose_status).await.context("--admin-listen")?;
-    tracing::info!(version = env!("CARGO_PKG_VERSION"), roles = ?args.roles, "starting");
-
-    let router = (gateway.is_some() || extensions.is_some()).then(|| args.routing.start(context));
-    if let Some(router) = &router {
-        status::report_routing(&context.admin, router);
-        // The controllers know more of the Fleets, and have it to hand.
-        if controllers.is_none() {
-            status::report_indexed_fleets(&context.admin, router.allocator().clone());
-        }
-    }
-    if let Some((gateway, router)) = gateway.zip(router.clone()) {
-        gateway.start(context, router).await?;
-    }
-    if let Some(controllers) = controllers {
-        controllers.start(context);
-    }
-    if let Some((extensions, router)) = extensions.zip(router) {
-        extensions.start(context, router).await?;
-    }
-    context.started();
-    Ok(())
 }
 
 impl Args {
-    pub fn refuse_unused(&self, given: &Given) -> anyhow::Result<()> {
+    pub fn refuse_unused(&self, given: &GivenFlags) -> anyhow::Result<()> {
         let [gateway, controllers, extensions] =
             [Role::Gateway, Role::Controllers, Role::Extensions].map(|role| self.has(role));
         for (flag, heading) in given.flags() {
@@ -230,6 +170,33 @@ impl Args {
             given.refuse(&["api-server-qps-burst"], "without --api-server-qps")?;
         }
         self.gateway.refuse_unused(given)
+    }
+
+    fn config(&self) -> anyhow::Result<Config> {
+        let gates = self.feature_gates;
+        let extensions = || self.known_port_ranges().map(|ranges| self.extensions.config(ranges));
+        let no_stackdriver = "there is no Stackdriver exporter: scrape /metrics, or set --otlp-endpoint";
+        Ok(Config {
+            log: self.log.clone(),
+            collector: self.otlp_endpoint.clone(),
+            warnings: Vec::from_iter(self.unused.stackdriver_exporter.then_some(no_stackdriver)),
+            kubeconfig: self.kubeconfig.clone(),
+            rate_limit: self.rate_limit(),
+            gates,
+            shutdown_notice: self.readiness_shutdown_duration,
+            drain_timeout: self.drain_timeout,
+            roles: Roles {
+                admin_address: self.admin_listen,
+                expose_status: self.expose_status,
+                routing: self.routing.config(gates),
+                gateway: self.has(Role::Gateway).then(|| self.gateway.config()).transpose()?,
+                controllers: self
+                    .has(Role::Controllers)
+                    .then(|| self.controllers.config(gates))
+                    .transpose()?,
+                extensions: self.has(Role::Extensions).then(extensions).transpose()?,
+            },
+        })
     }
 
     fn has(&self, role: Role) -> bool {

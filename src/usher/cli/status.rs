@@ -1,31 +1,24 @@
-//! `usher status`: the status page's picture, in a terminal.
+//! `usher status`: what the status page shows, in a terminal.
 
 mod text;
 
 use std::{process::ExitCode, time::Duration};
 
-use anyhow::{Context as _, anyhow, ensure};
-use bytes::Bytes;
-use http::{StatusCode, Uri};
-use http_body_util::{BodyExt as _, Empty, Limited};
-use hyper_rustls::HttpsConnectorBuilder;
-use hyper_util::{client::legacy::Client, rt::TokioExecutor};
+use anyhow::{Context as _, anyhow};
+use http::Uri;
 use usher_api::parse_duration;
 
-use super::{
-    dev,
-    modes::Given,
-    output::{Format, print},
-    runtime::single_threaded,
-};
+use super::{modes::GivenFlags, output::Format};
 use crate::{
     admin::status::{Severity, Status},
-    tls,
+    dev,
+    ops::status::fetch,
+    runtime::single_threaded,
+    terminal::print,
 };
 
 const DEFAULT_ADDRESS: &str = "localhost:8080";
 const DEFAULT_PORT: u16 = 8080;
-const MAX_REPLY: usize = 32 << 20;
 const HAS_PROBLEMS: u8 = 3;
 
 const AFTER_HELP: &str = "\
@@ -61,7 +54,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn refuse_unused(&self, given: &Given) -> anyhow::Result<()> {
+    pub fn refuse_unused(&self, given: &GivenFlags) -> anyhow::Result<()> {
         match self.output {
             Format::Json => given.refuse(&["recent"], "with --output json, which lists them all"),
             Format::Text => Ok(()),
@@ -96,7 +89,9 @@ fn parse_address(text: &str) -> Result<Uri, &'static str> {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let usual = || parse_address(&dev::status_page().unwrap_or_else(|| DEFAULT_ADDRESS.to_owned()));
+    let chosen = super::dev::directory_from_environment();
+    let usual =
+        || parse_address(&dev::status_page(chosen.as_deref()).unwrap_or_else(|| DEFAULT_ADDRESS.to_owned()));
     let uri = args.address.clone().map_or_else(usual, Ok).map_err(|rule| anyhow!(rule))?;
     let body = single_threaded(async {
         let late = |_| anyhow!("there was no answer within {:?}", args.timeout);
@@ -114,21 +109,6 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     }
     let is_well = status.problems.iter().all(|problem| problem.severity == Severity::Notice);
     Ok(if is_well { ExitCode::SUCCESS } else { HAS_PROBLEMS.into() })
-}
-
-async fn fetch(uri: &Uri) -> anyhow::Result<Bytes> {
-    let is_plain = uri.scheme_str() == Some("http");
-    let tls = if is_plain { tls::distrustful_client_config() } else { tls::client_config(&[], None) };
-    let connector = HttpsConnectorBuilder::new().with_tls_config(tls?).https_or_http().enable_http1().build();
-    let reply =
-        Client::builder(TokioExecutor::new()).build::<_, Empty<Bytes>>(connector).get(uri.clone()).await?;
-    ensure!(
-        reply.status() != StatusCode::FORBIDDEN,
-        "it answered 403: usher shows its status only on localhost, unless it runs with --expose-status. \
-         Use kubectl port-forward, or kubectl exec"
-    );
-    ensure!(reply.status() == StatusCode::OK, "it answered {}", reply.status());
-    Ok(Limited::new(reply.into_body(), MAX_REPLY).collect().await.map_err(|error| anyhow!(error))?.to_bytes())
 }
 
 #[cfg(test)]

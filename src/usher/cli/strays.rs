@@ -1,31 +1,15 @@
-//! `usher strays`: finds the servers that a stock Agones cluster allocated for attempts that a gateway gave up.
-//!
-//! Agones cannot take an allocation back, so the gateway labels each attempt and records the ones whose outcome
-//! it never learnt. This command joins the two. It changes nothing: only the operator can tell that a server is
-//! really empty.
+//! `usher strays`: lists the servers that a stock Agones cluster allocated for attempts that a gateway gave up.
 
-use std::{
-    collections::BTreeSet,
-    path::{Path, PathBuf},
-};
+use std::{collections::BTreeSet, path::PathBuf};
 
-use anyhow::Context;
-use k8s_openapi::api::core::v1::Event;
-use serde::Serialize;
-use usher_api::{GameServer, State, keys, syntax};
-use usher_kube::Collection;
+use usher_api::syntax;
 
-use super::{
-    output::{Format, print, table},
-    runtime,
-};
+use super::output::Format;
 use crate::{
-    connect,
-    routing::{ATTEMPT_LABEL, SUSPECTED_STRAY},
+    ops::strays::{allocated_for, attempt_in, given_up},
+    runtime,
+    terminal::{print, table},
 };
-
-/// Keeps a label selector well inside the limits that proxies put on a URL.
-const ATTEMPTS_PER_LIST: usize = 100;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -51,15 +35,6 @@ pub struct Args {
     /// How to print the servers
     #[arg(short, long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
     output: Format,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Stray {
-    namespace: String,
-    name: String,
-    last_allocated: String,
-    attempt: String,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
@@ -91,38 +66,4 @@ fn parse_attempt(text: &str) -> Result<String, String> {
         return Err("it is empty".into());
     }
     syntax::label_value(&id).map(|()| id)
-}
-
-fn attempt_in(message: &str) -> Option<&str> {
-    let rest = message.split_once(ATTEMPT_LABEL)?.1.strip_prefix('=')?;
-    rest.split(|c: char| !c.is_ascii_hexdigit()).next().filter(|id| !id.is_empty())
-}
-
-async fn given_up(kubeconfig: Option<&Path>) -> anyhow::Result<Vec<String>> {
-    let warnings = Collection::of::<Event>().with_fields(&format!("reason={SUSPECTED_STRAY}"));
-    let cluster = connect::cluster(kubeconfig, None).await?;
-    let events: Vec<Event> = cluster.list(&warnings).await.context("cannot list the gateway's Events")?;
-    Ok(events.iter().filter_map(|event| attempt_in(event.message.as_deref()?)).map(String::from).collect())
-}
-
-async fn allocated_for(attempts: &[String], kubeconfig: &Path) -> anyhow::Result<Vec<Stray>> {
-    let cluster = connect::cluster(Some(kubeconfig), None).await?;
-    let mut strays = Vec::new();
-    for batch in attempts.chunks(ATTEMPTS_PER_LIST) {
-        let labelled =
-            Collection::of::<GameServer>().labelled(&format!("{ATTEMPT_LABEL} in ({})", batch.join(",")));
-        let servers: Vec<GameServer> =
-            cluster.list(&labelled).await.context("cannot list the remote cluster's GameServers")?;
-        let is_held = |server: &&GameServer| {
-            server.status.state == State::Allocated && server.metadata.deletion_timestamp.is_none()
-        };
-        strays.extend(servers.iter().filter(is_held).map(|server| Stray {
-            namespace: server.metadata.namespace.clone().unwrap_or_default(),
-            name: server.metadata.name.clone().unwrap_or_default(),
-            last_allocated: server.annotation(keys::LAST_ALLOCATED).unwrap_or_default().to_owned(),
-            attempt: server.label(ATTEMPT_LABEL).unwrap_or_default().to_owned(),
-        }));
-    }
-    strays.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
-    Ok(strays)
 }

@@ -10,7 +10,7 @@ use k8s_openapi::{
 use serde::Deserialize;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::info;
-use usher_kube::{ApiError, Cluster, Collection, Metadata, ObjectKey, ObjectPath};
+use usher_kube::{ApiError, Cluster, Collection, Metadata, ObjectKey};
 
 use crate::tls::{Expiry, Role};
 
@@ -69,11 +69,8 @@ impl Hook {
                 hooks.extend(ours.map(|it| Self::new(format!("{kind}/{}", metadata.name), it.client_config)));
             }
         }
-        match cluster.get(&ObjectPath::of::<APIService>(&ObjectKey::new("", ALLOCATION_API))).await {
-            Ok(Api { spec }) => hooks.push(Self::new(format!("apiservice/{ALLOCATION_API}"), spec)),
-            Err(ApiError::NotFound(_)) => {}
-            Err(error) => return Err(error),
-        }
+        let api = cluster.find::<APIService, Api>(&ObjectKey::new("", ALLOCATION_API)).await?;
+        hooks.extend(api.map(|api| Self::new(format!("apiservice/{ALLOCATION_API}"), api.spec)));
         Ok(hooks)
     }
 }

@@ -11,7 +11,7 @@ use usher_api::{
 };
 
 use super::{GAME_SERVER, Target, as_text, block_on, seeds};
-use crate::embedded::Store;
+use crate::dev::store::Store;
 
 pub const TARGETS: &[Target] = &[
     Target { name: "quantity", run: quantity, seeds: || seeds(["250m", "-1.5Gi", "+.1e-3", "2E"]) },

@@ -15,7 +15,7 @@ use usher_allocation::{Allocation, Attempt, Failure, FailureKind};
 
 pub use self::{
     connection::{Connection, health_check},
-    dial::{Credentials, Dial, Network, SendError, Tls, Transport},
+    dial::{Credentials, Dial, DialError, Network, SendError, Tls, Transport},
     endpoint::Endpoint,
     forward::{Deferral, Forward, needs_usher},
     local::{HOLD, Local},

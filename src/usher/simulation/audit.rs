@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, fmt, mem, time::Duration};
 use serde_json::Value;
 use tokio::time::Instant;
 
-use crate::embedded::Kind;
+use crate::dev::store::Kind;
 
 /// In a calm, this is ample for a gateway to notice a server, or to finish what a caller has left behind.
 const SOON: Duration = Duration::from_millis(1500);

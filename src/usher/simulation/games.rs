@@ -14,7 +14,7 @@ use super::{
     below, chance, millis, sidecars, up_to,
     world::{NAMESPACE, World},
 };
-use crate::embedded::{Kind, Store};
+use crate::dev::store::{Kind, Store};
 
 const ROOMS: usize = 4;
 

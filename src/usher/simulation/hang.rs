@@ -15,7 +15,7 @@ use usher_allocation::{Allocator, Error};
 use usher_kube::simulated;
 
 use super::{games, millis, world::NAMESPACE};
-use crate::embedded::Store;
+use crate::dev::store::Store;
 
 fn client(store: Store, hangs: Arc<AtomicBool>) -> kube::Client {
     let service = tower::service_fn(move |request: Request<kube::client::Body>| {

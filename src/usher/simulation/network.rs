@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     gateway::Protocols,
-    routing::{Credentials, Dial, EndpointAddress, Network, SendError, Transport},
+    routing::{Credentials, Dial, DialError, EndpointAddress, Network, SendError, Transport},
     wire::{
         allocation::read_request,
         pb::{allocation::AllocationRequest, usher::AllocateRequest},
@@ -58,11 +58,11 @@ impl Route {
 }
 
 impl Dial for Route {
-    fn dial(&self) -> BoxFuture<'_, Result<Arc<dyn Transport>, String>> {
+    fn dial(&self) -> BoxFuture<'_, Result<Arc<dyn Transport>, DialError>> {
         Box::pin(async {
             self.travel().await;
             if self.is_refusing() {
-                return Err("connection refused".to_owned());
+                return Err(DialError("connection refused".into()));
             }
             Ok(Arc::new(Line { route: self.clone(), to: self.from.world.any_replica(self.region) }) as _)
         })

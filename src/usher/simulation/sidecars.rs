@@ -15,7 +15,7 @@ use super::{
     millis, up_to,
     world::{NAMESPACE, World},
 };
-use crate::embedded::Kind;
+use crate::dev::store::Kind;
 
 pub const SIGNAL: &str = "label:joined";
 pub const JOINED: &str = "agones.dev/sdk-joined";

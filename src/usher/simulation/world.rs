@@ -20,7 +20,7 @@ use super::{
     up_to,
 };
 use crate::{
-    embedded::{Kind, Store},
+    dev::store::{Kind, Store},
     gateway::{Access, Gateway},
     routing::{Router, Settings},
 };

@@ -63,7 +63,7 @@ impl LogArgs {
     }
 
     pub(super) fn install_with(&self, traces: Option<Box<dyn Layer<Registry> + Send + Sync>>) {
-        // Libraries are chatty, so below a warning they are heard only at `trace`.
+        // Libraries are chatty, so below a warning they are logged only at `trace`.
         let libraries =
             if self.log_level == Level::TRACE { Level::DEBUG } else { self.log_level.min(Level::WARN) };
         // Lines do not show spans, so unless traces are exported a span costs nothing.
@@ -73,6 +73,7 @@ impl LogArgs {
         )]
         let filter = Targets::new()
             .with_default(libraries)
+            // A target matches by prefix, so this covers the `usher_*` crates too.
             .with_target("usher", self.log_level)
             // A quiet log must still say who did what.
             .with_target("usher::audit", self.log_level.max(Level::INFO))
@@ -146,7 +147,12 @@ where
         event.record(&mut fields);
         fields.written?;
         trace_id().map_or(Ok(()), |id| write!(fields.line, r#","trace_id":"{id}""#))?;
-        writeln!(fields.line, r#","logger":{}}}"#, Value::from(event.metadata().target()))
+        // Every logger of usher's starts with `usher::`, whichever of its crates the code is in.
+        let logger = match event.metadata().target().strip_prefix("usher_") {
+            Some(rest) => format!("usher::{rest}"),
+            None => event.metadata().target().to_owned(),
+        };
+        writeln!(fields.line, r#","logger":{}}}"#, Value::from(logger))
     }
 }
 

@@ -7,7 +7,8 @@ use serde_json::json;
 use tonic::{Response, Status};
 
 use crate::{
-    cli::output::{Format, print, printable, table},
+    cli::output::Format,
+    terminal::{print, printable, table},
     wire::{json, pb::allocation::AllocationResponse},
 };
 

@@ -1,17 +1,14 @@
-//! The controllers' flags, which are Agones' own, and their wiring.
+//! The controllers' flags, which are Agones' own.
 
-use std::{collections::BTreeMap, num::NonZeroUsize, ops::RangeInclusive, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, num::NonZeroUsize, ops::RangeInclusive, time::Duration};
 
 use anyhow::{Context as _, anyhow, bail, ensure};
 use usher_api::{DEFAULT_PORT_RANGE, Gates, Quantity, parse_duration, syntax};
-use usher_kube::{Lease, ObjectKey};
 
-use super::context::Context;
-use crate::controllers::{Batch, Controllers, Settings, Sidecar};
-
-/// Agones' own, so that its controller and usher's never lead at once.
-const LEASE: &str = "agones-controller-lock";
-const LEASE_NAMESPACE: &str = "agones-system";
+use crate::{
+    controllers::{Batch, Settings, Sidecar},
+    serve::config::{ControllersConfig, LeaderElection},
+};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -127,19 +124,8 @@ fn defaults() -> Settings {
     Settings::default()
 }
 
-/// Checked flags.
-pub struct Role {
-    pub settings: Settings,
-    pub election: Option<Election>,
-}
-
-pub struct Election {
-    namespace: Option<String>,
-    duration: Duration,
-}
-
 impl Args {
-    pub fn check(&self, gates: Gates) -> anyhow::Result<Role> {
+    pub fn config(&self, gates: Gates) -> anyhow::Result<ControllersConfig> {
         match self.cloud_product.trim().to_ascii_lowercase().as_str() {
             "auto" | "generic" => {}
             "gke-autopilot" => {
@@ -170,8 +156,9 @@ impl Args {
             },
             max_pending: self.max_pod_pending_count,
         };
-        let election = Election { namespace: self.pod_namespace.clone(), duration: self.lease_duration };
-        Ok(Role { settings, election: self.leader_election.then_some(election) })
+        let election =
+            LeaderElection { namespace: self.pod_namespace.clone(), lease_duration: self.lease_duration };
+        Ok(ControllersConfig { settings, election: self.leader_election.then_some(election) })
     }
 
     pub fn port_ranges(&self) -> anyhow::Result<BTreeMap<String, RangeInclusive<u16>>> {
@@ -241,19 +228,4 @@ fn amount(
         all.insert(resource, text.trim().to_owned());
     }
     Ok(amount)
-}
-
-impl Role {
-    pub fn start(self, context: &Context) {
-        let lease = self.election.map(|Election { namespace, duration }| {
-            let key = ObjectKey::new(namespace.as_deref().unwrap_or(LEASE_NAMESPACE), LEASE);
-            let lease = Lease::new(&context.cluster, key, duration);
-            if namespace.is_some() { lease } else { lease.or_in_namespace("default") }
-        });
-        let controllers = Arc::new(Controllers::start(&context.cluster, self.settings, &context.meter));
-        let (probed, stop) = (controllers.clone(), context.stop.clone());
-        context.admin.ready_when("controllers", move || probed.readiness());
-        super::status::report_controllers(&context.admin, &controllers);
-        context.spawn("controllers", async move { controllers.run(lease, &stop).await });
-    }
 }

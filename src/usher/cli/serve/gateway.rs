@@ -1,18 +1,15 @@
-//! The gateway role: its flags, and its wiring.
+//! The gateway's flags.
 
 use std::{net::SocketAddr, path::PathBuf};
 
-use anyhow::{Context as _, bail, ensure};
-use futures::FutureExt as _;
+use anyhow::{bail, ensure};
 use http::StatusCode;
 
-use super::context::Context;
 use crate::{
-    cli::modes::Given,
-    gateway::{Access, Gateway, Protocols, RulesFile},
+    cli::modes::GivenFlags,
+    gateway::Protocols,
     net::{every_interface, parse_address},
-    routing::Router,
-    tls::{Clients, ServerTls},
+    serve::config::GatewayConfig,
 };
 
 const DEFAULT_PORT: u16 = 8443;
@@ -57,19 +54,12 @@ pub struct Args {
     http_unallocated_status_code: StatusCode,
 }
 
-pub struct Role {
-    listeners: Vec<(&'static str, SocketAddr, Protocols)>,
-    tls: Option<ServerTls>,
-    rules: Option<RulesFile>,
-    unallocated_status: StatusCode,
-}
-
 impl Args {
-    pub fn refuse_unused(&self, given: &Given) -> anyhow::Result<()> {
+    pub fn refuse_unused(&self, given: &GivenFlags) -> anyhow::Result<()> {
         self.listen.map_or(Ok(()), |_| given.refuse(&["http-port", "grpc-port"], "with --listen"))
     }
 
-    pub fn check(&self) -> anyhow::Result<Role> {
+    pub fn config(&self) -> anyhow::Result<GatewayConfig> {
         let status = self.http_unallocated_status_code;
         ensure!(
             status == StatusCode::OK || status.is_client_error() || status.is_server_error(),
@@ -79,15 +69,13 @@ impl Args {
             self.access_rules.is_none() || !(self.disable_mtls || self.disable_tls),
             "--access-rules knows callers by their certificates, so it cannot go with --disable-mtls or --disable-tls"
         );
-        let open = |path: &PathBuf| {
-            RulesFile::open(path).with_context(|| format!("--access-rules {}", path.display()))
-        };
-        let rules = self.access_rules.as_ref().map(open).transpose()?;
-        let clients =
-            if self.disable_mtls { Clients::Anyone } else { Clients::TrustedBy(&self.client_ca_dir) };
-        let tls = (!self.disable_tls).then(|| ServerTls::load(&self.tls_dir, clients)).transpose();
-        let tls = tls.context("--tls-dir and --client-ca-dir (`usher certs` can make both)")?;
-        Ok(Role { listeners: self.listeners()?, tls, rules, unallocated_status: status })
+        Ok(GatewayConfig {
+            listeners: self.listeners()?,
+            tls_dir: (!self.disable_tls).then(|| self.tls_dir.clone()),
+            client_ca_dir: (!self.disable_mtls).then(|| self.client_ca_dir.clone()),
+            access_rules: self.access_rules.clone(),
+            unallocated_status: status,
+        })
     }
 
     fn listeners(&self) -> anyhow::Result<Vec<(&'static str, SocketAddr, Protocols)>> {
@@ -106,24 +94,5 @@ impl Args {
             (None, Some(grpc), None) => vec![("gateway", grpc, Protocols::Grpc)],
             (None, None, Some(rest)) => vec![("gateway", rest, Protocols::Rest)],
         })
-    }
-}
-
-impl Role {
-    pub async fn start(self, context: &Context, router: Router) -> anyhow::Result<()> {
-        let Context { meter, draining, stop, .. } = context;
-        let access = self.rules.zip(self.tls.clone()).map_or_else(Access::default, |(rules, tls)| {
-            let (access, follow) = Access::enforce(rules, tls, meter);
-            context.spawn("access rules", stop.clone().run_until_cancelled_owned(follow).map(drop));
-            access
-        });
-        let gateway =
-            Gateway::new(router, access, self.unallocated_status, meter, draining.clone(), stop.clone());
-        for (name, address, protocols) in self.listeners {
-            let gateway = gateway.clone();
-            let handler = move |request| gateway.clone().answer(request, protocols);
-            context.listen(name, address, self.tls.clone(), handler).await.context("--listen")?;
-        }
-        Ok(())
     }
 }

@@ -1,14 +1,10 @@
-//! The flags and the wiring of allocation, which the gateway and extensions roles share.
+//! The flags of allocation, which the gateway and the extensions share.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
-use usher_api::{Gate, parse_duration};
+use usher_api::{Gates, parse_duration};
 
-use super::context::Context;
-use crate::routing::{Router, Settings, Tls};
-
-/// How long shutdown waits for undos and revocations that are still pending after the drain.
-const FLUSH: Duration = Duration::from_secs(5);
+use crate::{routing::Settings, serve::config::default_routing};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -58,26 +54,46 @@ fn between(least: Duration, most: Duration) -> impl Fn(&str) -> Result<Duration,
 }
 
 impl Args {
-    pub fn start(&self, context: &Context) -> Router {
-        let settings = Settings {
-            cluster_name: self.cluster_name.trim().into(),
+    pub fn config(&self, gates: Gates) -> Settings {
+        let defaults = default_routing(self.cluster_name.trim(), gates);
+        Settings {
             route_by_policy: self.route_by_policy,
             call_timeout: self.remote_allocation_timeout,
             total_timeout: self.total_remote_allocation_timeout,
             max_in_flight: self.max_in_flight as usize,
             max_waiting: self.max_waiting as usize,
             protect_agones_metadata: self.protect_agones_metadata,
-            counts_and_lists: context.gates.enabled(Gate::CountsAndLists),
             allocator: usher_allocation::Settings {
                 receipt_lifetime: self.receipt_lifetime,
-                rank_by_players: context.gates.enabled(Gate::PlayerAllocationFilter),
+                ..defaults.allocator
             },
+            ..defaults
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args as _, FromArgMatches as _};
+
+    use super::*;
+
+    #[test]
+    fn the_flags_default_to_what_usher_dev_runs_with() {
+        let command = Args::augment_args(clap::Command::new("serve")).mut_args(|flag| flag.env(None));
+        let flags = Args::from_arg_matches(&command.get_matches_from(["serve"])).unwrap();
+        let limits = |it: Settings| {
+            (
+                it.call_timeout,
+                it.total_timeout,
+                it.max_in_flight,
+                it.max_waiting,
+                it.allocator.receipt_lifetime,
+            )
         };
-        let router =
-            Router::start(&context.cluster, settings, Arc::new(Tls), &context.meter, context.stop.clone());
-        let (checked, flushed) = (router.clone(), router.clone());
-        context.admin.ready_when("allocation", move || checked.readiness());
-        context.after_drain(async move { flushed.flush(FLUSH).await });
-        router
+        assert_eq!(
+            limits(flags.config(Gates::default())),
+            limits(default_routing("local", Gates::default()))
+        );
     }
 }

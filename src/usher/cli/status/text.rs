@@ -4,8 +4,8 @@ use jiff::Timestamp;
 
 use crate::{
     admin::status::{Fleet, Problem, Status},
-    cli::output::{printable, table},
     routing::{Entry, Overview, Region},
+    terminal::{printable, table},
 };
 
 const NONE: &str = "-";

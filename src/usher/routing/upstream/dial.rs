@@ -54,7 +54,7 @@ pub trait Network: Send + Sync {
 }
 
 pub trait Dial: Send + Sync {
-    fn dial(&self) -> BoxFuture<'_, Result<Arc<dyn Transport>, String>>;
+    fn dial(&self) -> BoxFuture<'_, Result<Arc<dyn Transport>, DialError>>;
 
     fn expiries(&self) -> Vec<tls::Expiry> {
         Vec::new()
@@ -65,6 +65,11 @@ pub trait Transport: Send + Sync {
     fn send(&self, request: Request<Body>) -> BoxFuture<'static, Result<Response<Body>, SendError>>;
     fn is_closed(&self) -> bool;
 }
+
+/// Why no connection was made. It prints as its root cause.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", root_cause(self.0.as_ref()))]
+pub struct DialError(pub Box<dyn Error + Send + Sync>);
 
 #[derive(Debug, thiserror::Error)]
 pub enum SendError {
@@ -122,9 +127,9 @@ impl TlsDial {
 }
 
 impl Dial for TlsDial {
-    fn dial(&self) -> BoxFuture<'_, Result<Arc<dyn Transport>, String>> {
+    fn dial(&self) -> BoxFuture<'_, Result<Arc<dyn Transport>, DialError>> {
         Box::pin(async {
-            let sender = self.connect().await.map_err(|error| root_cause(&*error))?;
+            let sender = self.connect().await.map_err(DialError)?;
             Ok(Arc::new(sender) as Arc<dyn Transport>)
         })
     }

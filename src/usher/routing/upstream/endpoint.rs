@@ -100,7 +100,8 @@ impl Endpoint {
     /// A connection outside the pool, which a load balancer may lead to another replica.
     pub async fn open_connection(self: &Arc<Self>) -> Result<Arc<Connection>, String> {
         let opening = async {
-            Connection::open(Arc::downgrade(self), self.dial.dial().await?, self.origin.clone()).await
+            let transport = self.dial.dial().await.map_err(|error| error.to_string())?;
+            Connection::open(Arc::downgrade(self), transport, self.origin.clone()).await
         };
         let opened =
             timeout(CONNECT_TIMEOUT, opening).await.unwrap_or_else(|_| Err("it did not answer".to_owned()));

@@ -1,0 +1,268 @@
+//! One Pod, from its binding to its removal.
+
+use std::{io, os::unix::process::ExitStatusExt, process::ExitStatus, time::Duration};
+
+use k8s_openapi::api::core::v1::Pod;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tracing::warn;
+use usher_api::{GameServer, keys};
+use usher_kube::{ApiError, ObjectKey, ObjectPath, Preconditions};
+
+use super::{ADDRESS, Host, environment::Environment, group::Group};
+use crate::sdk::{self, Link, Ports, Sidecar};
+
+/// A game that has run this long is not crashing at start.
+const STABLE_AFTER: Duration = Duration::from_secs(10);
+/// The grace period when usher itself stops, since a person is waiting.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
+const FLUSH_LIMIT: Duration = Duration::from_secs(10);
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+/// What Kubernetes reports for a container that could not start, and for one that was killed.
+const NOT_STARTED: i32 = 128;
+const KILLED: i32 = 137;
+
+/// What the node needs to know of a Pod.
+#[derive(Clone)]
+pub struct Assignment {
+    pub key: ObjectKey,
+    pub uid: String,
+    pub node: Option<String>,
+    /// The host ports, the game container's first.
+    pub ports: Vec<i32>,
+    pub is_deleted: bool,
+    has_started: bool,
+    container: String,
+    image: String,
+    grace: Duration,
+}
+
+impl Assignment {
+    pub fn of(pod: &Pod) -> Self {
+        let mut spec = pod.spec.clone().unwrap_or_default();
+        let game = pod.metadata.annotations.as_ref().and_then(|annotations| annotations.get(keys::CONTAINER));
+        spec.containers.sort_by_key(|container| Some(&container.name) != game);
+        let ports = spec.containers.iter().flat_map(|container| container.ports.iter().flatten());
+        let ports: Vec<_> = ports.filter_map(|port| port.host_port).filter(|&port| port > 0).collect();
+        let game = spec.containers.first();
+        let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
+        Self {
+            key: ObjectKey::of(pod),
+            uid: pod.metadata.uid.clone().unwrap_or_default(),
+            node: spec.node_name.clone().filter(|name| !name.is_empty()),
+            ports,
+            is_deleted: pod.metadata.deletion_timestamp.is_some(),
+            has_started: phase.is_some_and(|phase| phase != "Pending"),
+            container: game.map(|game| game.name.clone()).unwrap_or_default(),
+            image: game.and_then(|game| game.image.clone()).unwrap_or_default(),
+            grace: Duration::from_secs(
+                spec.termination_grace_period_seconds.unwrap_or(30).max(0).unsigned_abs(),
+            ),
+        }
+    }
+
+    /// Returns when the Pod has been removed or the node stops, and in both cases its processes are dead.
+    pub async fn live(&self, host: &Host, deleted: &CancellationToken) {
+        if self.node.is_none() && !self.persist(host, || self.bind(host)).await {
+            return;
+        }
+        // A Pod that had started before this node did has lost its process.
+        let code = if self.has_started { KILLED } else { self.run(host, deleted).await };
+        let phase = if code == 0 { "Succeeded" } else { "Failed" };
+        self.report(host, phase, json!({"terminated": {"exitCode": code}})).await;
+        host.stop.run_until_cancelled(deleted.cancelled()).await;
+        let (path, only_if) =
+            (self.path(), Preconditions { uid: Some(&self.uid), ..Preconditions::default() });
+        self.persist(host, || async { host.cluster.turn().await.delete_at_once(&path, only_if).await }).await;
+    }
+
+    /// Runs the game beside its sidecar, and returns its exit code.
+    async fn run(&self, host: &Host, deleted: &CancellationToken) -> i32 {
+        let link = async {
+            sleep(host.game.pause()).await;
+            Link::open(host.cluster.clone(), self.key.clone(), host.gates).await
+        };
+        let Some(Some(link)) = host.stop.run_until_cancelled(deleted.run_until_cancelled(link)).await else {
+            return KILLED;
+        };
+        let Some(started) = host.stop.run_until_cancelled(self.start(host)).await else { return KILLED };
+        let (ports, group) = match started {
+            Ok(started) => started,
+            Err(error) => {
+                host.game.failed_at_start(&self.key, &format!("could not be started ({error})"));
+                return NOT_STARTED;
+            }
+        };
+        let sidecar = link.sidecar();
+        tokio::select! {
+            code = self.supervise(host, group, sidecar, deleted) => code,
+            () = ports.serve(sidecar.clone(), None, CancellationToken::new()) => KILLED,
+            never = link.keep_writing(sdk::DEFAULT_WRITE_DELAY) => match never {},
+            never = sidecar.keep_time() => match never {},
+        }
+    }
+
+    async fn start(&self, host: &Host) -> io::Result<(Ports, Group)> {
+        let ports = Ports::bind(None, 0, 0).await?;
+        // There is no container to map a port into, so the game is told its host port and must listen there.
+        let own = [
+            ("PORT", self.ports.first().unwrap_or(&0).to_string()),
+            ("GAME_ADDRESS", ADDRESS.to_owned()),
+            ("AGONES_SDK_GRPC_PORT", ports.grpc_port().to_string()),
+            ("AGONES_SDK_HTTP_PORT", ports.http_port().to_string()),
+        ];
+        let environment = Environment::read(&host.cluster, &self.key, &self.container, &own).await;
+        let group = host.game.start(&self.key, &environment.map_err(io::Error::other)?)?;
+        Ok((ports, group))
+    }
+
+    async fn supervise(
+        &self,
+        host: &Host,
+        mut group: Group,
+        sidecar: &Sidecar,
+        deleted: &CancellationToken,
+    ) -> i32 {
+        let began = Instant::now();
+        let attend = async {
+            let first_probe = async {
+                let delay =
+                    sidecar.read(|session, _| session.ledger.stored().spec.health.initial_delay_seconds);
+                sleep(Duration::from_secs(delay.max(0).unsigned_abs().into())).await;
+                sidecar.update(sdk::Session::probe);
+            };
+            let proven = async {
+                sleep(STABLE_AFTER).await;
+                host.game.worked();
+            };
+            tokio::join!(self.report(host, "Running", json!({"running": {}})), first_probe, proven);
+            std::future::pending::<()>().await;
+        };
+        let by_itself = tokio::select! {
+            status = group.exited() => Some(status),
+            _ = host.stop.run_until_cancelled(deleted.run_until_cancelled(attend)) => None,
+        };
+        let code = match by_itself {
+            Some(status) => {
+                let is_proven = began.elapsed() >= STABLE_AFTER || self.was_in_use(host).await;
+                self.judge(host, status, sidecar, is_proven)
+            }
+            None => self.terminate(host, &mut group).await,
+        };
+        group.kill().await;
+        host.stop.run_until_cancelled(timeout(FLUSH_LIMIT, sidecar.flush())).await;
+        code
+    }
+
+    /// Asks the store, since a game can crash before its sidecar's watch has shown the allocation.
+    async fn was_in_use(&self, host: &Host) -> bool {
+        let path = ObjectPath::of::<GameServer>(&self.key);
+        let Some(Ok(server)) = host.stop.run_until_cancelled(host.cluster.get::<GameServer>(&path)).await
+        else {
+            return false;
+        };
+        server.status.state.is_in_use()
+            || server.metadata.annotations.is_some_and(|all| all.contains_key(keys::LAST_ALLOCATED))
+    }
+
+    fn judge(&self, host: &Host, status: io::Result<ExitStatus>, sidecar: &Sidecar, is_proven: bool) -> i32 {
+        let has_played = sidecar.read(|session, _| session.has_started());
+        let code = status.as_ref().map_or(KILLED, |&status| exit_code(status));
+        let failure = match status {
+            Ok(status) if status.success() && has_played => None,
+            Ok(status) if status.success() => Some("exited without calling Ready".to_owned()),
+            Ok(status) => Some(format!("ended with {status}")),
+            Err(error) => Some(format!("was lost ({error})")),
+        };
+        match failure {
+            None => host.game.worked(),
+            Some(how) if is_proven => {
+                host.game.worked();
+                host.game.failed_later(&self.key, &how);
+            }
+            Some(how) => host.game.failed_at_start(&self.key, &how),
+        }
+        code
+    }
+
+    async fn terminate(&self, host: &Host, group: &mut Group) -> i32 {
+        group.signal(nix::sys::signal::SIGTERM);
+        let hurry = async {
+            host.stop.cancelled().await;
+            sleep(SHUTDOWN_GRACE).await;
+        };
+        tokio::select! {
+            status = group.exited() => status.map_or(KILLED, exit_code),
+            () = sleep(self.grace) => KILLED,
+            () = hurry => KILLED,
+        }
+    }
+
+    async fn bind(&self, host: &Host) -> Result<(), ApiError> {
+        let binding = json!({
+            "apiVersion": "v1",
+            "kind": "Binding",
+            "metadata": {"name": self.key.name, "uid": self.uid},
+            "target": {"kind": "Node", "name": host.node},
+        });
+        host.cluster.turn().await.post(&self.path().subresource("binding"), &binding).await
+    }
+
+    async fn report(&self, host: &Host, phase: &str, state: Value) {
+        let patch = json!({"metadata": {"uid": self.uid}, "status": {
+            "phase": phase,
+            "hostIP": ADDRESS,
+            "podIP": ADDRESS,
+            "podIPs": [{"ip": ADDRESS}],
+            "containerStatuses": [{
+                "name": self.container,
+                "image": self.image,
+                "imageID": "",
+                "containerID": format!("process://{}", self.uid),
+                "ready": phase == "Running",
+                "restartCount": 0,
+                "state": state,
+            }],
+        }});
+        let path = self.path().subresource("status");
+        self.persist(host, || async {
+            host.cluster.merge_patch::<IgnoredAny>(&path, &patch).await.map(drop)
+        })
+        .await;
+    }
+
+    /// Repeats a write until it has an answer or the node stops, and returns whether it was stored.
+    async fn persist<F: Future<Output = Result<(), ApiError>>>(
+        &self,
+        host: &Host,
+        write: impl Fn() -> F,
+    ) -> bool {
+        let answered = async {
+            loop {
+                match write().await {
+                    Ok(()) => return true,
+                    Err(ApiError::Conflict(_) | ApiError::NotFound(_)) => return false,
+                    Err(error) => {
+                        warn!(pod = %self.key, %error, "cannot update a Pod");
+                        if let ApiError::Refused { .. } = error {
+                            return false;
+                        }
+                    }
+                }
+                sleep(RETRY_PAUSE).await;
+            }
+        };
+        host.stop.run_until_cancelled(answered).await.unwrap_or(false)
+    }
+
+    fn path(&self) -> ObjectPath {
+        ObjectPath::of::<Pod>(&self.key)
+    }
+}
+
+/// As a shell and Kubernetes both report it.
+fn exit_code(status: ExitStatus) -> i32 {
+    status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(KILLED)
+}

@@ -1,0 +1,58 @@
+//! What the buttons on a region's status page do.
+
+use std::{net::SocketAddr, sync::Arc};
+
+use super::{
+    control::LinkCommand, event_log, proxy::LinkHandle, region::Region, topology::Name, traffic::Traffic,
+};
+use crate::admin::{
+    Controls,
+    status::{Dev, DevRegion},
+};
+
+const HIGHEST_RATE: u32 = 50;
+
+/// Each region's link and status page.
+#[derive(Clone)]
+pub struct Links(Arc<[(Name, LinkHandle, SocketAddr)]>);
+
+impl Links {
+    pub fn of(regions: &[Region]) -> Self {
+        Self(regions.iter().map(|region| (region.name, region.proxy.handle(), region.admin)).collect())
+    }
+
+    pub fn execute(&self, command: LinkCommand) {
+        for (_, handle, _) in self.0.iter().filter(|(name, ..)| *name == command.region) {
+            handle.send_replace(command.state);
+        }
+        event_log::line(Some(command.region), command.effect());
+    }
+}
+
+pub struct PageControls {
+    pub links: Links,
+    pub traffic: Traffic,
+}
+
+impl Controls for PageControls {
+    fn state(&self) -> Dev {
+        let regions = self.links.0.iter().map(|(name, handle, admin)| DevRegion {
+            name: name.to_string(),
+            order: LinkCommand { region: *name, state: *handle.borrow() }.verb().to_owned(),
+            page: format!("http://{admin}/"),
+        });
+        Dev { rate: self.traffic.rate(), regions: regions.collect() }
+    }
+
+    fn execute(&self, command: &str) -> Result<(), String> {
+        match command.strip_prefix("traffic ") {
+            Some("once") => self.traffic.send_one(),
+            Some(rate) => {
+                let rate = rate.parse().ok().filter(|rate| *rate <= HIGHEST_RATE);
+                self.traffic.set_rate(rate.ok_or(format!("the rate must be from 0 to {HIGHEST_RATE}"))?);
+            }
+            None => self.links.execute(command.parse()?),
+        }
+        Ok(())
+    }
+}

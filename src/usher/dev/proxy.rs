@@ -1,0 +1,82 @@
+//! The network in front of a region: a TCP proxy that can be cut or silenced. TLS passes through untouched.
+
+use std::{net::SocketAddr, pin::pin, time::Duration};
+
+use tokio::{
+    io::{self, copy_bidirectional},
+    net::{TcpListener, TcpStream},
+    sync::watch,
+    task::JoinSet,
+};
+use tokio_util::task::AbortOnDropHandle;
+
+const MAX_CONNECTIONS: usize = 4096;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LinkState {
+    Healthy,
+    /// Every connection is closed, as by a load balancer with nothing behind it.
+    Cut,
+    /// Nothing passes either way, and what was sent meanwhile arrives late.
+    Silent,
+}
+
+/// Sets and reads a link's state.
+pub type LinkHandle = watch::Sender<LinkState>;
+
+/// Dropping it closes its port and its connections.
+pub struct FaultProxy {
+    state: LinkHandle,
+    _proxy: AbortOnDropHandle<()>,
+}
+
+impl FaultProxy {
+    pub fn open(listener: TcpListener, gateway: SocketAddr) -> Self {
+        let (state, seen) = watch::channel(LinkState::Healthy);
+        Self { state, _proxy: AbortOnDropHandle::new(tokio::spawn(accept(listener, gateway, seen))) }
+    }
+
+    pub fn handle(&self) -> LinkHandle {
+        self.state.clone()
+    }
+}
+
+/// A cut link keeps its port, which another program could otherwise take before it heals.
+async fn accept(listener: TcpListener, gateway: SocketAddr, state: watch::Receiver<LinkState>) {
+    let mut connections = JoinSet::new();
+    loop {
+        tokio::select! {
+            Some(_) = connections.join_next() => {}
+            accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
+                Ok((caller, _)) => drop(connections.spawn(forward(caller, gateway, state.clone()))),
+                // Usually file descriptors have run out, and trying again at once would spin.
+                Err(_) => tokio::time::sleep(Duration::from_millis(20)).await,
+            },
+        }
+    }
+}
+
+async fn forward(
+    mut caller: TcpStream,
+    gateway: SocketAddr,
+    mut state: watch::Receiver<LinkState>,
+) -> io::Result<()> {
+    let mut traffic = pin!(async {
+        let mut gateway = TcpStream::connect(gateway).await?;
+        caller.set_nodelay(true)?;
+        gateway.set_nodelay(true)?;
+        copy_bidirectional(&mut caller, &mut gateway).await.map(drop)
+    });
+    loop {
+        let now = *state.borrow_and_update();
+        if now == LinkState::Cut {
+            return Ok(());
+        }
+        // Silence is simply not polling the copy, which leaves the bytes in the kernel's buffers.
+        tokio::select! {
+            biased;
+            changed = state.changed() => changed.map_err(io::Error::other)?,
+            ended = &mut traffic, if now == LinkState::Healthy => return ended,
+        }
+    }
+}

@@ -1,0 +1,21 @@
+//! The embedded store, which stands in for the API server.
+//!
+//! [`Store`] answers the part of the Kubernetes API that usher calls, from memory. It keeps the rules that
+//! usher's safety rests on (versions, generations, finalizers, ordered watches), and refuses by name what it
+//! does not implement. Checking objects against their [`schema`] is left to whoever wants it.
+
+mod api;
+mod defaults;
+mod handle;
+mod kind;
+mod objects;
+mod refusal;
+mod rules;
+pub mod schema;
+mod selector;
+#[cfg(test)]
+mod tests;
+
+pub use handle::Store;
+pub use kind::Kind;
+pub use refusal::StatusError;

@@ -1,0 +1,127 @@
+//! Reads a request's path, query and headers.
+
+use std::{borrow::Cow, collections::BTreeMap};
+
+use bytes::Bytes;
+use http::{
+    Request, StatusCode,
+    header::{ACCEPT, CONTENT_TYPE},
+};
+use percent_encoding::percent_decode_str;
+use serde::de::DeserializeOwned;
+
+use super::view::View;
+use crate::dev::store::{Kind, StatusError, kind::VERSION, objects::Key, selector::Selector};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Subresource {
+    Status,
+    Scale,
+    Binding,
+}
+
+/// A request about one object, or a collection.
+pub struct Call<'a> {
+    pub kind: Kind,
+    pub namespace: Option<Cow<'a, str>>,
+    pub name: Option<Cow<'a, str>>,
+    pub subresource: Option<Subresource>,
+    pub view: View,
+    pub content_type: &'a str,
+    pub body: &'a [u8],
+    query: BTreeMap<Cow<'a, str>, Cow<'a, str>>,
+}
+
+impl<'a> Call<'a> {
+    /// `None` if the path names no resource that the store holds.
+    pub fn parse(request: &'a Request<Bytes>) -> Result<Option<Self>, StatusError> {
+        let Some(call) = Self::locate(request) else { return Ok(None) };
+        // Ignoring these would do something other than what was asked.
+        match ["dryRun", "sendInitialEvents"].into_iter().find(|option| !call.option(option).is_empty()) {
+            Some(option) => {
+                Err(StatusError::bad_request(format_args!("the embedded store does not support {option}")))
+            }
+            None => Ok(Some(call)),
+        }
+    }
+
+    fn locate(request: &'a Request<Bytes>) -> Option<Self> {
+        let segments: Vec<_> =
+            request.uri().path().split('/').filter(|segment| !segment.is_empty()).collect();
+        let (group, rest) = match segments[..] {
+            ["api", VERSION, ref rest @ ..] => ("", rest),
+            ["apis", group, VERSION, ref rest @ ..] => (group, rest),
+            _ => return None,
+        };
+        let (namespace, plural, rest) = match *rest {
+            ["namespaces", namespace, plural, ref rest @ ..] if plural != "status" => {
+                (Some(namespace), plural, rest)
+            }
+            [plural, ref rest @ ..] => (None, plural, rest),
+            [] => return None,
+        };
+        let kind = Kind::ALL.into_iter().find(|kind| kind.group() == group && kind.plural() == plural)?;
+        let subresource = match *rest {
+            _ if namespace.is_some() && !kind.is_namespaced() => return None,
+            [] | [_] => None,
+            [_, "status"] if kind.has_status_subresource() => Some(Subresource::Status),
+            [_, "scale"] if kind.scale_field().is_some() => Some(Subresource::Scale),
+            [_, "binding"] if kind == Kind::Pod => Some(Subresource::Binding),
+            _ => return None,
+        };
+        let header = |name| request.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or("");
+        let decode = |segment| percent_decode_str(segment).decode_utf8_lossy();
+        Some(Self {
+            kind,
+            namespace: namespace.map(decode),
+            name: rest.first().copied().map(decode),
+            subresource,
+            view: View::accepted(header(ACCEPT)),
+            content_type: header(CONTENT_TYPE).split(';').next().unwrap_or_default().trim(),
+            body: request.body(),
+            query: form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes()).collect(),
+        })
+    }
+
+    pub fn key(&self) -> Key {
+        let text = |part: &Option<Cow<'_, str>>| part.as_deref().unwrap_or_default().to_owned();
+        (text(&self.namespace), text(&self.name))
+    }
+
+    pub fn selector(&self) -> Result<Selector, StatusError> {
+        let namespace = self.namespace.as_deref();
+        Selector::parse(self.kind, namespace, self.option("labelSelector"), self.option("fieldSelector"))
+    }
+
+    /// A query parameter; empty if unset.
+    pub fn option(&self, name: &str) -> &str {
+        self.query.get(name).map_or("", AsRef::as_ref)
+    }
+
+    pub fn flag(&self, name: &str) -> bool {
+        matches!(self.option(name), "true" | "1")
+    }
+
+    /// A numeric query parameter. Kubernetes reads 0 as unset.
+    pub fn number(&self, name: &str) -> Result<Option<u64>, StatusError> {
+        match self.option(name) {
+            "" | "0" => Ok(None),
+            text => text
+                .parse()
+                .map(Some)
+                .map_err(|_| StatusError::bad_request(format_args!("invalid {name} {text:?}"))),
+        }
+    }
+
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T, StatusError> {
+        if !self.content_type.is_empty() && !self.content_type.ends_with("json") {
+            return Err(self.unsupported_type());
+        }
+        serde_json::from_slice(self.body).map_err(StatusError::bad_request)
+    }
+
+    pub fn unsupported_type(&self) -> StatusError {
+        let message = format!("the embedded store does not support this {:?} body", self.content_type);
+        StatusError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "UnsupportedMediaType", message)
+    }
+}

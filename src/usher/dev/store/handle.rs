@@ -1,0 +1,151 @@
+//! The handle on a store: direct, synchronous access, and a `kube::Client` that needs no socket.
+//!
+//! A store runs no task and has no timer of its own, and the same calls always give the same names, versions
+//! and order of events, so a simulation can replay a seed on it.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::sync::Notify;
+
+use super::{
+    Kind, StatusError,
+    objects::{Key, Objects},
+    rules::Part,
+    selector::Selector,
+};
+
+/// An in-memory Kubernetes API. Clones share their objects.
+///
+/// The direct methods follow the API's rules, except that they write status together with the rest, and do
+/// not require a namespace to exist.
+#[derive(Clone)]
+pub struct Store(Arc<Shared>);
+
+struct Shared {
+    objects: Mutex<Objects>,
+    /// Wakes watches in the order that they went to sleep, which a `watch` channel would not.
+    changed: Notify,
+}
+
+impl Default for Store {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Store {
+    /// A store that holds only the namespaces `default` and `kube-system`.
+    pub fn new() -> Self {
+        Self::seeded(0)
+    }
+
+    /// Like [`Store::new`]; the seed decides generated names and UIDs.
+    pub fn seeded(seed: u64) -> Self {
+        let store =
+            Self(Arc::new(Shared { objects: Mutex::new(Objects::new(seed)), changed: Notify::new() }));
+        for name in ["default", "kube-system"] {
+            store.ensure_namespace(name).expect("the built-in namespaces have valid names");
+        }
+        store
+    }
+
+    /// A client for this store. kube spawns one task for it, so this needs a runtime.
+    pub fn client(&self) -> kube::Client {
+        kube::Client::new(self.clone(), "default")
+    }
+
+    pub fn ensure_namespace(&self, name: &str) -> Result<(), StatusError> {
+        if self.get(Kind::Namespace, "", name).is_none() {
+            self.create(json!({"kind": "Namespace", "metadata": {"name": name}}))?;
+        }
+        Ok(())
+    }
+
+    /// Creates an object of the `kind` that it names, in `default` unless it names a namespace.
+    pub fn create(&self, object: Value) -> Result<Arc<Value>, StatusError> {
+        let kind = object["kind"].as_str().and_then(Kind::named);
+        let kind =
+            kind.ok_or_else(|| StatusError::bad_request(format_args!("unknown kind {}", object["kind"])))?;
+        self.write(|objects| objects.create(kind, Part::Whole, object))
+    }
+
+    /// `namespace` is empty for kinds that have none.
+    pub fn get(&self, kind: Kind, namespace: &str, name: &str) -> Option<Arc<Value>> {
+        self.read(|objects| objects.get(kind, &key(namespace, name)).ok())
+    }
+
+    /// Every object of a kind, by namespace and name.
+    pub fn list(&self, kind: Kind) -> Vec<Arc<Value>> {
+        self.read(|objects| objects.list(kind, &Selector::default()))
+    }
+
+    /// Edits the stored object in one step. `edit` runs under the store's lock, so it must not call the store.
+    #[cfg(test)]
+    pub fn update(
+        &self,
+        kind: Kind,
+        namespace: &str,
+        name: &str,
+        edit: impl FnOnce(&mut Value),
+    ) -> Result<Arc<Value>, StatusError> {
+        let edited = |old: &Value| {
+            let mut new = old.clone();
+            edit(&mut new);
+            Ok(new)
+        };
+        self.write(|objects| objects.update(kind, &key(namespace, name), Part::Whole, edited))
+    }
+
+    #[cfg(test)]
+    pub fn delete(&self, kind: Kind, namespace: &str, name: &str) -> Result<Arc<Value>, StatusError> {
+        self.write(|objects| objects.delete(kind, &key(namespace, name), &Default::default()))
+    }
+
+    /// Ends every watch with 410 Gone, and refuses to resume one, so that each watcher lists again.
+    #[cfg(test)]
+    pub fn expire_history(&self) {
+        self.write(Objects::expire_history);
+    }
+
+    /// Calls `observer` with the kind, the old object and the new one on every stored change, in order. It runs
+    /// under the store's lock, so it must not call the store.
+    pub fn on_change(&self, observer: impl FnMut(Kind, Option<&Value>, Option<&Value>) + Send + 'static) {
+        self.write(|objects| objects.observers.push(Box::new(observer)));
+    }
+
+    /// Passes every create and update, except of status, through `admission`, as a cluster would through its
+    /// webhooks. It gets the stored object, if any, and may edit or refuse the new one.
+    pub fn admit_with(
+        &self,
+        admission: impl Fn(Kind, Option<&Value>, &mut Value) -> Result<(), StatusError> + Send + 'static,
+    ) {
+        self.write(|objects| objects.admission = Some(Box::new(admission)));
+    }
+
+    pub(super) fn read<T>(&self, read: impl FnOnce(&Objects) -> T) -> T {
+        read(&self.0.objects.lock())
+    }
+
+    pub(super) fn write<T>(&self, write: impl FnOnce(&mut Objects) -> T) -> T {
+        let mut objects = self.0.objects.lock();
+        let before = objects.version();
+        let outcome = write(&mut objects);
+        let has_changed = objects.version() != before;
+        drop(objects);
+        if has_changed {
+            self.0.changed.notify_waiters();
+        }
+        outcome
+    }
+
+    /// Completes at the first change after this call, even one made before it is polled.
+    pub(super) fn next_change(&self) -> impl Future<Output = ()> {
+        self.0.changed.notified()
+    }
+}
+
+fn key(namespace: &str, name: &str) -> Key {
+    (namespace.to_owned(), name.to_owned())
+}

@@ -1,0 +1,105 @@
+//! Which objects a list or a watch is about: a namespace, a label selector and a field selector.
+
+use serde_json::Value;
+
+use super::{Kind, StatusError};
+
+/// The default selects everything.
+#[derive(Clone, Debug, Default)]
+pub struct Selector {
+    labels: Vec<Requirement>,
+    fields: Vec<Requirement>,
+}
+
+#[derive(Clone, Debug)]
+struct Requirement {
+    key: String,
+    /// `None` accepts any value, as long as there is one.
+    values: Option<Vec<String>>,
+    negated: bool,
+}
+
+impl Selector {
+    pub fn parse(
+        kind: Kind,
+        namespace: Option<&str>,
+        labels: &str,
+        fields: &str,
+    ) -> Result<Self, StatusError> {
+        let unreadable =
+            |term: &str| StatusError::bad_request(format_args!("unable to parse selector {term:?}"));
+        let label = |term| Requirement::label(term).ok_or_else(|| unreadable(term));
+        let field = |term| {
+            let requirement = Requirement::equality(term).ok_or_else(|| unreadable(term))?;
+            let key = requirement.key.as_str();
+            if matches!(key, "metadata.name" | "metadata.namespace")
+                || kind.selectable_fields().contains(&key)
+            {
+                Ok(requirement)
+            } else {
+                Err(StatusError::bad_request(format_args!("field label not supported: {key}")))
+            }
+        };
+        let scope =
+            namespace.map(|namespace| Ok(Requirement::one_of("metadata.namespace", [namespace], false)));
+        Ok(Self {
+            labels: terms(labels).map(label).collect::<Result<_, _>>()?,
+            fields: scope.into_iter().chain(terms(fields).map(field)).collect::<Result<_, _>>()?,
+        })
+    }
+
+    pub fn matches(&self, object: &Value) -> bool {
+        let field =
+            |path: &str| path.split('.').fold(object, |value, step| &value[step]).as_str().unwrap_or("");
+        self.fields.iter().all(|wanted| wanted.accepts(Some(field(&wanted.key))))
+            && self
+                .labels
+                .iter()
+                .all(|wanted| wanted.accepts(object["metadata"]["labels"][&wanted.key].as_str()))
+    }
+}
+
+/// Splits at the commas that are outside brackets.
+fn terms(selector: &str) -> impl Iterator<Item = &str> {
+    let mut in_set = false;
+    let ends_term = move |character| {
+        in_set = (in_set || character == '(') && character != ')';
+        character == ',' && !in_set
+    };
+    selector.split(ends_term).map(str::trim).filter(|term| !term.is_empty())
+}
+
+impl Requirement {
+    fn one_of<'a>(key: &str, values: impl IntoIterator<Item = &'a str>, negated: bool) -> Self {
+        let values = values.into_iter().map(|value| value.trim().to_owned()).collect();
+        Self { key: key.trim().to_owned(), values: Some(values), negated }
+    }
+
+    fn equality(term: &str) -> Option<Self> {
+        ["!=", "==", "="].into_iter().find_map(|operator| {
+            let (key, value) = term.split_once(operator)?;
+            Some(Self::one_of(key, [value], operator == "!="))
+        })
+    }
+
+    fn set(term: &str) -> Option<Self> {
+        let (head, values) = term.strip_suffix(')')?.split_once('(')?;
+        let (key, operator) = head.trim().rsplit_once(' ')?;
+        matches!(operator, "in" | "notin").then(|| Self::one_of(key, values.split(','), operator == "notin"))
+    }
+
+    fn label(term: &str) -> Option<Self> {
+        let requirement = Self::set(term).or_else(|| Self::equality(term)).unwrap_or_else(|| {
+            let key = term.strip_prefix('!').unwrap_or(term).trim();
+            Self { key: key.to_owned(), values: None, negated: term.starts_with('!') }
+        });
+        let is_word = |text: &String| text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
+        let is_legible = requirement.values.iter().flatten().chain([&requirement.key]).all(is_word);
+        (!requirement.key.is_empty() && is_legible).then_some(requirement)
+    }
+
+    fn accepts(&self, found: Option<&str>) -> bool {
+        let is_listed = |found| self.values.as_ref().is_none_or(|values| values.iter().any(|v| v == found));
+        found.is_some_and(is_listed) != self.negated
+    }
+}

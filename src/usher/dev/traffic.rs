@@ -1,0 +1,139 @@
+//! A pretend matchmaker: it asks one gateway for servers, and puts each back after a very short match.
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use anyhow::Context as _;
+use futures::{StreamExt as _, stream::FuturesUnordered};
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::{
+    client::legacy::{Client, connect::HttpConnector},
+    rt::TokioExecutor,
+};
+use rustls::ClientConfig;
+use serde_json::{Value, json};
+use tokio::{
+    sync::{Notify, watch},
+    time::{Instant, sleep, sleep_until},
+};
+use usher_api::{GameServer, State, keys};
+use usher_kube::{ApiError, Cluster, ObjectKey, ObjectPath};
+
+use super::{event_log, topology::Name};
+use crate::wire::{
+    json,
+    pb::allocation::{
+        AllocationRequest, AllocationResponse, allocation_service_client::AllocationServiceClient,
+    },
+};
+
+/// Short enough for the example Fleet's three Ready servers to keep up with ten requests a second.
+const MATCH: Duration = Duration::from_millis(150);
+const TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_MATCHES: usize = 256;
+
+/// The handle by which a matchmaker is told what to send.
+#[derive(Clone, Default)]
+pub struct Traffic {
+    rate: watch::Sender<u32>,
+    one: Arc<Notify>,
+}
+
+impl Traffic {
+    /// In requests a second.
+    pub fn rate(&self) -> u32 {
+        *self.rate.borrow()
+    }
+
+    pub fn set_rate(&self, rate: u32) {
+        self.rate.send_replace(rate);
+    }
+
+    pub fn send_one(&self) {
+        self.one.notify_one();
+    }
+}
+
+pub struct Matchmaker {
+    region: Name,
+    gateway: AllocationServiceClient<Client<HttpsConnector<HttpConnector>, tonic::body::Body>>,
+    request: AllocationRequest,
+    /// Those of all regions.
+    clusters: Vec<Cluster>,
+}
+
+impl Matchmaker {
+    /// `request` is a REST body.
+    pub fn new(
+        (region, gateway): (Name, SocketAddr),
+        tls: ClientConfig,
+        request: &Value,
+        clusters: Vec<Cluster>,
+    ) -> anyhow::Result<Self> {
+        let connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_only().enable_http2().build();
+        let transport = Client::builder(TokioExecutor::new()).http2_only(true).build(connector);
+        let gateway = AllocationServiceClient::with_origin(transport, format!("https://{gateway}").parse()?);
+        Ok(Self { region, gateway, request: json::decode(request.to_string().as_bytes())?, clusters })
+    }
+
+    /// Never returns.
+    pub async fn run(self, traffic: Traffic) {
+        let (mut rates, mut matches, mut sent) =
+            (traffic.rate.subscribe(), FuturesUnordered::new(), Instant::now());
+        loop {
+            let rate = *rates.borrow_and_update();
+            tokio::select! {
+                _ = rates.changed() => continue,
+                Some(played) = matches.next() => {
+                    if let Err(error) = played {
+                        traffic.set_rate(0);
+                        event_log::line(Some(self.region), &format!("stopped the traffic: {error:#}"));
+                    }
+                    continue;
+                }
+                () = traffic.one.notified() => {}
+                () = sleep_until(sent + Duration::from_secs(1) / rate.max(1)), if rate > 0 => sent = Instant::now(),
+            }
+            if matches.len() < MAX_MATCHES {
+                matches.push(self.play());
+            }
+        }
+    }
+
+    /// A refusal is no error here: the page and the terminal show it.
+    async fn play(&self) -> anyhow::Result<()> {
+        let mut request = tonic::Request::new(self.request.clone());
+        request.set_timeout(TIMEOUT);
+        let Ok(reply) = self.gateway.clone().allocate(request).await else { return Ok(()) };
+        sleep(MATCH).await;
+        self.put_back(reply.get_ref()).await
+    }
+
+    /// Does what the SDK's Ready does, unless someone else has been given the server meanwhile.
+    async fn put_back(&self, reply: &AllocationResponse) -> anyhow::Result<()> {
+        let name = &reply.game_server_name;
+        let stamp =
+            reply.metadata.as_ref().and_then(|metadata| metadata.annotations.get(keys::LAST_ALLOCATED));
+        let path = ObjectPath::of::<GameServer>(&ObjectKey::new(&self.request.namespace, name));
+        // A policy of the user's own may lead to a real cluster, which must not be emptied.
+        let cluster =
+            Name::ALL.iter().zip(&self.clusters).find(|(region, _)| reply.node_name == region.node());
+        let (_, cluster) =
+            cluster.with_context(|| format!("{name} is not in usher dev, and stays Allocated"))?;
+        loop {
+            let Ok(server) = cluster.get::<Value>(&path).await else { return Ok(()) };
+            let (metadata, state) = (&server["metadata"], &server["status"]["state"]);
+            let is_ours = metadata["annotations"][keys::LAST_ALLOCATED].as_str() == stamp.map(String::as_str);
+            if !is_ours || state != State::Allocated.as_str() {
+                return Ok(());
+            }
+            let ready = json!({
+                "metadata": {"resourceVersion": metadata["resourceVersion"]},
+                "status": {"state": State::RequestReady.as_str()},
+            });
+            match cluster.merge_patch::<Value>(&path, &ready).await {
+                Err(ApiError::Conflict(_)) => {}
+                _ => return Ok(()),
+            }
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! What the roles on one cluster share, and their listeners.
+
+use std::{collections::BTreeMap, io, net::SocketAddr, sync::Arc};
+
+use http::{Request, Response};
+use opentelemetry::{KeyValue, metrics::Meter};
+use parking_lot::Mutex;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use usher_api::Gates;
+use usher_kube::Cluster;
+
+use super::{shutdown::Shutdown, supervisor::Supervisor};
+use crate::{
+    admin::Admin,
+    net::{Body, Incoming, Listener},
+    telemetry::Metrics,
+    tls::ServerTls,
+};
+
+/// `usher serve` has one, and `usher dev` one for each region.
+pub struct Context {
+    pub cluster: Cluster,
+    pub meter: Meter,
+    pub gates: Gates,
+    /// Takes readiness checks, and what the status page shows.
+    pub admin: Admin,
+    pub supervisor: Supervisor,
+    pub shutdown: Arc<Shutdown>,
+    addresses: Mutex<BTreeMap<&'static str, SocketAddr>>,
+}
+
+impl Context {
+    pub fn new(cluster: Cluster, metrics: Metrics, gates: Gates) -> Self {
+        let (meter, admin) = (metrics.meter(), Admin::new(metrics));
+        cluster.report_to(&meter);
+        let shutdown = Arc::<Shutdown>::default();
+        let (supervisor, probed) = (Supervisor::new(cluster.clone(), shutdown.clone()), shutdown.clone());
+        admin.ready_when("serving", move || probed.readiness());
+        Self { cluster, meter, gates, admin, supervisor, shutdown, addresses: Mutex::default() }
+    }
+
+    /// Binds `address`, and answers its requests with `handler` until shutdown has drained them.
+    pub async fn listen<H, F>(
+        &self,
+        name: &'static str,
+        address: SocketAddr,
+        tls: Option<ServerTls>,
+        handler: H,
+    ) -> io::Result<SocketAddr>
+    where
+        H: Fn(Request<Incoming>) -> F + Clone + Send + Sync + 'static,
+        F: Future<Output = Response<Body>> + Send + 'static,
+    {
+        let listener = self.bind(name, address).await?;
+        let address = listener.address();
+        if let Some(tls) = tls.clone() {
+            self.admin.certificates("listener", move || vec![(name.to_owned(), tls.expiries())]);
+        }
+        self.supervisor.spawn(name, listener.serve(tls, handler, self.shutdown.stop.clone()));
+        Ok(address)
+    }
+
+    /// Serves the probes. They outlast the drain, or a failed liveness probe would cut it short.
+    pub async fn serve_admin(&self, address: SocketAddr, expose_status: bool) -> io::Result<SocketAddr> {
+        let listener = self.bind("admin", address).await?;
+        let (address, admin) = (listener.address(), self.admin.clone());
+        let handler = move |request| std::future::ready(admin.answer(&request, expose_status));
+        let serving = tokio::spawn(listener.serve(None, handler, CancellationToken::new()));
+        self.shutdown.keep(AbortOnDropHandle::new(serving));
+        Ok(address)
+    }
+
+    async fn bind(&self, name: &'static str, address: SocketAddr) -> io::Result<Listener> {
+        let listener = Listener::bind(address).await?.announce(name);
+        let budget = listener.budget();
+        self.meter
+            .u64_observable_counter("usher_listener_refusals_total")
+            .with_description("Connections, handshakes and calls that a listener had no room for, by limit")
+            .with_callback(move |counter| {
+                for (limit, count) in budget.refusals() {
+                    counter.observe(count, &[KeyValue::new("listener", name), KeyValue::new("limit", limit)]);
+                }
+            })
+            .build();
+        self.addresses.lock().insert(name, listener.address());
+        Ok(listener)
+    }
+
+    /// Where the listener of this name was bound.
+    pub fn address_of(&self, name: &str) -> Option<SocketAddr> {
+        self.addresses.lock().get(name).copied()
+    }
+}

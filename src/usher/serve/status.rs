@@ -1,0 +1,93 @@
+//! Each role's part of the status page.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use usher_allocation::Allocator;
+use usher_api::FleetAutoscaler;
+use usher_kube::ObjectKey;
+
+use crate::{
+    admin::{
+        Admin, Expiries,
+        status::{Autoscaler, Fleet},
+    },
+    controllers::Controllers,
+    routing::Router,
+    tls::Expiry,
+};
+
+/// Counting servers locks the cache, so it may take at most one part in this many of the time.
+const COUNT_DUTY_CYCLE: u32 = 500;
+
+pub fn report_routing(admin: &Admin, router: &Router) {
+    let (shown, listed) = (router.clone(), router.clone());
+    admin.report(move |status| status.allocation = Some(shown.overview()));
+    admin.certificates("policy", move || named(listed.expiries()));
+}
+
+pub fn report_indexed_fleets(admin: &Admin, allocator: Allocator) {
+    let last = Mutex::new((Vec::new(), Instant::now(), Duration::ZERO));
+    admin.report(move |status| {
+        let (fleets, taken, took) = &mut *last.lock();
+        if taken.elapsed() >= (*took * COUNT_DUTY_CYCLE).min(Duration::from_secs(10)) {
+            *taken = Instant::now();
+            *fleets = allocator.census();
+            *took = taken.elapsed();
+        }
+        let fleet = |&(ref key, [ready, allocated]): &(ObjectKey, [i32; 2])| Fleet {
+            ready,
+            allocated,
+            ..fleet_named(key)
+        };
+        status.fleets = fleets.iter().map(fleet).collect();
+    });
+}
+
+pub fn report_controllers(admin: &Admin, controllers: &Arc<Controllers>) {
+    let (shown, listed) = (controllers.clone(), controllers.clone());
+    admin.report(move |status| {
+        status.controllers = Some(if shown.is_leading() { "leads" } else { "stands by" }.to_owned());
+        status.fleets = shown.map_fleets(fleet);
+        status.fleets.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
+        status.autoscalers = shown.autoscalers().iter().map(|object| autoscaler(object)).collect();
+    });
+    admin.certificates("autoscaler", move || named(listed.expiries()));
+}
+
+fn named(expiries: Vec<(ObjectKey, Vec<Expiry>)>) -> Expiries {
+    expiries.into_iter().map(|(key, expiries)| (key.to_string(), expiries)).collect()
+}
+
+fn fleet_named(key: &ObjectKey) -> Fleet {
+    Fleet { namespace: key.namespace.to_string(), name: key.name.to_string(), ..Fleet::default() }
+}
+
+fn fleet(object: &usher_api::Fleet) -> Fleet {
+    Fleet {
+        ready: object.status.ready_replicas,
+        allocated: object.status.allocated_replicas,
+        desired: Some(object.spec.replicas),
+        ..fleet_named(&ObjectKey::of(object))
+    }
+}
+
+fn autoscaler(object: &FleetAutoscaler) -> Autoscaler {
+    let (key, status) = (ObjectKey::of(object), &object.status);
+    let state = match (status.able_to_scale, status.scaling_limited) {
+        (false, _) => "unable",
+        (true, true) => "limited",
+        (true, false) => "able",
+    };
+    Autoscaler {
+        namespace: key.namespace.to_string(),
+        name: key.name.to_string(),
+        fleet: object.spec.fleet_name.clone(),
+        policy: status.last_applied_policy.clone(),
+        desired: status.desired_replicas,
+        state: state.to_owned(),
+    }
+}
