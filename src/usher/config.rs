@@ -5,4 +5,4 @@ pub mod layers;
 mod text;
 pub mod watched;
 
-pub use text::{ReadError, decode_text, manifest_documents, read_text, yaml_documents};
+pub use text::{ReadError, decode, decode_text, manifest_documents, read_text, yaml_documents};

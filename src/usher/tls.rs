@@ -34,11 +34,13 @@ pub enum Error {
     Unreadable { path: PathBuf, cause: io::Error },
     #[error("{}: {cause}", path.display())]
     InFile { path: PathBuf, cause: Box<Error> },
-    #[error("no PEM certificate found (expected -----BEGIN CERTIFICATE-----)")]
+    #[error(
+        "no PEM certificate found (expected -----BEGIN CERTIFICATE-----, in UTF-8 or in UTF-16 with a BOM)"
+    )]
     NoCertificate,
     #[error("the certificate cannot be decoded: {0}")]
     BadCertificate(String),
-    #[error("no PEM private key found (expected PKCS#8, PKCS#1 or SEC1)")]
+    #[error("no PEM private key found (expected PKCS#8, PKCS#1 or SEC1, in UTF-8 or in UTF-16 with a BOM)")]
     NoKey,
     #[error("the private key is protected by a passphrase; remove it with `openssl pkey`")]
     EncryptedKey,

@@ -1,10 +1,10 @@
 //! `loadtest compare`: how near allocation comes to the one write that it needs.
 
+mod cost;
 mod memory;
 mod raw;
 mod speed;
 mod stock;
-mod toll;
 mod waiting;
 
 use std::{collections::BTreeMap, time::Duration};
@@ -134,13 +134,13 @@ impl Lab<'_> {
             match (row, &subject) {
                 (Row::Latency, None) => self.raw_latency().await?,
                 (Row::Latency, Some(make)) => self.latency(make).await?,
-                (Row::Burst, None) => self.raw_rate(&[speed::BURST_RATE], &speed::BURST_TOLL).await?,
+                (Row::Burst, None) => self.raw_rate(&[speed::BURST_RATE], Some(&speed::BURST_COST)).await?,
                 (Row::Burst, Some(make)) => self.burst(make).await?,
                 (Row::Replicas, None) => {
-                    self.raw_rate(&[speed::REPLICAS_RATE], &speed::REPLICAS_TOLL).await?;
+                    self.raw_rate(&[speed::REPLICAS_RATE], Some(&speed::REPLICAS_COST)).await?;
                 }
                 (Row::Replicas, Some(make)) => self.replicas(make).await?,
-                (Row::Counters, None) => self.raw_rate(&speed::COUNTER_RATES, &[]).await?,
+                (Row::Counters, None) => self.raw_rate(&speed::COUNTER_RATES, None).await?,
                 (Row::Counters, Some(make)) => self.counters(make).await?,
                 (Row::Forwarding, Some(make)) => self.forwarding(make).await?,
                 (Row::Memory, Some(make)) => self.memory(make).await?,

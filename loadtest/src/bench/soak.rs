@@ -1,13 +1,13 @@
-//! `loadtest soak`: every role in several regions, under load and one upset after another, and then a verdict.
+//! `loadtest soak`: every role in several regions, under load and one disruption after another, and then a verdict.
 
-mod bystanders;
 mod certificates;
+mod disruptions;
 mod growth;
 mod ledger;
 mod matches;
 mod region;
 mod sabotage;
-mod upsets;
+mod services;
 mod world;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
@@ -17,10 +17,10 @@ use clap::value_parser;
 use tokio_util::sync::CancellationToken;
 
 use self::{
-    bystanders::Bystanders,
     growth::{Gauge, Growth},
     ledger::Finding,
     matches::Matches,
+    services::Services,
     world::World,
 };
 use super::{
@@ -38,7 +38,7 @@ use crate::{
 const NONE: Target = Target::AtMost(0.0);
 const SERVED: Line = Line::worst("Matches served", Target::None);
 const RETRIES: Line = Line::worst("Calls that were sent again", Target::None);
-const UPSETS: Line = Line::worst("Rollouts, rotations and faults", Target::None);
+const DISRUPTIONS: Line = Line::worst("Rollouts, rotations and faults", Target::None);
 const UNSERVED: Line = Line::worst("Matches never served", NONE);
 const FINDINGS: [(Finding, Line); 4] = [
     (Finding::Duplicate, Line::worst("Servers or rooms given out twice", NONE)),
@@ -70,13 +70,13 @@ pub struct Args {
     /// How many regions, each with an API server of its own
     #[arg(long, value_name = "N", default_value_t = 2, value_parser = value_parser!(u8).range(2..=5))]
     regions: u8,
-    /// Fixes the order, place and length of the upsets [default: a random one, which is printed]
+    /// Fixes the order, place and length of the disruptions [default: a random one, which is printed]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
-    /// Draw only from these upsets
-    #[arg(long, value_name = "UPSETS", value_delimiter = ',', ignore_case = true)]
-    only: Vec<upsets::Upset>,
-    /// In place of upsets, do the damage that each check looks for, to see that it fails
+    /// Draw only from these disruptions
+    #[arg(long, value_name = "DISRUPTIONS", value_delimiter = ',', ignore_case = true)]
+    only: Vec<disruptions::Disruption>,
+    /// In place of disruptions, do the damage that each check looks for, to see that it fails
     #[arg(long, conflicts_with_all = ["seed", "only"])]
     sabotage: bool,
     /// Write the verdict as JSON, every sample as CSV, every retry, and every process's log into this folder
@@ -93,7 +93,7 @@ fn long_enough(text: &str) -> Result<Duration, String> {
 }
 
 /// Tells what happens, with the time as usher's logs have it.
-fn story(text: impl std::fmt::Display) {
+fn report_step(text: impl std::fmt::Display) {
     terminal::note(format_args!("{} {text}", jiff::Timestamp::now().strftime("%H:%M:%S%.3f")));
 }
 
@@ -103,19 +103,19 @@ pub async fn run(args: Args) -> Result<Verdict> {
     if let Some(folder) = &args.keep {
         std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
     }
-    story(format_args!("Starting {} regions.", args.regions));
+    report_step(format_args!("Starting {} regions.", args.regions));
     let world = Arc::new(World::start(&usher, &args).await?);
-    let bystanders = Bystanders::start(&world.regions[0]).await?;
-    let mut growth = Growth::of(&world, &bystanders);
+    let services = Services::start(&world.regions[0]).await?;
+    let mut growth = Growth::of(&world, &services);
 
     let mut table = Table::new(vec![USHER], USHER);
-    let outcome = soak(&args, &world, &bystanders, &mut growth, &mut table).await;
+    let outcome = soak(&args, &world, &services, &mut growth, &mut table).await;
     for (gauge, line) in GROWTH {
         growth.grown(gauge).into_iter().for_each(|count| table.record(line, USHER, count as f64));
     }
     terminal::print(format_args!("{}\n\n{}", growth.markdown(), table.markdown()));
     if let Some(folder) = &args.keep {
-        world.keep_logs(&bystanders)?;
+        world.keep_logs(&services)?;
         std::fs::write(folder.join("samples.csv"), growth.csv())?;
         std::fs::write(folder.join("verdict.json"), format!("{:#}\n", table.json()))?;
     }
@@ -125,7 +125,7 @@ pub async fn run(args: Args) -> Result<Verdict> {
 async fn soak(
     args: &Args,
     world: &Arc<World>,
-    bystanders: &Bystanders,
+    services: &Services,
     growth: &mut Growth<'_>,
     table: &mut Table,
 ) -> Result<()> {
@@ -137,26 +137,27 @@ async fn soak(
         over.cancel();
         samples
     };
-    let trouble = async {
-        // Trouble that cannot go on ends the run, which still reports what it has seen.
+    let disrupt = async {
+        // A disruption that cannot go on ends the run, which still reports what it has seen.
         let _ends_the_run = over.drop_guard_ref();
         if args.sabotage {
             return sabotage::run(world, &over).await.map(|()| 0);
         }
-        upsets::run(world, args.seed.unwrap_or_else(|| rand::random::<u32>().into()), &args.only, &over).await
+        disruptions::run(world, args.seed.unwrap_or_else(|| rand::random::<u32>().into()), &args.only, &over)
+            .await
     };
     let watch = async {
         let _ends_the_run = over.drop_guard_ref();
         tokio::select! {
             () = over.cancelled() => Ok(()),
             failed = growth.follow(args.duration) => failed,
-            failed = bystanders.exercise(world) => failed,
+            failed = services.exercise(world) => failed,
             interrupted = terminal::interrupted() => interrupted.and(Err(anyhow!("it was interrupted"))),
         }
     };
-    let (samples, upsets, watched) = tokio::join!(load, trouble, watch);
+    let (samples, disruptions, watched) = tokio::join!(load, disrupt, watch);
 
-    story("The load is over. Waiting for the last matches, and for revocations.");
+    report_step("The load is over. Waiting for the last matches, and for revocations.");
     let audited = matches.close_books().await;
     let (summary, retries) = (Summary::of(&samples), matches.retries());
     if let Some(folder) = &args.keep {
@@ -164,12 +165,12 @@ async fn soak(
     }
     table.record(SERVED, USHER, summary.allocated as f64);
     table.record(RETRIES, USHER, retries.len() as f64);
-    if let Ok(upsets) = upsets {
-        table.record(UPSETS, USHER, upsets as f64);
+    if let Ok(disruptions) = disruptions {
+        table.record(DISRUPTIONS, USHER, disruptions as f64);
     }
     table.record(UNSERVED, USHER, summary.failed as f64);
     for (finding, line) in FINDINGS {
         table.record(line, USHER, matches.count(finding) as f64);
     }
-    upsets.and(watched).and(audited)
+    disruptions.and(watched).and(audited)
 }

@@ -233,7 +233,7 @@ impl Args {
     }
 }
 
-/// A small text file as editors save it: UTF-8, or UTF-16 with a byte-order mark, and any line ending.
+/// A small text file: UTF-8, or UTF-16 with a byte order mark.
 pub fn read_text(path: &Path) -> Result<String> {
     let read = || {
         let mut bytes = Vec::new();
@@ -245,7 +245,7 @@ pub fn read_text(path: &Path) -> Result<String> {
 }
 
 fn decode(bytes: &[u8]) -> Result<String> {
-    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
-    ensure!(!is_malformed, "it is not {}", encoding.name());
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    ensure!(!is_malformed && !text.contains('\0'), "it is not UTF-8, or UTF-16 with a byte order mark");
     Ok(text.replace("\r\n", "\n"))
 }

@@ -1,6 +1,7 @@
-//! Text and YAML as people's editors save them.
+//! Bounded reading of text and YAML.
 
 use std::{
+    borrow::Cow,
     fs::File,
     io::{self, Read},
     path::{Path, PathBuf},
@@ -25,8 +26,10 @@ pub enum TextError {
     Io(#[from] io::Error),
     #[error("it is larger than {MAX_MIB} MiB")]
     TooLarge,
-    #[error("it is not UTF-8 or UTF-16 text")]
+    #[error("it is not UTF-8, or UTF-16 with a byte order mark")]
     NotText,
+    #[error("it has a byte order mark in the middle, as when files are joined; remove that")]
+    InnerBom,
     #[error("{0}")]
     Syntax(String),
 }
@@ -36,33 +39,27 @@ pub fn read_text(path: &Path) -> Result<String, ReadError> {
     let read = || {
         let mut bytes = Vec::new();
         File::open(path)?.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-        decode_text(&bytes)
+        decode_text(&bytes).map(Cow::into_owned)
     };
     read().map_err(|cause| ReadError { path: path.to_owned(), cause })
 }
 
-/// Decodes UTF-8, or the UTF-16 that PowerShell's `>` writes, to text with plain line feeds and no BOM.
-pub fn decode_text(bytes: &[u8]) -> Result<String, TextError> {
+/// Decodes UTF-8, or the UTF-16 that a byte order mark announces.
+pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, TextError> {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if is_malformed { Err(TextError::NotText) } else { Ok(text) }
+}
+
+/// As [`decode`], for a whole document of bounded size. What a parser would misread is refused by name.
+pub fn decode_text(bytes: &[u8]) -> Result<Cow<'_, str>, TextError> {
     if bytes.len() > MAX_BYTES {
         return Err(TextError::TooLarge);
     }
-    let text = match bytes {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(bytes, u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(bytes, u16::from_be_bytes),
-        _ => str::from_utf8(bytes).ok().map(str::to_owned),
-    };
-    let text = text.ok_or(TextError::NotText)?;
-    // Files joined with `cat` carry a BOM at the start of each part.
-    Ok(text
-        .trim_start_matches('\u{feff}')
-        .replace("\r\n", "\n")
-        .replace('\r', "\n")
-        .replace("\n\u{feff}", "\n"))
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Option<String> {
-    let (pairs, []) = bytes.as_chunks::<2>() else { return None };
-    char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>().ok()
+    match decode(bytes)? {
+        text if text.contains('\0') => Err(TextError::NotText),
+        text if text.contains("\n\u{feff}") => Err(TextError::InnerBom),
+        text => Ok(text),
+    }
 }
 
 /// The documents of one of usher's own files, in YAML 1.2 or JSON.
@@ -105,9 +102,8 @@ fn documents(text: &str, options: Options) -> Result<Vec<Value>, TextError> {
     if text.len() > MAX_BYTES {
         return Err(TextError::TooLarge);
     }
-    let mut documents: Vec<Value> =
-        serde_saphyr::from_multiple_with_options(text.trim_start_matches('\u{feff}'), options)
-            .map_err(|error| TextError::Syntax(error.to_string()))?;
+    let mut documents: Vec<Value> = serde_saphyr::from_multiple_with_options(text, options)
+        .map_err(|error| TextError::Syntax(error.to_string()))?;
     documents.retain(|document| !document.is_null());
     Ok(documents)
 }
@@ -119,18 +115,27 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_common_encoding_gives_the_same_text() {
-        let units = || "\u{feff}a: é\r\nb: 1\r\n".encode_utf16();
+    fn a_byte_order_mark_decides_the_encoding() {
+        let units = || "\u{feff}a: é\r\nb: 1\rc: 2\n".encode_utf16();
         for bytes in [
-            "a: é\nb: 1\n".as_bytes().to_vec(),
-            "\u{feff}a: é\r\n\u{feff}b: 1\r".as_bytes().to_vec(),
+            "a: é\nb: 1\nc: 2".as_bytes().to_vec(),
+            String::from_utf16(&units().collect::<Vec<_>>()).unwrap().into_bytes(),
             units().flat_map(u16::to_le_bytes).collect(),
             units().flat_map(u16::to_be_bytes).collect(),
-            units().skip(1).flat_map(u16::to_le_bytes).collect(),
         ] {
-            assert_eq!(decode_text(&bytes).unwrap(), "a: é\nb: 1\n");
+            assert_eq!(
+                yaml_documents(&decode_text(&bytes).unwrap()).unwrap(),
+                [json!({"a": "é", "b": 1, "c": 2})]
+            );
         }
-        assert!(matches!(decode_text(b"a: \xe9"), Err(TextError::NotText)));
+    }
+
+    #[test]
+    fn other_encodings_are_refused_by_name() {
+        for bytes in [&b"a: \xe9"[..], b"a\0:\0", b"\0a\0:"] {
+            assert!(matches!(decode_text(bytes), Err(TextError::NotText)));
+        }
+        assert!(matches!(decode_text("a: 1\n\u{feff}b: 2".as_bytes()), Err(TextError::InnerBom)));
     }
 
     #[test]

@@ -16,11 +16,7 @@ pub const TARGETS: &[Target] = &[
     Target { name: "duration", run: duration, seeds: || seeds(["0", "1h30m", "+.25s", "1µs7ns"]) },
     Target { name: "gates", run: gates, seeds: || seeds(["PlayerTracking=true&CountsAndLists=0", "New=1"]) },
     Target { name: "flag", run: flag, seeds: || seeds(["True", "20.5", "1e300"]) },
-    Target {
-        name: "text",
-        run: text,
-        seeds: || seeds([&b"\xEF\xBB\xBFa\r\nb"[..], b"\xFF\xFEa\0\n\0", b"\0a"]),
-    },
+    Target { name: "text", run: text, seeds: || seeds([&b"\xEF\xBB\xBFa\r\nb"[..], b"\xFF\xFEa\0\n\0"]) },
     Target {
         name: "yaml",
         run: yaml,
@@ -50,11 +46,9 @@ fn flag(input: &[u8]) -> bool {
 
 fn text(input: &[u8]) -> bool {
     let Ok(text) = decode_text(input) else { return false };
-    assert!(!text.contains('\r'));
     // As PowerShell would save it.
-    let saved = format!("\u{feff}{}", text.replace('\n', "\r\n"));
-    let again = decode_text(&saved.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
-    assert_eq!(again.ok().map(|again| again.replace('\u{feff}', "")), Some(text.replace('\u{feff}', "")));
+    let saved: Vec<_> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_eq!(decode_text(&saved).ok(), Some(text));
     true
 }
 

@@ -132,7 +132,8 @@ fn mask_in(query: Option<&str>) -> Option<Vec<String>> {
 
 /// The keys of a body that has been decoded already, and so can be read.
 fn keys_of(body: &[u8]) -> Vec<String> {
-    let mut parser = serde_json::Deserializer::from_slice(json::without_bom(body));
+    let text = crate::config::decode(body).unwrap_or_default();
+    let mut parser = serde_json::Deserializer::from_str(&text);
     BTreeMap::<String, IgnoredAny>::deserialize(&mut parser).unwrap_or_default().into_keys().collect()
 }
 

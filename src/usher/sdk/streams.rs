@@ -40,7 +40,9 @@ pub async fn health(service: &Service, body: Incoming) -> Result<Response<Body>,
     let mut chunks = pin!(body.into_data_stream().take_until(service.stop.cancelled()));
     let (mut unread, mut pinged) = (Vec::new(), false);
     while let Some(chunk) = chunks.next().await {
-        unread.extend_from_slice(json::without_bom(&chunk.map_err(|error| refuse(&error))?));
+        let chunk = chunk.map_err(|error| refuse(&error))?;
+        // What a ping holds is ignored, so a character that is split between chunks may be replaced.
+        unread.extend_from_slice(encoding_rs::UTF_8.decode_with_bom_removal(&chunk).0.as_bytes());
         let mut pings =
             serde_json::Deserializer::from_slice(&unread).into_iter::<BTreeMap<String, IgnoredAny>>();
         for ping in pings.by_ref() {

@@ -32,11 +32,15 @@ pub async fn start(roles: Roles, context: &Context) -> anyhow::Result<()> {
     let controllers = roles.controllers;
 
     context.serve_admin(roles.admin_address, roles.expose_status).await.context("--admin-listen")?;
+    let all = [
+        ("Gateway", gateway.is_some()),
+        ("Controllers", controllers.is_some()),
+        ("Extensions", extensions.is_some()),
+    ];
+    let names: Vec<_> = all.into_iter().filter_map(|(name, runs)| runs.then_some(name)).collect();
     tracing::info!(
         version = env!("CARGO_PKG_VERSION"),
-        gateway = gateway.is_some(),
-        controllers = controllers.is_some(),
-        extensions = extensions.is_some(),
+        roles = format!("[{}]", names.join(", ")),
         "starting"
     );
 

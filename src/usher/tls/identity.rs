@@ -9,14 +9,20 @@ use rustls::{
 use x509_parser::prelude::{FromDer, X509Certificate};
 
 use super::{Error, Expiry, PROVIDER, Role};
-use crate::config::decode_text;
 
-/// PEM as it survives editors and pasting: any encoding, and any indentation.
+/// One marker to a line, with no margins: the parser would silently skip a block that has either fault.
 fn tidy(pem: &[u8]) -> Option<String> {
-    let text = decode_text(pem).unwrap_or_else(|_| String::from_utf8_lossy(pem).into_owned());
+    // Text around the blocks is ignored, so it may be malformed.
+    let (text, ..) = encoding_rs::UTF_8.decode(pem);
     // Joining two files when the first lacks a final line feed puts two markers on one line.
     let text = text.replace("----------", "-----\n-----");
-    text.contains("-----BEGIN").then(|| text.lines().flat_map(|line| [line.trim(), "\n"]).collect())
+    let is_margin = |c: char| !c.is_ascii_graphic();
+    text.contains("-----BEGIN").then(|| {
+        text.split(['\r', '\n'])
+            .filter(|line| !line.is_empty())
+            .flat_map(|line| [line.trim_matches(is_margin), "\n"])
+            .collect()
+    })
 }
 
 pub fn parse<'a>(certificate: &'a CertificateDer<'_>) -> Result<X509Certificate<'a>, Error> {

@@ -244,6 +244,7 @@ fn pem_is_read_however_it_was_saved() {
     for variant in [
         format!("\u{feff}{}", pem.replace('\n', "\r\n")).into_bytes(),
         pem.replace('\n', " \n    ").into_bytes(),
+        pem.replace("-----BEGIN", "\u{feff}-----BEGIN").into_bytes(),
         pem.replace("-\n-", "--").into_bytes(),
         [b"subject=caf\xe9\n", pem.as_bytes()].concat(),
         format!("\u{feff}{pem}").encode_utf16().flat_map(u16::to_le_bytes).collect(),

@@ -20,6 +20,7 @@ use prost_types::FieldDescriptorProto;
 
 pub use self::census::MAX_ENTRIES;
 use self::schema::Message;
+use crate::config;
 
 /// Its messages refuse unknown fields, since a misspelt option would otherwise be dropped in silence.
 const OUR_PACKAGE: &str = "usher.v1";
@@ -53,17 +54,14 @@ impl From<JsonError> for tonic::Status {
 
 /// Reads the first JSON value of `body`. Only a message that has no fields may be left out.
 pub fn decode<M: Name + Default>(body: &[u8]) -> Result<M, JsonError> {
-    let text = without_bom(body);
-    if text.starts_with(b"\xFF\xFE") || text.starts_with(b"\xFE\xFF") {
-        return Err(JsonError::of_body("it is UTF-16; send UTF-8"));
-    }
+    let text = config::decode(body).map_err(|error| JsonError::of_body(error.to_string()))?;
     if text.trim_ascii().is_empty() {
         let says_nothing = Message::of::<M>().fields.is_empty();
         return says_nothing
             .then(M::default)
             .ok_or_else(|| JsonError::of_body("it is empty; send a JSON object"));
     }
-    let bytes = read::to_protobuf(Message::of::<M>(), text)?;
+    let bytes = read::to_protobuf(Message::of::<M>(), text.as_bytes())?;
     decode_protobuf(&bytes).map_err(JsonError::of_body)
 }
 
@@ -93,11 +91,6 @@ pub fn encode<M: Name>(message: &M) -> Vec<u8> {
 /// A field's name in JSON: for Agones' messages as the `.proto` file spells it, and for usher's in camel case.
 pub fn name_of<'a>(package: &str, field: &'a FieldDescriptorProto) -> &'a str {
     if package == OUR_PACKAGE { field.json_name() } else { field.name() }
-}
-
-/// The text after a UTF-8 byte order mark, if there is one.
-pub fn without_bom(body: &[u8]) -> &[u8] {
-    body.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(body)
 }
 
 /// Whether two names differ at most in letter case and underscores.

@@ -23,21 +23,12 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $meta
 subjects: [{kind: ServiceAccount, name: {{ $account }}, namespace: {{ quote .root.Release.Namespace }}}]
 {{- end }}
 
-{{/* The gateway and extensions, everywhere. A front door has no servers to write to. */}}
-{{- define "usher.rules.allocating" -}}
-- {apiGroups: [multicluster.agones.dev], resources: [gameserverallocationpolicies], verbs: [list, watch]}
-- {apiGroups: [""], resources: [events], verbs: [create]}
-- {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
-{{- if eq .Values.profile "front-door" }}
-- {apiGroups: [agones.dev], resources: [gameservers], verbs: [list, watch]}
-{{- else }}
-- {apiGroups: [agones.dev], resources: [gameservers], verbs: [get, list, watch, patch]}
-{{- end }}
-{{- end }}
-
-{{/* The gateway and extensions, in game namespaces: the Leases in which they publish waiting demand. */}}
-{{- define "usher.rules.demand" -}}
-- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, create, patch, delete]}
+{{/* Groups of rules from rules.yaml. Takes a list: the root, and then their names. */}}
+{{- define "usher.rules" -}}
+{{- $groups := (first .).Files.Get "rules.yaml" | fromYaml }}
+{{- $rules := list }}
+{{- range rest . }}{{ $rules = concat $rules (index $groups .) }}{{ end }}
+{{- toYaml $rules }}
 {{- end }}
 
 {{/* The gateway and extensions, where policies live. */}}
@@ -48,35 +39,4 @@ subjects: [{kind: ServiceAccount, name: {{ $account }}, namespace: {{ quote .roo
   {{- with .Values.policies.secretNames }}
   resourceNames: {{ toJson . }}
   {{- end }}
-{{- end }}
-
-{{/* The extensions report when the CA in their own registration expires. */}}
-{{- define "usher.rules.registration" -}}
-- {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations], verbs: [list]}
-- {apiGroups: [apiregistration.k8s.io], resources: [apiservices], resourceNames: [v1.allocation.agones.dev], verbs: [get]}
-{{- end }}
-
-{{- define "usher.rules.controllers" -}}
-- {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
-- {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
-- {apiGroups: [""], resources: [events], verbs: [create]}
-- {apiGroups: [agones.dev], resources: [gameservers], verbs: [get, list, watch, create, update, patch, delete]}
-- {apiGroups: [agones.dev], resources: [gameserversets], verbs: [get, list, watch, create, patch, delete]}
-- {apiGroups: [agones.dev], resources: [fleets], verbs: [list, watch, patch]}
-- {apiGroups: [agones.dev], resources: [fleets/status, gameserversets/status], verbs: [patch]}
-- {apiGroups: [agones.dev], resources: [fleets/finalizers, gameserversets/finalizers, gameservers/finalizers], verbs: [update]}
-- {apiGroups: [autoscaling.agones.dev], resources: [fleetautoscalers], verbs: [list, watch]}
-- {apiGroups: [autoscaling.agones.dev], resources: [fleetautoscalers/status], verbs: [patch]}
-- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, watch]}
-{{- end }}
-
-{{/* The controllers, in game namespaces. Whoever may write a Pod may use any account and Secret beside it. */}}
-{{- define "usher.rules.pods" -}}
-- {apiGroups: [""], resources: [pods], verbs: [create, patch, delete]}
-{{- end }}
-
-{{/* The controllers, in the release's namespace. RBAC cannot narrow a create by name. */}}
-{{- define "usher.rules.leadership" -}}
-- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
-- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [agones-controller-lock], verbs: [get, update]}
 {{- end }}

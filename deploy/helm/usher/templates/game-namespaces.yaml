@@ -11,7 +11,10 @@ metadata:
     {{- include "usher.sharedLabels" . | nindent 4 }}
   annotations: {{ toJson $keep }}
 rules:
-  - {apiGroups: [agones.dev], resources: [gameservers], verbs: [list, watch, patch{{ if $account.allowUpdate }}, update{{ end }}]}
+  {{- include "usher.rules" (list $ "sidecar") | nindent 2 }}
+  {{- if $account.allowUpdate }}
+  - {apiGroups: [agones.dev], resources: [gameservers], verbs: [update]}
+  {{- end }}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
 {{- range $namespace := .Values.gameNamespaces }}
 ---

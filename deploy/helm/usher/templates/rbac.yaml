@@ -1,9 +1,11 @@
 {{- $full := eq .Values.profile "full" }}
+{{- $everywhere := list $ "routing" "nodes" }}
+{{- if ne .Values.profile "front-door" }}{{ $everywhere = append $everywhere "allocating" }}{{ end }}
 {{- range $role := ternary (list "gateway" "extensions") (list "gateway") $full }}
-  {{- include "usher.grant" (dict "root" $ "role" $role "rules" (include "usher.rules.allocating" $)) }}
+  {{- include "usher.grant" (dict "root" $ "role" $role "rules" (include "usher.rules" $everywhere)) }}
   {{- if ne $.Values.profile "front-door" }}
     {{- range $.Values.gameNamespaces }}
-      {{- include "usher.grant" (dict "root" $ "role" $role "suffix" "-demand" "namespace" . "rules" (include "usher.rules.demand" $)) }}
+      {{- include "usher.grant" (dict "root" $ "role" $role "suffix" "-demand" "namespace" . "rules" (include "usher.rules" (list $ "publishDemand"))) }}
     {{- end }}
   {{- end }}
   {{- range include "usher.policyNamespaces" $ | fromJsonArray }}
@@ -12,11 +14,11 @@
 {{- end }}
 
 {{- if $full }}
-{{- include "usher.grant" (dict "root" . "role" "extensions" "suffix" "-registration" "rules" (include "usher.rules.registration" .)) }}
-{{- include "usher.grant" (dict "root" . "role" "controllers" "rules" (include "usher.rules.controllers" .)) }}
-{{- include "usher.grant" (dict "root" . "role" "controllers" "suffix" "-leadership" "namespace" .Release.Namespace "rules" (include "usher.rules.leadership" .)) }}
+{{- include "usher.grant" (dict "root" . "role" "extensions" "suffix" "-registration" "rules" (include "usher.rules" (list $ "registration"))) }}
+{{- include "usher.grant" (dict "root" . "role" "controllers" "rules" (include "usher.rules" (list $ "controllers" "nodes" "watchDemand" "owners"))) }}
+{{- include "usher.grant" (dict "root" . "role" "controllers" "suffix" "-leadership" "namespace" .Release.Namespace "rules" (include "usher.rules" (list $ "leadership"))) }}
 {{- range .Values.gameNamespaces }}
-  {{- include "usher.grant" (dict "root" $ "role" "controllers" "suffix" "-pods" "namespace" . "rules" (include "usher.rules.pods" $)) }}
+  {{- include "usher.grant" (dict "root" $ "role" "controllers" "suffix" "-pods" "namespace" . "rules" (include "usher.rules" (list $ "pods"))) }}
 {{- end }}
 ---
 # The extensions read the API server's front-proxy CA, to check that an allocation comes from it.

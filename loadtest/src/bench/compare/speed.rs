@@ -11,10 +11,11 @@ use futures::future::try_join_all;
 use rig::{Client, ControlPlane, Pki, Protocol, Request, TcpProxy, Tuning, Value, fixtures, json};
 
 use super::{
-    Lab, RAW, raw,
+    Lab, RAW,
+    cost::ControlPlaneCost,
+    raw,
     stock::{ARENA, LOBBY, ROOMS},
     summarise,
-    toll::Toll,
 };
 use crate::{
     bench::{
@@ -37,7 +38,7 @@ const KEYED_MEDIAN: Line =
 const LATENCY_FAILED: Line = Line::worst("One caller: failed", NONE);
 
 pub const BURST_RATE: Line = Line::median("40 callers, one replica", "/s", Target::AtLeastTimes(0.9, RAW));
-pub const BURST_TOLL: [Line; 2] = [
+pub const BURST_COST: [Line; 2] = [
     Line::median("One replica: API server and etcd CPU per allocation", "ms", Target::None),
     Line::median("One replica: conflicts", "%", Target::None),
 ];
@@ -46,7 +47,7 @@ const CPU: Line = Line::median("Gateway CPU per allocation", "ms", Target::AtMos
 
 pub const REPLICAS_RATE: Line =
     Line::median("40 callers, three replicas", "/s", Target::AtLeastTimes(0.8, RAW));
-pub const REPLICAS_TOLL: [Line; 2] = [
+pub const REPLICAS_COST: [Line; 2] = [
     Line::median("Three replicas: API server and etcd CPU per allocation", "ms", Target::None),
     Line::median("Three replicas: conflicts", "%", Target::None),
 ];
@@ -130,24 +131,28 @@ impl Lab<'_> {
         Ok(())
     }
 
-    pub(super) async fn raw_rate(&mut self, rates: &[Line], tolls: &[Line]) -> Result<()> {
+    pub(super) async fn raw_rate(&mut self, rates: &[Line], costs: Option<&[Line; 2]>) -> Result<()> {
         let servers = self.ready_arena().await?;
-        let toll = Toll::begin(&self.plane).await?;
+        let cost = match costs {
+            Some(lines) => Some((ControlPlaneCost::begin(&self.plane).await?, lines)),
+            None => None,
+        };
         let summary = Summary::of(&raw::write(&self.plane, &servers, self.many_callers()).await?);
         for line in rates {
             self.table.record(*line, RAW, summary.allocated_per_second);
         }
-        self.record_toll(toll, tolls, RAW, summary.allocated).await
+        let Some((cost, lines)) = cost else { return Ok(()) };
+        self.record_cost(cost, lines, RAW, summary.allocated).await
     }
 
-    async fn record_toll(
+    async fn record_cost(
         &mut self,
-        toll: Toll,
+        cost: ControlPlaneCost,
         lines: &[Line],
         subject: &'static str,
         allocations: usize,
     ) -> Result<()> {
-        for (line, figure) in lines.iter().zip(toll.end(&self.plane, allocations).await?) {
+        for (line, figure) in lines.iter().zip(cost.end(&self.plane, allocations).await?) {
             self.table.record(*line, subject, figure);
         }
         Ok(())
@@ -156,7 +161,7 @@ impl Lab<'_> {
     pub(super) async fn burst(&mut self, make: &Make) -> Result<()> {
         self.ready_arena().await?;
         let gateway = self.gateway(make).await?;
-        let toll = Toll::begin(&self.plane).await?;
+        let cost = ControlPlaneCost::begin(&self.plane).await?;
         let before = gateway.process().cpu_time()?;
         let samples = send(self.many_callers(), &[&gateway], self.arena(), false).await;
         // The watch events and Kubernetes Events that trail the last answer are part of the cost.
@@ -171,13 +176,13 @@ impl Lab<'_> {
             (samples.len() - distinct(&samples, |answer| &answer.server)) as f64,
         );
         self.table.record(CPU, make.name(), millis(cpu) / summary.allocated as f64);
-        self.record_toll(toll, &BURST_TOLL, make.name(), summary.allocated).await
+        self.record_cost(cost, &BURST_COST, make.name(), summary.allocated).await
     }
 
     pub(super) async fn replicas(&mut self, make: &Make) -> Result<()> {
         self.ready_arena().await?;
         let gateways = try_join_all((0..3).map(|_| self.gateway(make))).await?;
-        let toll = Toll::begin(&self.plane).await?;
+        let cost = ControlPlaneCost::begin(&self.plane).await?;
         let samples =
             send(self.many_callers(), &gateways.iter().collect::<Vec<_>>(), self.arena(), false).await;
 
@@ -187,7 +192,7 @@ impl Lab<'_> {
         self.table.record(REPLICAS_RATE, make.name(), summary.allocated_per_second);
         self.table.record(REPLICAS_FAILED, make.name(), (samples.len() - servers) as f64);
         self.table.record(SPARE_NODES, make.name(), spare_nodes as f64);
-        self.record_toll(toll, &REPLICAS_TOLL, make.name(), summary.allocated).await
+        self.record_cost(cost, &REPLICAS_COST, make.name(), summary.allocated).await
     }
 
     pub(super) async fn counters(&mut self, make: &Make) -> Result<()> {

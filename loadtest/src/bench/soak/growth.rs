@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use rig::{Process, eventually};
 use tokio::time::{Instant, MissedTickBehavior, interval};
 
-use super::{bystanders::Bystanders, region::scrape, world::World};
+use super::{region::scrape, services::Services, world::World};
 use crate::bench::{mebibytes, table::median};
 
 const SAMPLES: u32 = 300;
@@ -80,7 +80,7 @@ impl Watched<'_> {
 pub struct Growth<'a>(Vec<Watched<'a>>);
 
 impl<'a> Growth<'a> {
-    pub fn of(world: &'a World, bystanders: &'a Bystanders) -> Self {
+    pub fn of(world: &'a World, services: &'a Services) -> Self {
         let watch = |name, process: &'a Process, admin| Watched { name, process, admin, samples: Vec::new() };
         let mut watched = Vec::new();
         for region in &world.regions {
@@ -90,8 +90,8 @@ impl<'a> Growth<'a> {
                 Some(region.steady.admin),
             ));
         }
-        watched.push(watch("sidecar".into(), &bystanders.sidecar, None));
-        watched.push(watch("ping".into(), &bystanders.ping, None));
+        watched.push(watch("sidecar".into(), &services.sidecar, None));
+        watched.push(watch("ping".into(), &services.ping, None));
         Self(watched)
     }
 

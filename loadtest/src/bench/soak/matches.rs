@@ -11,7 +11,7 @@ use tokio_util::task::TaskTracker;
 use super::{
     ledger::{Finding, Ledger, Place, compare, matches_on},
     region::{ARENA, LOBBY, NAMESPACE, ROOMS},
-    story,
+    report_step,
     world::World,
 };
 use crate::{
@@ -85,7 +85,7 @@ impl Matches {
     }
 
     fn found(&self, finding: Finding, (region, server): &Place, detail: impl std::fmt::Display) {
-        story(format_args!("FOUND {finding:?}: {server} in {region}: {detail}"));
+        report_step(format_args!("FOUND {finding:?}: {server} in {region}: {detail}"));
         *self.findings.lock().entry(finding).or_default() += 1;
     }
 
@@ -95,7 +95,7 @@ impl Matches {
         let first = rand::random_range(0..self.world.regions.len());
         let place =
             self.ask(&game.key, game.routed.clone(), |tries| first + tries).await.inspect_err(|failure| {
-                story(format_args!(
+                report_step(format_args!(
                     "UNSERVED key {}: {}: {}",
                     game.key,
                     failure.code,

@@ -11,14 +11,14 @@ use tokio_util::sync::CancellationToken;
 use super::{
     matches::MATCH_LABEL,
     region::{ARENA, NAMESPACE, Region},
-    story,
+    report_step,
     world::World,
 };
 
 const PERIOD: Duration = Duration::from_millis(500);
 
 pub async fn run(world: &World, over: &CancellationToken) -> Result<()> {
-    story("Sabotage: every check should fail.");
+    report_step("Sabotage: every check should fail.");
     let region = &world.regions[0];
     leave_a_stray(region).await?;
     let damage = async { tokio::try_join!(refuse_calls(world), recall_matches(world), leak(world, region)) };

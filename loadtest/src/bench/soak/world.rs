@@ -12,7 +12,7 @@ use rig::{Client, Process, Protocol, eventually};
 use tokio::time::sleep;
 use tokio_util::task::TaskTracker;
 
-use super::{Args, bystanders::Bystanders, certificates::Certificates, region::Region};
+use super::{Args, certificates::Certificates, region::Region, services::Services};
 
 const NAMES: [&str; 5] = ["eu", "us", "asia", "africa", "oceania"];
 const PROTOCOLS: [Protocol; 3] = [Protocol::Grpc, Protocol::Rest, Protocol::RestHttp2];
@@ -95,12 +95,12 @@ impl World {
         Ok(())
     }
 
-    pub fn keep_logs(&self, bystanders: &Bystanders) -> Result<()> {
+    pub fn keep_logs(&self, services: &Services) -> Result<()> {
         for region in &self.regions {
             self.keep_log(&format!("{}-steady", region.name), &region.steady.usher)?;
             self.keep_log(&region.name, &region.replaceable().usher)?;
         }
-        self.keep_log("sidecar", &bystanders.sidecar).and(self.keep_log("ping", &bystanders.ping))
+        self.keep_log("sidecar", &services.sidecar).and(self.keep_log("ping", &services.ping))
     }
 }
 

@@ -10,7 +10,7 @@ import { Plots } from "./plots.js";
 import * as tables from "./tables.js";
 
 const INTERVAL_MS = 1000;
-const PATIENCE_MS = 5000;
+const TIMEOUT_MS = 5000;
 const MOST_PROBLEMS = 6;
 
 const pause = byId("pause");
@@ -81,7 +81,7 @@ function draw() {
 
 async function refresh() {
   try {
-    const reply = await fetch("status.json", { signal: AbortSignal.timeout(PATIENCE_MS) });
+    const reply = await fetch("status.json", { signal: AbortSignal.timeout(TIMEOUT_MS) });
     if (!reply.ok) throw new Error(reply.statusText);
     const fresh = await reply.json();
     if (!isPaused) status = fresh;

@@ -35,9 +35,9 @@ fn uuid(entropy: u128) -> String {
 
 /// The size asked for, or `None` for "do not scale". As in Go, keys match in any case and a missing one is zero.
 pub fn answer(reply: &[u8]) -> Result<Option<i32>, ReplyError> {
-    let reply = reply.strip_prefix("\u{feff}".as_bytes()).unwrap_or(reply);
+    let reply = crate::config::decode(reply).map_err(|error| ReplyError::NotJson(error.to_string()))?;
     let review: Value =
-        serde_json::from_slice(reply).map_err(|error| ReplyError::NotJson(error.to_string()))?;
+        serde_json::from_str(&reply).map_err(|error| ReplyError::NotJson(error.to_string()))?;
     let response =
         field(&review, "response").filter(|value| value.is_object()).ok_or(ReplyError::NoResponse)?;
     if !field(response, "scale").map_or(Some(false), Value::as_bool).ok_or(ReplyError::BadScale)? {

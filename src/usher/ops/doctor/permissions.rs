@@ -1,85 +1,66 @@
 //! Whether each of usher's service accounts, and each game's, may do what its role does.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::LazyLock,
+};
 
 use futures::future::try_join_all;
-use k8s_openapi::api::core::v1::ServiceAccount;
+use k8s_openapi::api::{core::v1::ServiceAccount, rbac::v1::PolicyRule};
 use serde::de::IgnoredAny;
+use usher_kube::{ApiError, ObjectKey};
 
+use self::Scope::{Cluster, Games, KubeSystem, Own};
 use super::{Finding, Findings, Installation, finding::Verdict};
 use crate::ops::installation::{Permission, Role, Workload, key_of, text};
 
 const SDK_ACCOUNT: &str = "agones-sdk";
 
-/// Verbs on a resource, and where they are needed.
-struct Need(&'static str, &'static str, Scope);
+/// The chart's groups of RBAC rules, by name.
+static RULES: LazyLock<BTreeMap<String, Vec<PolicyRule>>> = LazyLock::new(|| {
+    serde_saphyr::from_str(include_str!("../../../../deploy/helm/usher/rules.yaml"))
+        .expect("the chart's rules")
+});
+
+/// A group in [`RULES`], and where it is needed.
+type Need = (&'static str, Scope);
 
 #[derive(Clone, Copy)]
 enum Scope {
+    /// `list` and `watch` in all namespaces, for informers. Any other verb need only hold where there is a Fleet.
     Cluster,
     /// Each namespace that has a Fleet.
     Games,
-    /// The account's own namespace: the object of this name, or any if it is empty.
-    Home(&'static str),
-    /// One object of kube-system.
-    System(&'static str),
+    /// The account's own namespace.
+    Own,
+    KubeSystem,
 }
 
-use Scope::{Cluster, Games, Home, System};
-use usher_kube::{ApiError, ObjectKey};
-
-const ALLOCATING: &[Need] = &[
-    Need("list watch", "gameservers.agones.dev", Cluster),
-    Need("patch", "gameservers.agones.dev", Games),
-    Need("list watch", "gameserverallocationpolicies.multicluster.agones.dev", Cluster),
-    Need("create", "events", Games),
-];
-const AVOIDING_NODES: &[Need] = &[Need("list watch", "nodes", Cluster)];
-const WAITING: &[Need] = &[Need("create list patch delete", "leases.coordination.k8s.io", Games)];
-const AUTHENTICATING: &[Need] =
-    &[Need("list watch", "configmaps", System("extension-apiserver-authentication"))];
-const CONTROLLING: &[Need] = &[
-    Need("list watch", "pods", Cluster),
-    Need("get create patch delete", "pods", Games),
-    Need("list watch", "nodes", Cluster),
-    Need("create", "events", Games),
-    Need("list watch", "gameservers.agones.dev", Cluster),
-    Need("get create update patch delete", "gameservers.agones.dev", Games),
-    Need("list watch", "gameserversets.agones.dev", Cluster),
-    Need("get create patch delete", "gameserversets.agones.dev", Games),
-    Need("patch", "gameserversets.agones.dev/status", Games),
-    Need("list watch", "fleets.agones.dev", Cluster),
-    Need("patch", "fleets.agones.dev", Games),
-    Need("patch", "fleets.agones.dev/status", Games),
-    Need("list watch", "fleetautoscalers.autoscaling.agones.dev", Cluster),
-    Need("patch", "fleetautoscalers.autoscaling.agones.dev/status", Games),
-    Need("create", "leases.coordination.k8s.io", Home("")),
-    Need("get update", "leases.coordination.k8s.io", Home("agones-controller-lock")),
-];
-const SEEING_DEMAND: &[Need] = &[Need("list watch", "leases.coordination.k8s.io", Cluster)];
-const SIDECAR: &[Need] = &[Need("list watch patch", "gameservers.agones.dev", Home(""))];
+const GATEWAY: &[Need] = &[("routing", Cluster), ("allocating", Cluster)];
+const EXTENSIONS: &[Need] = &[("routing", Cluster), ("allocating", Cluster), ("frontProxy", KubeSystem)];
+const CONTROLLERS: &[Need] =
+    &[("controllers", Cluster), ("nodes", Cluster), ("pods", Games), ("leadership", Own)];
 
 pub async fn check(installed: &Installation) -> Findings {
     let games: BTreeSet<_> =
         installed.fleets.iter().map(|fleet| text(fleet, "/metadata/namespace")).collect();
     let mut findings = Vec::new();
     for Workload { role, account, .. } in installed.workloads.iter().filter(|workload| workload.is_usher) {
-        let (required, for_demand): (&[&[Need]], _) = match role {
-            Role::Gateway => (&[ALLOCATING], WAITING),
-            Role::Extensions => (&[ALLOCATING, AUTHENTICATING], WAITING),
-            Role::Controllers => (&[CONTROLLING], SEEING_DEMAND),
+        let (required, for_demand) = match role {
+            Role::Gateway => (GATEWAY, ("publishDemand", Games)),
+            Role::Extensions => (EXTENSIONS, ("publishDemand", Games)),
+            Role::Controllers => (CONTROLLERS, ("watchDemand", Cluster)),
         };
         let review = Review { installed, account, games: &games };
         let before = findings.len();
-        for needs in required {
-            findings
-                .extend(review.lacking(needs, Verdict::Problem, &format!("which the {role} must")).await?);
+        for &need in required {
+            findings.extend(review.lacking(need, Verdict::Problem, &format!("which the {role} must")).await?);
         }
         let loss = "so autoscalers do not hear of waiting requests";
         findings.extend(review.lacking(for_demand, Verdict::Warning, loss).await?);
         if !matches!(role, Role::Controllers) {
             let loss = "so matches go to nodes that are dead or about to go";
-            findings.extend(review.lacking(AVOIDING_NODES, Verdict::Problem, loss).await?);
+            findings.extend(review.lacking(("nodes", Cluster), Verdict::Problem, loss).await?);
         }
         if findings.len() == before {
             findings.push(Finding::ok(review.subject(), format_args!("has the permissions of the {role}")));
@@ -124,33 +105,54 @@ impl Review<'_> {
                 fix,
             )]);
         }
-        let lacking = self.lacking(SIDECAR, Verdict::Problem, "which a game's sidecar must").await?;
+        let lacking = self.lacking(("sidecar", Own), Verdict::Problem, "which a game's sidecar must").await?;
         let complete = || vec![Finding::ok(self.subject(), "has the permissions of a game's sidecar")];
         Ok(if lacking.is_empty() { complete() } else { lacking })
     }
 
-    async fn lacking(&self, needs: &[Need], verdict: Verdict, consequence: &str) -> Findings {
+    async fn lacking(&self, (group, scope): Need, verdict: Verdict, consequence: &str) -> Findings {
         let mut findings = Vec::new();
-        for Need(verbs, resource, scope) in needs {
-            let (namespaces, name) = match *scope {
-                Cluster => (vec![""], ""),
-                Games => (self.games.iter().copied().collect(), ""),
-                Home(name) => (vec![self.account.namespace.as_str()], name),
-                System(name) => (vec!["kube-system"], name),
-            };
-            for namespace in namespaces {
-                let lacked =
-                    self.lacked(verbs.split(' ').map(|verb| Permission { verb, resource, namespace, name }));
-                let lacked = lacked.await?.join(",");
-                if !lacked.is_empty() {
-                    let place = if namespace.is_empty() { "all namespaces" } else { namespace };
-                    let message = format!("may not {lacked} {resource} in {place}, {consequence}");
-                    let grant = grant(self.account, Permission { verb: &lacked, resource, namespace, name });
-                    findings.push(Finding::new(verdict, self.subject(), message, grant));
+        for rule in &RULES[group] {
+            let name = rule.resource_names.iter().flatten().next().map_or("", String::as_str);
+            let api_group = rule.api_groups.iter().flatten().next().map_or("", String::as_str);
+            for resource in rule.resources.iter().flatten() {
+                let resource = &qualified(resource, api_group);
+                for (namespace, verbs) in self.verbs_by_namespace(&rule.verbs, scope) {
+                    let lacked = self.lacked(verbs.into_iter().map(|verb| Permission {
+                        verb,
+                        resource,
+                        namespace,
+                        name,
+                    }));
+                    let lacked = lacked.await?.join(",");
+                    if !lacked.is_empty() {
+                        let place = if namespace.is_empty() { "all namespaces" } else { namespace };
+                        let message = format!("may not {lacked} {resource} in {place}, {consequence}");
+                        let grant =
+                            grant(self.account, Permission { verb: &lacked, resource, namespace, name });
+                        findings.push(Finding::new(verdict, self.subject(), message, grant));
+                    }
                 }
             }
         }
         Ok(findings)
+    }
+
+    /// The empty namespace stands for all of them.
+    fn verbs_by_namespace<'v>(&self, verbs: &'v [String], scope: Scope) -> BTreeMap<&str, Vec<&'v str>> {
+        let mut needed = BTreeMap::<_, Vec<_>>::new();
+        for verb in verbs {
+            let namespaces = match scope {
+                Cluster if verb == "list" || verb == "watch" => vec![""],
+                Cluster | Games => self.games.iter().copied().collect(),
+                Own => vec![self.account.namespace.as_str()],
+                KubeSystem => vec!["kube-system"],
+            };
+            for namespace in namespaces {
+                needed.entry(namespace).or_default().push(verb.as_str());
+            }
+        }
+        needed
     }
 
     async fn lacked<'p>(
@@ -163,6 +165,12 @@ impl Review<'_> {
         };
         try_join_all(permissions.map(ask)).await.map(|verbs| verbs.into_iter().flatten().collect())
     }
+}
+
+/// As kubectl spells it: `fleets.agones.dev/status`.
+fn qualified(resource: &str, api_group: &str) -> String {
+    let (plural, subresource) = resource.split_at(resource.find('/').unwrap_or(resource.len()));
+    if api_group.is_empty() { resource.to_owned() } else { format!("{plural}.{api_group}{subresource}") }
 }
 
 /// The commands that give `account` a permission, whose verb may be several with commas between them.

@@ -130,7 +130,8 @@ fn a_refusal_names_the_field_and_the_cause() {
         let error = decode::<AllocationRequest>(body.as_bytes()).unwrap_err().to_string();
         assert!(error.starts_with(&format!("{place}: ")) && error.contains(cause), "{body:.80}: {error}");
     }
-    assert!(decode::<AllocationRequest>(b"\xFF\xFE{\0}\0").unwrap_err().to_string().contains("UTF-16"));
+    assert!(decode::<AllocationRequest>(b"\xFF\xFE{\0}\0").is_ok());
+    assert!(decode::<AllocationRequest>(b"{\"\xE9\":1}").unwrap_err().to_string().contains("not UTF-8"));
 }
 
 #[test]

@@ -15,14 +15,14 @@ use super::{
 const SERVER: &str = "practice";
 const PERIOD: Duration = Duration::from_secs(2);
 
-pub struct Bystanders {
+pub struct Services {
     pub sidecar: Usher,
     pub ping: Usher,
     sdk_address: SocketAddr,
     ping_address: SocketAddr,
 }
 
-impl Bystanders {
+impl Services {
     /// The sidecar serves a GameServer of no Fleet, and shares the steady replica's faults.
     pub async fn start(region: &Region) -> Result<Self> {
         let mut spec = fixtures::fleet(SERVER, 0)["spec"]["template"]["spec"].take();

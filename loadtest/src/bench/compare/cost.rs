@@ -8,12 +8,12 @@ use rig::ControlPlane;
 use crate::duration::millis;
 
 /// A reading of the control plane's meters.
-pub struct Toll {
+pub struct ControlPlaneCost {
     cpu: Duration,
     conflicts: f64,
 }
 
-impl Toll {
+impl ControlPlaneCost {
     pub async fn begin(plane: &ControlPlane) -> Result<Self> {
         // A scrape takes CPU too, so it stays outside the two readings.
         let conflicts = conflicts(plane).await?;

@@ -13,13 +13,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     region::{ARENA, LOBBY, Region},
-    story,
+    report_step,
     world::World,
 };
 use crate::bench::chosen;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-pub enum Upset {
+pub enum Disruption {
     /// A replica is replaced, and gets SIGTERM
     Rollout,
     /// Both Fleets get a new image
@@ -58,7 +58,7 @@ pub enum Upset {
 
 #[derive(Debug, PartialEq)]
 struct Turn {
-    upset: Upset,
+    disruption: Disruption,
     region: usize,
     /// Which replicas a fault of the API server reaches: one, the other or both.
     replicas: std::ops::Range<usize>,
@@ -66,13 +66,13 @@ struct Turn {
     pause: Duration,
 }
 
-/// Deals from a deck that is shuffled whenever it runs out, so that no upset is left out for long.
-fn turns(seed: u64, mut deck: Vec<Upset>, regions: usize) -> impl Iterator<Item = Turn> {
+/// Deals from a deck that is shuffled whenever it runs out, so that no disruption is left out for long.
+fn turns(seed: u64, mut deck: Vec<Disruption>, regions: usize) -> impl Iterator<Item = Turn> {
     let mut random = StdRng::seed_from_u64(seed);
     let round = move || {
         deck.shuffle(&mut random);
-        let turn = |upset: &Upset| Turn {
-            upset: *upset,
+        let turn = |disruption: &Disruption| Turn {
+            disruption: *disruption,
             region: random.random_range(0..regions),
             replicas: [0..1, 1..2, 0..2][random.random_range(0..3usize)].clone(),
             length: Duration::from_millis(random.random_range(1000..10_000)),
@@ -83,9 +83,9 @@ fn turns(seed: u64, mut deck: Vec<Upset>, regions: usize) -> impl Iterator<Item 
     std::iter::repeat_with(round).flatten()
 }
 
-/// Causes upsets until the run is `over`, and returns how many.
-pub async fn run(world: &World, seed: u64, only: &[Upset], over: &CancellationToken) -> Result<usize> {
-    story(format_args!("The seed is {seed}."));
+/// Causes disruptions until the run is `over`, and returns how many.
+pub async fn run(world: &World, seed: u64, only: &[Disruption], over: &CancellationToken) -> Result<usize> {
+    report_step(format_args!("The seed is {seed}."));
     let mut count = 0;
     for turn in turns(seed, chosen(only), world.regions.len()) {
         if over.run_until_cancelled(sleep(turn.pause)).await.is_none() {
@@ -93,10 +93,10 @@ pub async fn run(world: &World, seed: u64, only: &[Upset], over: &CancellationTo
         }
         let region = &world.regions[turn.region];
         count += 1;
-        story(format_args!("{count}: {:?} in {}", turn.upset, region.name));
+        report_step(format_args!("{count}: {:?} in {}", turn.disruption, region.name));
         let caused = cause(&turn, count, world, region).await;
         region.heal()?;
-        caused.and(world.comes_to_rest().await).with_context(|| format!("upset {count}, {turn:?}"))?;
+        caused.and(world.comes_to_rest().await).with_context(|| format!("disruption {count}, {turn:?}"))?;
     }
     Ok(count)
 }
@@ -104,33 +104,33 @@ pub async fn run(world: &World, seed: u64, only: &[Upset], over: &CancellationTo
 async fn cause(turn: &Turn, number: usize, world: &World, region: &Region) -> Result<()> {
     let proxies = &region.api[turn.replicas.clone()];
     let inject = |calls, fault| proxies.iter().for_each(|proxy| proxy.inject(calls, fault));
-    match turn.upset {
-        Upset::Rollout => return roll_replica(world, region).await,
-        Upset::FleetRollout => return roll_fleets(region, number).await,
-        Upset::Rotation => return world.rotate().await,
-        Upset::Crash => {
+    match turn.disruption {
+        Disruption::Rollout => return roll_replica(world, region).await,
+        Disruption::FleetRollout => return roll_fleets(region, number).await,
+        Disruption::Rotation => return world.rotate().await,
+        Disruption::Crash => {
             region.replaceable().usher.kill();
             return world.keep_log(&region.name, &region.replace_replica().await?.usher);
         }
-        Upset::ApiRestart => return region.ns.plane().restart_api_server().await,
-        Upset::LinkRefused => region.link.refuse().await,
-        Upset::LinkSilent => region.link.silence(),
-        Upset::LinkDeaf => region.link.drop_replies(),
-        Upset::LinkLossy => {
+        Disruption::ApiRestart => return region.ns.plane().restart_api_server().await,
+        Disruption::LinkRefused => region.link.refuse().await,
+        Disruption::LinkSilent => region.link.silence(),
+        Disruption::LinkDeaf => region.link.drop_replies(),
+        Disruption::LinkLossy => {
             region.link.delay(Duration::from_millis(250));
             region.link.lose(0.02);
         }
-        Upset::DoorRefused => region.front.refuse().await,
-        Upset::DoorDeaf => region.front.drop_replies(),
-        Upset::ApiFailing => inject(Calls::All, Fault::Status(500)),
-        Upset::ApiThrottling => inject(Calls::Writes, Fault::Status(429)),
-        Upset::ApiHung => inject(Calls::All, Fault::Hang),
-        Upset::ApiSlow => inject(Calls::Writes, Fault::Delay(Duration::from_secs(2))),
-        Upset::ApiDeaf => inject(Calls::Writes, Fault::LoseReply),
-        Upset::WatchesLost => inject(Calls::Watches, Fault::Hang),
+        Disruption::DoorRefused => region.front.refuse().await,
+        Disruption::DoorDeaf => region.front.drop_replies(),
+        Disruption::ApiFailing => inject(Calls::All, Fault::Status(500)),
+        Disruption::ApiThrottling => inject(Calls::Writes, Fault::Status(429)),
+        Disruption::ApiHung => inject(Calls::All, Fault::Hang),
+        Disruption::ApiSlow => inject(Calls::Writes, Fault::Delay(Duration::from_secs(2))),
+        Disruption::ApiDeaf => inject(Calls::Writes, Fault::LoseReply),
+        Disruption::WatchesLost => inject(Calls::Watches, Fault::Hang),
     }
     sleep(turn.length).await;
-    if turn.upset == Upset::WatchesLost {
+    if turn.disruption == Disruption::WatchesLost {
         proxies.iter().for_each(HttpProxy::expire_watches);
     }
     Ok(())
@@ -171,13 +171,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_seed_fixes_the_upsets_and_each_round_has_them_all() {
-        let all = chosen::<Upset>(&[]);
+    fn a_seed_fixes_the_disruptions_and_each_round_has_them_all() {
+        let all = chosen::<Disruption>(&[]);
         let dealt = |seed| turns(seed, all.clone(), 3).take(all.len() * 2).collect::<Vec<_>>();
         assert_eq!(dealt(7), dealt(7));
         assert_ne!(dealt(7), dealt(8));
         for round in dealt(7).chunks(all.len()) {
-            assert!(all.iter().all(|upset| round.iter().any(|turn| turn.upset == *upset)));
+            assert!(all.iter().all(|disruption| round.iter().any(|turn| turn.disruption == *disruption)));
         }
     }
 }
