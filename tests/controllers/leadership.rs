@@ -28,7 +28,7 @@ async fn killing_the_leader_during_a_scale_up_gives_the_exact_count_with_no_clas
         .args(["--api-server-qps=20", "--max-creation-parallelism=4", "--num-workers=4"])
         .start()
         .await?;
-    leader.logged(LEADING).await?;
+    assert!(leader.logged(LEADING).await?.contains(r#""logger":"usher::kube::"#));
     let standby = launch.start().await?;
     standby.logged("standing by").await?;
 
