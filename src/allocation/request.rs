@@ -13,9 +13,9 @@ use std::{collections::BTreeMap, mem, ops::Deref, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use usher_api::{
-    Priority, Scheduling, Violation,
+    Cause, Priority, Scheduling, Violation,
     json::{is_empty, or_empty, or_unset},
-    receipt::Digest,
+    receipt::{Digest, eviction},
 };
 
 pub use self::{
@@ -107,6 +107,12 @@ impl Request {
     }
 
     #[doc(hidden)]
+    pub fn uses_counts_or_lists(&self) -> bool {
+        !(self.counters.is_empty() && self.lists.is_empty())
+            || self.selectors.iter().any(Selector::tests_counts_or_lists)
+    }
+
+    #[doc(hidden)]
     pub fn without_counts_and_lists(mut self) -> Self {
         (self.priorities, self.counters, self.lists) = Default::default();
         for selector in self.selectors.iter_mut().chain(&mut self.preferred).chain([&mut self.required]) {
@@ -187,6 +193,27 @@ impl ValidRequest {
     /// Whether it would join a server that is in use.
     pub fn shares(&self) -> bool {
         self.selectors.iter().any(|selector| selector.game_server_state == WantedState::Allocated)
+    }
+
+    /// Whether `selector` looks for one match that is under way: by a player in it, or by a label that this request
+    /// would give to a new one.
+    pub(crate) fn names_a_match(&self, selector: &Selector) -> bool {
+        let is_given = |(key, value)| self.metadata.labels.get(key) == Some(value);
+        selector.game_server_state == WantedState::Allocated
+            && (selector.lists.values().any(|list| !list.contains_value.is_empty())
+                || selector.match_labels.iter().any(is_given))
+    }
+
+    /// Fails if no server could hold its receipt, which lists the values that it adds and deletes.
+    pub fn check_receipt_size(&self) -> Result<(), Violation> {
+        if eviction::can_hold(&actions::largest_effect(self)) {
+            return Ok(());
+        }
+        let rule = format!(
+            "must have at most {} KiB of values in a request that leaves a receipt",
+            eviction::MAX_EFFECT >> 10
+        );
+        Err(Violation::new("spec.lists", Cause::Invalid, rule))
     }
 
     /// Whether both can go out in one write. A game must see each distinct metadata patch by itself.

@@ -133,16 +133,6 @@ impl Receipt {
         u32::try_from(duration.as_secs()).unwrap_or(u32::MAX)
     }
 
-    pub fn add_holder(&mut self, attempt: Digest) {
-        if !self.holders.contains(&attempt) {
-            self.holders.push(attempt);
-        }
-        if self.holders.len() > MAX_HOLDERS {
-            self.holders.remove(0);
-            self.lower_to(Standing::Sealed);
-        }
-    }
-
     pub fn lower_to(&mut self, standing: Standing) {
         self.is_sole_occupant = false;
         self.standing = self.standing.max(standing);
@@ -228,6 +218,21 @@ impl Ledger {
         let last_allocated = last_allocated.to_owned();
         let stored = Stored { v: VERSION, generation, last_allocated, receipts: &self.receipts };
         serde_json::to_string(&stored).ok().filter(|_| !self.receipts.is_empty())
+    }
+
+    /// Records a replay. Without room for another holder, the receipt forgets its oldest, and is sealed.
+    pub fn add_holder(&mut self, key: Digest, issued: i64, attempt: Digest) {
+        let has_room = eviction::has_room_for_holder(self);
+        let is_replayed = |receipt: &&mut Receipt| receipt.key == key && receipt.issued == issued;
+        let Some(receipt) = self.receipts.iter_mut().find(is_replayed) else { return };
+        if receipt.holders.contains(&attempt) {
+            return;
+        }
+        if !receipt.holders.is_empty() && (receipt.holders.len() >= MAX_HOLDERS || !has_room) {
+            receipt.holders.remove(0);
+            receipt.lower_to(Standing::Sealed);
+        }
+        receipt.holders.push(attempt);
     }
 
     pub fn find(&self, key: Digest, now: Timestamp) -> Option<&Receipt> {

@@ -10,6 +10,7 @@ use crate::support::*;
 rig::on_real!(
     a_hub_whose_receipts_are_full_evicts_the_least_needed_and_takes_more_joins,
     a_hub_refuses_joins_before_it_evicts_a_receipt_under_30_s_old,
+    a_request_whose_receipt_no_server_could_hold_is_invalid,
 );
 
 const RECEIPTS: &str = "usher.dev/receipts";
@@ -78,5 +79,15 @@ async fn a_hub_refuses_joins_before_it_evicts_a_receipt_under_30_s_old(ns: Names
 
     assert_refused(outcome, Code::Unavailable, "no room for another receipt");
     assert_eq!(stored_receipts(&ns).await?.len(), 1050);
+    Ok(())
+}
+
+async fn a_request_whose_receipt_no_server_could_hold_is_invalid(ns: Namespace) -> Result {
+    let gateway = gateway_over(&ns, vec![]).await?;
+    let values: Vec<_> = (0..1000).map(|number| format!("{number:0125}")).collect();
+    let request = asking(&ns, &json!({"lists": {"players": {"addValues": values}}}));
+
+    assert_refused(gateway.grpc().allocate(&request).await, Code::ResourceExhausted, "no available");
+    assert_refused(gateway.grpc().allocate(&request.key("big")).await, Code::InvalidArgument, "120 KiB");
     Ok(())
 }

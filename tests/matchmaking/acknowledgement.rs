@@ -176,9 +176,9 @@ async fn a_flood_of_mistaken_requests_costs_three_servers_and_is_then_refused_by
 
 async fn callers_that_leave_before_the_game_answers_cannot_drain_a_fleet_either(ns: Namespace) -> Result {
     let world = World::start(ns).await?;
-    world.stock("eu", "arena", 8, &json!({})).await?;
-    let hasty = rig::Request::fleet(world.eu.name(), "arena").header("usher-acknowledge", "true");
-    let (hasty, client) = (hasty.timeout(Duration::from_secs(1)), world.door.grpc());
+    world.stock("eu", "arena", 8, &unchecked(&json!({}))).await?;
+    let patient = rig::Request::fleet(world.eu.name(), "arena").header("usher-acknowledge", "50s");
+    let (hasty, client) = (patient.clone().timeout(Duration::from_secs(1)), world.door.grpc());
 
     rig::eventually("the requests are refused", || async {
         let refusal = client.allocate(&hasty).await.expect_err("no game runs");
@@ -187,5 +187,13 @@ async fn callers_that_leave_before_the_game_answers_cannot_drain_a_fleet_either(
     })
     .await?;
 
-    world.eu.await_servers("Shutdown", 3).await.map(drop)
+    world.eu.await_servers("Shutdown", 3).await?;
+
+    // A caller with time to spare is not shut out with them.
+    let play = async {
+        let name = world.eu.await_servers("Allocated", 1).await?.remove(0);
+        let game = Game::start(&world.eu, &name).await?;
+        game.set("annotation", "usher-ack", &game.await_allocation().await?).await.map(|()| game)
+    };
+    tokio::try_join!(async { Ok(client.allocate(&patient).await?) }, play).map(drop)
 }

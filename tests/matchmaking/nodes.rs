@@ -21,6 +21,7 @@ fn matches_avoid_dead_and_leaving_nodes() {
         let world = World::between(plane.namespace().await?, plane.namespace().await?, |door| door).await?;
         healthy_nodes_come_first_then_leaving_ones_and_dead_ones_never(&world).await?;
         a_healthy_node_outranks_the_order_of_selectors(&world).await?;
+        a_cordon_does_not_split_a_match(&world).await?;
         a_waiting_request_is_served_when_its_node_comes_back(&world).await?;
         a_deleted_node_stays_dead(&world).await?;
         when_most_nodes_look_dead_they_come_after_every_other_cluster(&world).await
@@ -90,6 +91,27 @@ async fn a_healthy_node_outranks_the_order_of_selectors(world: &World) -> Result
     let join = json!({"request": {"gameServerSelectors": [selector("ALLOCATED"), selector("READY")]}});
 
     assert_eq!(name_of(&world.allocate("hub", &join).await?), fresh);
+    Ok(())
+}
+
+async fn a_cordon_does_not_split_a_match(world: &World) -> Result {
+    let lists = json!({"players": {"capacity": 4, "values": ["p1"]}});
+    let playing = json!({
+        "metadata": {"labels": {"session": "s1"}},
+        "status": {"nodeName": node(CORDONED), "state": "Allocated", "lists": lists},
+    });
+    let playing = world.add("eu", "party", 0, &playing).await?;
+    world.add("eu", "party", 1, &on(HEALTHY)).await?;
+    await_usable(world, "eu", "party", 1).await?;
+    let session = json!({"gameServerState": "ALLOCATED", "matchLabels": {"session": "s1"}});
+    let player = json!({"gameServerState": "ALLOCATED", "lists": {"players": {"containsValue": "p1"}}});
+
+    for first in [session, player] {
+        let selectors = json!([first, {"matchLabels": {"agones.dev/fleet": "party"}}]);
+        let join =
+            json!({"request": {"gameServerSelectors": selectors, "metadata": {"labels": {"session": "s1"}}}});
+        assert_eq!(name_of(&world.allocate("party", &join).await?), playing);
+    }
     Ok(())
 }
 

@@ -105,6 +105,10 @@ async fn no_constraint_is_dropped_at_agones(ns: Namespace) -> Result {
             selecting(&json!({"lists": {"players": {"containsValue": "p1"}}})),
             "old: its Agones ignores counters and lists",
         ),
+        (
+            json!({"request": {"lists": {"players": {"addValues": ["p1"]}}}}),
+            "old: its Agones ignores counters and lists",
+        ),
         (only_stable(), "old: its Agones ignores matchExpressions"),
     ] {
         assert_refused(world.allocate("arena", &options).await, Code::Unavailable, reason);

@@ -91,10 +91,12 @@ async fn an_overfull_server_lets_players_return_and_leave_but_takes_no_one_new(n
     let resized = json!({"counters": {"rooms": {"capacity": 16}}, "lists": {"players": {"capacity": 16}}});
     let member = json!({"lists": {"players": {"containsValue": "early-18"}}});
 
-    for actions in [&none, &join, &merged(join.clone(), &resized)] {
-        let refusal = gateway.grpc().allocate(&request(&ns, &none, actions)).await.unwrap_err();
-        assert_eq!(refusal.code, Code::ResourceExhausted, "{actions}");
+    let both = merged(join.clone(), &resized);
+    for (selector, actions) in [(&none, &none), (&none, &join), (&none, &both), (&member, &join)] {
+        let refusal = gateway.grpc().allocate(&request(&ns, selector, actions)).await.unwrap_err();
+        assert_eq!(refusal.code, Code::ResourceExhausted, "{selector} {actions}");
     }
+    gateway.grpc().allocate(&request(&ns, &member, &step("Increment", "addValues", "early-18"))).await?;
     gateway.grpc().allocate(&request(&ns, &member, &resized)).await?;
     gateway.grpc().allocate(&request(&ns, &member, &none)).await?;
     gateway.grpc().allocate(&request(&ns, &none, &step("Decrement", "deleteValues", "early-0"))).await?;

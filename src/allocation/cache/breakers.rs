@@ -2,9 +2,13 @@
 //!
 //! A server whose game stays silent is shut down, so such requests could drain a Fleet that never acknowledges.
 //! Until one of its games has acknowledged, only a few servers are at stake at a time. When those stay silent the
-//! breaker opens, and lets one trial through now and then.
+//! breaker opens, and lets one trial through now and then. A request that allows more time gets one trial of its
+//! own, so that a caller who allows too little shuts out nobody else.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::Duration,
+};
 
 use jiff::{SignedDuration, Timestamp};
 use smol_str::SmolStr;
@@ -20,13 +24,14 @@ const FIRST_PAUSE: SignedDuration = SignedDuration::from_secs(30);
 const LONGEST_PAUSE: SignedDuration = SignedDuration::from_mins(5);
 const FORGOTTEN_AFTER: SignedDuration = SignedDuration::from_hours(1);
 
+/// A namespace and a GameServerSet. A new version of the game starts afresh.
+type SetKey = (SmolStr, SmolStr);
+
 /// The servers and requests that share a breaker.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Scope {
-    namespace: SmolStr,
-    /// A new version of the game starts afresh.
-    set: SmolStr,
-    /// The order of magnitude of the time allowed, so that a caller who allows too little shuts out nobody else.
+    set: SetKey,
+    /// The binary logarithm of the time allowed.
     allowance: u32,
 }
 
@@ -34,8 +39,7 @@ impl Scope {
     pub fn of(server: &Server, limit: Duration) -> Self {
         let set = server.labels.get(keys::GAME_SERVER_SET).or_else(|| server.labels.get(keys::FLEET));
         Self {
-            namespace: server.key().namespace.clone(),
-            set: set.cloned().unwrap_or_default(),
+            set: (server.key().namespace.clone(), set.cloned().unwrap_or_default()),
             allowance: limit.as_millis().checked_ilog2().unwrap_or(0),
         }
     }
@@ -70,57 +74,61 @@ struct Breaker {
 }
 
 impl Breaker {
+    fn is_unproven(&self) -> bool {
+        self.last_acknowledged.is_none()
+    }
+
+    fn at_stake(&self) -> u32 {
+        self.in_flight + self.failures
+    }
+
+    fn refusal(&self, now: Timestamp) -> Option<Admission> {
+        let (due, _) = self.open.filter(|&(due, _)| now < due || self.in_flight > 0)?;
+        Some(Admission::Refuse(due.duration_since(now).max(SignedDuration::ZERO)))
+    }
+
+    fn pause(&mut self, pause: SignedDuration, now: Timestamp) {
+        self.open = Some((now + pause, pause));
+    }
+
     fn fail(&mut self, began: Timestamp, now: Timestamp) {
         // If another game has acknowledged meanwhile, the fault lies with this server alone.
         if self.last_acknowledged.is_some_and(|at| at > began) {
             return;
         }
         self.failures += 1;
-        let threshold = if self.last_acknowledged.is_some() { THRESHOLD_PROVEN } else { THRESHOLD_UNPROVEN };
-        let pause = match self.open {
-            Some((due, pause)) if began >= due => LONGEST_PAUSE.min(pause * 2),
-            None if self.failures >= threshold => FIRST_PAUSE,
-            _ => return,
-        };
-        self.open = Some((now + pause, pause));
+        match self.open {
+            Some((due, pause)) if began >= due => self.pause(LONGEST_PAUSE.min(pause * 2), now),
+            None if self.failures >= THRESHOLD_PROVEN => self.pause(FIRST_PAUSE, now),
+            _ => {}
+        }
     }
 }
 
+/// One set's breakers, by allowance. Those that have seen no acknowledgement share one threshold.
 #[derive(Default)]
-pub struct Breakers {
-    by_scope: HashMap<Scope, Breaker>,
-    /// The attempts that have a server at stake, and since when.
-    in_flight: HashMap<Digest, (Scope, Timestamp)>,
-}
+struct SetBreakers(BTreeMap<u32, Breaker>);
 
-impl Breakers {
-    pub fn admission(&self, scope: &Scope, now: Timestamp) -> Admission {
-        let Some(breaker) = self.by_scope.get(scope) else { return Admission::Admit };
-        match breaker.open {
-            Some((due, _)) if now < due || breaker.in_flight > 0 => {
-                Admission::Refuse(due.duration_since(now).max(SignedDuration::ZERO))
-            }
-            None if breaker.last_acknowledged.is_none()
-                && breaker.in_flight + breaker.failures >= THRESHOLD_UNPROVEN =>
-            {
-                Admission::Wait
-            }
-            _ => Admission::Admit,
+impl SetBreakers {
+    fn admission(&self, allowance: u32, now: Timestamp) -> Admission {
+        let own = self.0.get(&allowance);
+        if let Some(proven) = own.filter(|own| !own.is_unproven()) {
+            return proven.refusal(now).unwrap_or(Admission::Admit);
+        }
+        // Games that were silent for longer would be silent for this request too.
+        if let Some(refusal) = self.0.range(allowance..).find_map(|(_, breaker)| breaker.refusal(now)) {
+            return refusal;
+        }
+        let has_had_a_turn = own.is_some_and(|own| own.open.is_none() && own.at_stake() > 0);
+        if has_had_a_turn && self.unproven().map(Breaker::at_stake).sum::<u32>() >= THRESHOLD_UNPROVEN {
+            Admission::Wait
+        } else {
+            Admission::Admit
         }
     }
 
-    /// `attempt` has claimed a server. It must have none at stake already.
-    pub fn begin(&mut self, attempt: Digest, scope: Scope, now: Timestamp) {
-        let breaker = self.by_scope.entry(scope.clone()).or_default();
-        breaker.in_flight += 1;
-        breaker.last_used = now;
-        self.in_flight.insert(attempt, (scope, now));
-    }
-
-    /// Does nothing if `attempt` has no server at stake.
-    pub fn end(&mut self, attempt: Digest, verdict: Verdict, now: Timestamp) {
-        let Some((scope, began)) = self.in_flight.remove(&attempt) else { return };
-        let Some(breaker) = self.by_scope.get_mut(&scope) else { return };
+    fn end(&mut self, allowance: u32, verdict: Verdict, began: Timestamp, now: Timestamp) {
+        let Some(breaker) = self.0.get_mut(&allowance) else { return };
         breaker.in_flight -= 1;
         match verdict {
             Verdict::Acknowledged => {
@@ -129,10 +137,52 @@ impl Breakers {
             Verdict::Silent => breaker.fail(began, now),
             Verdict::Inconclusive => {}
         }
+        if self.unproven().map(|breaker| breaker.failures).sum::<u32>() >= THRESHOLD_UNPROVEN {
+            let failing =
+                self.0.values_mut().filter(|b| b.is_unproven() && b.failures > 0 && b.open.is_none());
+            failing.for_each(|breaker| breaker.pause(FIRST_PAUSE, now));
+        }
+    }
+
+    fn unproven(&self) -> impl Iterator<Item = &Breaker> {
+        self.0.values().filter(|breaker| breaker.is_unproven())
+    }
+}
+
+#[derive(Default)]
+pub struct Breakers {
+    by_set: HashMap<SetKey, SetBreakers>,
+    /// The attempts that have a server at stake, and since when.
+    in_flight: HashMap<Digest, (Scope, Timestamp)>,
+}
+
+impl Breakers {
+    pub fn admission(&self, scope: &Scope, now: Timestamp) -> Admission {
+        self.by_set.get(&scope.set).map_or(Admission::Admit, |set| set.admission(scope.allowance, now))
+    }
+
+    /// `attempt` has claimed a server. It must have none at stake already.
+    pub fn begin(&mut self, attempt: Digest, scope: Scope, now: Timestamp) {
+        let breaker = self.by_set.entry(scope.set.clone()).or_default().0.entry(scope.allowance).or_default();
+        breaker.in_flight += 1;
+        breaker.last_used = now;
+        self.in_flight.insert(attempt, (scope, now));
+    }
+
+    /// Does nothing if `attempt` has no server at stake.
+    pub fn end(&mut self, attempt: Digest, verdict: Verdict, now: Timestamp) {
+        if let Some((scope, began)) = self.in_flight.remove(&attempt)
+            && let Some(set) = self.by_set.get_mut(&scope.set)
+        {
+            set.end(scope.allowance, verdict, began, now);
+        }
     }
 
     pub fn forget_expired(&mut self, now: Timestamp) {
-        self.by_scope.retain(|_, b| b.in_flight > 0 || now.duration_since(b.last_used) < FORGOTTEN_AFTER);
+        self.by_set.retain(|_, set| {
+            set.0.retain(|_, b| b.in_flight > 0 || now.duration_since(b.last_used) < FORGOTTEN_AFTER);
+            !set.0.is_empty()
+        });
     }
 }
 
@@ -145,7 +195,7 @@ mod tests {
     }
 
     fn scope() -> Scope {
-        Scope { namespace: "games".into(), set: "arena-x7k2p".into(), allowance: 10 }
+        Scope { set: ("games".into(), "arena-x7k2p".into()), allowance: 10 }
     }
 
     fn attempt(number: u8) -> Digest {
@@ -188,6 +238,24 @@ mod tests {
         assert_eq!(breakers.admission(&scope(), at(now)), Admission::Refuse(SignedDuration::ZERO));
         breakers.end(attempt(1), Verdict::Acknowledged, at(now));
         assert_eq!(breakers.admission(&scope(), at(now)), Admission::Admit);
+    }
+
+    #[test]
+    fn after_three_servers_a_longer_allowance_costs_one_and_a_shorter_none() {
+        let (mut breakers, mut lost) = (Breakers::default(), Vec::new());
+        for allowance in [8, 9, 9, 8, 9, 5, 12, 12, 11, 13] {
+            let scope = Scope { allowance, ..scope() };
+            match breakers.admission(&scope, at(0)) {
+                Admission::Admit => lost.push(allowance),
+                other => {
+                    assert_eq!(other, Admission::Refuse(FIRST_PAUSE));
+                    continue;
+                }
+            }
+            breakers.begin(attempt(0), scope, at(0));
+            breakers.end(attempt(0), Verdict::Silent, at(0));
+        }
+        assert_eq!(lost, [8, 9, 9, 12, 13]);
     }
 
     #[test]

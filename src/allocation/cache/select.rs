@@ -269,12 +269,14 @@ impl Picker {
     }
 }
 
-/// Each selector with its position, for each kind of node in turn.
-fn in_order<'a>(
-    index: &Index,
-    request: &'a ValidRequest,
-) -> impl Iterator<Item = (NodeHealth, usize, &'a Selector)> + use<'a> {
-    index
-        .tiers()
-        .flat_map(|tier| request.selectors.iter().enumerate().map(move |(at, selector)| (tier, at, selector)))
+/// Each selector with its position, for each kind of node in turn. A selector that names a match under way keeps
+/// its place on a leaving node, or a cordon would split the match between two servers.
+fn in_order<'a>(index: &Index, request: &'a ValidRequest) -> Vec<(NodeHealth, usize, &'a Selector)> {
+    let on = |tier| request.selectors.iter().enumerate().map(move |(at, selector)| (tier, at, selector));
+    let mut order: Vec<_> = index.tiers().flat_map(on).collect();
+    order.sort_by_key(|&(tier, at, selector)| match tier {
+        NodeHealth::Leaving if request.names_a_match(selector) => (NodeHealth::Healthy, at),
+        _ => (tier, at),
+    });
+    order
 }

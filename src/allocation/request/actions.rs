@@ -153,17 +153,24 @@ pub fn is_overfull(server: &Server) -> bool {
 }
 
 /// An overfull server takes no one new: only a request for a value that it holds, such as a player who
-/// reconnects, or one that has actions and adds nothing, such as a player who leaves.
+/// reconnects, or one that has actions and adds no one, such as a player who leaves.
 pub fn is_barred_by_overfill(request: &Request, server: &Server) -> bool {
     let names_a_member = |selector: &Selector| {
         selector.lists.values().any(|list| !list.contains_value.is_empty()) && selector.matches(server)
     };
-    let adds_nothing = || {
-        !(request.counters.is_empty() && request.lists.is_empty())
-            && request.counters.values().all(|action| action.step() <= 0)
-            && request.lists.values().all(|action| action.add_values.is_empty())
-    };
-    is_overfull(server) && !adds_nothing() && !request.selectors.iter().any(names_a_member)
+    let has_actions = !(request.counters.is_empty() && request.lists.is_empty());
+    is_overfull(server)
+        && (adds_someone(request, server) || !(has_actions || request.selectors.iter().any(names_a_member)))
+}
+
+/// A request that adds values is judged by those, since the step beside them counts the same players.
+fn adds_someone(request: &Request, server: &Server) -> bool {
+    if request.lists.values().all(|action| action.add_values.is_empty()) {
+        return request.counters.values().any(|action| action.step() > 0);
+    }
+    request.lists.iter().any(|(name, action)| {
+        action.add_values.iter().any(|value| !server.lists.get(name).is_some_and(|list| list.contains(value)))
+    })
 }
 
 /// What a request would do if nothing were clamped or skipped.

@@ -107,10 +107,8 @@ impl Op {
         match self {
             Self::Claim { request, receipt: new, .. } => claim(server, request, new.as_ref(), now),
             Self::Replay { receipt: new, issued } => {
-                let receipts = server.ledger_mut().into_iter().flat_map(|ledger| &mut ledger.receipts);
-                for receipt in receipts.filter(|receipt| receipt.key == new.key && receipt.issued == *issued)
-                {
-                    receipt.add_holder(new.attempt);
+                if let Some(ledger) = server.ledger_mut() {
+                    ledger.add_holder(new.key, *issued, new.attempt);
                 }
                 actions::Applied::default()
             }

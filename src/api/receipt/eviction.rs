@@ -2,10 +2,14 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Effect, Ledger, Receipt, Standing};
+use super::{Effect, HOLDER_SIZE, Ledger, Receipt, Standing};
 
-/// The size that receipts are trimmed to. It is 4 KiB short of 128, for the holders that replays add.
+/// The size that receipts are trimmed to.
 pub const MAX_BYTES: usize = 124 << 10;
+/// The size that they never pass. The difference is for the holders that replays add.
+const CEILING: usize = 128 << 10;
+/// The largest effect that one receipt may record.
+pub const MAX_EFFECT: usize = 120 << 10;
 /// No receipt is evicted sooner.
 const MIN_LIFETIME: SignedDuration = SignedDuration::from_secs(30);
 /// Twenty joins a second for [`MIN_LIFETIME`], and a tenth more. This many fit however large their effects are,
@@ -45,6 +49,18 @@ impl Eviction {
     }
 }
 
+pub fn can_hold(effect: &Effect) -> bool {
+    effect.size() <= MAX_EFFECT
+}
+
+pub(super) fn has_room_for_holder(ledger: &Ledger) -> bool {
+    size_of(ledger) + HOLDER_SIZE <= CEILING
+}
+
+fn size_of(ledger: &Ledger) -> usize {
+    FRAME_SIZE + ledger.receipts.iter().map(Receipt::size).sum::<usize>()
+}
+
 /// Whether [`trim`] could bring `ledger` and `new` within `limit` bytes.
 pub fn has_room(ledger: &Ledger, new: &Receipt, limit: usize, now: Timestamp) -> bool {
     let kept = || ledger.receipts.iter().filter(|r| r.is_younger(MIN_LIFETIME, now) && !r.is_expired(now));
@@ -57,8 +73,7 @@ pub fn has_room(ledger: &Ledger, new: &Receipt, limit: usize, now: Timestamp) ->
 
 /// Evicts as few receipts as it takes to come within `limit` bytes, or all that it may. None may have expired.
 pub fn trim(ledger: &mut Ledger, limit: usize, now: Timestamp) -> Vec<Eviction> {
-    let size = FRAME_SIZE + ledger.receipts.iter().map(Receipt::size).sum::<usize>();
-    let (mut excess, mut evictions) = (size.saturating_sub(limit), Vec::new());
+    let (mut excess, mut evictions) = (size_of(ledger).saturating_sub(limit), Vec::new());
     for kind in [Eviction::Ended, Eviction::Unkeyed, Eviction::Keyed] {
         ledger.receipts.retain(|receipt| {
             let goes = excess > 0 && Eviction::of(receipt) == kind && !receipt.is_younger(MIN_LIFETIME, now);
@@ -88,7 +103,10 @@ fn can_be_sealed(receipt: &Receipt, now: Timestamp) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::receipt::tests::{AS_LEFT, NOW, receipt};
+    use crate::receipt::{
+        Digest,
+        tests::{AS_LEFT, NOW, receipt},
+    };
 
     fn party(players: usize) -> Effect {
         let added = [("players".into(), vec!["0".repeat(36); players])].into();
@@ -142,6 +160,21 @@ mod tests {
     #[test]
     fn past_that_rate_joins_are_refused_and_no_receipt_is_cut_below_its_minimum() {
         assert!(matches!(join(40, 1), (1.., 0)));
+    }
+
+    #[test]
+    fn replays_of_every_key_keep_a_full_ledger_under_128_kib() {
+        let (mut ledger, key) = (Ledger::default(), |number: usize| Digest::of(&[&number.to_le_bytes()]));
+        while has_room(&ledger, &issued(NOW, party(1)), MAX_BYTES, NOW) {
+            ledger.receipts.push(Receipt { key: key(ledger.receipts.len()), ..issued(NOW, party(1)) });
+        }
+        let count = ledger.receipts.len();
+        for replay in 0..2 * count {
+            let (at, attempt) = (replay % count, key(count + replay));
+            ledger.add_holder(key(at), NOW.as_millisecond(), attempt);
+            assert!(ledger.receipts[at].holders.contains(&attempt));
+        }
+        assert!(ledger.write(AS_LEFT).unwrap().len() <= 128 << 10);
     }
 
     #[test]

@@ -64,11 +64,14 @@ fn a_newer_format_is_told_from_damage() {
 
 #[test]
 fn a_receipt_that_forgets_a_holder_is_sealed() {
-    let mut receipt = receipt(Effect::default());
-    receipt.add_holder(receipt.holders[0]);
-    assert_eq!(receipt.standing, Standing::Alone);
-    receipt.add_holder(Digest::of(&[b"a fifth"]));
-    assert_eq!((receipt.standing, receipt.holders.len()), (Standing::Sealed, MAX_HOLDERS));
+    let first = receipt(Effect::default());
+    let mut ledger = Ledger { receipts: vec![first.clone()] };
+    for (attempt, standing) in
+        [(first.holders[0], Standing::Alone), (Digest::of(&[b"a fifth"]), Standing::Sealed)]
+    {
+        ledger.add_holder(first.key, first.issued, attempt);
+        assert_eq!((ledger.receipts[0].standing, ledger.receipts[0].holders.len()), (standing, MAX_HOLDERS));
+    }
 }
 
 proptest! {

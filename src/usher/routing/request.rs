@@ -1,7 +1,7 @@
 //! A checked request: what it asks for, with which options, where it may go and by when.
 
 use tokio::time::Instant;
-use usher_allocation::{Cause, Failure, LabelSelector, Selector, ValidRequest, Violation};
+use usher_allocation::{Cause, Failure, LabelSelector, ValidRequest, Violation};
 use usher_api::keys;
 use usher_kube::random;
 
@@ -85,15 +85,15 @@ pub fn check(
             );
         }
         // The front door has the gate, so its caller relies on them.
-        if options.forwarded.is_some() && spec.selectors.iter().any(Selector::tests_counts_or_lists) {
-            return forbidden(
-                "spec.selectors",
-                "cannot test counters or lists without the feature gate CountsAndLists",
-            );
+        if options.forwarded.is_some() && spec.uses_counts_or_lists() {
+            return forbidden("spec", "cannot use counters or lists without the feature gate CountsAndLists");
         }
         spec = spec.without_counts_and_lists();
     }
     let spec = if options.actions_must_fit { spec.validate_to_fit() } else { spec.validate() }?;
+    if options.key.is_some() || options.needs_receipt() {
+        spec.check_receipt_size().map_err(|violation| vec![violation])?;
+    }
     let is_protected = |key: &&String| key.starts_with("agones.dev/") && !key.starts_with(keys::SDK_PREFIX);
     for (field, entries) in [("labels", &spec.metadata.labels), ("annotations", &spec.metadata.annotations)] {
         if settings.protect_agones_metadata

@@ -88,7 +88,12 @@ impl Callee {
     /// the cluster alone, so that an old file cannot bring back a CA that has been retired.
     fn pending_trust(&self) -> Map<String, Value> {
         let (stored, mut pins) = (data(self.trust.as_ref()), data(self.exported_trust.as_ref()));
-        pins.retain(|key, _| owner_of(key).is_some());
+        let is_outdated = |key: &str, certificate: &Value| {
+            let mut same_owner = stored.iter().filter(|(pin, _)| owner_of(pin) == owner_of(key));
+            !stored.contains_key(key)
+                && same_owner.any(|(_, newer)| issued_at(newer) > issued_at(certificate))
+        };
+        pins.retain(|key, certificate| owner_of(key).is_some() && !is_outdated(key, certificate));
         let is_replaced = |key: &str, certificate: &Value| {
             pins.iter().any(|(pin, newer)| {
                 owner_of(pin) == owner_of(key)

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use tokio::sync::OnceCell;
 use tonic::Status;
-use usher_allocation::{Allocation, Failure, FailureKind, ListAction, PlayerSelector, Request, Selector};
+use usher_allocation::{Allocation, Failure, FailureKind, ListAction, PlayerSelector, Request};
 
 use super::Connection;
 use crate::{
@@ -45,7 +45,7 @@ impl Feature {
         let mut selectors = request.selectors.iter();
         match self {
             Self::MatchExpressions => selectors.any(|selector| !selector.match_expressions.is_empty()),
-            Self::CountsAndLists => selectors.any(Selector::tests_counts_or_lists),
+            Self::CountsAndLists => request.uses_counts_or_lists(),
             Self::Players => selectors.any(|selector| selector.players != PlayerSelector::default()),
             Self::DeleteValues => request.lists.values().any(|action| !action.delete_values.is_empty()),
         }

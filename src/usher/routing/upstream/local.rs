@@ -70,7 +70,8 @@ impl Local {
                 key: key.zip(attempt),
                 is_forwarded: options.forwarded.is_some(),
                 is_drained,
-                acknowledge: options.acknowledge,
+                // So that the breakers do not blame the game for a caller who is in a hurry.
+                acknowledge: options.acknowledge.map(|limit| limit.min(deadline - Instant::now())),
                 outlast_lag: request.has_nowhere_else(),
                 live_nodes_only,
             };

@@ -76,6 +76,7 @@ fn exported_pins_are_laid_over_the_clusters_and_nothing_else_is() {
         ("a renewal that is not applied", &[OLD], &[OLD, NEW], &[NEW, OLD]),
         ("a removal that is not applied", &[OLD, NEW, OTHER], &[NEW], &[OTHER, NEW]),
         ("a renewal made in the cluster", &[OLD, NEW], &[OLD], &[NEW, OLD]),
+        ("a renewal finished in the cluster", &[NEW], &[OLD], &[NEW]),
         ("a successor that the cluster lacks", &[OLD], &[NEW], &[NEW, OLD]),
         ("a retired CA", &[], &["ca.crt"], &[]),
     ] {
