@@ -18,6 +18,7 @@ rig::on_both!(
     the_proven_version_serves_on_while_the_new_one_never_gets_ready,
     the_older_of_two_autoscalers_acts_and_the_other_says_why_not,
 );
+rig::on_real!(a_webhook_that_does_not_scale_undoes_a_manifest_but_not_a_shrink_by_hand);
 
 async fn matches_end_under_a_buffer_without_churn(ns: Namespace) -> Result {
     matches_end(&ns, &buffer(3, 99)).await
@@ -132,12 +133,29 @@ async fn a_manifest_waits_for_a_webhook_that_is_failing(ns: Namespace) -> Result
     webhook.ask_for(4);
     ns.await_field(Kind::FLEET, "arena", "/spec/replicas", 4).await?;
     assert_eq!(ns.await_servers("Ready", 4).await?, warm);
+    Ok(())
+}
 
-    // A size that the autoscaler lets stand is followed.
+async fn a_webhook_that_does_not_scale_undoes_a_manifest_but_not_a_shrink_by_hand(ns: Namespace) -> Result {
+    arena(&ns, 4, json!({})).await?;
+    let (warm, webhook) = (ns.servers_in("Ready").await?, Endpoint::start(None).await?);
     webhook.reply(200, r#"{"response": {"scale": false}}"#);
-    webhook.await_calls(2).await?;
+    ns.create(&autoscaler(NEVER, &webhook.policy())).await?;
+    await_status(&ns, json!({"desiredReplicas": 4})).await?;
+
     ns.patch(Kind::FLEET, "arena", &json!({"spec": {"replicas": 1}})).await?;
-    ns.await_servers("Ready", 1).await.map(drop)
+    await_event(&ns, "Warning ReplicasRestored").await?;
+    ns.await_field(Kind::FLEET, "arena", "/spec/replicas", 4).await?;
+    assert_eq!(ns.servers_in("Ready").await?, warm);
+
+    for (size, command) in [
+        (3, ["scale", "fleet", "arena", "--replicas", "3"]),
+        (2, ["patch", "fleet/arena", "--type=merge", "-p", r#"{"spec": {"replicas": 2}}"#]),
+    ] {
+        let output = ns.kubectl(&command, "").await?;
+        ns.await_servers("Ready", size).await.map_err(|error| error.context(format!("{output:?}")))?;
+    }
+    Ok(())
 }
 
 async fn the_proven_version_serves_on_while_the_new_one_never_gets_ready(ns: Namespace) -> Result {

@@ -12,6 +12,7 @@ rig::on_real!(
     an_old_set_is_marked_and_outlives_the_rollout_until_its_last_match_ends,
     a_version_that_never_gets_ready_leaves_the_old_capacity_and_can_be_reverted,
     a_fleet_that_is_all_in_use_keeps_its_version_until_the_new_one_works,
+    a_version_that_crashes_just_after_ready_replaces_no_server,
     rollouts_scaling_and_autoscaling_raced_against_allocations_end_no_match,
     a_cache_that_has_missed_the_allocations_ends_no_match,
 );
@@ -126,6 +127,24 @@ async fn a_fleet_that_is_all_in_use_keeps_its_version_until_the_new_one_works(ns
     ns.await_field(Kind::GAME_SERVER, &playing[1], "/metadata/labels/outdated", "yes").await?;
     set_state(&ns, &playing[1], "Shutdown").await?;
     await_ready_of(&ns, "example.com/game:2", 1).await
+}
+
+async fn a_version_that_crashes_just_after_ready_replaces_no_server(ns: Namespace) -> Result {
+    const FLAKY: &str = "example.com/game:flaky";
+    cluster::shared(&ns).await?;
+    ns.create(&arena(1, &json!({}))).await?;
+    let first = ns.await_servers("Ready", 1).await?;
+
+    roll_out(&ns, FLAKY).await?;
+    for _ in 0..2 {
+        let flaky =
+            ns.await_servers("Ready", 2).await?.into_iter().find(|name| !first.contains(name)).unwrap();
+        // The Fleet has acted on whatever its status shows.
+        ns.await_field(Kind::FLEET, "arena", "/status/readyReplicas", 2).await?;
+        set_state(&ns, &flaky, "Unhealthy").await?;
+    }
+    assert_eq!(ns.get(Kind::GAME_SERVER, &first[0]).await?["status"]["state"], "Ready");
+    Ok(())
 }
 
 async fn rollouts_scaling_and_autoscaling_raced_against_allocations_end_no_match(ns: Namespace) -> Result {

@@ -5,6 +5,7 @@
 mod capacity;
 mod demand;
 mod election;
+mod manifest;
 mod metrics;
 mod policy;
 mod reconciler;

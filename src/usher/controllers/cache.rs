@@ -76,6 +76,8 @@ pub struct OwnerState {
     pub leave_ports_open: bool,
     /// Of a set: when to look for an old server that is in the way of its own.
     pub victim_search: Option<Instant>,
+    /// Of a set: the highest floor of the rollout to it.
+    pub peak_floor: i64,
     /// Of a Fleet: what waits for its autoscaler.
     pub holds: Holds,
     /// Of a Fleet: allocations that its status does not count yet.

@@ -11,7 +11,7 @@ use super::records::Server;
 
 const PAUSE: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(60));
 /// A server that stays Ready for this long has started well.
-const MIN_READY_TIME: SignedDuration = SignedDuration::from_secs(5);
+pub const MIN_READY_TIME: SignedDuration = SignedDuration::from_secs(5);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct CrashLoop {

@@ -12,7 +12,7 @@ use aws_lc_rs::digest::{SHA256, digest};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use tokio::time::Instant;
-use usher_api::{Fleet, GameServer, GameServerSet, GameServerSetSpec, StrategyKind, keys};
+use usher_api::{Fleet, GameServer, GameServerSet, GameServerSetSpec, State, StrategyKind, keys};
 use usher_kube::{ApiError, Collection, ObjectKey, clock};
 
 pub use self::preemption::victim_of;
@@ -91,12 +91,15 @@ impl Reconciler<'_> {
             replicas: spec.replicas.into(),
             strategy: &spec.strategy,
             active: active.as_ref().map(|version| version.counted).unwrap_or_default(),
+            condition: active.as_ref().map(|version| version.condition).unwrap_or_default(),
             old: &old.iter().map(|version| version.counted).collect::<Vec<_>>(),
             fallback: self.versions.fallback().filter(|_| is_rolling),
             phase: Phase::Rolling,
         };
+        let shows_proof =
+            active.as_ref().is_some_and(|active| rollout.is_proof(self.peak_floor(active, &rollout)));
         // The sizes follow from what is stored, so that a new leader comes to the same ones.
-        if let Some((version, rank)) = self.versions.unrecorded_proof() {
+        if let Some((version, rank)) = self.versions.unrecorded_proof(shows_proof) {
             return self.annotate(&version.set, PROVEN, Some(rank.to_string())).await.map(|_| None);
         }
         if let Some(active) = active {
@@ -122,7 +125,30 @@ impl Reconciler<'_> {
         if is_stored {
             self.release_vacancies();
         }
+        self.retire_refused().await?;
         Ok(requeue)
+    }
+
+    /// Records the rollout's floor, and returns the highest so far.
+    fn peak_floor(&self, active: &Version, rollout: &Rollout<'_>) -> i64 {
+        self.ctx.cache.lock().owner_state(active.set.uid()).map_or(0, |owner| {
+            owner.peak_floor = rollout.fallback.map_or(0, |_| owner.peak_floor.max(rollout.floor()));
+            owner.peak_floor
+        })
+    }
+
+    /// Once a preemption has freed quota, a server that it refused need not sit out its time in Error. The set's
+    /// back-off paces the replacements, should they be refused too.
+    async fn retire_refused(&self) -> Result<(), ApiError> {
+        let versions = self.versions;
+        let has_let_go = |active: &Version| active.preemption.is_handing_over() && !active.is_freeing_room;
+        let is_freed = versions.active.as_ref().is_some_and(has_let_go)
+            && versions.old.iter().all(|version| version.victim.is_none());
+        let refused = versions.all().filter(|_| is_freed).find_map(|version| version.refused.as_ref());
+        if let Some(server) = refused {
+            self.ctx.patch(&**server, json!({"status": {"state": State::Shutdown}})).await?;
+        }
+        Ok(())
     }
 
     /// Lets the sets fill the vacancies that their sizes now take account of.
@@ -150,7 +176,7 @@ impl Reconciler<'_> {
         if is_rolling
             && next == *stored
             && stored.may_begin(deadline, now)
-            && let Some(victim) = victim::find(self.ctx, self.versions, rollout).await
+            && let Some(victim) = victim::find(self.ctx, self.fleet, self.versions, rollout).await
         {
             next = stored.begin(victim, &progress);
         }

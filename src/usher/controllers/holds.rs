@@ -87,6 +87,10 @@ impl Holds {
         self.vacancies.first().map(|first| first.since + LONGEST_VACANCY - now)
     }
 
+    pub fn confirmed(&self) -> Option<i32> {
+        self.confirmed
+    }
+
     pub fn confirm(&mut self, replicas: i32) {
         (self.confirmed, self.shrunk) = (Some(replicas), None);
     }

@@ -13,6 +13,8 @@ rig::on_real!(
     a_static_port_on_one_node_passes_to_the_new_version,
     a_fleet_that_fills_its_nodes_rolls_around_its_matches,
     a_fleet_that_fills_its_quota_rolls,
+    no_server_is_given_up_while_another_pod_waits_for_its_room,
+    the_old_version_holds_the_floor_beside_a_new_one_that_fits_only_once,
     an_old_server_that_never_got_ready_does_not_keep_its_port_from_the_fix,
     no_server_is_given_up_for_a_pod_that_could_not_use_its_room,
     a_version_that_misses_its_deadline_gives_the_room_back_under_a_new_leader,
@@ -107,19 +109,43 @@ async fn a_fleet_that_fills_its_quota_rolls(ns: Namespace) -> Result {
 
     roll_out(&ns, GOOD_IMAGE).await?;
     await_event(&ns, "Fleet", "Preempting").await?;
-    eventually("the new version is Ready", || async {
-        // The set would replace a refused server only after 30 s.
-        for refused in ns.servers_in("Error").await? {
-            ns.delete(Kind::GAME_SERVER, &refused).await?;
-        }
-        let servers = ns.list(Kind::GAME_SERVER).await?;
-        let image = |server: &Value| server["spec"]["template"]["spec"]["containers"][0]["image"].clone();
-        ensure!(
-            servers.iter().any(|server| image(server) == GOOD_IMAGE && server["status"]["state"] == "Ready")
-        );
-        Ok(())
-    })
-    .await
+    // A refused server otherwise holds its place for 30 s.
+    tokio::time::timeout(Duration::from_secs(20), await_ready_of(&ns, GOOD_IMAGE, 1)).await?
+}
+
+async fn no_server_is_given_up_while_another_pod_waits_for_its_room(ns: Namespace) -> Result {
+    cluster::shared(&ns).await?;
+    ns.create(&pinned(6106, "1m")).await?;
+    let first = ns.await_servers("Ready", 1).await?;
+    ns.create(&fixtures::merged(pinned(6106, "1m"), &json!({"metadata": {"name": "other"}}))).await?;
+    await_count(&ns, Kind::POD, 2).await?;
+
+    roll_out(&ns, GOOD_IMAGE).await?;
+    let message = await_event(&ns, "Fleet", "PreemptionBlocked").await?;
+    assert!(message.contains("Pod other-"), "{message}");
+    assert_eq!(ns.servers_in("Ready").await?, first);
+
+    ns.delete(Kind::FLEET, "other").await?;
+    await_ready_of(&ns, GOOD_IMAGE, 1).await
+}
+
+async fn the_old_version_holds_the_floor_beside_a_new_one_that_fits_only_once(ns: Namespace) -> Result {
+    cluster::shared(&ns).await?;
+    ns.create(&arena(4, &json!({}))).await?;
+    ns.await_servers("Ready", 4).await?;
+    let once = pinned(6107, "1m")["spec"]["template"]["spec"].take();
+    change(&ns, &fixtures::merged(once, &cluster::running(GOOD_IMAGE))).await?;
+    await_ready_of(&ns, GOOD_IMAGE, 1).await?;
+    await_ready_of(&ns, fixtures::IMAGE, 2).await?;
+
+    // As under a Buffer of 4.
+    for server in ns.await_servers("Ready", 3).await? {
+        set_state(&ns, &server, "Allocated").await?;
+    }
+    ns.await_field(Kind::FLEET, "arena", "/status/allocatedReplicas", 3).await?;
+    cluster::scale(&ns, 7).await?;
+    await_ready_of(&ns, fixtures::IMAGE, 3).await?;
+    ns.delete(Kind::FLEET, "arena").await.map(drop)
 }
 
 async fn no_server_is_given_up_for_a_pod_that_could_not_use_its_room(ns: Namespace) -> Result {

@@ -14,6 +14,7 @@ use super::{
     capacity::{Member, Usage},
     demand::Waiting,
     election::fleet_key,
+    manifest,
     policy::{Decision, Inputs, PolicyError},
     size::Bound,
     state::{ScalerState, Trigger},
@@ -155,8 +156,10 @@ impl Reconciler<'_> {
             return Ok(());
         };
         let current = self.state.replicas_of(&fleet);
+        let is_do_not_scale = answer.as_ref().is_some_and(|answer| answer.size.is_none());
+        let kept = if is_do_not_scale { self.undo_manifest(&fleet, current) } else { current };
         let Decision { size, policy, skipped } = answer.unwrap_or_default();
-        let (wanted, limit) = size.map_or((current, None), |size| (size.replicas, size.limit));
+        let (wanted, limit) = size.map_or((kept, None), |size| (size.replicas, size.limit));
         let least = match trigger {
             Trigger::Allocation if wanted <= current => return Ok(()),
             Trigger::Vacancies(count) => current.saturating_sub(count),
@@ -205,6 +208,22 @@ impl Reconciler<'_> {
             );
         }
         self.report(status).await
+    }
+
+    /// The size that "do not scale" stands for. The policy saw the Fleet's status, which a shrink that waits has not
+    /// changed, so it approved of the size before. Only a shrink by hand overrules that.
+    fn undo_manifest(&self, fleet: &Fleet, current: i32) -> i32 {
+        let confirmed = self.with_holds(fleet, |holds| holds.confirmed()).flatten();
+        let Some(confirmed) = confirmed.filter(|&size| size > current && manifest::has_set_replicas(fleet))
+        else {
+            return current;
+        };
+        let message = format!(
+            "the policy does not scale, so the Fleet goes back from {current} to {confirmed} replicas; to shrink \
+             it by hand, use kubectl scale"
+        );
+        self.warn("ReplicasRestored", &message);
+        confirmed
     }
 
     /// Not conditional on `resourceVersion`: a busy Fleet's status changes too often for that to succeed.

@@ -40,6 +40,7 @@ impl Record for Server {
     fn inherit(&mut self, earlier: &Self) {
         if self.uid == earlier.uid {
             self.first_seen = earlier.first_seen;
+            self.started = earlier.started.or(self.started);
             self.displaced = earlier.displaced;
             if self.state == earlier.state {
                 self.entered = earlier.entered;

@@ -36,16 +36,38 @@ pub fn is_about_room(message: &str) -> bool {
 
 /// Whether `victim`, which is one of the `pods` on `node`, is all that keeps `new` off it.
 pub fn makes_room(victim: &Pod, new: &Pod, node: &Node, pods: &[Pod]) -> bool {
-    let has_ended = |pod: &Pod| {
-        let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
-        pod.metadata.deletion_timestamp.is_some() || matches!(phase, Some("Succeeded" | "Failed"))
-    };
     let mut staying: Vec<_> = pods.iter().filter(|pod| !has_ended(pod)).collect();
     if !new.spec.as_ref().is_some_and(|spec| may_run_on(spec, node)) || fits_beside(new, node, &staying) {
         return false;
     }
     staying.retain(|pod| pod.metadata.uid != victim.metadata.uid);
     fits_beside(new, node, &staying)
+}
+
+/// One of the `unbound` Pods to which the scheduler might give the room that `victim` makes for `new`.
+///
+/// A Pod is no rival if its priority is below that of both, since `victim`'s version needs the room back if `new` fails.
+pub fn rival<'a>(victim: &Pod, new: &Pod, node: &Node, pods: &[Pod], unbound: &'a [Pod]) -> Option<&'a Pod> {
+    let priority = |pod: &Pod| pod.spec.as_ref().and_then(|spec| spec.priority).unwrap_or(0);
+    let waits_for_more_than_room = |pod: &Pod| {
+        let mut conditions = pod.status.iter().flat_map(|status| &status.conditions).flatten();
+        let scheduled = conditions.find(|condition| condition.type_ == "PodScheduled");
+        scheduled.and_then(|condition| condition.message.as_deref()).is_some_and(|why| !is_about_room(why))
+    };
+    let rivals: Vec<_> = (unbound.iter())
+        .filter(|pod| priority(pod) >= priority(new).min(priority(victim)))
+        .filter(|pod| {
+            !has_ended(pod) && !waits_for_more_than_room(pod) && makes_room(victim, pod, node, pods)
+        })
+        .collect();
+    let staying = pods.iter().filter(|pod| !has_ended(pod) && pod.metadata.uid != victim.metadata.uid);
+    let all: Vec<_> = staying.chain(rivals.iter().copied()).collect();
+    rivals.first().copied().filter(|_| !fits_beside(new, node, &all))
+}
+
+fn has_ended(pod: &Pod) -> bool {
+    let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
+    pod.metadata.deletion_timestamp.is_some() || matches!(phase, Some("Succeeded" | "Failed"))
 }
 
 /// Whether `victim` uses as much as is lacking by a refusal such as `exceeded quota: games, requested:

@@ -18,8 +18,9 @@ use usher_api::{Fleet, GameServerSet, State, parse_duration};
 
 use super::{
     rollout::{Phase, Rollout},
-    version::Versions,
+    version::{Version, Versions},
 };
+use crate::controllers::crash_loop::MIN_READY_TIME;
 
 pub const ANNOTATION: &str = "usher.dev/preemption";
 /// Annotation on Fleets: the deadline of the first try.
@@ -49,10 +50,12 @@ pub struct Preemption {
 /// What the rollout shows now.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Progress {
-    /// The servers of the new version that work, once it has proved itself.
+    /// The servers of the new version that work, once one has stayed up.
     started: i64,
     /// One more has a node.
     is_starting: bool,
+    /// The first is Ready, and has yet to stay up.
+    is_settling: bool,
     is_below_floor: bool,
     /// The old version stands in for the new one, and finds no room to.
     is_crowded: bool,
@@ -80,9 +83,11 @@ impl Progress {
                 _ => Victim::Leaving,
             })
         });
+        let is_settling = versions.active.as_ref().is_some_and(Version::is_settling);
         Self {
-            started: if rollout.fallback.is_some() { 0 } else { rollout.active.started() },
-            is_starting: versions.active.as_ref().is_some_and(|active| active.is_starting),
+            started: rollout.available().started(),
+            is_starting: is_settling || versions.active.as_ref().is_some_and(|active| active.is_starting),
+            is_settling,
             is_below_floor: rollout.ready() < rollout.floor(),
             is_crowded: rollout.standing_in().is_some_and(|index| versions.old[index].blocker.is_some()),
             victim: victim.unwrap_or_default(),
@@ -119,6 +124,11 @@ impl Preemption {
         self.victim.as_deref()
     }
 
+    /// Whether room has been given up for the new version, or is being given back to the old one.
+    pub fn is_handing_over(&self) -> bool {
+        self.victim.is_some() || self.failed_at.is_some()
+    }
+
     pub fn may_begin(&self, deadline: Duration, now: Timestamp) -> bool {
         self.victim.is_none() && self.since.is_none() && !self.is_backing_off(deadline, now)
     }
@@ -129,7 +139,9 @@ impl Preemption {
 
     pub fn next(&self, progress: &Progress, deadline: Duration, now: Timestamp) -> Self {
         let start = || Self { since: Some(now), ..self.clone() };
-        let is_late = |since| has_passed(self.time_allowed(deadline), since, now);
+        // A server that got Ready just in time may still show that it stays up.
+        let extra = if progress.is_settling { MIN_READY_TIME.unsigned_abs() } else { Duration::ZERO };
+        let is_late = |since| has_passed(self.time_allowed(deadline).saturating_add(extra), since, now);
         match (&self.victim, self.since) {
             _ if progress.started > self.started => Self::default(),
             (_, Some(since)) if is_late(since) && progress.is_below_floor => Self {
@@ -140,7 +152,8 @@ impl Preemption {
             },
             (Some(_), Some(since)) if is_late(since) => self.idle(),
             (None, Some(_)) if !progress.is_below_floor => self.idle(),
-            // Neither the victim's grace period nor its match counts against the new version.
+            (Some(_), None) if progress.is_starting => start(),
+            // While it waits for them, neither the victim's grace period nor its match counts against it.
             (Some(_), None) => match progress.victim {
                 Victim::Gone => start(),
                 Victim::InUse(_) if progress.is_below_floor => start(),
@@ -173,8 +186,8 @@ impl Preemption {
         if self.failures > before.failures {
             let pause = show(self.pause(deadline));
             let message = format!(
-                "no new server was Ready within {allowed}, so the old version keeps its room for {pause}; \
-                 the annotation {DEADLINE} allows more time"
+                "no new server got Ready within {allowed} and stayed up, so the old version keeps its room for \
+                 {pause}; the annotation {DEADLINE} allows more time"
             );
             return Some(("ProgressDeadlineExceeded", message));
         }
@@ -203,6 +216,6 @@ impl Preemption {
     }
 }
 
-fn has_passed(period: Duration, since: Timestamp, now: Timestamp) -> bool {
+pub fn has_passed(period: Duration, since: Timestamp, now: Timestamp) -> bool {
     Duration::try_from(now.duration_since(since)).is_ok_and(|age| age >= period)
 }

@@ -3,7 +3,7 @@
 //! Servers in use stay where they are, so a rollout shares out only the rest: the *free* places. Old sets keep
 //! enough of them to hold a floor of Ready servers, and give them up as the new version's servers become Ready.
 //! The floor follows the Fleet's size, not how many servers are Ready now, so it cannot sink. Until the
-//! new version has a server that works, the last version that did grows to hold that floor.
+//! new version has proved itself, the last version that did grows to hold that floor whenever the new one cannot.
 
 #[cfg(test)]
 mod tests;
@@ -55,12 +55,24 @@ pub enum Phase {
     BackingOff,
 }
 
+/// How the new version is doing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Condition {
+    /// No server of it has stayed up for long enough, so those that are Ready do not count.
+    #[default]
+    Unavailable,
+    /// One has, but others have no room, fail or are overdue.
+    Stalled,
+    Progressing,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Rollout<'a> {
     pub replicas: i64,
     pub strategy: &'a Strategy,
     /// It has the Fleet's template, and may not exist yet.
     pub active: Set,
+    pub condition: Condition,
     /// The others, newest first.
     pub old: &'a [Set],
     /// The one of `old` that proved itself last, until `active` has.
@@ -77,8 +89,23 @@ impl Rollout<'_> {
         Sizes { active: self.active_size(&old), old }
     }
 
+    /// The Ready servers that count towards the floor.
     pub fn ready(&self) -> i64 {
-        self.active.has.ready + self.old.iter().map(|set| set.has.ready).sum::<i64>()
+        self.available().has.ready + self.old.iter().map(|set| set.has.ready).sum::<i64>()
+    }
+
+    /// The active set, or an empty one while its servers do not count. With nothing to fall back on, they all do.
+    pub fn available(&self) -> Set {
+        let counts = self.fallback.is_none() || self.condition != Condition::Unavailable;
+        if counts { self.active } else { Set::default() }
+    }
+
+    /// Whether the new version has proved itself: its working servers have reached the floor.
+    ///
+    /// `peak_floor` is the highest floor of this rollout, since a burst of allocations lowers the present one.
+    pub fn is_proof(&self, peak_floor: i64) -> bool {
+        let floor = peak_floor.min(self.replicas - max_unavailable(self.strategy, self.replicas));
+        self.condition != Condition::Unavailable && self.active.started() >= floor
     }
 
     pub fn wanted_ready(&self) -> i64 {
@@ -89,9 +116,9 @@ impl Rollout<'_> {
         self.wanted_ready() - max_unavailable(self.strategy, self.wanted_ready())
     }
 
-    /// The old set that stands in for a new version of which no server works.
+    /// The old set that stands in for a new version which cannot hold the floor.
     pub fn standing_in(&self) -> Option<usize> {
-        self.fallback.filter(|_| self.active.started() == 0)
+        self.fallback.filter(|_| self.condition != Condition::Progressing || self.phase == Phase::BackingOff)
     }
 
     /// What the servers in use of old sets leave to the active one.
@@ -135,7 +162,7 @@ impl Rollout<'_> {
         };
         let mut free: Vec<i64> = self.old.iter().enumerate().map(places).collect();
         let mut excess =
-            free.iter().sum::<i64>() - (floor - self.active.ready().min(self.wanted_ready())).max(0);
+            free.iter().sum::<i64>() - (floor - self.available().ready().min(self.wanted_ready())).max(0);
         // Places whose servers are not Ready go first, from all sets, and only then Ready ones.
         for spared in [Set::ready as fn(&Set) -> i64, |_| 0] {
             for (set, free) in self.old.iter().zip(&mut free) {
@@ -159,8 +186,8 @@ impl Rollout<'_> {
         // Even if every replica is in use, the surge pays for one server with which to prove the new version.
         let most = self.share().max(i64::from(self.fallback.is_some() && self.replicas > 0));
         match (self.standing_in(), self.phase) {
-            (Some(_), Phase::BackingOff) => 0,
-            (Some(_), _) => size.min(most).min(room_beside(|set| set.has.in_use)).max(0),
+            (Some(_), Phase::BackingOff) => size.min(most).min(self.available().started()),
+            (Some(_), _) => size.min(most).min(room_beside(|set| set.has.in_use).max(self.active.started())),
             (None, _) => size.min(most),
         }
     }

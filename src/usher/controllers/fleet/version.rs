@@ -1,15 +1,19 @@
 //! A Fleet's sets, as one reconcile sees them, and which of them last proved that its servers work.
 
-use std::{cmp::Reverse, sync::Arc};
+use std::{cmp::Reverse, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use usher_api::{Fleet, GameServerSet};
+use usher_api::{Fleet, GameServerSet, State};
 use usher_kube::{ObjectKey, clock};
 
-use super::{fit, preemption::Preemption, rollout};
+use super::{
+    fit,
+    preemption::{self, Preemption, has_passed},
+    rollout::{self, Condition},
+};
 use crate::controllers::{
     cache::{Kind as _, Record as _, Stores},
-    crash_loop,
+    crash_loop::MIN_READY_TIME,
     records::{Pod, Server},
     set::Counts,
 };
@@ -30,6 +34,7 @@ pub struct Versions {
 pub struct Version {
     pub set: Arc<GameServerSet>,
     pub counted: rollout::Set,
+    pub condition: Condition,
     /// It owns nothing at all, not even a server that is leaving or was set aside.
     pub is_empty: bool,
     pub preemption: Preemption,
@@ -38,11 +43,12 @@ pub struct Version {
     /// A server of it is about to free its room on a node.
     pub is_freeing_room: bool,
     pub blocker: Option<Blocker>,
+    /// A server of it that is in Error because a quota refused its Pod.
+    pub refused: Option<Arc<Server>>,
     /// The server that the active set's preemption names, if it is this set's.
     pub victim: Option<Arc<Server>>,
     /// The value of [`PROVEN`], or 0.
     rank: u64,
-    shows_proof: bool,
 }
 
 /// Why a set's new servers have no room.
@@ -63,9 +69,10 @@ impl Versions {
             return None;
         }
         let (now, generation) = (clock::now(), fleet.metadata.generation.unwrap_or_default());
+        let deadline = preemption::deadline(fleet).unwrap_or(preemption::DEFAULT_DEADLINE);
         let (mut old, mut answered) = (Vec::new(), 0);
         for set in sets.iter().filter(|set| set.metadata.deletion_timestamp.is_none()) {
-            let mut version = Version::read(stores, set, now);
+            let mut version = Version::read(stores, set, deadline, now);
             // A match still counts until `spec.replicas` takes account of its end.
             let holds = &stores.owner_state(fleet.uid())?.holds;
             let unknown = holds.unknown_to(generation, set.uid());
@@ -98,9 +105,9 @@ impl Versions {
         best.map(|(index, _)| index).filter(|_| !self.is_proven())
     }
 
-    /// A set whose [`PROVEN`] should be written, and the value.
-    pub fn unrecorded_proof(&self) -> Option<(&Version, u64)> {
-        let proved = self.active.as_ref().filter(|active| active.shows_proof && !self.is_proven());
+    /// A set whose [`PROVEN`] should be written, and the value. `shows_proof` is about the active one.
+    pub fn unrecorded_proof(&self, shows_proof: bool) -> Option<(&Version, u64)> {
+        let proved = self.active.as_ref().filter(|_| shows_proof && !self.is_proven());
         // The servers that show a fallback to work may all be gone by the time that it is needed.
         let fallback = || self.fallback().map(|index| &self.old[index]).filter(|version| version.rank == 0);
         let highest = self.all().map(|version| version.rank).max().unwrap_or(0);
@@ -109,7 +116,7 @@ impl Versions {
 
     /// Whether time, or a Pod's condition, may change the next reconcile.
     pub fn is_unsettled(&self) -> bool {
-        let is_proving = self.active.as_ref().is_some_and(|active| active.counted.has.ready > 0);
+        let is_proving = self.active.as_ref().is_some_and(|active| active.counted.started() > 0);
         let is_rolling = self.fallback().is_some() || self.old.iter().any(|version| version.counted.size > 0);
         let is_preempting = self.active.as_ref().is_some_and(|active| active.preemption.victim().is_some());
         (is_proving && !self.is_proven()) || is_rolling || is_preempting
@@ -122,7 +129,12 @@ impl Versions {
 }
 
 impl Version {
-    fn read(stores: &mut Stores, set: &Arc<GameServerSet>, now: Timestamp) -> Self {
+    /// It has working servers, but none has stayed up for long enough yet.
+    pub fn is_settling(&self) -> bool {
+        self.condition == Condition::Unavailable && self.counted.started() > 0
+    }
+
+    fn read(stores: &mut Stores, set: &Arc<GameServerSet>, deadline: Duration, now: Timestamp) -> Self {
         let cause = stores.owner_state(set.uid()).map(|owner| owner.crash_loop.cause.clone());
         let stores = &*stores;
         let expected = stores.servers.expected_by(set.uid()).count();
@@ -135,19 +147,66 @@ impl Version {
             |pod: &&Arc<Pod>| pod.unschedulable.as_ref().is_some_and(|(why, _)| fit::is_about_room(why));
         let unschedulable = pods().find(lacks_room).map(|pod| Blocker::Unschedulable(pod.key.clone()));
         let is_refused = unready.is_empty() && counted.started() < counted.size;
-        let quota = cause.filter(|cause| is_refused && cause.contains("exceeded quota")).map(Blocker::Quota);
+        let is_stalled = cause.as_ref().is_some_and(|cause| !cause.is_empty())
+            || pods().any(|pod| pod.unschedulable.is_some())
+            || unready
+                .iter()
+                .any(|server| server.started.is_none() && has_passed(deadline, server.first_seen, now));
+        let condition = match staying().any(|server| has_stayed_up(server, now)) {
+            false => Condition::Unavailable,
+            true if is_stalled => Condition::Stalled,
+            true => Condition::Progressing,
+        };
+        let quota = cause.filter(|cause| is_refused && is_about_quota(cause)).map(Blocker::Quota);
+        let was_refused = |server: &&Arc<Server>| {
+            server.state == State::Error
+                && server.failure.as_deref().is_some_and(is_about_quota)
+                && !stores.servers.is_outdated(&server.key)
+        };
         let rank = set.metadata.annotations.as_ref().and_then(|all| all.get(PROVEN)?.parse().ok());
         Self {
             counted,
+            condition,
             is_empty: expected + stores.servers.count_owned_by(set.uid()) == 0,
             preemption: Preemption::of(set),
             is_starting: pods().any(|pod| !pod.node.is_empty()),
             is_freeing_room: stores.members(set).any(|server| server.is_leaving() && !server.node.is_empty()),
             blocker: unschedulable.or(quota),
+            refused: staying().find(was_refused).cloned(),
             victim: None,
             rank: rank.unwrap_or(0),
-            shows_proof: staying().any(|server| crash_loop::is_proven(server, now)),
             set: set.clone(),
+        }
+    }
+}
+
+fn is_about_quota(failure: &str) -> bool {
+    failure.contains("exceeded quota")
+}
+
+/// An allocation shows nothing by itself: a game that crashes just after Ready gets them too.
+fn has_stayed_up(server: &Server, now: Timestamp) -> bool {
+    (server.state == State::Ready || server.state.is_in_use())
+        && server.started.is_some_and(|started| now.duration_since(started) >= MIN_READY_TIME)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_server_has_stayed_up_five_seconds_after_it_first_worked_in_whatever_state() {
+        let at = |second| Timestamp::from_second(second).unwrap();
+        for (state, now, expected) in [
+            (State::Ready, 4, false),
+            (State::Allocated, 4, false),
+            (State::Ready, 5, true),
+            (State::Allocated, 5, true),
+            (State::Unhealthy, 5, false),
+        ] {
+            let mut server = Server { state, started: Some(at(4)), entered: at(4), ..Server::default() };
+            server.inherit(&Server { state: State::Reserved, started: Some(at(0)), ..Server::default() });
+            assert_eq!(has_stayed_up(&server, at(now)), expected, "{state} at {now}");
         }
     }
 }

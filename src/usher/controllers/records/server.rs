@@ -30,6 +30,8 @@ pub struct Server {
     /// When this process first saw it, and first saw it in its present state.
     pub first_seen: Timestamp,
     pub entered: Timestamp,
+    /// When this process first saw it Ready or in use.
+    pub started: Option<Timestamp>,
     pub deleting: bool,
     /// Its set has sent the write that shuts it down, and the watch has not shown the outcome yet.
     pub retiring: bool,
@@ -144,6 +146,7 @@ impl Server {
             created: metadata.creation_timestamp.unwrap_or(now),
             first_seen: now,
             entered: now,
+            started: (status.state == State::Ready || status.state.is_in_use()).then_some(now),
             deleting: metadata.deletion_timestamp.is_some(),
             retiring: false,
             displaced: None,

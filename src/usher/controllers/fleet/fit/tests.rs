@@ -78,6 +78,36 @@ fn no_pod_goes_from_a_node_that_the_new_one_may_not_use() {
 }
 
 #[test]
+fn an_unbound_pod_is_a_rival_if_it_could_take_the_freed_room_first() {
+    let node = from_value(json!({"status": {"allocatable": {"cpu": "4", "pods": "9"}}})).unwrap();
+    let pods = [pod("old", "3", 7000, &json!({})), pod("other", "1", 7001, &json!({}))];
+    let new = pod("new", "2", 7000, &json!({"priority": 5}));
+    for (cpu, port, more, why, expected) in [
+        ("2", 0, json!({}), "1 Insufficient cpu", true),
+        ("2", 0, json!({"priority": 9}), "1 Insufficient cpu", true),
+        ("2", 0, json!({"priority": -1}), "1 Insufficient cpu", false),
+        ("0", 7000, json!({}), "didn't have free ports", true),
+        ("0", 7001, json!({}), "didn't have free ports", false),
+        // There is room for both, or not for this one.
+        ("1", 0, json!({}), "1 Insufficient cpu", false),
+        ("4", 0, json!({}), "1 Insufficient cpu", false),
+        ("2", 0, json!({"nodeSelector": {"pool": "other"}}), "1 Insufficient cpu", false),
+        ("2", 0, json!({}), "pod has unbound immediate PersistentVolumeClaims", false),
+    ] {
+        let condition = json!({"type": "PodScheduled", "status": "False", "message": why});
+        let status = from_value(json!({"conditions": [condition]})).unwrap();
+        let unbound = [Pod { status, ..pod("unbound", cpu, port, &more) }];
+        assert_eq!(
+            rival(&pods[0], &new, &node, &pods, &unbound).is_some(),
+            expected,
+            "{cpu} {port} {more} {why}"
+        );
+    }
+    let together = ["a", "b"].map(|uid| pod(uid, "1", 0, &json!({})));
+    assert!(rival(&pods[0], &new, &node, &pods, &together).is_some());
+}
+
+#[test]
 fn an_old_pod_frees_a_quota_only_if_it_uses_what_is_lacking() {
     for (requested, used, limited, expected) in [
         ("pods=1", "pods=1", "pods=1", true),

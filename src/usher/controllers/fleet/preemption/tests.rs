@@ -39,6 +39,27 @@ fn the_deadline_runs_from_when_the_room_is_free_and_a_ready_server_ends_it() {
 }
 
 #[test]
+fn a_new_server_that_starts_elsewhere_has_its_deadline_while_the_victim_lingers() {
+    for victim in [Victim::Leaving, Victim::InUse(0), Victim::Free(0)] {
+        let starting = short(victim, true);
+        let steps = [
+            (0, starting, Phase::Starting),
+            (59, starting, Phase::Starting),
+            (60, starting, Phase::BackingOff),
+        ];
+        follow(begun(&Preemption::default()), &steps);
+    }
+}
+
+#[test]
+fn a_server_that_is_ready_at_the_deadline_gets_five_seconds_to_stay_up() {
+    let settling = Progress { is_settling: true, ..short(Victim::Gone, true) };
+    let steps =
+        [(0, settling, Phase::Starting), (64, settling, Phase::Starting), (65, settling, Phase::BackingOff)];
+    follow(begun(&Preemption::default()), &steps);
+}
+
+#[test]
 fn each_missed_deadline_doubles_the_next_one_and_the_pause_before_it() {
     let (mut state, starting) = (Preemption::default(), short(Victim::Gone, true));
     for (allowed, pause) in [(1, 10), (2, 20), (4, 40), (8, 80), (16, 160), (16, 320)] {
@@ -74,13 +95,12 @@ proptest! {
     /// Each change is a write that starts another reconcile, so a state that never rests would be a busy loop.
     #[test]
     fn the_state_comes_to_rest_and_no_victim_is_taken_in_a_pause(
-        steps in vec((0..400i64, 0..2i64, any::<[bool; 4]>(), select(vec![Victim::Free(0), Victim::InUse(0), Victim::Leaving, Victim::Gone])), 0..60),
+        steps in vec((0..400i64, 0..2i64, any::<[bool; 5]>(), select(vec![Victim::Free(0), Victim::InUse(0), Victim::Leaving, Victim::Gone])), 0..60),
     ) {
         let (mut state, mut second) = (Preemption::default(), 0);
-        for (wait, started, [is_starting, is_below_floor, is_crowded, is_blocked], victim) in steps {
+        for (wait, started, [is_starting, is_settling, is_below_floor, is_crowded, is_blocked], victim) in steps {
             second += wait;
-            let is_crowded = is_crowded && started == 0;
-            let progress = Progress { started, is_starting, is_below_floor, is_crowded, victim };
+            let progress = Progress { started, is_starting, is_settling, is_below_floor, is_crowded, victim };
             let next = |state: &Preemption| state.next(&progress, DEFAULT_DEADLINE, at(second));
             if is_blocked && state.may_begin(DEFAULT_DEADLINE, at(second)) {
                 state = state.begin("old".into(), &progress);

@@ -1,7 +1,7 @@
 use proptest::{collection::vec, prelude::*, strategy::Strategy as _, test_runner::RngSeed};
 use usher_api::{RollingUpdate, Strategy};
 
-use super::*;
+use super::{Condition::*, *};
 
 fn set(size: i64, ready: i64, in_use: i64) -> Set {
     Set { size, has: Counts { ready, in_use, live: size.max(ready + in_use) } }
@@ -12,11 +12,50 @@ fn rolling(surge: IntOrString, unavailable: IntOrString) -> Strategy {
     Strategy { kind: Some(StrategyKind::RollingUpdate), rolling_update: Some(limits) }
 }
 
-/// From one proven version.
+/// From one proven version, to one whose servers stay up once they have started.
 fn step(replicas: i64, active: Set, old: Set, phase: Phase) -> (i64, i64) {
+    step_in(if active.started() > 0 { Progressing } else { Unavailable }, replicas, active, old, phase)
+}
+
+fn step_in(condition: Condition, replicas: i64, active: Set, old: Set, phase: Phase) -> (i64, i64) {
     let (strategy, old) = (&Strategy::default(), &[old]);
-    let sizes = Rollout { replicas, strategy, active, old, fallback: Some(0), phase }.sizes();
+    let sizes = Rollout { replicas, strategy, active, condition, old, fallback: Some(0), phase }.sizes();
     (sizes.active, sizes.old[0])
+}
+
+#[test]
+fn the_old_version_holds_the_floor_while_the_new_one_is_unavailable_or_stalled() {
+    for (condition, replicas, active, old, expected) in [
+        (Unavailable, 4, set(2, 2, 0), set(3, 3, 0), (2, 3)),
+        (Unavailable, 6, set(2, 0, 2), set(3, 3, 0), (5, 3)),
+        (Unavailable, 1, set(1, 1, 0), set(1, 1, 0), (1, 1)),
+        // Its servers are not shut down to pay for the old set's growth.
+        (Unavailable, 4, set(4, 4, 0), set(0, 0, 0), (4, 3)),
+        (Stalled, 4, set(2, 1, 0), set(3, 3, 0), (2, 2)),
+        (Stalled, 7, set(3, 0, 1), set(2, 0, 2), (4, 5)),
+        // Servers that are merely starting are waited for, or a busy Fleet would never finish.
+        (Progressing, 7, set(3, 0, 1), set(2, 0, 2), (5, 0)),
+    ] {
+        let sizes = step_in(condition, replicas, active, old, Phase::Rolling);
+        assert_eq!(sizes, expected, "{replicas} from {old:?} to {active:?}, which is {condition:?}");
+    }
+}
+
+#[test]
+fn a_version_is_proven_when_its_working_servers_reach_the_highest_floor() {
+    for (condition, replicas, active, peak_floor, expected) in [
+        (Unavailable, 4, set(4, 2, 2), 3, false),
+        (Stalled, 4, set(1, 1, 0), 3, false),
+        (Stalled, 4, set(4, 3, 0), 3, true),
+        (Progressing, 7, set(7, 0, 3), 3, true),
+        (Progressing, 4, set(1, 1, 0), 0, true),
+        // The Fleet has shrunk since.
+        (Progressing, 1, set(1, 1, 0), 3, true),
+    ] {
+        let (strategy, old, phase) = (&Strategy::default(), &[set(3, 0, 3)], Phase::Rolling);
+        let rollout = Rollout { replicas, strategy, active, condition, old, fallback: Some(0), phase };
+        assert_eq!(rollout.is_proof(peak_floor), expected, "{rollout:?}");
+    }
 }
 
 #[test]
@@ -65,7 +104,7 @@ fn a_preemption_gives_up_one_server_and_a_back_off_restores_them_all() {
         (1, pending, set(0, 0, 0), Phase::Starting, (1, 0)),
         (1, pending, set(0, 0, 0), Phase::BackingOff, (0, 1)),
         (4, set(2, 0, 0), set(3, 2, 0), Phase::BackingOff, (0, 4)),
-        (4, set(2, 1, 0), set(2, 2, 0), Phase::BackingOff, (3, 2)),
+        (4, set(2, 1, 0), set(2, 2, 0), Phase::BackingOff, (1, 3)),
     ] {
         assert_eq!(step(replicas, active, old, phase), expected, "{phase:?} from {old:?} to {active:?}");
     }
@@ -73,7 +112,8 @@ fn a_preemption_gives_up_one_server_and_a_back_off_restores_them_all() {
 
 fn start(strategy: &Strategy, old: &[Set], fallback: usize) -> Sizes {
     let (active, fallback) = (Set::default(), Some(fallback));
-    Rollout { replicas: 10, strategy, active, old, fallback, phase: Phase::Rolling }.sizes()
+    Rollout { replicas: 10, strategy, active, condition: Unavailable, old, fallback, phase: Phase::Rolling }
+        .sizes()
 }
 
 #[test]
@@ -97,14 +137,17 @@ struct Model {
     sets: Vec<Set>,
     /// Whether the active set's servers ever become Ready. Those of the others do.
     starts: bool,
-    /// The last set that had a server in use, or Ready for long enough.
+    /// The last set that proved itself.
     proven: usize,
+    condition: Condition,
+    peak_floor: i64,
 }
 
 #[derive(Clone, Copy, Debug)]
 enum Turn {
     Fleet,
-    Prove,
+    /// The active set's servers have stayed up, and the rest are stalled or not.
+    Last(bool),
     Set(usize),
     Start(usize),
     Allocate(usize),
@@ -115,7 +158,8 @@ enum Turn {
 
 impl Model {
     fn new(replicas: i64, strategy: Strategy, starts: bool) -> Self {
-        Self { replicas, strategy, sets: vec![set(replicas, replicas, 0), Set::default()], starts, proven: 0 }
+        let sets = vec![set(replicas, replicas, 0), Set::default()];
+        Self { replicas, strategy, sets, starts, proven: 0, condition: Unavailable, peak_floor: 0 }
     }
 
     fn total(&self, of: impl Fn(&Set) -> i64) -> i64 {
@@ -126,10 +170,12 @@ impl Model {
         let count = self.sets.len();
         match turn {
             Turn::Fleet => self.resize_sets(),
-            Turn::Prove if self.sets[count - 1].started() > 0 => self.proven = count - 1,
-            Turn::Prove => {}
+            Turn::Last(is_stalled) => self.condition = if is_stalled { Stalled } else { Progressing },
             Turn::Resize(replicas) => self.replicas = replicas,
-            Turn::NewVersion => self.sets.push(Set::default()),
+            Turn::NewVersion => {
+                self.sets.push(Set::default());
+                self.peak_floor = 0;
+            }
             Turn::Set(index) => {
                 let set = &mut self.sets[index % count];
                 set.has = Counts { ready: set.ready(), live: set.size.max(set.has.in_use), ..set.has };
@@ -148,6 +194,9 @@ impl Model {
                 (has.live, has.in_use) = (has.live - has.in_use.min(1), has.in_use - has.in_use.min(1));
             }
         }
+        if self.sets.last().unwrap().started() == 0 {
+            self.condition = Unavailable;
+        }
     }
 
     /// Runs the decision, and checks both bounds on it.
@@ -155,19 +204,24 @@ impl Model {
         let ready_before = self.total(Set::ready);
         let (active, old) = self.sets.split_last_mut().unwrap();
         let fallback = old.len().checked_sub(self.proven + 1);
-        let sizes = Rollout {
+        let rollout = Rollout {
             replicas: self.replicas,
             strategy: &self.strategy,
             active: *active,
+            condition: self.condition,
             old: &old.iter().rev().copied().collect::<Vec<_>>(),
             fallback,
             phase: Phase::Rolling,
+        };
+        self.peak_floor = self.peak_floor.max(rollout.floor());
+        if rollout.is_proof(self.peak_floor) {
+            self.proven = old.len();
         }
-        .sizes();
+        let sizes = rollout.sizes();
         let grows = sizes.active > active.size;
         active.size = sizes.active;
         for (index, (set, size)) in old.iter_mut().rev().zip(sizes.old).enumerate() {
-            let may_grow = fallback == Some(index) && active.started() == 0;
+            let may_grow = fallback == Some(index) && self.condition != Progressing;
             assert!((0..=if may_grow { self.replicas } else { set.size }).contains(&size));
             set.size = size;
         }
@@ -185,7 +239,7 @@ impl Model {
     /// Lets everyone but the matchmaker take turns, for long enough to replace each server one at a time.
     fn settle(&mut self, matches_end: bool) {
         for _ in 0..200 {
-            [Turn::Fleet, Turn::Prove].into_iter().for_each(|turn| self.take(turn));
+            [Turn::Fleet, Turn::Last(false)].into_iter().for_each(|turn| self.take(turn));
             for index in 0..self.sets.len() {
                 [Turn::Set(index), Turn::Start(index)].into_iter().for_each(|turn| self.take(turn));
                 if matches_end {
@@ -210,7 +264,7 @@ fn play() -> impl proptest::strategy::Strategy<Value = Turn> {
     let of_a_set = |turn: fn(usize) -> Turn| (0..12usize).prop_map(turn);
     prop_oneof![
         Just(Turn::Fleet),
-        Just(Turn::Prove),
+        any::<bool>().prop_map(Turn::Last),
         of_a_set(Turn::Set),
         of_a_set(Turn::Start),
         of_a_set(Turn::Allocate),
@@ -231,9 +285,16 @@ proptest! {
         turns.into_iter().for_each(|turn| model.take(turn));
 
         model.settle(false);
-        let (_, old) = model.sets.split_last().unwrap();
-        prop_assert!(old.iter().all(|set| set.size == 0 && set.has.live == set.has.in_use), "{model:?}");
-        prop_assert_eq!(model.total(|set| set.has.live), model.replicas.max(model.total(|set| set.has.in_use)));
+        let (active, old) = model.sets.split_last().unwrap();
+        // If matches take up the surge too, there is no server to prove the new version with until some end.
+        let is_full = model.total(|set| set.has.in_use) >= model.replicas + max_surge(&model.strategy, model.replicas);
+        prop_assert!(old.iter().all(|set| set.has.live == set.has.in_use), "{model:?}");
+        prop_assert!(old.iter().all(|set| set.size == 0) || (is_full && active.started() == 0), "{model:?}");
+        // While old matches hold every replica, the one server of the surge stays until its version is proven.
+        let in_use = model.total(|set| set.has.in_use);
+        let is_proving = model.proven < old.len() && in_use >= model.replicas && model.replicas > 0;
+        let extra = i64::from(is_proving && active.has.in_use == 0 && active.has.ready > 0);
+        prop_assert_eq!(model.total(|set| set.has.live), model.replicas.max(in_use) + extra, "{:?}", model);
 
         model.settle(true);
         prop_assert_eq!(model.sets.pop(), Some(set(model.replicas, model.replicas, 0)));
