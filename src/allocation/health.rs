@@ -197,9 +197,9 @@ impl Health {
         let draw = random::draw::<u32>().into();
         let Some(server) = self.context.read(|cache| cache.any_server(draw)) else { return true };
         let nothing = json!({ "metadata": { "resourceVersion": server.version.to_string() } });
-        let turn = self.context.cluster.turn().await.within(API_TIMEOUT).metadata_only();
+        let permit = self.context.cluster.turn().await.within(API_TIMEOUT).metadata_only();
         let reply =
-            turn.merge_patch::<IgnoredAny>(&ObjectPath::of::<GameServer>(server.key()), &nothing).await;
+            permit.merge_patch::<IgnoredAny>(&ObjectPath::of::<GameServer>(server.key()), &nothing).await;
         !matches!(reply, Err(ApiError::TimedOut))
     }
 }

@@ -18,7 +18,7 @@ pub const QUESTION: &str = "usher.dev/claim-question";
 /// Annotation on servers, from the sidecar: its [`answer`].
 pub const ANSWER: &str = "usher.dev/claim-answer";
 
-/// Anything shorter is a slip of the unit, and would end every match.
+/// Anything shorter is a mistaken unit, and would end every match.
 const SHORTEST: Duration = Duration::from_secs(1);
 
 type Annotations = BTreeMap<String, String>;

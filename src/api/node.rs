@@ -56,8 +56,8 @@ pub enum NodeHealth {
 
 /// Whether so many nodes look dead that the fault is more likely in the control plane's view of them.
 ///
-/// Count every Node, with or without games: Packed servers may all be on the one node that did die. One dead node
-/// of two is believed. The only node of a cluster is not, since something there is still running to ask.
+/// Count every Node, with or without games: Packed servers may all be on the one node that did die. One dead node of
+/// two is trusted. The only node of a cluster is not, since something there is still running to ask.
 pub fn is_suspect(dead: usize, total: usize) -> bool {
     dead > total / 2
 }

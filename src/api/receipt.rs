@@ -188,7 +188,7 @@ impl Ledger {
                 }
                 return Err(match (serde_json::from_str(annotation), other) {
                     (Ok(Versioned { v }), _) if v > VERSION => Unreadable::Newer(v),
-                    // The parser's own message would quote the annotation, which is no text for a log.
+                    // The parser's own message would quote the annotation, which must not be logged.
                     (_, Err(error)) => {
                         Unreadable::Damaged(format!("the fault is at column {}", error.column()))
                     }

@@ -21,6 +21,10 @@ impl Backoff {
         self.base.saturating_mul(2u32.saturating_pow(retries)).min(self.cap)
     }
 
+    pub fn is_capped(self, retries: u32) -> bool {
+        self.delay(retries) == self.cap
+    }
+
     /// From half of [`Self::delay`] to all of it, so that replicas do not retry in step.
     pub fn jittered(self, retries: u32) -> Duration {
         random::jitter(self.delay(retries), 0.5..1.0)

@@ -5,7 +5,7 @@ use std::{error::Error, iter, time::Duration};
 use http::{HeaderMap, StatusCode, header::RETRY_AFTER};
 use serde::Deserialize;
 
-/// No server is allowed to put us off for longer.
+/// The cap on a server's `Retry-After`.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

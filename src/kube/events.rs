@@ -11,14 +11,14 @@ use smol_str::SmolStr;
 use tokio::{sync::mpsc, time::Instant};
 use tracing::debug;
 
-use super::{Cluster, Collection, ObjectKey, RateLimit, limiter::Allowance};
+use super::{Cluster, Collection, ObjectKey, RateLimit, limiter::TokenBucket};
 use crate::{clock, random};
 
 const QUEUE: usize = 512;
 const LONGEST_MESSAGE: usize = 1024;
 const ROUTINE_RATE: RateLimit =
     RateLimit { per_second: NonZeroU32::new(5).unwrap(), burst: NonZeroU32::new(50).unwrap() };
-/// With this many calls in flight, the API server has better things to do than routine events.
+/// With this many calls in flight, routine events are shed.
 const BUSY: usize = 8;
 /// A warning that is repeated within this time is sent once.
 const REPEAT_WINDOW: Duration = Duration::from_secs(300);
@@ -52,7 +52,7 @@ impl Subject {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Weight {
+enum Severity {
     Routine,
     Normal,
     Warning,
@@ -60,7 +60,7 @@ enum Weight {
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Entry {
-    weight: Weight,
+    severity: Severity,
     subject: Subject,
     reason: String,
     message: String,
@@ -70,7 +70,7 @@ struct Entry {
 #[derive(Clone)]
 pub struct Events {
     queue: mpsc::Sender<Entry>,
-    routine: Arc<Mutex<Allowance>>,
+    routine: Arc<Mutex<TokenBucket>>,
 }
 
 impl Events {
@@ -79,17 +79,17 @@ impl Events {
         tokio::spawn(
             cluster.tasks().supervised("event recorder", send_all(cluster.clone(), component, entries)),
         );
-        Self { queue, routine: Arc::new(Mutex::new(Allowance::new(ROUTINE_RATE))) }
+        Self { queue, routine: Arc::new(Mutex::new(TokenBucket::new(ROUTINE_RATE))) }
     }
 
     /// A Normal event that happens to every game server. Only a few a second are kept, and none under load.
     pub fn routine(&self, subject: Subject, reason: &str, message: &str) {
         if self.routine.lock().try_take(Instant::now()) {
-            self.record(Weight::Routine, subject, reason, message);
+            self.record(Severity::Routine, subject, reason, message);
         }
     }
 
-    /// A Warning that any request can cause, and that therefore shares the ration of routine events.
+    /// A Warning that any request can cause, and that therefore shares the rate limit of routine events.
     pub fn routine_warning(&self, subject: Subject, reason: &str, message: &str) {
         if self.routine.lock().try_take(Instant::now()) {
             self.warning(subject, reason, message);
@@ -97,17 +97,17 @@ impl Events {
     }
 
     pub fn normal(&self, subject: Subject, reason: &str, message: &str) {
-        self.record(Weight::Normal, subject, reason, message);
+        self.record(Severity::Normal, subject, reason, message);
     }
 
     /// A Warning event. Exact repeats within five minutes are dropped.
     pub fn warning(&self, subject: Subject, reason: &str, message: &str) {
-        self.record(Weight::Warning, subject, reason, message);
+        self.record(Severity::Warning, subject, reason, message);
     }
 
-    fn record(&self, weight: Weight, subject: Subject, reason: &str, message: &str) {
+    fn record(&self, severity: Severity, subject: Subject, reason: &str, message: &str) {
         let message = message[..message.floor_char_boundary(LONGEST_MESSAGE)].to_owned();
-        if self.queue.try_send(Entry { weight, subject, reason: reason.to_owned(), message }).is_err() {
+        if self.queue.try_send(Entry { severity, subject, reason: reason.to_owned(), message }).is_err() {
             debug!(reason, "dropped an event because too many are waiting");
         }
     }
@@ -117,11 +117,11 @@ async fn send_all(cluster: Cluster, component: &'static str, mut entries: mpsc::
     let mut warned: HashMap<Entry, Instant> = HashMap::new();
     while let Some(entry) = entries.recv().await {
         warned.retain(|_, at| at.elapsed() < REPEAT_WINDOW);
-        let shed = entry.weight == Weight::Routine && cluster.0.limiter.calls_in_flight() >= BUSY;
+        let shed = entry.severity == Severity::Routine && cluster.0.limiter.calls_in_flight() >= BUSY;
         if shed || warned.contains_key(&entry) {
             continue;
         }
-        let Entry { weight, subject, reason, message } = &entry;
+        let Entry { severity, subject, reason, message } = &entry;
         let now = clock::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
         let namespace = if subject.namespace.is_empty() { "default" } else { &subject.namespace };
         let event = json!({
@@ -129,7 +129,7 @@ async fn send_all(cluster: Cluster, component: &'static str, mut entries: mpsc::
             "kind": "Event",
             "metadata": { "name": format!("{}.{:016x}", subject.name, random::draw::<u64>()) },
             "involvedObject": subject,
-            "type": if *weight == Weight::Warning { "Warning" } else { "Normal" },
+            "type": if *severity == Severity::Warning { "Warning" } else { "Normal" },
             "reason": reason,
             "message": message,
             "source": { "component": component },
@@ -139,7 +139,7 @@ async fn send_all(cluster: Cluster, component: &'static str, mut entries: mpsc::
             "count": 1,
         });
         match cluster.create::<IgnoredAny>(&Collection::of::<Event>().in_namespace(namespace), &event).await {
-            Ok(_) if *weight == Weight::Warning && warned.len() < QUEUE => {
+            Ok(_) if *severity == Severity::Warning && warned.len() < QUEUE => {
                 warned.insert(entry, Instant::now());
             }
             Ok(_) => {}

@@ -1,4 +1,4 @@
-//! The list-then-watch loop behind each collection, shared by all of its observers.
+//! The informer: the list-and-watch loop behind each collection, shared by all of its observers.
 //!
 //! kube's watcher is not used because it decodes into one type, fails a whole page for one bad object, and
 //! can neither be restarted nor say when it last heard from the API server.
@@ -33,14 +33,14 @@ use tracing::{info, warn};
 pub use self::event::Event;
 use self::event::Position;
 use super::{ApiError, Collection, Condition, Head, ObjectKey, Tasks, request};
-use crate::random;
+use crate::{Backoff, random};
 
 /// Small pages keep a list's peak memory near that of the slim records made from it.
 const PAGE_SIZE: &str = "100";
 const PAGE_TIMEOUT: Duration = Duration::from_secs(20);
 const OPEN_TIMEOUT: Duration = Duration::from_secs(3);
 /// kube-apiserver sends a bookmark each minute, so a longer silence means that the stream is stuck.
-const LONGEST_SILENCE: Duration = Duration::from_secs(90);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(90);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 /// A missing CRD or role needs a person to act, so there is less hurry.
@@ -65,7 +65,7 @@ impl Informers {
         if let Some(informer) = informers.get(&collection).and_then(Weak::upgrade) {
             return informer;
         }
-        let source = Arc::new(Source {
+        let reflector = Arc::new(Reflector {
             client: client.clone(),
             collection: collection.clone(),
             subscribers: Mutex::default(),
@@ -75,7 +75,7 @@ impl Informers {
             progress: Notify::new(),
             restart: Notify::new(),
         });
-        let informer = Arc::new(Informer { _task: tasks.spawn("watch", source.clone().run()), source });
+        let informer = Arc::new(Informer { _task: tasks.spawn("watch", reflector.clone().run()), reflector });
         informers.retain(|_, informer| informer.strong_count() > 0);
         informers.insert(collection, Arc::downgrade(&informer));
         informer
@@ -84,43 +84,43 @@ impl Informers {
 
 /// Keeps the loop running for as long as any watch needs it.
 pub struct Informer {
-    source: Arc<Source>,
+    reflector: Arc<Reflector>,
     _task: AbortOnDropHandle<()>,
 }
 
 impl Informer {
     pub fn subscribe(&self, subscriber: Box<dyn Subscriber>) -> u64 {
-        let mut subscribers = self.source.subscribers.lock();
-        let subscription = self.source.next_subscription.fetch_add(1, Relaxed);
+        let mut subscribers = self.reflector.subscribers.lock();
+        let subscription = self.reflector.next_subscription.fetch_add(1, Relaxed);
         subscribers.insert(subscription, subscriber);
-        // No objects are kept here, so a newcomer needs a list of its own.
+        // No objects are kept here, so a new subscriber needs a list of its own.
         self.restart();
         subscription
     }
 
     pub fn unsubscribe(&self, subscription: u64) {
-        let subscriber = self.source.subscribers.lock().remove(&subscription);
+        let subscriber = self.reflector.subscribers.lock().remove(&subscription);
         drop(subscriber);
     }
 
     pub fn has_listed_for(&self, subscription: u64) -> bool {
-        subscription < self.source.listed_below.load(Relaxed)
+        subscription < self.reflector.listed_below.load(Relaxed)
     }
 
     pub fn condition(&self) -> Condition {
-        self.source.condition.lock().clone()
+        self.reflector.condition.lock().clone()
     }
 
     pub fn progress(&self) -> Notified<'_> {
-        self.source.progress.notified()
+        self.reflector.progress.notified()
     }
 
     pub fn restart(&self) {
-        self.source.restart.notify_waiters();
+        self.reflector.restart.notify_waiters();
     }
 }
 
-struct Source {
+struct Reflector {
     client: kube::Client,
     collection: Collection,
     subscribers: Mutex<BTreeMap<u64, Box<dyn Subscriber>>>,
@@ -132,17 +132,17 @@ struct Source {
     restart: Notify,
 }
 
-impl Source {
+impl Reflector {
     async fn run(self: Arc<Self>) {
         let mut position = Position::default();
-        let mut pause = FIRST_PAUSE;
+        let mut retries = 0;
         loop {
             let began = Instant::now();
-            let outcome = self.follow(&mut position).await;
+            let outcome = self.list_and_watch(&mut position).await;
             let lasted =
                 self.condition.lock().opened.is_some_and(|at| at >= began && at.elapsed() > LONGEST_PAUSE);
             if lasted {
-                pause = FIRST_PAUSE;
+                retries = 0;
             }
             let (at_least, at_most) = match outcome {
                 Ok(Ended::Restarted) => continue,
@@ -166,16 +166,16 @@ impl Source {
                     bounds
                 }
             };
-            pause = pause.min(at_most);
-            sleep(random::jitter(pause, 0.5..1.0).max(at_least)).await;
-            pause *= 2;
+            let backoff = Backoff::new(FIRST_PAUSE, at_most);
+            sleep(backoff.jittered(retries).max(at_least)).await;
+            retries += u32::from(!backoff.is_capped(retries));
         }
     }
 
     /// Lists if need be, then passes on changes until the stream ends.
-    async fn follow(&self, position: &mut Position) -> Result<Ended, ApiError> {
+    async fn list_and_watch(&self, position: &mut Position) -> Result<Ended, ApiError> {
         let version = match position.version() {
-            Some(version) if !self.has_newcomers() => version,
+            Some(version) if !self.has_new_subscribers() => version,
             _ => self.list().await?,
         };
         *position = Position::at(version.clone());
@@ -190,7 +190,7 @@ impl Source {
         let body = timeout(OPEN_TIMEOUT, open).await.map_err(|_| ApiError::TimedOut)??.into_body();
         let restart = self.restart.notified();
         self.opened();
-        if self.has_newcomers() {
+        if self.has_new_subscribers() {
             return Ok(Ended::Restarted);
         }
         tokio::select! {
@@ -200,7 +200,7 @@ impl Source {
         }
     }
 
-    fn has_newcomers(&self) -> bool {
+    fn has_new_subscribers(&self) -> bool {
         self.listed_below.load(Relaxed) < self.next_subscription.load(Relaxed)
     }
 
@@ -247,7 +247,7 @@ impl Source {
     /// Returns when the stream ends, however it does: only a failure to open the next one counts as failing.
     async fn stream(&self, mut body: Body, position: &mut Position) -> Result<(), ApiError> {
         let mut partial = Vec::new();
-        while let Ok(Some(Ok(frame))) = timeout(LONGEST_SILENCE, body.frame()).await {
+        while let Ok(Some(Ok(frame))) = timeout(IDLE_TIMEOUT, body.frame()).await {
             let Some(mut data) = frame.data_ref().map(|data| &data[..]) else { continue };
             while let Some(end) = memchr::memchr(b'\n', data) {
                 let (line, rest) = data.split_at(end + 1);

@@ -111,11 +111,11 @@ impl Lease {
             holder if is_fresh && !holder.is_empty() => return Ok(false),
             _ => self.claim(spec.lease_transitions.unwrap_or(0).saturating_add(1)),
         });
-        self.cluster.urgent_turn().replace::<api::Lease>(&self.path(), &lease).await.map(|_| true)
+        self.cluster.urgent_permit().replace::<api::Lease>(&self.path(), &lease).await.map(|_| true)
     }
 
     async fn read(&mut self) -> Result<Option<api::Lease>, ApiError> {
-        let lease: api::Lease = match self.cluster.urgent_turn().get(&self.path()).await {
+        let lease: api::Lease = match self.cluster.urgent_permit().get(&self.path()).await {
             Err(ApiError::NotFound(_)) => return Ok(None),
             other => other?,
         };
@@ -129,7 +129,7 @@ impl Lease {
         let mut lease = api::Lease { spec: Some(self.claim(0)), ..api::Lease::default() };
         lease.metadata.name = Some(self.key.name.to_string());
         let leases = Collection::of::<api::Lease>().in_namespace(&self.key.namespace);
-        let created = self.cluster.urgent_turn().create::<api::Lease>(&leases, &lease).await;
+        let created = self.cluster.urgent_permit().create::<api::Lease>(&leases, &lease).await;
         if let Err(ApiError::NotFound(_)) = created
             && let Some(fallback) = self.fallback.take()
         {
@@ -159,7 +159,7 @@ impl Lease {
             lease.spec.as_mut().filter(|spec| spec.holder_identity.as_ref() == Some(&self.identity))
         {
             (spec.holder_identity, spec.lease_duration_seconds) = (Some(String::new()), Some(1));
-            self.cluster.urgent_turn().replace::<api::Lease>(&self.path(), &lease).await?;
+            self.cluster.urgent_permit().replace::<api::Lease>(&self.path(), &lease).await?;
         }
         Ok(())
     }

@@ -34,7 +34,7 @@ pub use self::{
     lease::Lease,
     limiter::RateLimit,
     metadata::{FullMetadata, Head, Metadata, Owner, no_managed_fields},
-    request::{Preconditions, Turn},
+    request::{Permit, Preconditions},
     tasks::{Tasks, resume_panic},
     throttle::Throttle,
     watch::{Change, Condition, Watch},
@@ -86,15 +86,16 @@ impl Cluster {
 
     /// Waits until the limits on rate and concurrency allow one call.
     ///
-    /// The methods below do this themselves. Take a turn first to decide what to send as late as possible.
-    pub async fn turn(&self) -> Turn<'_> {
-        Turn::new(&self.0.calls, self.0.metrics.get(), Some(self.0.limiter.admit().await))
+    /// The methods below do this themselves. Take a permit first to decide what to send as late as possible.
+    pub async fn turn(&self) -> Permit<'_> {
+        Permit::new(&self.0.calls, self.0.metrics.get(), Some(self.0.limiter.admit().await))
     }
 
-    /// A turn ahead of every queue, for the rare call that overload must not delay. It still counts towards the rate.
-    fn urgent_turn(&self) -> Turn<'_> {
+    /// A permit that bypasses the limiter, for the rare call that overload must not delay. It still counts towards the
+    /// rate.
+    fn urgent_permit(&self) -> Permit<'_> {
         self.0.limiter.count_urgent();
-        Turn::new(&self.0.calls, self.0.metrics.get(), None)
+        Permit::new(&self.0.calls, self.0.metrics.get(), None)
     }
 
     /// Reads an object from storage, not from any cache.

@@ -1,4 +1,4 @@
-//! Limits on how hard one process leans on the API server.
+//! Client-side limits on the rate and concurrency of calls to the API server.
 
 use std::num::NonZeroU32;
 
@@ -21,12 +21,12 @@ pub struct RateLimit {
 }
 
 /// What is left of a [`RateLimit`].
-pub(super) struct Allowance {
+pub(super) struct TokenBucket {
     bucket: Bucket,
     full_at: std::time::Instant,
 }
 
-impl Allowance {
+impl TokenBucket {
     pub fn new(limit: RateLimit) -> Self {
         Self { bucket: Bucket::whole(limit.per_second, limit.burst), full_at: Instant::now().into_std() }
     }
@@ -44,12 +44,12 @@ impl Allowance {
 
 pub(super) struct Limiter {
     calls: Semaphore,
-    rate: Option<Mutex<Allowance>>,
+    rate: Option<Mutex<TokenBucket>>,
 }
 
 impl Limiter {
     pub fn new(rate: Option<RateLimit>) -> Self {
-        Self { calls: Semaphore::new(MAX_CALLS), rate: rate.map(|limit| Mutex::new(Allowance::new(limit))) }
+        Self { calls: Semaphore::new(MAX_CALLS), rate: rate.map(|limit| Mutex::new(TokenBucket::new(limit))) }
     }
 
     pub async fn admit(&self) -> SemaphorePermit<'_> {

@@ -37,8 +37,8 @@ pub struct Preconditions<'a> {
     pub resource_version: Option<&'a str>,
 }
 
-/// Leave to make one call. The methods of [`Cluster`](super::Cluster) say what each does.
-pub struct Turn<'a> {
+/// A permit from the limiter for one call. The methods of [`Cluster`](super::Cluster) say what each does.
+pub struct Permit<'a> {
     client: &'a kube::Client,
     metrics: Option<&'a Metrics>,
     accept: &'static str,
@@ -46,7 +46,7 @@ pub struct Turn<'a> {
     _permit: Option<SemaphorePermit<'a>>,
 }
 
-impl<'a> Turn<'a> {
+impl<'a> Permit<'a> {
     pub(super) fn new(
         client: &'a kube::Client,
         metrics: Option<&'a Metrics>,

@@ -1,4 +1,4 @@
-//! Background tasks that must not die unseen.
+//! Supervision of background tasks, so that a panic ends the process.
 
 use std::{
     panic::{AssertUnwindSafe, resume_unwind},

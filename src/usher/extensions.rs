@@ -12,9 +12,16 @@ mod registration;
 mod status;
 mod webhooks;
 
-use http::{Method, Request, Response, StatusCode};
+use std::{future::ready, sync::Arc};
+
+use axum::{
+    extract::{Path, Request, State, rejection::PathRejection},
+    routing::{any, get, post},
+};
+use http::{Response, StatusCode};
 use opentelemetry::metrics::Meter;
 use serde_json::{Value, json};
+use tower::ServiceExt as _;
 use usher_api::syntax;
 use usher_kube::Cluster;
 
@@ -29,7 +36,7 @@ use self::{
     webhooks::{MAX_REVIEW_BYTES, Phase, Webhooks},
 };
 use crate::{
-    net::{Body, Incoming, read_body, respond},
+    net::{Body, Incoming, read_routed, respond},
     routing::Router,
     tls::Expiry,
 };
@@ -37,14 +44,15 @@ use crate::{
 const PLURAL: &str = "gameserverallocations";
 
 pub struct Extensions {
-    webhooks: Webhooks,
-    allocations: Allocations,
+    routes: axum::Router,
+    allocations: Arc<Allocations>,
 }
 
 impl Extensions {
     pub fn start(cluster: &Cluster, router: Router, rules: Rules, meter: &Meter) -> Self {
-        let allocations = Allocations { router, front_proxy: FrontProxy::start(cluster), gates: rules.gates };
-        Self { webhooks: Webhooks::new(rules, meter), allocations }
+        let allocations =
+            Arc::new(Allocations { router, front_proxy: FrontProxy::start(cluster), gates: rules.gates });
+        Self { routes: routes(Arc::new(Webhooks::new(rules, meter)), allocations.clone()), allocations }
     }
 
     /// Holds readiness only until the first try to read the front proxy's settings has ended, however it ends:
@@ -59,41 +67,62 @@ impl Extensions {
     }
 
     pub async fn answer(&self, request: Request<Incoming>) -> Response<Body> {
-        let (uri, media) = (request.uri().clone(), Media::accepted(request.headers()));
-        let (is_get, is_post) = (request.method() == Method::GET, request.method() == Method::POST);
-        let found = |object: Value| Ok(media.respond(StatusCode::OK, &object));
-        let not_allowed = || Err(Status::new(StatusCode::METHOD_NOT_ALLOWED, "only POST is supported here"));
-        let segments: Vec<_> = uri.path().split('/').skip(1).collect();
-        let answer = match segments[..] {
-            ["mutate"] if is_post => self.review(Phase::Mutate, request).await,
-            ["validate"] if is_post => self.review(Phase::Validate, request).await,
-            ["mutate" | "validate"] => not_allowed(),
-            ["apis", GROUP, "v1", "namespaces", namespace, PLURAL]
-                if syntax::dns_label(namespace).is_ok() =>
-            {
-                if is_post {
-                    self.allocations.create(namespace, request).await
-                } else {
-                    not_allowed()
-                }
-            }
-            ["apis", GROUP, "v1"] if is_get => found(resource_list()),
-            // This makes the API server fall back from aggregated discovery to the list above.
-            ["apis"] => Ok(respond(StatusCode::NOT_ACCEPTABLE, "text/plain", "")),
-            ["openapi", "v2"] => {
-                found(json!({"swagger": "2.0", "info": {"title": GROUP, "version": "v1"}, "paths": {}}))
-            }
-            ["openapi", "v3"] => found(json!({"paths": {}})),
-            [""] => Ok(respond(StatusCode::OK, "text/plain", "")),
-            _ => Err(Status::new(StatusCode::NOT_FOUND, "the server could not find the requested resource")),
-        };
-        answer.unwrap_or_else(|status| media.respond(status.code(), &status.to_json()))
+        let Ok(response) = self.routes.clone().oneshot(request).await;
+        response.map(Body::new)
     }
+}
 
-    async fn review(&self, phase: Phase, request: Request<Incoming>) -> Result<Response<Body>, Status> {
-        let review = self.webhooks.review(phase, &read_body(request.into_body(), MAX_REVIEW_BYTES).await?)?;
-        Ok(Media::Json.respond(StatusCode::OK, &review))
+fn routes(webhooks: Arc<Webhooks>, allocations: Arc<Allocations>) -> axum::Router {
+    let document = |object: Value| move |media: Media| ready(media.respond(StatusCode::OK, &object));
+    let empty = |status| any(move || ready(respond(status, "text/plain", "")));
+    let swagger = json!({"swagger": "2.0", "info": {"title": GROUP, "version": "v1"}, "paths": {}});
+    axum::Router::new()
+        .route("/mutate", post(review).with_state((webhooks.clone(), Phase::Mutate)))
+        .route("/validate", post(review).with_state((webhooks, Phase::Validate)))
+        .route(
+            &format!("/apis/{API_VERSION}/namespaces/{{namespace}}/{PLURAL}"),
+            post(allocate).with_state(allocations),
+        )
+        .method_not_allowed_fallback(async |media: Media| {
+            media.refuse(&Status::new(StatusCode::METHOD_NOT_ALLOWED, "only POST is supported here"))
+        })
+        .route(&format!("/apis/{API_VERSION}"), get(document(resource_list())).fallback(not_found))
+        // This makes the API server fall back from aggregated discovery to the list above.
+        .route("/apis", empty(StatusCode::NOT_ACCEPTABLE))
+        .route("/openapi/v2", any(document(swagger)))
+        .route("/openapi/v3", any(document(json!({"paths": {}}))))
+        .route("/", empty(StatusCode::OK))
+        .fallback(not_found)
+}
+
+async fn review(
+    State((webhooks, phase)): State<(Arc<Webhooks>, Phase)>,
+    media: Media,
+    request: Request,
+) -> Response<Body> {
+    let body = read_routed(request.into_body(), MAX_REVIEW_BYTES).await.map_err(Status::from);
+    match body.and_then(|body| webhooks.review(phase, &body)) {
+        Ok(review) => Media::Json.respond(StatusCode::OK, &review),
+        Err(status) => media.refuse(&status),
     }
+}
+
+async fn allocate(
+    State(allocations): State<Arc<Allocations>>,
+    namespace: Result<Path<String>, PathRejection>,
+    media: Media,
+    request: Request,
+) -> Response<Body> {
+    match namespace.ok().filter(|namespace| syntax::dns_label(namespace).is_ok()) {
+        Some(namespace) => {
+            allocations.create(&namespace, request).await.unwrap_or_else(|status| media.refuse(&status))
+        }
+        None => not_found(media).await,
+    }
+}
+
+async fn not_found(media: Media) -> Response<Body> {
+    media.refuse(&Status::new(StatusCode::NOT_FOUND, "the server could not find the requested resource"))
 }
 
 fn resource_list() -> Value {

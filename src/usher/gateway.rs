@@ -1,4 +1,4 @@
-//! The front door: which call goes to which service, over gRPC and REST.
+//! The front door: dispatches gRPC and REST calls to their services.
 
 mod access;
 mod allocation;
@@ -24,7 +24,13 @@ use tonic::Status;
 use tower::ServiceExt as _;
 
 pub use self::access::{Access, Rules, RulesFile};
-use self::{access::Client, codec::Codec, health::Services, matchmaking::Route, metrics::Metrics};
+use self::{
+    access::Client,
+    allocation::AllocationService,
+    codec::Codec,
+    health::Services,
+    matchmaking::{Matchmaking, Route},
+};
 use crate::{
     net::{Body, is_grpc, respond},
     routing::Router,
@@ -50,9 +56,7 @@ struct Shared {
     router: Router,
     access: Access,
     services: Services,
-    metrics: Metrics,
-    /// The REST status for "no server".
-    unallocated_status: StatusCode,
+    allocation: AllocationService,
     stop: CancellationToken,
 }
 
@@ -81,8 +85,7 @@ impl Gateway {
             router,
             access,
             services,
-            metrics: Metrics::new(meter),
-            unallocated_status,
+            allocation: AllocationService::new(unallocated_status, meter),
             stop,
         }))
     }
@@ -117,7 +120,7 @@ impl Gateway {
         let router = &self.0.router;
         match request.uri().path() {
             "/allocation.AllocationService/Allocate" => {
-                Box::pin(self.allocate(Codec::Grpc, client, request)).await
+                Box::pin(self.0.allocation.allocate(router, Codec::Grpc, client, request)).await
             }
             "/usher.v1.Receipts/Revoke" => {
                 Box::pin(unary::answer(request, |message| receipts::revoke(router, client, message))).await
@@ -132,7 +135,7 @@ impl Gateway {
                 Box::pin(unary::answer(request, |message| capacity::announce(router, client, message))).await
             }
             path if let Some(route) = Route::of_grpc(path) => {
-                self.matchmaking(route, Codec::Grpc, client, request).await
+                Matchmaking { router, codec: Codec::Grpc, client }.answer(route, request).await
             }
             path => match self.0.services.route(path) {
                 None => Status::unimplemented("unknown service or method").into_http(),
@@ -147,11 +150,14 @@ impl Gateway {
     }
 
     async fn rest(&self, client: &Client, request: Request<impl RequestBody>) -> Response<Body> {
+        let router = &self.0.router;
         match (request.method(), request.uri().path()) {
-            (&Method::POST, REST_PATH) => Box::pin(self.allocate(Codec::Json, client, request)).await,
+            (&Method::POST, REST_PATH) => {
+                Box::pin(self.0.allocation.allocate(router, Codec::Json, client, request)).await
+            }
             (_, REST_PATH) => rest::error(&rest::method_not_allowed()),
             (method, path) => match Route::of_rest(method, path) {
-                Ok(route) => self.matchmaking(route, Codec::Json, client, request).await,
+                Ok(route) => Matchmaking { router, codec: Codec::Json, client }.answer(route, request).await,
                 Err(status) => rest::error(&status),
             },
         }

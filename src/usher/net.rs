@@ -6,8 +6,8 @@ mod body;
 mod budget;
 mod call;
 mod connection;
-mod crowd;
 mod handshake;
+mod open_connections;
 
 use std::{
     io,
@@ -16,14 +16,14 @@ use std::{
     time::Duration,
 };
 
-pub use body::{BodyError, READ_LIMIT, read_body, respond};
+pub use body::{BodyError, READ_LIMIT, read_body, read_routed, respond};
 pub use budget::Budget;
 use budget::Limit;
 use call::Activity;
 pub use call::{Incoming, is_grpc};
 use connection::{Shared, serve_connection};
-use crowd::Crowd;
 use http::{Request, Response};
+use open_connections::OpenConnections;
 use rustls::pki_types::CertificateDer;
 use socket2::SockRef;
 use tokio::net::{TcpListener, TcpStream};
@@ -71,7 +71,7 @@ pub fn parse_address(text: &str) -> Result<SocketAddr, String> {
 pub struct Listener {
     socket: TcpListener,
     address: SocketAddr,
-    room: usize,
+    max_connections: usize,
     budget: Arc<Budget>,
 }
 
@@ -91,7 +91,7 @@ impl Listener {
         Ok(Self {
             address: socket.local_addr()?,
             socket,
-            room: crowd::room_for_connections(),
+            max_connections: open_connections::max_connections(),
             budget: Arc::default(),
         })
     }
@@ -120,12 +120,12 @@ impl Listener {
         F: Future<Output = Response<Body>> + Send + 'static,
     {
         let shared = Arc::new(Shared::new(tls.clone(), stop.clone()));
-        let admit = |crowd: &mut Crowd, (tcp, peer): (TcpStream, SocketAddr)| {
+        let admit = |connections: &mut OpenConnections, (tcp, peer): (TcpStream, SocketAddr)| {
             let activity = Activity::new(self.budget.clone());
             let serve = serve_connection(tcp, peer, activity.clone(), handler.clone(), shared.clone());
-            crowd.admit(peer.ip(), activity, serve);
+            connections.admit(peer.ip(), activity, serve);
         };
-        let mut crowd = Crowd::default();
+        let mut connections = OpenConnections::default();
         let mut reload = std::pin::pin!(async {
             match &tls {
                 Some(tls) => tls.keep_fresh().await,
@@ -137,23 +137,23 @@ impl Listener {
                 biased;
                 () = stop.cancelled() => break,
                 never = &mut reload => match never {},
-                Some(()) = crowd.next_to_leave() => {}
+                Some(()) = connections.join_next() => {}
                 accepted = self.socket.accept() => match accepted {
-                    Ok(accepted) if crowd.len() < self.room => admit(&mut crowd, accepted),
+                    Ok(accepted) if connections.len() < self.max_connections => admit(&mut connections, accepted),
                     Ok((tcp, peer)) => {
                         self.budget.count_refusal(Limit::Connections);
-                        if crowd.make_room(Some(peer.ip())) {
-                            shared.complain(peer, "closed a connection to admit this one", &Limit::Connections);
-                            admit(&mut crowd, (tcp, peer));
+                        if connections.evict(Some(peer.ip())) {
+                            shared.warn_throttled(peer, "closed a connection to admit this one", &Limit::Connections);
+                            admit(&mut connections, (tcp, peer));
                         } else {
-                            shared.complain(peer, "refused a connection", &Limit::Connections);
+                            shared.warn_throttled(peer, "refused a connection", &Limit::Connections);
                         }
                     }
                     Err(error) => {
-                        shared.complain(self.address, "cannot accept a connection", &error);
+                        shared.warn_throttled(self.address, "cannot accept a connection", &error);
                         // Usually file descriptors have run out, and trying again at once would spin.
                         if error.raw_os_error() == Some(nix::libc::EMFILE) {
-                            crowd.make_room(None);
+                            connections.evict(None);
                         }
                         tokio::time::sleep(Duration::from_millis(20)).await;
                     }
@@ -161,9 +161,9 @@ impl Listener {
             }
         }
         for accepted in take_backlog(self.socket) {
-            admit(&mut crowd, accepted);
+            admit(&mut connections, accepted);
         }
-        while crowd.next_to_leave().await.is_some() {}
+        while connections.join_next().await.is_some() {}
     }
 }
 

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{Instrument as _, warn};
 use usher_api::GameServer;
-use usher_kube::{ApiError, Head, ObjectKey, ObjectPath, Turn, random};
+use usher_kube::{ApiError, Head, ObjectKey, ObjectPath, Permit, random};
 
 use super::{Write, WriteOutcome, WriteQueue, trace::WriteTrace};
 use crate::{
@@ -57,7 +57,7 @@ impl Writer {
     async fn write_once(&self) -> bool {
         let (context, server) = (&self.context, self.server);
         // The write is built only once it can be sent, so it takes in late arrivals and leaves out those who left.
-        let turn = context.cluster.turn().await;
+        let permit = context.cluster.turn().await;
         if let Err(failure) = context.gate.check() {
             context.advance(|cache, now| cache.fail_queue(server, &failure, now));
             return false;
@@ -75,7 +75,7 @@ impl Writer {
         };
         let outcome = tokio::select! {
             biased;
-            outcome = self.send(turn, &key, &patch).instrument(trace.span()) => outcome,
+            outcome = self.send(permit, &key, &patch).instrument(trace.span()) => outcome,
             Some(()) = shown_as_stored => WriteOutcome::Unknown(Failure::unconfirmed(&ApiError::TimedOut)),
         };
         trace.end(&outcome);
@@ -85,8 +85,8 @@ impl Writer {
         went_well
     }
 
-    async fn send(&self, turn: Turn<'_>, key: &ObjectKey, patch: &serde_json::Value) -> WriteOutcome {
-        let mut cause = match self.patch(turn, key, patch).await {
+    async fn send(&self, permit: Permit<'_>, key: &ObjectKey, patch: &serde_json::Value) -> WriteOutcome {
+        let mut cause = match self.patch(permit, key, patch).await {
             Ok(outcome) => return outcome,
             Err(ApiError::Conflict(_) | ApiError::NotFound(_)) => {
                 // A proxy or kube's client may have sent it twice, so the conflict may be with the first copy.
@@ -130,12 +130,12 @@ impl Writer {
     /// Sends the write once, and notes what the answer says about the API server as a whole.
     async fn patch(
         &self,
-        turn: Turn<'_>,
+        permit: Permit<'_>,
         key: &ObjectKey,
         patch: &serde_json::Value,
     ) -> Result<WriteOutcome, ApiError> {
         let path = ObjectPath::of::<GameServer>(key);
-        let reply = turn.within(API_TIMEOUT).metadata_only().merge_patch::<Head>(&path, patch).await;
+        let reply = permit.within(API_TIMEOUT).metadata_only().merge_patch::<Head>(&path, patch).await;
         match &reply {
             Err(ApiError::Throttled { retry_after }) => self.context.gate.pause(*retry_after),
             Err(ApiError::TimedOut) => self.context.gate.set_hung(true),

@@ -17,7 +17,7 @@ const LEAD_SECONDS: i64 = 90;
 /// A field of a schedule that cannot be read.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{field} {value:?} {rule}")]
-pub struct Misreading {
+pub struct FieldError {
     /// The path below `schedule`.
     pub field: &'static str,
     pub value: String,
@@ -43,7 +43,7 @@ enum Recurrence {
 
 impl SchedulePolicy {
     /// Reports every field that is at fault.
-    pub fn timetable(&self) -> Result<Timetable, Vec<Misreading>> {
+    pub fn timetable(&self) -> Result<Timetable, Vec<FieldError>> {
         const TIME: &str = "must be an RFC 3339 time, such as 2030-01-31T18:00:00Z";
         const CRON: &str = "must be five cron fields, or a name such as @daily; a time zone goes in timezone";
         const LENGTH: &str = "must be a duration such as 1h30m";
@@ -66,7 +66,7 @@ impl SchedulePolicy {
 }
 
 #[derive(Default)]
-struct Faults(Vec<Misreading>);
+struct Faults(Vec<FieldError>);
 
 impl Faults {
     fn read<T>(
@@ -79,7 +79,7 @@ impl Faults {
         let text = Some(value.trim()).filter(|text| !text.is_empty())?;
         let parsed = parse(text);
         if parsed.is_none() {
-            self.0.push(Misreading { field, value: value.to_owned(), rule });
+            self.0.push(FieldError { field, value: value.to_owned(), rule });
         }
         parsed
     }

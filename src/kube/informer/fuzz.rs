@@ -58,7 +58,7 @@ async fn body_in_chunks(input: &[u8], size: usize) -> Body {
 }
 
 pub async fn watch(input: &[u8]) -> bool {
-    let follow = async |size: usize| {
+    let observe = async |size: usize| {
         let silent = service_fn(|_| pending::<Result<Response<Body>, Infallible>>());
         let informer = Informers::default().open(
             &kube::Client::new(silent, ""),
@@ -66,11 +66,11 @@ pub async fn watch(input: &[u8]) -> bool {
             Collection::of::<k8s_openapi::api::core::v1::Node>(),
         );
         let (record, mut position) = (Record::default(), Position::default());
-        informer.source.listed_below.store(informer.subscribe(Box::new(record.clone())) + 1, Relaxed);
-        let outcome = informer.source.stream(body_in_chunks(input, size).await, &mut position).await;
+        informer.reflector.listed_below.store(informer.subscribe(Box::new(record.clone())) + 1, Relaxed);
+        let outcome = informer.reflector.stream(body_in_chunks(input, size).await, &mut position).await;
         (outcome, position.version(), record.0.lock().clone())
     };
-    let (whole, split) = (follow(usize::MAX).await, follow(7).await);
+    let (whole, split) = (observe(usize::MAX).await, observe(7).await);
     assert_eq!(whole, split);
     !whole.2.is_empty()
 }

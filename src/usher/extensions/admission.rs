@@ -1,4 +1,4 @@
-//! What admission does to an object: its defaults, and the reasons to refuse it. The rules are in `resources`.
+//! What admission does to an object: its defaults, and the reasons to refuse it. The rules are in `usher_api`.
 //!
 //! Objects stay JSON from end to end, so fields that usher does not know pass through untouched.
 

@@ -15,7 +15,7 @@ use super::{
     status::Status,
 };
 use crate::{
-    net::{Body, Incoming, Peer, read_body},
+    net::{Body, Peer, read_routed},
     routing::{Caller, Options, Router},
     telemetry,
     wire::rest::http_status,
@@ -36,14 +36,14 @@ impl Allocations {
     pub async fn create(
         &self,
         namespace: &str,
-        request: Request<Incoming>,
+        request: Request<axum::body::Body>,
     ) -> Result<Response<Body>, Status> {
         let (head, body) = request.into_parts();
         let chain = head.extensions.get::<Arc<Peer>>().map_or(&[][..], |peer| &peer.presented);
         let user = self.front_proxy.authenticate(chain, &head.headers)?;
         let permit = self.router.admit(Caller::new(&user)).map_err(|error| failure(&error))?;
         let is_dry_run = is_dry_run(head.uri.query().unwrap_or_default())?;
-        let object = Media::sent(&head.headers)?.decode(&read_body(body, MAX_BODY_BYTES).await?)?;
+        let object = Media::sent(&head.headers)?.decode(&read_routed(body, MAX_BODY_BYTES).await?)?;
         let document = Document::read(namespace, object)?;
         if let Some(field) =
             document.field_with_counters_or_lists().filter(|_| !self.gates.enabled(Gate::CountsAndLists))

@@ -177,7 +177,7 @@ fn allocated(Routed { allocation: server, source, .. }: &Routed) -> Value {
     status
 }
 
-/// Decodes parts of an object, noting the fields that it passes over.
+/// Decodes parts of an object, recording the unknown fields.
 #[derive(Default)]
 struct Reader {
     name: String,
@@ -186,7 +186,8 @@ struct Reader {
 
 impl Reader {
     fn read<T: for<'de> Deserialize<'de>>(&mut self, prefix: &str, part: Value) -> Result<T, Status> {
-        let mut note = |path: serde_ignored::Path<'_>| self.unknown.push(format!("{prefix}{}", spell(&path)));
+        let mut note =
+            |path: serde_ignored::Path<'_>| self.unknown.push(format!("{prefix}{}", format_path(&path)));
         let decoded = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(part, &mut note));
         decoded.map_err(|error| {
             let field = format!("{prefix}{}", error.path()).trim_end_matches('.').to_owned();
@@ -201,17 +202,17 @@ impl Reader {
     }
 }
 
-fn spell(path: &serde_ignored::Path<'_>) -> String {
+fn format_path(path: &serde_ignored::Path<'_>) -> String {
     use serde_ignored::Path;
     match path {
         Path::Root => String::new(),
-        Path::Seq { parent, index } => format!("{}[{index}]", spell(parent)),
+        Path::Seq { parent, index } => format!("{}[{index}]", format_path(parent)),
         Path::Map { parent, key } => {
             let key = &key[..key.floor_char_boundary(LONGEST_KEY)];
-            format!("{}.{key}", spell(parent)).trim_start_matches('.').to_owned()
+            format!("{}.{key}", format_path(parent)).trim_start_matches('.').to_owned()
         }
         Path::Some { parent } | Path::NewtypeStruct { parent } | Path::NewtypeVariant { parent } => {
-            spell(parent)
+            format_path(parent)
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Knowing that a call comes from the API server, which has already authenticated and authorised its user.
+//! Front-proxy authentication: checks that a call comes from the API server, which has already authenticated and
+//! authorised its user.
 //!
 //! Without this, any Pod that can reach the port could allocate, whatever RBAC says.
 

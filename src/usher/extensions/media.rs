@@ -1,10 +1,12 @@
 //! JSON or YAML, in and out.
 
-use std::fmt::Display;
+use std::{convert::Infallible, fmt::Display};
 
+use axum::extract::FromRequestParts;
 use http::{
     HeaderMap, Response, StatusCode,
     header::{ACCEPT, CONTENT_TYPE},
+    request::Parts,
 };
 use serde_json::Value;
 
@@ -21,6 +23,15 @@ const YAML: &str = "application/yaml";
 pub enum Media {
     Json,
     Yaml,
+}
+
+/// Extracts the type that the caller accepts.
+impl<S: Sync> FromRequestParts<S> for Media {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(head: &mut Parts, _: &S) -> Result<Self, Infallible> {
+        Ok(Self::accepted(&head.headers))
+    }
 }
 
 impl Media {
@@ -65,6 +76,10 @@ impl Media {
             Ok([document]) => Ok(document),
             Err(_) => Err(unreadable(&"it must hold exactly one document")),
         }
+    }
+
+    pub fn refuse(self, status: &Status) -> Response<Body> {
+        self.respond(status.code(), &status.to_json())
     }
 
     pub fn respond(self, status: StatusCode, object: &Value) -> Response<Body> {

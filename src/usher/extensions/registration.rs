@@ -37,23 +37,23 @@ struct Configuration {
 #[serde(rename_all = "camelCase")]
 struct Webhook {
     name: String,
-    client_config: Callee,
+    client_config: ClientConfig,
 }
 
 #[derive(Deserialize)]
 struct Api {
-    spec: Callee,
+    spec: ClientConfig,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Callee {
+struct ClientConfig {
     service: Option<ObjectKey>,
     ca_bundle: Option<k8s_openapi::ByteString>,
 }
 
 impl Hook {
-    fn new(object: String, Callee { service, ca_bundle }: Callee) -> Self {
+    fn new(object: String, ClientConfig { service, ca_bundle }: ClientConfig) -> Self {
         Self { object, service, ca_bundle: ca_bundle.unwrap_or_default().0 }
     }
 
@@ -84,6 +84,7 @@ pub struct Registration {
 impl Registration {
     pub fn follow(cluster: &Cluster) -> Self {
         let hooks = Arc::<ArcSwap<Vec<Hook>>>::default();
+        let tasks = cluster.tasks();
         let (cluster, latest) = (cluster.clone(), hooks.clone());
         let reading = async move {
             loop {
@@ -94,7 +95,7 @@ impl Registration {
                 tokio::time::sleep(READ_EVERY).await;
             }
         };
-        Self { hooks, _reading: AbortOnDropHandle::new(tokio::spawn(reading)) }
+        Self { hooks, _reading: tasks.spawn("webhook registration", reading) }
     }
 
     /// By hook.

@@ -27,12 +27,12 @@ pub enum Phase {
 
 #[derive(Deserialize)]
 struct Review {
-    request: Question,
+    request: AdmissionRequest,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Question {
+struct AdmissionRequest {
     uid: String,
     kind: GroupKind,
     sub_resource: Option<String>,
@@ -77,7 +77,7 @@ impl Webhooks {
         Ok(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
     }
 
-    fn mutate(&self, kind: Kind, request: &Question, response: &mut Value) -> &'static str {
+    fn mutate(&self, kind: Kind, request: &AdmissionRequest, response: &mut Value) -> &'static str {
         let mut mutated = request.object.clone();
         let warnings = self.rules.mutate(kind, &mut mutated, request.operation == "UPDATE");
         if !warnings.is_empty() {
@@ -92,7 +92,7 @@ impl Webhooks {
         "patched"
     }
 
-    fn validate(&self, kind: Kind, request: &Question, response: &mut Value) -> &'static str {
+    fn validate(&self, kind: Kind, request: &AdmissionRequest, response: &mut Value) -> &'static str {
         let violations =
             self.rules.validate(kind, &request.object, request.old_object.as_ref(), clock::now());
         if violations.is_empty() {

@@ -29,7 +29,10 @@ pub const TARGETS: &[Target] = &[
 fn duration(input: &[u8]) -> bool {
     as_text(input, |text| {
         let read = parse_duration(text);
-        read.inspect(|read| assert_eq!(parse_duration(&format!("{}ns", read.as_nanos())), Ok(*read))).is_ok()
+        read.inspect(|read| {
+            assert_eq!(parse_duration(&format!("{}s{}ns", read.as_secs(), read.subsec_nanos())), Ok(*read));
+        })
+        .is_ok()
     })
 }
 

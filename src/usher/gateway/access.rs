@@ -76,7 +76,7 @@ pub struct Access(Option<Arc<Enforcer>>);
 struct Enforcer {
     rules: watch::Sender<Arc<Rules>>,
     refusals: Counter<u64>,
-    complaints: Throttle,
+    log_throttle: Throttle,
 }
 
 impl Access {
@@ -99,7 +99,7 @@ impl Access {
             .with_description("Calls that the access rules refused, by reason")
             .build();
         let rules = watch::Sender::new(Arc::new(rules));
-        let enforcer = Arc::new(Enforcer { rules, refusals, complaints: Throttle::default() });
+        let enforcer = Arc::new(Enforcer { rules, refusals, log_throttle: Throttle::default() });
         tls.set_roster(enforcer.current());
 
         let (access, file) = (Self(Some(enforcer.clone())), Arc::new(Mutex::new(file)));

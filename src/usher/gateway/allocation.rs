@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use http::{HeaderValue, Request, Response, StatusCode, request::Parts};
+use opentelemetry::metrics::Meter;
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 use prost::Message as _;
 use tokio::time::Instant;
@@ -12,13 +13,14 @@ use usher_allocation::{Cause, Failure, Violation};
 use usher_api::claim_window;
 
 use super::{
-    Gateway, RequestBody,
+    RequestBody,
     access::{Client, Operation},
     codec::Codec,
+    metrics::Metrics,
 };
 use crate::{
     net::{Body, Peer},
-    routing::{Caller, Options, Permit, Routed},
+    routing::{Caller, Options, Permit, Routed, Router},
     telemetry,
     wire::{
         allocation::{Envelope, read_request, write_response},
@@ -30,7 +32,7 @@ use crate::{
 };
 
 /// A request with no namespace matches nothing, which its caller would take for a full cluster.
-pub(super) fn read_envelope(message: AllocationRequest) -> Result<Envelope, Violation> {
+pub fn read_envelope(message: AllocationRequest) -> Result<Envelope, Violation> {
     let envelope = read_request(message)?;
     if envelope.namespace.is_empty() {
         return Err(Violation::new("namespace", Cause::Required, "must name where the game servers are"));
@@ -38,9 +40,20 @@ pub(super) fn read_envelope(message: AllocationRequest) -> Result<Envelope, Viol
     Ok(envelope)
 }
 
-impl Gateway {
-    pub(super) async fn allocate(
+pub struct AllocationService {
+    metrics: Metrics,
+    /// The REST status for "no server".
+    unallocated_status: StatusCode,
+}
+
+impl AllocationService {
+    pub fn new(unallocated_status: StatusCode, meter: &Meter) -> Self {
+        Self { metrics: Metrics::new(meter), unallocated_status }
+    }
+
+    pub async fn allocate(
         &self,
+        router: &Router,
         codec: Codec,
         client: &Client,
         request: Request<impl RequestBody>,
@@ -48,13 +61,13 @@ impl Gateway {
         let (began, mut received) = (Instant::now(), 0);
         let (head, body) = request.into_parts();
         let routed = async {
-            let (permit, options) = self.admit(client, &head)?;
+            let (permit, options) = admit(router, client, &head)?;
             // A block of its own, so that a request which waits keeps no room for its message.
             let routing = {
                 let message: AllocationRequest = codec.read(body).await?;
                 received = message.encoded_len();
                 let envelope = read_envelope(message).map_err(write_failure)?;
-                self.route(client, head, envelope, options, permit)?
+                route(router, client, head, envelope, options, permit)?
             };
             routing.await.map_err(write_failure)
         };
@@ -72,48 +85,14 @@ impl Gateway {
             Err(status) => (status.code(), 0, self.refusal(codec, status)),
         };
         if matches!(codec, Codec::Grpc) {
-            self.0.metrics.grpc_call(code, began.elapsed(), received, sent);
+            self.metrics.grpc_call(code, began.elapsed(), received, sent);
         }
         response
     }
 
-    /// Comes before the body is read, so that overload is refused cheaply.
-    pub(super) fn admit(&self, client: &Client, head: &Parts) -> Result<(Permit, Options), Status> {
-        // Studios often share one certificate among their matchmakers, so the address counts too.
-        let peer = head.extensions.get::<Arc<Peer>>();
-        let permit = self
-            .0
-            .router
-            .admit(Caller::new(peer.map(|peer| (peer.address.ip(), &peer.certificate))))
-            .map_err(write_failure)?;
-        Ok((
-            permit,
-            Options {
-                audit: client.audit_hook(),
-                ..Options::from_headers(&head.headers).map_err(write_failure)?
-            },
-        ))
-    }
-
-    /// Takes `head` so that a request which waits does not keep it.
-    #[expect(clippy::needless_pass_by_value)]
-    pub(super) fn route(
-        &self,
-        client: &Client,
-        head: Parts,
-        envelope: Envelope,
-        options: Options,
-        permit: Permit,
-    ) -> Result<Instrumented<impl Future<Output = Result<Routed, Failure>>>, Status> {
-        client.may(Operation::Allocate, &envelope.namespace, envelope.request.metadata.labels.keys())?;
-        let span = info_span!("allocate", otel.kind = "server", namespace = envelope.namespace);
-        telemetry::continue_trace(&span, &head.headers);
-        Ok(self.0.router.allocate(envelope, options, permit).instrument(span))
-    }
-
     /// Over REST, "no server" has the status that the operator chose.
     fn refusal(&self, codec: Codec, status: Status) -> Response<Body> {
-        let mut response = match (codec, status.code(), self.0.unallocated_status) {
+        let mut response = match (codec, status.code(), self.unallocated_status) {
             (Codec::Json, Code::ResourceExhausted, StatusCode::OK) => {
                 rest::reply(&AllocationResponse::default())
             }
@@ -127,6 +106,38 @@ impl Gateway {
         response.headers_mut().extend(status.metadata().clone().into_headers());
         response
     }
+}
+
+/// Comes before the body is read, so that overload is refused cheaply.
+pub fn admit(router: &Router, client: &Client, head: &Parts) -> Result<(Permit, Options), Status> {
+    // Studios often share one certificate among their matchmakers, so the address counts too.
+    let peer = head.extensions.get::<Arc<Peer>>();
+    let permit = router
+        .admit(Caller::new(peer.map(|peer| (peer.address.ip(), &peer.certificate))))
+        .map_err(write_failure)?;
+    Ok((
+        permit,
+        Options {
+            audit: client.audit_hook(),
+            ..Options::from_headers(&head.headers).map_err(write_failure)?
+        },
+    ))
+}
+
+/// Takes `head` so that a request which waits does not keep it.
+#[expect(clippy::needless_pass_by_value)]
+pub fn route(
+    router: &Router,
+    client: &Client,
+    head: Parts,
+    envelope: Envelope,
+    options: Options,
+    permit: Permit,
+) -> Result<Instrumented<impl Future<Output = Result<Routed, Failure>>>, Status> {
+    client.authorize(Operation::Allocate, &envelope.namespace, envelope.request.metadata.labels.keys())?;
+    let span = info_span!("allocate", otel.kind = "server", namespace = envelope.namespace);
+    telemetry::continue_trace(&span, &head.headers);
+    Ok(router.allocate(envelope, options, permit).instrument(span))
 }
 
 pub fn served_by(cluster: &str, mut response: Response<Body>) -> Response<Body> {

@@ -16,7 +16,7 @@ use crate::{
 };
 
 pub async fn offer(router: &Router, client: &Client, request: OfferRequest) -> Result<OfferResponse, Status> {
-    client.may(Operation::Receipts, &request.namespace, [])?;
+    client.authorize(Operation::Receipts, &request.namespace, [])?;
     let mut bytes = 0;
     let read = |Want { request, fit }| {
         let request = read_request(request.unwrap_or_default())?.request;
@@ -44,7 +44,7 @@ pub async fn announce(
     client: &Client,
     AnnounceRequest { namespace, source, fleets }: AnnounceRequest,
 ) -> Result<AnnounceResponse, Status> {
-    client.may(Operation::Receipts, &namespace, [])?;
+    client.authorize(Operation::Receipts, &namespace, [])?;
     syntax::dns_label(&namespace).map_err(|rule| Status::invalid_argument(format!("namespace: {rule}")))?;
     let fleets = fleets.into_iter().map(|(fleet, demand)| (fleet, read_demand(demand))).collect();
     let stored = router.announce(&namespace, &source, &fleets).await;

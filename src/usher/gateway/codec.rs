@@ -1,4 +1,4 @@
-//! The two ways in which one message arrives, and one leaves.
+//! The encoding of a unary call: gRPC or JSON.
 
 use http::Response;
 use prost::Name;

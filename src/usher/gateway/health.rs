@@ -31,13 +31,13 @@ pub struct Services {
     health: Service,
     /// Built on first use, since the descriptors take memory that most gateways never need.
     reflection: OnceLock<Option<Service>>,
-    older_reflection: OnceLock<Option<Service>>,
+    reflection_v1alpha: OnceLock<Option<Service>>,
 }
 
 impl Services {
     pub fn new(router: Router, draining: CancellationToken) -> Self {
         let health = bounded(Service::new(HealthServer::new(Health { router, draining })));
-        Self { health, reflection: OnceLock::new(), older_reflection: OnceLock::new() }
+        Self { health, reflection: OnceLock::new(), reflection_v1alpha: OnceLock::new() }
     }
 
     pub fn route(&self, path: &str) -> Option<Service> {
@@ -58,7 +58,7 @@ impl Services {
                 .get_or_init(|| reflection().build_v1().ok().map(Service::new).map(bounded))
                 .clone(),
             "grpc.reflection.v1alpha.ServerReflection" => self
-                .older_reflection
+                .reflection_v1alpha
                 .get_or_init(|| reflection().build_v1alpha().ok().map(Service::new).map(bounded))
                 .clone(),
             _ => None,

@@ -5,14 +5,14 @@ use tonic::Status;
 use usher_allocation::{Cause, Violation};
 
 use super::{
-    Gateway, RequestBody,
+    RequestBody,
     access::{Client, Operation},
-    allocation::{read_envelope, served_by},
+    allocation::{admit, read_envelope, route, served_by},
     codec::Codec,
 };
 use crate::{
     net::{Body, respond},
-    routing::{Options, ReleaseToken, Routed},
+    routing::{Options, ReleaseToken, Routed, Router},
     wire::{
         OPENAPI,
         allocation::{Envelope, write_response},
@@ -60,37 +60,34 @@ impl Route {
 
 type Answer = Result<Response<Body>, Status>;
 
-impl Gateway {
-    pub(super) async fn matchmaking(
-        &self,
-        route: Route,
-        codec: Codec,
-        client: &Client,
-        request: Request<impl RequestBody>,
-    ) -> Response<Body> {
+/// The service, for one call.
+#[derive(Clone, Copy)]
+pub struct Matchmaking<'a> {
+    pub router: &'a Router,
+    pub codec: Codec,
+    pub client: &'a Client,
+}
+
+impl Matchmaking<'_> {
+    pub async fn answer(self, route: Route, request: Request<impl RequestBody>) -> Response<Body> {
         let (head, body) = request.into_parts();
         // Each is boxed, so that no call holds memory for the others.
         let answer = match route {
-            Route::Allocate => Box::pin(self.allocate_with_options(codec, client, head, body)).await,
-            Route::Release => Box::pin(self.release(codec, client, head, body)).await,
-            Route::Explain => Box::pin(self.explain(codec, client, head, body)).await,
-            Route::Regions => Box::pin(self.regions(codec, client, head, body)).await,
+            Route::Allocate => Box::pin(self.allocate(head, body)).await,
+            Route::Release => Box::pin(self.release(head, body)).await,
+            Route::Explain => Box::pin(self.explain(head, body)).await,
+            Route::Regions => Box::pin(self.regions(head, body)).await,
             Route::OpenApi => Ok(self.served_here(respond(StatusCode::OK, "application/json", OPENAPI))),
         };
-        answer.unwrap_or_else(|status| codec.error(status))
+        answer.unwrap_or_else(|status| self.codec.error(status))
     }
 
-    async fn allocate_with_options(
-        &self,
-        codec: Codec,
-        client: &Client,
-        head: Parts,
-        body: impl RequestBody,
-    ) -> Answer {
-        let (permit, options) = self.admit(client, &head)?;
+    async fn allocate(self, head: Parts, body: impl RequestBody) -> Answer {
+        let Self { router, codec, client } = self;
+        let (permit, options) = admit(router, client, &head)?;
         let (envelope, options) = read_options(codec.read(body).await?, options).map_err(write_failure)?;
         let Routed { allocation, source, cluster, region, token, .. } =
-            self.route(client, head, envelope, options, permit)?.await.map_err(write_failure)?;
+            route(router, client, head, envelope, options, permit)?.await.map_err(write_failure)?;
         let reply = AllocateResponse {
             server: Some(write_response(allocation, source)),
             cluster: cluster.to_string(),
@@ -100,12 +97,13 @@ impl Gateway {
         Ok(served_by(&cluster, codec.reply(&reply)))
     }
 
-    async fn release(&self, codec: Codec, client: &Client, head: Parts, body: impl RequestBody) -> Answer {
-        let (_permit, options) = self.admit(client, &head)?;
+    async fn release(self, head: Parts, body: impl RequestBody) -> Answer {
+        let Self { router, codec, client } = self;
+        let (_permit, options) = admit(router, client, &head)?;
         let ReleaseRequest { release_token } = codec.read(body).await?;
         let token: ReleaseToken = release_token.parse().map_err(write_failure)?;
-        client.may(Operation::Release, &token.namespace, [])?;
-        let at = self.0.router.release(&token, options.deadline).await?;
+        client.authorize(Operation::Release, &token.namespace, [])?;
+        let at = router.release(&token, options.deadline).await?;
         if !at.released.was_over {
             client.audit(&at.cluster, &at.namespace, &at.released.server);
         }
@@ -114,17 +112,17 @@ impl Gateway {
         Ok(served_by(&at.cluster, codec.reply(&reply)))
     }
 
-    async fn explain(&self, codec: Codec, client: &Client, head: Parts, body: impl RequestBody) -> Answer {
-        let (_permit, options) = self.admit(client, &head)?;
+    async fn explain(self, head: Parts, body: impl RequestBody) -> Answer {
+        let Self { router, codec, client } = self;
+        let (_permit, options) = admit(router, client, &head)?;
         let (envelope, options) = read_options(codec.read(body).await?, options).map_err(write_failure)?;
-        client.may(Operation::Explain, &envelope.namespace, [])?;
-        Ok(self.served_here(
-            codec.reply(&self.0.router.explain(envelope, &options).await.map_err(write_failure)?),
-        ))
+        client.authorize(Operation::Explain, &envelope.namespace, [])?;
+        Ok(self.served_here(codec.reply(&router.explain(envelope, &options).await.map_err(write_failure)?)))
     }
 
-    async fn regions(&self, codec: Codec, client: &Client, head: Parts, body: impl RequestBody) -> Answer {
-        let _permit = self.admit(client, &head)?;
+    async fn regions(self, head: Parts, body: impl RequestBody) -> Answer {
+        let Self { router, codec, client } = self;
+        let _permit = admit(router, client, &head)?;
         let namespace = match codec {
             Codec::Grpc => codec.read::<ListRegionsRequest>(body).await?.namespace,
             Codec::Json => {
@@ -136,13 +134,13 @@ impl Gateway {
                     .into_owned()
             }
         };
-        client.may(Operation::Regions, namespace.trim(), [])?;
-        let regions = self.0.router.regions(namespace.trim()).await.map_err(write_failure)?;
+        client.authorize(Operation::Regions, namespace.trim(), [])?;
+        let regions = router.regions(namespace.trim()).await.map_err(write_failure)?;
         Ok(self.served_here(codec.reply(&ListRegionsResponse { regions })))
     }
 
-    fn served_here(&self, response: Response<Body>) -> Response<Body> {
-        served_by(self.0.router.cluster_name(), response)
+    fn served_here(self, response: Response<Body>) -> Response<Body> {
+        served_by(self.router.cluster_name(), response)
     }
 }
 

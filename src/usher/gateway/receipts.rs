@@ -14,7 +14,7 @@ pub async fn revoke(
     client: &Client,
     request: RevokeRequest,
 ) -> Result<RevokeResponse, Status> {
-    client.may(Operation::Receipts, &request.namespace, [])?;
+    client.authorize(Operation::Receipts, &request.namespace, [])?;
     let attempt = Attempt::parse(request.attempt.as_bytes()).ok_or_else(|| {
         Status::invalid_argument("attempt: must be the 32 hexadecimal digits of usher-attempt")
     })?;
@@ -25,7 +25,7 @@ pub async fn revoke(
 }
 
 pub async fn find(router: &Router, client: &Client, request: FindRequest) -> Result<FindResponse, Status> {
-    client.may(Operation::Receipts, &request.namespace, [])?;
+    client.authorize(Operation::Receipts, &request.namespace, [])?;
     let key = Key::parse(request.key.as_bytes())
         .map_err(|violation| Status::invalid_argument(violation.to_string()))?;
     let issued = router.allocator().find_receipt(&request.namespace, &key).await;

@@ -74,6 +74,11 @@ where
     tokio::time::timeout(READ_LIMIT, read).await.unwrap_or(Err(BodyError::TimedOut))
 }
 
+/// [`read_body`] behind axum, whose wrapping of errors would hide [`BodyError::Busy`].
+pub async fn read_routed(body: axum::body::Body, limit: usize) -> Result<Bytes, BodyError> {
+    read_body(body.map_err(axum::Error::into_inner), limit).await
+}
+
 pub fn respond(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response<Body> {
     let mut response = Response::new(Body::new(Full::new(body.into())));
     *response.status_mut() = status;

@@ -1,4 +1,4 @@
-//! What the calls and handshakes of one listener may hold between them.
+//! One listener's shared budget of memory and concurrent calls.
 //!
 //! Small users are never counted, and large ones are refused first. So a flood leaves room for ordinary callers
 //! without anyone having to tell the two apart.
@@ -14,7 +14,7 @@ pub const HANDSHAKE_BYTES: usize = 32 << 20;
 /// The first calls in progress on a connection are not counted.
 pub const FREE_CALLS: usize = 8;
 pub const MAX_CALLS: usize = 40_000;
-/// A connection with more calls than this cannot have the last quarter of the places.
+/// A connection with more calls than this cannot have the last quarter of the slots.
 pub const MODEST_CALLS: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -40,7 +40,7 @@ impl Pool {
             .is_ok()
     }
 
-    fn give_back(&self, amount: usize) {
+    fn release(&self, amount: usize) {
         if amount > 0 {
             self.0.fetch_sub(amount, Relaxed);
         }
@@ -55,11 +55,11 @@ pub struct Budget {
     refusals: [AtomicU64; 4],
 }
 
-/// How many bytes one call or handshake has brought. Its owner gives them back.
+/// The bytes that one call or handshake has reserved. Its owner releases them.
 #[derive(Default)]
-pub struct Tab(usize);
+pub struct Reservation(usize);
 
-impl Tab {
+impl Reservation {
     fn counted(&self) -> usize {
         self.0.min(MOST_KEPT).saturating_sub(FREE_BYTES)
     }
@@ -76,39 +76,39 @@ impl Tab {
 }
 
 impl Budget {
-    /// Takes a place for a call whose connection has `others` in progress. Says whether one must be given back.
+    /// Takes a slot for a call whose connection has `others` in progress. Returns whether there is one to release.
     pub(super) fn begin_call(&self, others: usize) -> Result<bool, Limit> {
         let ceiling = match others {
             ..FREE_CALLS => return Ok(false),
             FREE_CALLS..MODEST_CALLS => MAX_CALLS,
             _ => MAX_CALLS / 4 * 3,
         };
-        self.unless(self.calls.take(1, ceiling), Limit::Calls).map(|()| true)
+        self.check(self.calls.take(1, ceiling), Limit::Calls).map(|()| true)
     }
 
     pub(super) fn end_call(&self) {
-        self.calls.give_back(1);
+        self.calls.release(1);
     }
 
-    pub(super) fn charge_request(&self, tab: &mut Tab, bytes: usize) -> Result<(), Limit> {
-        let ceiling = match tab.0.saturating_add(bytes) >> 10 {
+    pub(super) fn charge_request(&self, reservation: &mut Reservation, bytes: usize) -> Result<(), Limit> {
+        let ceiling = match reservation.0.saturating_add(bytes) >> 10 {
             ..64 => REQUEST_BYTES,
             64..1024 => REQUEST_BYTES / 4 * 3,
             _ => REQUEST_BYTES / 2,
         };
-        self.unless(tab.add(bytes, &self.requests, ceiling), Limit::Memory)
+        self.check(reservation.add(bytes, &self.requests, ceiling), Limit::Memory)
     }
 
-    pub(super) fn settle_request(&self, tab: &mut Tab) {
-        self.requests.give_back(std::mem::take(tab).counted());
+    pub(super) fn release_request(&self, reservation: &mut Reservation) {
+        self.requests.release(std::mem::take(reservation).counted());
     }
 
-    pub(super) fn charge_handshake(&self, tab: &mut Tab, bytes: usize) -> Result<(), Limit> {
-        self.unless(tab.add(bytes, &self.handshakes, HANDSHAKE_BYTES), Limit::Handshakes)
+    pub(super) fn charge_handshake(&self, reservation: &mut Reservation, bytes: usize) -> Result<(), Limit> {
+        self.check(reservation.add(bytes, &self.handshakes, HANDSHAKE_BYTES), Limit::Handshakes)
     }
 
-    pub(super) fn settle_handshake(&self, tab: &mut Tab) {
-        self.handshakes.give_back(std::mem::take(tab).counted());
+    pub(super) fn release_handshake(&self, reservation: &mut Reservation) {
+        self.handshakes.release(std::mem::take(reservation).counted());
     }
 
     pub(super) fn count_refusal(&self, limit: Limit) {
@@ -121,7 +121,7 @@ impl Budget {
         names.into_iter().zip(self.refusals.iter().map(|count| count.load(Relaxed)))
     }
 
-    fn unless(&self, fits: bool, limit: Limit) -> Result<(), Limit> {
+    fn check(&self, fits: bool, limit: Limit) -> Result<(), Limit> {
         if fits {
             return Ok(());
         }
@@ -139,14 +139,14 @@ mod tests {
         let budget = Budget::default();
         let fill = |kib: usize| {
             let charged = || {
-                let mut tab = Tab::default();
-                budget.charge_request(&mut tab, FREE_BYTES + (kib << 10)).ok().map(|()| tab)
+                let mut reservation = Reservation::default();
+                budget.charge_request(&mut reservation, FREE_BYTES + (kib << 10)).ok().map(|()| reservation)
             };
             std::iter::from_fn(charged).take(5000).collect::<Vec<_>>()
         };
         let mut held = [4096, 512, 32, 0].map(fill);
         assert_eq!(held.each_ref().map(Vec::len), [16, 64, 1024, 5000]);
-        held.iter_mut().flatten().for_each(|tab| budget.settle_request(tab));
+        held.iter_mut().flatten().for_each(|reservation| budget.release_request(reservation));
         assert_eq!(fill(4096).len(), 16);
     }
 

@@ -1,4 +1,4 @@
-//! One call's hold on its listener's budget, from the request's head until the reply has been written.
+//! One call's reservation in its listener's budget, from the request's head until the reply has been written.
 
 use std::{
     pin::Pin,
@@ -22,15 +22,15 @@ use tonic::Status;
 
 use super::{
     Body, BodyError,
-    budget::{Budget, Limit, Tab},
+    budget::{Budget, Limit, Reservation},
     respond,
 };
 
 /// What HTTP/2 adds for each header when it weighs them.
 const HEADER_OVERHEAD: usize = 32;
-const SKIP_LIMIT: Duration = Duration::from_millis(250);
+const SKIP_TIMEOUT: Duration = Duration::from_millis(250);
 
-/// What a connection's calls tell those that may close it.
+/// A connection's call counts and trust, which decide when it is closed or evicted.
 #[derive(Default)]
 pub struct Activity {
     pub budget: Arc<Budget>,
@@ -52,7 +52,7 @@ impl Activity {
     }
 
     /// Resolves after a whole `period` with no call.
-    pub async fn quiet_for(&self, period: Duration) {
+    pub async fn idle_for(&self, period: Duration) {
         loop {
             let ended = self.ended.load(Relaxed);
             tokio::time::sleep(period).await;
@@ -65,9 +65,9 @@ impl Activity {
 
 pub struct Call {
     activity: Arc<Activity>,
-    dialect: Dialect,
-    has_place: bool,
-    tab: Mutex<Tab>,
+    protocol: Protocol,
+    has_slot: bool,
+    reservation: Mutex<Reservation>,
     /// The rest of a body that the handler has let go of.
     unread: Mutex<Option<hyper::body::Incoming>>,
 }
@@ -76,16 +76,16 @@ impl Call {
     pub fn begin<B>(
         activity: &Arc<Activity>,
         request: &Request<B>,
-        dialect: Dialect,
+        protocol: Protocol,
     ) -> Result<Arc<Self>, Limit> {
-        activity.is_http2.store(dialect != Dialect::Http1, Relaxed);
-        let has_place = activity.budget.begin_call(activity.in_progress())?;
+        activity.is_http2.store(protocol != Protocol::Http1, Relaxed);
+        let has_slot = activity.budget.begin_call(activity.in_progress())?;
         activity.begun.fetch_add(1, Relaxed);
         let call = Self {
             activity: activity.clone(),
-            dialect,
-            has_place,
-            tab: Mutex::default(),
+            protocol,
+            has_slot,
+            reservation: Mutex::default(),
             unread: Mutex::default(),
         };
         let headers = request.headers().iter();
@@ -96,7 +96,7 @@ impl Call {
     }
 
     pub fn charge(&self, bytes: usize) -> Result<(), Limit> {
-        self.activity.budget.charge_request(&mut self.tab.lock(), bytes)
+        self.activity.budget.charge_request(&mut self.reservation.lock(), bytes)
     }
 
     pub fn read(self: &Arc<Self>, body: hyper::body::Incoming) -> Incoming {
@@ -108,7 +108,7 @@ impl Call {
     pub async fn skip_unread(&self) {
         let Some(mut body) = self.unread.lock().take() else { return };
         let skip = async { while let Some(Ok(_)) = body.frame().await {} };
-        let _ = tokio::time::timeout(SKIP_LIMIT, skip).await;
+        let _ = tokio::time::timeout(SKIP_TIMEOUT, skip).await;
     }
 
     pub fn end_with(self: Arc<Self>, body: Body) -> Outgoing {
@@ -118,23 +118,23 @@ impl Call {
 
 impl Drop for Call {
     fn drop(&mut self) {
-        self.activity.budget.settle_request(self.tab.get_mut());
-        if self.has_place {
+        self.activity.budget.release_request(self.reservation.get_mut());
+        if self.has_slot {
             self.activity.budget.end_call();
         }
         self.activity.ended.fetch_add(1, Relaxed);
     }
 }
 
-/// What a call speaks, which decides how it is refused.
+/// A call's protocol, which decides how it is refused.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Dialect {
+pub enum Protocol {
     Grpc,
     Http1,
     Http2,
 }
 
-impl Dialect {
+impl Protocol {
     pub fn of<B>(request: &Request<B>) -> Self {
         match request.version() {
             _ if is_grpc(request) => Self::Grpc,
@@ -168,7 +168,7 @@ pub struct Incoming {
 
 impl Drop for Incoming {
     fn drop(&mut self) {
-        if self.call.dialect == Dialect::Http2 {
+        if self.call.protocol == Protocol::Http2 {
             *self.call.unread.lock() = self.body.take().filter(|body| !body.is_end_stream());
         }
     }
@@ -191,12 +191,12 @@ impl http_body::Body for Incoming {
                 return Poll::Ready(frame.map(|frame| frame.map_err(Into::into)));
             }
             // The reader now drops what it has kept.
-            call.activity.budget.settle_request(&mut call.tab.lock());
+            call.activity.budget.release_request(&mut call.reservation.lock());
             *is_refused = true;
             return busy();
         }
         // An HTTP/1.1 client hears nothing until it has sent the rest, so a reader that asks again waits for that.
-        if call.dialect == Dialect::Http1 {
+        if call.protocol == Protocol::Http1 {
             while let Some(Ok(_)) = ready!(Pin::new(&mut *body).poll_frame(cx)) {}
         }
         busy()

@@ -27,29 +27,29 @@ use usher_kube::Throttle;
 
 use super::{
     Body, Peer,
-    call::{Activity, Call, Dialect, Incoming},
+    call::{Activity, Call, Incoming, Protocol},
     handshake::Metered,
 };
 use crate::tls::{Admission, ServerTls, Withdrawal};
 
-const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Also the time allowed for a request's head. Above the 90 s after which Go's and hyper's clients drop an idle
 /// connection themselves, so that they never send into one that is closing.
-const HTTP1_IDLE_LIMIT: Duration = Duration::from_secs(120);
+const HTTP1_IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_HEADER_BYTES: u32 = 64 << 10;
 /// A matchmaker may send a whole burst down one connection.
 const MAX_STREAMS: u32 = 4096;
 /// How long a closing connection waits for a request that is already on the wire.
 const LINGER: Duration = Duration::from_secs(1);
 /// How long a client that has lost our trust has to collect the answers that it is owed.
-const WITHDRAWN_LIMIT: Duration = Duration::from_secs(30);
+const WITHDRAWN_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// What the connections of one listener have in common.
 pub struct Shared {
     tls: Option<ServerTls>,
     http: auto::Builder<TokioExecutor>,
     stop: CancellationToken,
-    complaints: Throttle,
+    log_throttle: Throttle,
 }
 
 impl Shared {
@@ -57,7 +57,7 @@ impl Shared {
         let mut http = auto::Builder::new(TokioExecutor::new());
         http.http1()
             .timer(TokioTimer::new())
-            .header_read_timeout(HTTP1_IDLE_LIMIT)
+            .header_read_timeout(HTTP1_IDLE_TIMEOUT)
             .max_buf_size(MAX_HEADER_BYTES as usize);
         http.http2()
             .timer(TokioTimer::new())
@@ -65,20 +65,20 @@ impl Shared {
             .max_concurrent_streams(MAX_STREAMS)
             // A burst of expired deadlines resets many streams at once, and must not cost the connection.
             .max_pending_accept_reset_streams(MAX_STREAMS as usize);
-        Self { tls, http, stop, complaints: Throttle::default() }
+        Self { tls, http, stop, log_throttle: Throttle::default() }
     }
 
-    /// Warns at most once a second, since any stranger can cause it.
-    pub fn complain(&self, address: SocketAddr, what: &str, error: &dyn Display) {
-        if self.complaints.allows() {
+    /// Warns at most once a second, since any unauthenticated peer can cause it.
+    pub fn warn_throttled(&self, address: SocketAddr, what: &str, error: &dyn Display) {
+        if self.log_throttle.allows() {
             tracing::warn!(%address, %error, "{what}");
         }
     }
 }
 
 /// Resolves if the peer sits idle without ever speaking HTTP/2, whose clients keep connections open on purpose.
-async fn abandoned(activity: &Activity) {
-    activity.quiet_for(HTTP1_IDLE_LIMIT).await;
+async fn idle_timeout(activity: &Activity) {
+    activity.idle_for(HTTP1_IDLE_TIMEOUT).await;
     if activity.is_http2.load(Relaxed) {
         std::future::pending::<()>().await;
     }
@@ -102,7 +102,7 @@ pub async fn serve_connection<H, F>(
     let (stream, admission) = match &shared.tls {
         None => (Either::Left(tcp), None),
         Some(tls) => {
-            match timeout(HANDSHAKE_LIMIT, tls.accept(Metered::new(tcp, activity.budget.clone()))).await {
+            match timeout(HANDSHAKE_TIMEOUT, tls.accept(Metered::new(tcp, activity.budget.clone()))).await {
                 Ok(Ok((mut stream, admission))) => {
                     stream.get_mut().0.end_handshake();
                     activity.is_verified.store(admission.verified().is_some(), Relaxed);
@@ -112,7 +112,7 @@ pub async fn serve_connection<H, F>(
                     (Either::Right(Box::new(stream)), Some(admission))
                 }
                 Ok(Err(error)) if error.kind() == io::ErrorKind::InvalidData => {
-                    return shared.complain(address, "a TLS handshake failed", &error);
+                    return shared.warn_throttled(address, "a TLS handshake failed", &error);
                 }
                 // Load balancers' TCP checks connect and leave.
                 Ok(Err(_)) | Err(_) => return,
@@ -134,11 +134,11 @@ async fn serve_http<H, F>(
     F: Future<Output = Response<Body>> + Send + 'static,
 {
     let service = service_fn(|mut request: Request<hyper::body::Incoming>| {
-        let (version, dialect) = (request.version(), Dialect::of(&request));
+        let (version, protocol) = (request.version(), Protocol::of(&request));
         let is_repeatable = request.method() == Method::GET;
         request.extensions_mut().insert(peer.clone());
         let begun = (!activity.is_withdrawn.load(Relaxed)).then(|| {
-            let call = Call::begin(&activity, &request, dialect)?;
+            let call = Call::begin(&activity, &request, protocol)?;
             // Boxed, or hyper would copy its several kilobytes ten times on the way into a task.
             Ok((Box::pin(handler(request.map(|body| call.read(body)))), call))
         });
@@ -146,12 +146,12 @@ async fn serve_http<H, F>(
         async move {
             let (mut response, call) = match begun.ok_or("the client is no longer trusted")? {
                 Ok((answer, call)) => (answer.await, call),
-                Err(limit) => return Ok(dialect.refuse(limit)),
+                Err(limit) => return Ok(protocol.refuse(limit)),
             };
             call.skip_unread().await;
             // A small request can ask for a large page, and never read it.
             if is_repeatable && let Err(limit) = call.charge(response.size_hint().lower() as usize) {
-                return Ok(dialect.refuse(limit));
+                return Ok(protocol.refuse(limit));
             }
             let is_upgrade = response.status() == StatusCode::SWITCHING_PROTOCOLS;
             if version != Version::HTTP_2 && !is_upgrade && shared.stop.is_cancelled() {
@@ -176,20 +176,20 @@ async fn serve_http<H, F>(
         let is_untrusted = matches!(error, Withdrawal::Untrusted(_));
         activity.is_withdrawn.store(is_untrusted, Relaxed);
         tracing::warn!(address = %peer.address, %error, "closing a connection whose client is no longer trusted");
-        if is_untrusted { WITHDRAWN_LIMIT } else { LINGER }
+        if is_untrusted { WITHDRAWN_TIMEOUT } else { LINGER }
     });
     let limit = tokio::select! {
         _ = connection.as_mut() => return,
         () = stopped => None,
         limit = &mut withdrawn => Some(limit),
-        () = abandoned(&activity) => None,
+        () = idle_timeout(&activity) => None,
     };
 
     connection.as_mut().graceful_shutdown();
     tokio::select! {
         _ = connection => {}
         // A peer that ignores GOAWAY would otherwise hold the drain open.
-        () = activity.quiet_for(2 * LINGER) => {}
+        () = activity.idle_for(2 * LINGER) => {}
         () = sleep(limit.unwrap_or_default()), if limit.is_some() => {}
     }
 }

@@ -1,4 +1,5 @@
-//! A socket whose TLS handshake counts against the budget: a stranger can send 64 KiB of one and then stall.
+//! A socket whose TLS handshake counts against the budget: an unauthenticated peer can send 64 KiB of one and then
+//! stall.
 
 use std::{
     io::{self, IoSlice},
@@ -12,21 +13,21 @@ use tokio::{
     net::TcpStream,
 };
 
-use super::budget::{Budget, Tab};
+use super::budget::{Budget, Reservation};
 
 pub struct Metered {
     tcp: TcpStream,
-    handshake: Option<(Arc<Budget>, Tab)>,
+    handshake: Option<(Arc<Budget>, Reservation)>,
 }
 
 impl Metered {
     pub fn new(tcp: TcpStream, budget: Arc<Budget>) -> Self {
-        Self { tcp, handshake: Some((budget, Tab::default())) }
+        Self { tcp, handshake: Some((budget, Reservation::default())) }
     }
 
     pub fn end_handshake(&mut self) {
-        if let Some((budget, mut tab)) = self.handshake.take() {
-            budget.settle_handshake(&mut tab);
+        if let Some((budget, mut reservation)) = self.handshake.take() {
+            budget.release_handshake(&mut reservation);
         }
     }
 }
@@ -45,8 +46,8 @@ impl AsyncRead for Metered {
     ) -> Poll<io::Result<()>> {
         let before = buffer.filled().len();
         ready!(Pin::new(&mut self.tcp).poll_read(cx, buffer))?;
-        let Some((budget, tab)) = &mut self.handshake else { return Poll::Ready(Ok(())) };
-        let charged = budget.charge_handshake(tab, buffer.filled().len() - before);
+        let Some((budget, reservation)) = &mut self.handshake else { return Poll::Ready(Ok(())) };
+        let charged = budget.charge_handshake(reservation, buffer.filled().len() - before);
         Poll::Ready(charged.map_err(|limit| io::Error::new(io::ErrorKind::InvalidData, limit)))
     }
 }

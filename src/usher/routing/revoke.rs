@@ -11,7 +11,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tonic::Code;
 use tracing::warn;
 use usher_allocation::Attempt;
-use usher_kube::{Events, random};
+use usher_kube::{Backoff, Events};
 
 use super::{
     ATTEMPT_LABEL, SUSPECTED_STRAY,
@@ -22,8 +22,7 @@ use super::{
 use crate::wire::pb::usher::{RevokeRequest, receipts_client::ReceiptsClient};
 
 const MAX_PENDING: usize = 20_000;
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+const RETRY: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(2));
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 /// Where usher and stock Agones share an address, this many connections are tried to reach an usher.
 const CONNECTIONS_TO_TRY: u32 = 10;
@@ -145,7 +144,7 @@ impl Shared {
     async fn until_confirmed(&self, unconfirmed: &UnconfirmedAttempt) -> Result<(), &'static str> {
         let namespace = unconfirmed.route.policy.connection.namespace.clone();
         let request = RevokeRequest { namespace, attempt: unconfirmed.attempt.secret() };
-        let (mut pause, mut reached_stock) = (FIRST_PAUSE, 0);
+        let (mut retries, mut reached_stock) = (0_u32, 0);
         let mut round = 0_usize;
         loop {
             let endpoint = self.endpoint_for(unconfirmed, round);
@@ -164,12 +163,12 @@ impl Shared {
                     Err(Code::Unimplemented) if reached_stock + 1 == CONNECTIONS_TO_TRY => {
                         return Err("only stock Agones answers there, and it cannot revoke an allocation");
                     }
-                    Err(Code::Unimplemented) => (reached_stock, pause) = (reached_stock + 1, FIRST_PAUSE),
+                    Err(Code::Unimplemented) => (reached_stock, retries) = (reached_stock + 1, 0),
                     Err(_) => {}
                 }
             }
-            sleep(random::jitter(pause, 0.5..1.0)).await;
-            pause = LONGEST_PAUSE.min(pause * 2);
+            sleep(RETRY.jittered(retries)).await;
+            retries = retries.saturating_add(1);
         }
     }
 

@@ -16,18 +16,18 @@ use usher_api::{Counter, GameServer, List, State, append_missing, keys};
 
 /// A change of state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Wish {
+pub enum Transition {
     Ready,
     Allocate,
     /// For a time, or without end.
     Reserve(Option<Duration>),
     Shutdown,
     Unhealthy,
-    /// Shutdown because the claim window closed. Until it is stored, a late player can still call it off.
+    /// Shutdown because the claim window closed. Until it is stored, a late player can still cancel it.
     Unclaimed,
 }
 
-impl Wish {
+impl Transition {
     pub fn is_final(self) -> bool {
         matches!(self, Self::Shutdown | Self::Unhealthy)
     }
@@ -66,7 +66,7 @@ pub fn allocation_time(at: Timestamp) -> String {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Changes {
-    pub wish: Option<Wish>,
+    pub transition: Option<Transition>,
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
     pub counters: BTreeMap<String, CounterChange>,
@@ -80,12 +80,12 @@ impl Changes {
         *self == Self::default()
     }
 
-    /// What they touch, without the values, which are no text for a log.
+    /// What they touch, without the values, which must not be logged.
     pub fn summary(&self) -> String {
         let keys = self.labels.keys().chain(self.annotations.keys());
         let names = keys.chain(self.counters.keys()).chain(self.lists.keys()).map(String::as_str);
         let players = (self.player_capacity.is_some() || self.player_ids.is_some()).then_some("players");
-        names.chain(players).chain(self.wish.map(|_| "state")).collect::<Vec<_>>().join(", ")
+        names.chain(players).chain(self.transition.map(|_| "state")).collect::<Vec<_>>().join(", ")
     }
 
     /// Replays the changes on `server`, as a write made `at` this time would.
@@ -107,14 +107,14 @@ impl Changes {
             players.ids.clone_from(ids);
             players.count = i64::try_from(ids.len()).unwrap_or(i64::MAX);
         }
-        if let Some(wish) = self.wish {
-            wish.apply(server, at);
+        if let Some(transition) = self.transition {
+            transition.apply(server, at);
         }
     }
 
     /// These changes, followed by `later` ones.
     pub fn then(mut self, later: Self) -> Self {
-        self.wish = later.wish.or(self.wish);
+        self.transition = later.transition.or(self.transition);
         self.labels.extend(later.labels);
         self.annotations.extend(later.annotations);
         for (name, change) in later.counters {

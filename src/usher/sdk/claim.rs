@@ -23,7 +23,7 @@ impl Claim {
     pub fn set_window(&mut self, window: Option<ClaimWindow>) {
         if window != self.window {
             self.window = window;
-            self.settle();
+            self.mark_claimed();
         }
     }
 
@@ -37,11 +37,11 @@ impl Claim {
     }
 
     /// Leaves the server alone until the game returns it to the pool.
-    pub fn settle(&mut self) {
+    pub fn mark_claimed(&mut self) {
         (self.claimed, self.deadline) = (true, None);
     }
 
-    pub fn is_settled(&self) -> bool {
+    pub fn is_claimed(&self) -> bool {
         self.claimed
     }
 

@@ -2,9 +2,10 @@
 
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
+use tower::ServiceExt as _;
 use usher_api::{Gate, Gates};
 
-use super::{Home, Sidecar, grpc::Service, local, rest};
+use super::{Backend, Sidecar, grpc::Service, local, rest};
 use crate::fuzz::{Target, as_text, block_on, seeds};
 
 const CALLS: [&str; 4] = [
@@ -19,16 +20,20 @@ pub const TARGETS: &[Target] =
 
 fn calls(lines: &str) -> bool {
     let gates = Gates::default().with(Gate::PlayerTracking, true);
-    let service = Service {
-        sidecar: Sidecar::new(local::built_in("uid".into()), Home::Local, gates),
+    let routes = rest::routes(Service {
+        sidecar: Sidecar::new(local::built_in("uid".into()), Backend::Local, gates),
         checklist: None,
         websockets: Semaphore::new(0).into(),
         stop: CancellationToken::new(),
-    };
+    });
     let is_served = |line: &&str| match line.splitn(3, ' ').collect::<Vec<_>>()[..] {
-        [method, uri, body] => uri
-            .parse()
-            .is_ok_and(|uri| block_on(rest::unary(&service, method, &uri, body.as_bytes())).is_ok()),
+        // The watch never ends, but only its head is awaited.
+        [method, uri, body] => {
+            let request = http::Request::builder().method(method).uri(uri).body(body.to_owned());
+            request.is_ok_and(|request| {
+                block_on(routes.clone().oneshot(request)).is_ok_and(|it| it.status() == 200)
+            })
+        }
         _ => false,
     };
     lines.lines().filter(is_served).count() == lines.lines().count()

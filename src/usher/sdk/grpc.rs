@@ -11,7 +11,7 @@ use usher_api::{Counter, List, Players};
 
 use super::{
     Checklist, Session, Sidecar,
-    changes::Wish,
+    changes::Transition,
     session::{CallError, CounterUpdate, ListUpdate},
 };
 use crate::wire::{
@@ -46,31 +46,31 @@ impl From<CallError> for Status {
 
 impl Service {
     pub fn ping(&self) {
-        self.note("health");
+        self.record("health");
         self.sidecar.update(Session::ping);
     }
 
     pub fn versions(&self) -> impl Stream<Item = Arc<pb::GameServer>> + use<> {
-        self.note("watch");
+        self.record("watch");
         self.sidecar.watch().take_until(self.stop.clone().cancelled_owned())
     }
 
-    fn note(&self, call: &'static str) {
-        self.note_if(call, || true);
+    fn record(&self, call: &'static str) {
+        self.record_if(call, || true);
     }
 
     /// Conformance counts some calls only if they carry the value that its script prescribes.
-    fn note_if(&self, call: &'static str, as_prescribed: impl FnOnce() -> bool) {
+    fn record_if(&self, call: &'static str, as_prescribed: impl FnOnce() -> bool) {
         debug!(call, "the game called");
         if let Some(checklist) = self.checklist.as_ref().filter(|_| as_prescribed()) {
             checklist.tick(call);
         }
     }
 
-    fn ask(&self, call: &'static str, wish: Wish) -> Response<pb::Empty> {
-        self.note(call);
+    fn request_transition(&self, call: &'static str, transition: Transition) -> Response<pb::Empty> {
+        self.record(call);
         info!(call, "the game asked for a change of state");
-        self.sidecar.update(|session, now| session.ask(wish, now));
+        self.sidecar.update(|session, now| session.request_transition(transition, now));
         Response::new(pb::Empty {})
     }
 
@@ -92,20 +92,20 @@ impl pb::sdk_server::Sdk for Service {
     type WatchGameServerStream = BoxStream<'static, Result<pb::GameServer, Status>>;
 
     async fn ready(&self, _: Request<pb::Empty>) -> Reply<pb::Empty> {
-        Ok(self.ask("ready", Wish::Ready))
+        Ok(self.request_transition("ready", Transition::Ready))
     }
 
     async fn allocate(&self, _: Request<pb::Empty>) -> Reply<pb::Empty> {
-        Ok(self.ask("allocate", Wish::Allocate))
+        Ok(self.request_transition("allocate", Transition::Allocate))
     }
 
     async fn shutdown(&self, _: Request<pb::Empty>) -> Reply<pb::Empty> {
-        Ok(self.ask("shutdown", Wish::Shutdown))
+        Ok(self.request_transition("shutdown", Transition::Shutdown))
     }
 
     async fn reserve(&self, request: Request<pb::Duration>) -> Reply<pb::Empty> {
         let seconds = u64::try_from(request.get_ref().seconds).ok().filter(|&seconds| seconds > 0);
-        Ok(self.ask("reserve", Wish::Reserve(seconds.map(Duration::from_secs))))
+        Ok(self.request_transition("reserve", Transition::Reserve(seconds.map(Duration::from_secs))))
     }
 
     async fn health(&self, request: Request<Streaming<pb::Empty>>) -> Reply<pb::Empty> {
@@ -117,7 +117,7 @@ impl pb::sdk_server::Sdk for Service {
     }
 
     async fn get_game_server(&self, _: Request<pb::Empty>) -> Reply<pb::GameServer> {
-        self.note("gameserver");
+        self.record("gameserver");
         Ok(Response::new(self.sidecar.game_server()))
     }
 
@@ -127,15 +127,15 @@ impl pb::sdk_server::Sdk for Service {
 
     async fn set_label(&self, request: Request<pb::KeyValue>) -> Reply<pb::Empty> {
         let pb::KeyValue { key, value } = request.into_inner();
-        self.sidecar.update(|session, now| session.set_label(&key, &value, now))?;
-        self.note_if("setlabel", || value == self.metadata().creation_timestamp.to_string());
+        self.sidecar.update(|session, now| session.edit().set_label(&key, &value, now))?;
+        self.record_if("setlabel", || value == self.metadata().creation_timestamp.to_string());
         Ok(Response::new(pb::Empty {}))
     }
 
     async fn set_annotation(&self, request: Request<pb::KeyValue>) -> Reply<pb::Empty> {
         let pb::KeyValue { key, value } = request.into_inner();
-        self.sidecar.update(|session, now| session.set_annotation(&key, &value, now))?;
-        self.note_if("setannotation", || value == self.metadata().uid);
+        self.sidecar.update(|session, now| session.edit().set_annotation(&key, &value, now))?;
+        self.record_if("setannotation", || value == self.metadata().uid);
         Ok(Response::new(pb::Empty {}))
     }
 }
@@ -144,46 +144,46 @@ impl pb::sdk_server::Sdk for Service {
 impl alpha::sdk_server::Sdk for Service {
     async fn player_connect(&self, request: Request<alpha::PlayerId>) -> Reply<alpha::Bool> {
         let id = &request.get_ref().player_id;
-        let bool = self.sidecar.update(|session, now| session.connect_player(id, now))?;
-        self.note_if("playerconnect", || bool && self.players_are(&["1234"]));
+        let bool = self.sidecar.update(|session, now| session.edit().connect_player(id, now))?;
+        self.record_if("playerconnect", || bool && self.players_are(&["1234"]));
         Ok(Response::new(alpha::Bool { bool }))
     }
 
     async fn player_disconnect(&self, request: Request<alpha::PlayerId>) -> Reply<alpha::Bool> {
         let id = &request.get_ref().player_id;
-        let bool = self.sidecar.update(|session, now| session.disconnect_player(id, now))?;
-        self.note_if("playerdisconnect", || bool && self.players_are(&[]));
+        let bool = self.sidecar.update(|session, now| session.edit().disconnect_player(id, now))?;
+        self.record_if("playerdisconnect", || bool && self.players_are(&[]));
         Ok(Response::new(alpha::Bool { bool }))
     }
 
     async fn set_player_capacity(&self, request: Request<alpha::Count>) -> Reply<alpha::Empty> {
-        self.sidecar.update(|session, _| session.set_player_capacity(request.get_ref().count))?;
-        self.note("setplayercapacity");
+        self.sidecar.update(|session, _| session.edit().set_player_capacity(request.get_ref().count))?;
+        self.record("setplayercapacity");
         Ok(Response::new(alpha::Empty {}))
     }
 
     async fn get_player_capacity(&self, _: Request<alpha::Empty>) -> Reply<alpha::Count> {
         let count = self.players(|players| players.capacity)?;
-        self.note("getplayercapacity");
+        self.record("getplayercapacity");
         Ok(Response::new(alpha::Count { count }))
     }
 
     async fn get_player_count(&self, _: Request<alpha::Empty>) -> Reply<alpha::Count> {
         let count = self.players(|players| players.count)?;
-        self.note("getplayercount");
+        self.record("getplayercount");
         Ok(Response::new(alpha::Count { count }))
     }
 
     async fn is_player_connected(&self, request: Request<alpha::PlayerId>) -> Reply<alpha::Bool> {
         let id = &request.get_ref().player_id;
         let bool = self.players(|players| players.ids.contains(id))?;
-        self.note_if("isplayerconnected", || self.players_are(&[id]));
+        self.record_if("isplayerconnected", || self.players_are(&[id]));
         Ok(Response::new(alpha::Bool { bool }))
     }
 
     async fn get_connected_players(&self, _: Request<alpha::Empty>) -> Reply<alpha::PlayerIdList> {
         let list = self.players(|players| players.ids.clone())?;
-        self.note("getconnectedplayers");
+        self.record("getconnectedplayers");
         Ok(Response::new(alpha::PlayerIdList { list }))
     }
 }
@@ -192,7 +192,7 @@ impl alpha::sdk_server::Sdk for Service {
 impl beta::sdk_server::Sdk for Service {
     async fn get_counter(&self, request: Request<beta::GetCounterRequest>) -> Reply<beta::Counter> {
         let name = request.into_inner().name;
-        self.note("getcounter");
+        self.record("getcounter");
         let counter = self.sidecar.read(|session, now| session.counter(&name, now))?;
         Ok(counter_reply(name, counter))
     }
@@ -200,17 +200,18 @@ impl beta::sdk_server::Sdk for Service {
     async fn update_counter(&self, request: Request<beta::UpdateCounterRequest>) -> Reply<beta::Counter> {
         let beta::CounterUpdateRequest { name, count, capacity, count_diff: step } =
             request.into_inner().counter_update_request.ok_or_else(|| missing("counterUpdateRequest"))?;
-        self.note_if("setcapacitycounter", || capacity.is_some());
-        self.note_if("setcountcounter", || count.is_some());
-        self.note_if("updatecounter", || step != 0);
+        self.record_if("setcapacitycounter", || capacity.is_some());
+        self.record_if("setcountcounter", || count.is_some());
+        self.record_if("updatecounter", || step != 0);
         let update = CounterUpdate { capacity, count, step };
-        let counter = self.sidecar.update(|session, now| session.update_counter(&name, update, now))?;
+        let counter =
+            self.sidecar.update(|session, now| session.edit().update_counter(&name, update, now))?;
         Ok(counter_reply(name, counter))
     }
 
     async fn get_list(&self, request: Request<beta::GetListRequest>) -> Reply<beta::List> {
         let name = request.into_inner().name;
-        self.note("getlist");
+        self.record("getlist");
         let list = self.sidecar.read(|session, now| session.list(&name, now))?;
         Ok(list_reply(name, list))
     }
@@ -219,22 +220,22 @@ impl beta::sdk_server::Sdk for Service {
         let beta::UpdateListRequest { list, update_mask } = request.into_inner();
         let beta::List { name, capacity, values } = list.ok_or_else(|| missing("list"))?;
         let update = masked(capacity, values, &update_mask.ok_or_else(|| missing("update_mask"))?.paths)?;
-        self.note("updatelist");
-        let list = self.sidecar.update(|session, now| session.update_list(&name, &update, now))?;
+        self.record("updatelist");
+        let list = self.sidecar.update(|session, now| session.edit().update_list(&name, &update, now))?;
         Ok(list_reply(name, list))
     }
 
     async fn add_list_value(&self, request: Request<beta::AddListValueRequest>) -> Reply<beta::List> {
         let beta::AddListValueRequest { name, value } = request.into_inner();
-        self.note("addlistvalue");
-        let list = self.sidecar.update(|session, now| session.add_to_list(&name, &value, now))?;
+        self.record("addlistvalue");
+        let list = self.sidecar.update(|session, now| session.edit().add_to_list(&name, &value, now))?;
         Ok(list_reply(name, list))
     }
 
     async fn remove_list_value(&self, request: Request<beta::RemoveListValueRequest>) -> Reply<beta::List> {
         let beta::RemoveListValueRequest { name, value } = request.into_inner();
-        self.note("removelistvalue");
-        let list = self.sidecar.update(|session, now| session.remove_from_list(&name, &value, now))?;
+        self.record("removelistvalue");
+        let list = self.sidecar.update(|session, now| session.edit().remove_from_list(&name, &value, now))?;
         Ok(list_reply(name, list))
     }
 }

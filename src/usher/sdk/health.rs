@@ -22,7 +22,7 @@ enum Phase {
     /// The game has yet to be seen running. Pulling its image can take any time.
     Waiting,
     /// Players may be on a server whose pings may be cut off. Checks resume with the next ping.
-    Excused,
+    Suspended,
     Checking {
         next: Instant,
     },
@@ -45,16 +45,16 @@ impl Health {
 
     pub fn ping(&mut self, now: Instant) {
         (self.last_ping, self.failures, self.may_be_cut_off) = (now, 0, false);
-        if let Phase::Excused = self.phase {
+        if let Phase::Suspended = self.phase {
             self.phase = Phase::Waiting;
         }
         self.game_is_running(now);
     }
 
     /// For a server in use: stops the checks if its pings may be cut off, and returns whether they may.
-    pub fn excuse(&mut self) -> bool {
+    pub fn suspend(&mut self) -> bool {
         if self.may_be_cut_off {
-            (self.phase, self.failures) = (Phase::Excused, 0);
+            (self.phase, self.failures) = (Phase::Suspended, 0);
         }
         self.may_be_cut_off
     }

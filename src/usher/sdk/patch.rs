@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 use usher_api::GameServer;
 
-use super::changes::Wish;
+use super::changes::Transition;
 
 /// A merge patch of only what differs, so that all else survives, known to usher or not. It fails with a
 /// conflict unless `before` is still the stored version.
@@ -64,38 +64,40 @@ fn put_entries<V: PartialEq + Serialize>(
 
 /// An event to record once a write is stored.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Note {
+pub struct Event {
     pub is_warning: bool,
     pub reason: &'static str,
     pub message: String,
 }
 
-pub fn notes(before: &GameServer, after: &GameServer, wish: Option<Wish>) -> Vec<Note> {
-    let normal = |reason, message| Note { is_warning: false, reason, message };
-    let warning = |reason, message: &str| Note { is_warning: true, reason, message: message.into() };
+pub fn events(before: &GameServer, after: &GameServer, transition: Option<Transition>) -> Vec<Event> {
+    let normal = |reason, message| Event { is_warning: false, reason, message };
+    let warning = |reason, message: &str| Event { is_warning: true, reason, message: message.into() };
     let (old, new) = (&before.status, &after.status);
-    let mut notes = Vec::new();
+    let mut events = Vec::new();
     for (name, counter) in changed(Some(&old.counters), Some(&new.counters)) {
         let message = format!("Counter {name} is at {} of {}", counter.count, counter.capacity);
-        notes.push(normal("UpdateCounter", message));
+        events.push(normal("UpdateCounter", message));
     }
     for (name, list) in changed(Some(&old.lists), Some(&new.lists)) {
-        notes.push(normal("UpdateList", format!("List {name} holds {} of {}", list.count(), list.capacity)));
+        events.push(normal("UpdateList", format!("List {name} holds {} of {}", list.count(), list.capacity)));
     }
     let [old_players, players] = [old, new].map(|status| status.players.clone().unwrap_or_default());
     if players.capacity != old_players.capacity {
-        notes.push(normal("PlayerCapacity", format!("Set to {}", players.capacity)));
+        events.push(normal("PlayerCapacity", format!("Set to {}", players.capacity)));
     }
     if players.ids != old_players.ids {
-        notes.push(normal("PlayerCount", format!("Set to {}", players.count)));
+        events.push(normal("PlayerCount", format!("Set to {}", players.count)));
     }
     let state = new.state.as_str();
-    notes.extend(wish.and_then(|wish| match wish {
-        Wish::Ready if new.state == old.state => None,
-        Wish::Unhealthy => Some(warning(state, "Health check failure")),
-        Wish::Unclaimed => Some(warning("Unclaimed", "Shut down: no player came within the claim window")),
-        Wish::Reserve(Some(length)) => Some(normal(state, format!("SDK state change, for {length:?}"))),
+    events.extend(transition.and_then(|transition| match transition {
+        Transition::Ready if new.state == old.state => None,
+        Transition::Unhealthy => Some(warning(state, "Health check failure")),
+        Transition::Unclaimed => {
+            Some(warning("Unclaimed", "Shut down: no player came within the claim window"))
+        }
+        Transition::Reserve(Some(length)) => Some(normal(state, format!("SDK state change, for {length:?}"))),
         _ => Some(normal(state, "SDK state change".into())),
     }));
-    notes
+    events
 }

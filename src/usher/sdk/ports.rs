@@ -34,7 +34,7 @@ pub struct Ports {
     grpc: Listener,
     http: Listener,
     /// The same ports on `::1`, for clients to which `localhost` means that.
-    twins: Vec<Listener>,
+    ipv6: Vec<Listener>,
 }
 
 impl Ports {
@@ -43,18 +43,18 @@ impl Ports {
         let ip = address.unwrap_or(Ipv4Addr::LOCALHOST.into());
         let grpc = Listener::bind((ip, grpc_port).into()).await?;
         let http = Listener::bind((ip, http_port).into()).await?;
-        let mut twins = Vec::new();
+        let mut ipv6 = Vec::new();
         for port in
             [&grpc, &http].map(|listener| listener.address().port()).into_iter().filter(|_| address.is_none())
         {
-            twins.extend(Listener::bind((Ipv6Addr::LOCALHOST, port).into()).await.ok());
+            ipv6.extend(Listener::bind((Ipv6Addr::LOCALHOST, port).into()).await.ok());
         }
-        Ok(Self { grpc, http, twins })
+        Ok(Self { grpc, http, ipv6 })
     }
 
     #[must_use]
     pub fn announce(self) -> Self {
-        Self { grpc: self.grpc.announce("sdk-grpc"), http: self.http.announce("sdk-http"), twins: self.twins }
+        Self { grpc: self.grpc.announce("sdk-grpc"), http: self.http.announce("sdk-http"), ipv6: self.ipv6 }
     }
 
     pub fn grpc_port(&self) -> u16 {
@@ -70,15 +70,17 @@ impl Ports {
         let websockets = Semaphore::new(MAX_WEBSOCKETS).into();
         let service = Service { sidecar, checklist, websockets, stop: stop.child_token() };
         let _streams_end_with_this_future = service.stop.clone().drop_guard();
-        let handler = move |request| dispatch(service.clone(), request);
-        let listeners = [self.grpc, self.http].into_iter().chain(self.twins);
+        let rest = super::rest::routes(service.clone());
+        let handler = move |request| dispatch(service.clone(), rest.clone(), request);
+        let listeners = [self.grpc, self.http].into_iter().chain(self.ipv6);
         join_all(listeners.map(|listener| listener.serve(None, handler.clone(), stop.clone()))).await;
     }
 }
 
-async fn dispatch(service: Service, mut request: Request<Incoming>) -> Response<Body> {
+async fn dispatch(service: Service, rest: axum::Router, mut request: Request<Incoming>) -> Response<Body> {
     if !is_grpc(&request) {
-        return super::rest::answer(&service, request).await;
+        let Ok(response) = rest.oneshot(request).await;
+        return response.map(Body::new);
     }
     // Counters and lists were alpha until Agones 1.41, with the same messages.
     let moved = request.uri().path().strip_prefix(ALPHA).filter(|method| !method.contains("Player"));

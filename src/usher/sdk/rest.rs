@@ -2,8 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use http::{Request, Response, Uri};
-use percent_encoding::percent_decode_str;
+use axum::{
+    Router,
+    body::Bytes,
+    extract::{FromRequest, FromRequestParts, Path, RawQuery, Request, State},
+    response::{IntoResponse, Response},
+    routing::{get, post, put},
+};
+use http::request::Parts;
 use prost::Name;
 use prost_types::FieldMask;
 use serde::{Deserialize, de::IgnoredAny};
@@ -11,11 +17,10 @@ use tonic::{Request as Call, Status};
 
 use super::{grpc::Service, ports::MAX_MESSAGE, streams};
 use crate::{
-    net::{Body, Incoming, read_body},
+    net::{Body, read_routed},
     wire::{
         json,
         pb::sdk::{
-            self as pb,
             alpha::{self, sdk_server::Sdk as _},
             beta::{self, sdk_server::Sdk as _},
             sdk_server::Sdk as _,
@@ -24,103 +29,104 @@ use crate::{
     },
 };
 
-type Answer = Result<Response<Body>, Status>;
+type Answer = Result<http::Response<Body>, Error>;
 
-pub async fn answer(service: &Service, request: Request<Incoming>) -> Response<Body> {
-    route(service, request).await.unwrap_or_else(|status| rest::error(&status))
-}
-
-async fn route(service: &Service, request: Request<Incoming>) -> Answer {
-    match (request.method().as_str(), request.uri().path()) {
-        ("POST", "/health") => return streams::health(service, request.into_body()).await,
-        ("GET", "/watch/gameserver") => return streams::watch(service, request),
-        _ => {}
-    }
-    let (head, body) = request.into_parts();
-    unary(service, head.method.as_str(), &head.uri, &read_body(body, MAX_MESSAGE).await?).await
-}
-
-pub(super) async fn unary(service: &Service, method: &str, uri: &Uri, body: &[u8]) -> Answer {
-    let path = uri.path();
-    match path.split('/').skip(1).collect::<Vec<_>>()[..] {
-        ["alpha", "player", ref rest @ ..] => players(service, method, rest, body).await,
-        // Counters and lists were alpha until Agones 1.41, and games built then still say so.
-        ["v1beta1" | "v1alpha1", "counters", name] => counter(service, method, unescaped(name)?, body).await,
-        ["v1beta1" | "v1alpha1", "lists", name] => list(service, method, name, uri.query(), body).await,
-        _ => life_cycle(service, method, path, body).await,
-    }
-}
-
-async fn life_cycle(service: &Service, method: &str, path: &str, body: &[u8]) -> Answer {
-    match (method, path) {
-        ("POST", "/ready") => reply(service.ready(call(body)?).await),
-        ("POST", "/allocate") => reply(service.allocate(call(body)?).await),
-        ("POST", "/shutdown") => reply(service.shutdown(call(body)?).await),
-        ("POST", "/reserve") => reply(service.reserve(call(body)?).await),
-        ("GET", "/gameserver") => reply(service.get_game_server(Call::new(pb::Empty {})).await),
-        ("PUT", "/metadata/label") => reply(service.set_label(call(body)?).await),
-        ("PUT", "/metadata/annotation") => reply(service.set_annotation(call(body)?).await),
-        (_, "/ready" | "/allocate" | "/shutdown" | "/reserve" | "/health")
-        | (_, "/gameserver" | "/watch/gameserver" | "/metadata/label" | "/metadata/annotation") => {
-            Err(rest::method_not_allowed())
+/// A handler that calls one of the gRPC methods, with the body as its message. `empty` ignores the body.
+macro_rules! rpc {
+    ($method:ident) => {
+        async |State(service): State<Service>, Payload(body)| {
+            reply(service.$method(Call::new(decode(&body)?)).await)
         }
-        _ => Err(rest::not_found()),
-    }
+    };
+    ($method:ident, empty) => {
+        async |State(service): State<Service>, _: Payload| {
+            reply(service.$method(Call::new(Default::default())).await)
+        }
+    };
 }
 
-async fn players(service: &Service, method: &str, path: &[&str], body: &[u8]) -> Answer {
-    let empty = Call::new(alpha::Empty {});
-    match (method, path) {
-        ("POST", ["connect"]) => reply(service.player_connect(call(body)?).await),
-        ("POST", ["disconnect"]) => reply(service.player_disconnect(call(body)?).await),
-        ("PUT", ["capacity"]) => reply(service.set_player_capacity(call(body)?).await),
-        ("GET", ["capacity"]) => reply(service.get_player_capacity(empty).await),
-        ("GET", ["count"]) => reply(service.get_player_count(empty).await),
-        ("GET", ["connected"]) => reply(service.get_connected_players(empty).await),
-        ("GET", ["connected", id]) => {
-            reply(service.is_player_connected(Call::new(alpha::PlayerId { player_id: unescaped(id)? })).await)
-        }
-        (_, ["connect" | "disconnect" | "capacity" | "count" | "connected"] | ["connected", _]) => {
-            Err(rest::method_not_allowed())
-        }
-        _ => Err(rest::not_found()),
+pub fn routes(service: Service) -> Router {
+    let mut router = Router::new()
+        .route("/ready", post(rpc!(ready)))
+        .route("/allocate", post(rpc!(allocate)))
+        .route("/shutdown", post(rpc!(shutdown)))
+        .route("/reserve", post(rpc!(reserve)))
+        .route("/health", post(health))
+        .route("/gameserver", get(rpc!(get_game_server, empty)))
+        .route("/watch/gameserver", get(watch))
+        .route("/metadata/label", put(rpc!(set_label)))
+        .route("/metadata/annotation", put(rpc!(set_annotation)))
+        .route("/alpha/player/connect", post(rpc!(player_connect)))
+        .route("/alpha/player/disconnect", post(rpc!(player_disconnect)))
+        .route("/alpha/player/capacity", get(rpc!(get_player_capacity, empty)).put(rpc!(set_player_capacity)))
+        .route("/alpha/player/count", get(rpc!(get_player_count, empty)))
+        .route("/alpha/player/connected", get(rpc!(get_connected_players, empty)))
+        .route("/alpha/player/connected/", get(is_connected))
+        .route("/alpha/player/connected/{id}", get(is_connected));
+    // Counters and lists were alpha until Agones 1.41, and games built then still say so.
+    for version in ["v1beta1", "v1alpha1"] {
+        router = router
+            .route(&format!("/{version}/counters/{{name}}"), get(get_counter).patch(update_counter))
+            .route(&format!("/{version}/lists/{{name}}"), get(get_list).patch(update_list).post(edit_list));
     }
+    router
+        .method_not_allowed_fallback(async |_: Payload| Error(rest::method_not_allowed()))
+        .fallback(async |_: Payload| Error(rest::not_found()))
+        .with_state(service)
 }
 
-async fn counter(service: &Service, method: &str, name: String, body: &[u8]) -> Answer {
-    match method {
-        "GET" => reply(service.get_counter(Call::new(beta::GetCounterRequest { name })).await),
-        "PATCH" => {
-            let counter_update_request = Some(beta::CounterUpdateRequest { name, ..json::decode(body)? });
-            reply(
-                service
-                    .update_counter(Call::new(beta::UpdateCounterRequest { counter_update_request }))
-                    .await,
-            )
-        }
-        _ => Err(rest::method_not_allowed()),
-    }
+async fn health(State(service): State<Service>, body: axum::body::Body) -> Answer {
+    Ok(streams::health(&service, body).await?)
 }
 
-async fn list(service: &Service, method: &str, target: &str, query: Option<&str>, body: &[u8]) -> Answer {
-    // Some HTTP clients escape the colon too.
-    let target = unescaped(target)?;
-    match (method, target.rsplit_once(':')) {
-        ("POST", Some((name, "addValue"))) => {
-            let request = beta::AddListValueRequest { name: name.into(), ..json::decode(body)? };
+async fn watch(State(service): State<Service>, request: Request) -> Answer {
+    Ok(streams::watch(&service, request)?)
+}
+
+async fn is_connected(State(service): State<Service>, Param(player_id): Param) -> Answer {
+    reply(service.is_player_connected(Call::new(alpha::PlayerId { player_id })).await)
+}
+
+async fn get_counter(State(service): State<Service>, Param(name): Param) -> Answer {
+    reply(service.get_counter(Call::new(beta::GetCounterRequest { name })).await)
+}
+
+async fn update_counter(
+    State(service): State<Service>,
+    Param(name): Param,
+    Payload(body): Payload,
+) -> Answer {
+    let counter_update_request = Some(beta::CounterUpdateRequest { name, ..decode(&body)? });
+    reply(service.update_counter(Call::new(beta::UpdateCounterRequest { counter_update_request })).await)
+}
+
+async fn get_list(State(service): State<Service>, Param(name): Param) -> Answer {
+    reply(service.get_list(Call::new(beta::GetListRequest { name })).await)
+}
+
+async fn update_list(
+    State(service): State<Service>,
+    Param(name): Param,
+    RawQuery(query): RawQuery,
+    Payload(body): Payload,
+) -> Answer {
+    let list = Some(beta::List { name, ..decode(&body)? });
+    let update_mask = Some(FieldMask { paths: mask_in(query.as_deref()).unwrap_or_else(|| keys_of(&body)) });
+    reply(service.update_list(Call::new(beta::UpdateListRequest { list, update_mask })).await)
+}
+
+/// The verb is split off after percent-decoding, because some HTTP clients escape its colon.
+async fn edit_list(State(service): State<Service>, Param(target): Param, Payload(body): Payload) -> Answer {
+    match target.rsplit_once(':') {
+        Some((name, "addValue")) => {
+            let request = beta::AddListValueRequest { name: name.into(), ..decode(&body)? };
             reply(service.add_list_value(Call::new(request)).await)
         }
-        ("POST", Some((name, "removeValue"))) => {
-            let request = beta::RemoveListValueRequest { name: name.into(), ..json::decode(body)? };
+        Some((name, "removeValue")) => {
+            let request = beta::RemoveListValueRequest { name: name.into(), ..decode(&body)? };
             reply(service.remove_list_value(Call::new(request)).await)
         }
-        ("GET", _) => reply(service.get_list(Call::new(beta::GetListRequest { name: target })).await),
-        ("PATCH", _) => {
-            let list = Some(beta::List { name: target, ..json::decode(body)? });
-            let update_mask = Some(FieldMask { paths: mask_in(query).unwrap_or_else(|| keys_of(body)) });
-            reply(service.update_list(Call::new(beta::UpdateListRequest { list, update_mask })).await)
-        }
-        _ => Err(rest::method_not_allowed()),
+        _ => Err(Error(rest::method_not_allowed())),
     }
 }
 
@@ -137,15 +143,45 @@ fn keys_of(body: &[u8]) -> Vec<String> {
     BTreeMap::<String, IgnoredAny>::deserialize(&mut parser).unwrap_or_default().into_keys().collect()
 }
 
-fn unescaped(segment: &str) -> Result<String, Status> {
-    let text = percent_decode_str(segment).decode_utf8();
-    text.map(Into::into).map_err(|_| Status::invalid_argument("the name in the path is not UTF-8"))
-}
-
-fn call<M: Name + Default>(body: &[u8]) -> Result<Call<M>, Status> {
-    Ok(Call::new(json::decode(body)?))
+fn decode<M: Name + Default>(body: &[u8]) -> Result<M, Status> {
+    Ok(json::decode(body)?)
 }
 
 fn reply<M: Name>(outcome: Result<tonic::Response<M>, Status>) -> Answer {
-    outcome.map(|response| rest::reply(response.get_ref()))
+    Ok(rest::reply(outcome?.get_ref()))
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+struct Error(#[from] Status);
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        rest::error(&self.0).into_response()
+    }
+}
+
+/// The whole body, within the limits on size and time.
+struct Payload(Bytes);
+
+impl FromRequest<Service> for Payload {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, _: &Service) -> Result<Self, Error> {
+        read_routed(request.into_body(), MAX_MESSAGE).await.map(Self).map_err(|error| Error(error.into()))
+    }
+}
+
+/// The route's path parameter, or empty if it has none.
+struct Param(String);
+
+impl FromRequestParts<Service> for Param {
+    type Rejection = Error;
+
+    async fn from_request_parts(head: &mut Parts, service: &Service) -> Result<Self, Error> {
+        let path = Path::<Vec<String>>::from_request_parts(head, service).await;
+        let Path(mut all) =
+            path.map_err(|_| Status::invalid_argument("the name in the path is not UTF-8"))?;
+        Ok(Self(all.pop().unwrap_or_default()))
+    }
 }

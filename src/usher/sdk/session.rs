@@ -12,17 +12,18 @@ use std::{
 use jiff::Timestamp;
 use tracing::{info, warn};
 use usher_api::{
-    GameServer, Gate, Gates, Players, State,
+    Counter, GameServer, Gate, Gates, List, Players, State,
     claim_window::{self, ClaimWindow, Signal},
     keys,
 };
 
 pub use self::calls::{CallError, CounterUpdate, ListUpdate};
+use self::calls::{Editor, missing};
 use super::{
-    changes::Wish,
+    buffer::{Observation, WriteBuffer},
+    changes::Transition,
     claim::Claim,
     health::Health,
-    ledger::{Arrival, Ledger},
     occupancy,
 };
 
@@ -35,16 +36,16 @@ pub struct Now {
 
 /// Where the GameServer lives.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Home {
+pub enum Backend {
     Cluster,
     /// In this process: changes apply at once, and nothing is enforced.
     Local,
 }
 
 pub struct Session {
-    home: Home,
+    backend: Backend,
     gates: Gates,
-    pub ledger: Ledger,
+    pub buffer: WriteBuffer,
     health: Health,
     claim: Claim,
     /// Only the game changes its players, so this copy is the truth and the stored one follows it.
@@ -53,31 +54,31 @@ pub struct Session {
     started: bool,
     shutdown_called: bool,
     /// Whether watchers have yet to be told of the stored object.
-    has_news: bool,
+    has_update: bool,
     /// The object has been deleted.
     pub is_gone: bool,
     /// The process is about to exit, so nothing should wait to be written.
-    pub is_leaving: bool,
+    pub is_stopping: bool,
 }
 
 impl Session {
-    pub fn new(server: GameServer, home: Home, gates: Gates, now: Now) -> Self {
+    pub fn new(server: GameServer, backend: Backend, gates: Gates, now: Now) -> Self {
         let in_match = server.status.state == State::Allocated;
         let mut health = server.spec.health;
-        health.disabled |= home == Home::Local;
+        health.disabled |= backend == Backend::Local;
         let capacity = server.spec.players.map_or(0, |players| players.initial_capacity);
         Self {
-            home,
+            backend,
             gates,
             health: Health::new(health, server.status.state, now.instant),
             claim: Claim::new(ClaimWindow::of(&server, gates), in_match),
             players: server.status.players.clone().unwrap_or(Players { capacity, ..Players::default() }),
             started: server.status.state >= State::RequestReady,
             shutdown_called: false,
-            has_news: false,
+            has_update: false,
             is_gone: false,
-            is_leaving: false,
-            ledger: Ledger::new(server),
+            is_stopping: false,
+            buffer: WriteBuffer::new(server),
         }
     }
 
@@ -85,54 +86,76 @@ impl Session {
         self.gates
     }
 
+    pub fn edit(&mut self) -> Editor<'_> {
+        Editor(self)
+    }
+
+    pub fn players(&self) -> Result<&Players, CallError> {
+        self.require(Gate::PlayerTracking).map(|()| &self.players)
+    }
+
+    pub fn counter(&self, name: &str, now: Now) -> Result<Counter, CallError> {
+        self.require(Gate::CountsAndLists)?;
+        self.buffer.expected(now.wall).status.counters.remove(name).ok_or_else(|| missing("counter", name))
+    }
+
+    pub fn list(&self, name: &str, now: Now) -> Result<List, CallError> {
+        self.require(Gate::CountsAndLists)?;
+        self.buffer.expected(now.wall).status.lists.remove(name).ok_or_else(|| missing("list", name))
+    }
+
+    fn require(&self, gate: Gate) -> Result<(), CallError> {
+        if self.gates.enabled(gate) { Ok(()) } else { Err(CallError::GateOff(gate)) }
+    }
+
     /// Starts afresh on another object: a reloaded file, or a new GameServer of the same name.
     pub fn replace(&mut self, server: GameServer, now: Now) {
         *self = Self {
-            has_news: true,
-            is_leaving: self.is_leaving,
-            ..Self::new(server, self.home, self.gates, now)
+            has_update: true,
+            is_stopping: self.is_stopping,
+            ..Self::new(server, self.backend, self.gates, now)
         };
     }
 
-    /// Offers `object` to the ledger by way of `take_in`, and acts on what it brought.
+    /// Merges `object` into the buffer, and acts on what changed.
     pub fn receive(
         &mut self,
         object: GameServer,
-        take_in: fn(&mut Ledger, GameServer) -> Option<Arrival>,
+        merge: fn(&mut WriteBuffer, GameServer) -> Option<Observation>,
         now: Now,
     ) {
-        if object.metadata.uid != self.ledger.stored().metadata.uid {
+        if object.metadata.uid != self.buffer.stored().metadata.uid {
             return self.replace(object, now);
         }
-        let Some(Arrival { allocated, dropped }) = take_in(&mut self.ledger, object) else { return };
-        self.has_news = true;
-        if let Some(wish) = dropped {
-            info!(?wish, "dropped a change of state because the server was allocated meanwhile");
+        let Some(Observation { allocated, dropped }) = merge(&mut self.buffer, object) else { return };
+        self.has_update = true;
+        if let Some(transition) = dropped {
+            info!(?transition, "dropped a change of state because the server was allocated meanwhile");
         }
-        let stored = self.ledger.stored();
+        let stored = self.buffer.stored();
         self.claim.set_window(ClaimWindow::of(stored, self.gates));
         if stored.status.state != State::Allocated {
             self.claim.stop_clock();
         } else if allocated {
             self.claim.allocated(now.instant);
         }
-        if stored.status.state != State::Allocated || self.claim.is_settled() {
-            self.call_off_unclaimed();
+        if stored.status.state != State::Allocated || self.claim.is_claimed() {
+            self.cancel_unclaimed();
         }
-        self.spare_players();
+        self.suspend_health_if_in_use();
         self.answer_gateway();
     }
 
     /// A gateway asks before it releases an allocation. The answer is kept true, since its write may yet come.
     fn answer_gateway(&mut self) {
-        let stored = self.ledger.stored();
+        let stored = self.buffer.stored();
         let question = stored.annotation(claim_window::QUESTION);
         let Some(question) = question.filter(|_| stored.status.state == State::Allocated) else { return };
         let answer = claim_window::answer(question, self.claim.is_open() && !self.has_players());
-        if self.ledger.base().annotation(claim_window::ANSWER) == Some(&answer) {
-            self.ledger.pending.annotations.remove(claim_window::ANSWER);
+        if self.buffer.base().annotation(claim_window::ANSWER) == Some(&answer) {
+            self.buffer.pending.annotations.remove(claim_window::ANSWER);
         } else {
-            self.ledger.pending.annotations.insert(claim_window::ANSWER.to_owned(), answer);
+            self.buffer.pending.annotations.insert(claim_window::ANSWER.to_owned(), answer);
         }
     }
 
@@ -142,41 +165,41 @@ impl Session {
     }
 
     /// After a restart, missing pings may cost an idle server but never one that players may be on.
-    fn spare_players(&mut self) {
-        let in_use = self.ledger.stored().status.state.is_in_use()
-            || matches!(self.ledger.wish(), Some(Wish::Allocate | Wish::Reserve(_)));
-        if in_use && self.health.excuse() {
-            self.ledger.pending.wish.take_if(|wish| *wish == Wish::Unhealthy);
+    fn suspend_health_if_in_use(&mut self) {
+        let in_use = self.buffer.stored().status.state.is_in_use()
+            || matches!(self.buffer.transition(), Some(Transition::Allocate | Transition::Reserve(_)));
+        if in_use && self.health.suspend() {
+            self.buffer.pending.transition.take_if(|transition| *transition == Transition::Unhealthy);
         }
     }
 
     /// Whether watchers should be sent the stored object now. To be asked after everything that is done here.
-    pub fn take_news(&mut self, now: Now) -> bool {
-        let stored_locally = self.home == Home::Local && self.ledger.store_locally(now.wall);
-        mem::take(&mut self.has_news) || stored_locally
+    pub fn take_update(&mut self, now: Now) -> bool {
+        let stored_locally = self.backend == Backend::Local && self.buffer.store_locally(now.wall);
+        mem::take(&mut self.has_update) || stored_locally
     }
 
     /// A change of state that the game asks for.
-    pub fn ask(&mut self, wish: Wish, now: Now) {
+    pub fn request_transition(&mut self, transition: Transition, now: Now) {
         self.started = true;
-        match wish {
-            Wish::Ready => {
+        match transition {
+            Transition::Ready => {
                 self.health.game_is_running(now.instant);
                 self.claim_next_match();
             }
-            Wish::Reserve(_) => self.claim_next_match(),
-            Wish::Allocate => self.claim.settle(),
+            Transition::Reserve(_) => self.claim_next_match(),
+            Transition::Allocate => self.claim.mark_claimed(),
             _ => self.shutdown_called = true,
         }
-        self.ledger.set_wish(Some(wish));
+        self.buffer.set_transition(Some(transition));
     }
 
     /// Forgets the signals so far, if the game is leaving a match or starting up. While the server seems to be
     /// in the pool they are kept: they may belong to an allocation that the watch has yet to show.
     fn claim_next_match(&mut self) {
-        let in_pool = match self.ledger.wish() {
-            Some(wish) => wish == Wish::Ready,
-            None => matches!(self.ledger.stored().status.state, State::RequestReady | State::Ready),
+        let in_pool = match self.buffer.transition() {
+            Some(transition) => transition == Transition::Ready,
+            None => matches!(self.buffer.stored().status.state, State::RequestReady | State::Ready),
         };
         if !in_pool {
             self.claim.returned_to_pool();
@@ -185,15 +208,15 @@ impl Session {
 
     fn signal(&mut self, signal: &Signal) {
         if self.claim.is_signal(signal) {
-            self.claim.settle();
-            self.call_off_unclaimed();
+            self.claim.mark_claimed();
+            self.cancel_unclaimed();
             self.answer_gateway();
         }
     }
 
-    fn call_off_unclaimed(&mut self) {
-        if self.ledger.wish() == Some(Wish::Unclaimed) {
-            self.ledger.set_wish(None);
+    fn cancel_unclaimed(&mut self) {
+        if self.buffer.transition() == Some(Transition::Unclaimed) {
+            self.buffer.set_transition(None);
         }
     }
 
@@ -215,41 +238,42 @@ impl Session {
     }
 
     pub fn tick(&mut self, now: Now) {
-        self.spare_players();
-        let undecided =
-            !self.is_leaving && self.ledger.is_live() && !self.ledger.wish().is_some_and(Wish::is_final);
+        self.suspend_health_if_in_use();
+        let undecided = !self.is_stopping
+            && self.buffer.is_live()
+            && !self.buffer.transition().is_some_and(Transition::is_final);
         if self.health.check(now.instant) && undecided {
             warn!("the game has stopped sending health pings");
-            self.ledger.set_wish(Some(Wish::Unhealthy));
+            self.buffer.set_transition(Some(Transition::Unhealthy));
         }
-        if self.claim.has_expired(now.instant) && !self.has_players() && self.ledger.wish().is_none() {
+        if self.claim.has_expired(now.instant) && !self.has_players() && self.buffer.transition().is_none() {
             warn!("no player came within the claim window, so the server is shut down");
-            self.ledger.set_wish(Some(Wish::Unclaimed));
+            self.buffer.set_transition(Some(Transition::Unclaimed));
         }
         if self.reservation_left(now) == Some(Duration::ZERO) {
-            self.ledger.set_wish(Some(Wish::Ready));
+            self.buffer.set_transition(Some(Transition::Ready));
         }
     }
 
     /// The timer is the stored object itself, so it survives a restart and ends with any change of state.
     fn reservation_left(&self, now: Now) -> Option<Duration> {
-        let status = &self.ledger.stored().status;
+        let status = &self.buffer.stored().status;
         let running =
-            status.state == State::Reserved && self.ledger.is_live() && self.ledger.wish().is_none();
+            status.state == State::Reserved && self.buffer.is_live() && self.buffer.transition().is_none();
         let until = status.reserved_until.as_ref().filter(|_| running)?;
         Some(now.wall.duration_until(until.0).try_into().unwrap_or_default())
     }
 
     /// Whether anything can and should be written.
     pub fn has_work(&self) -> bool {
-        !self.is_gone && !self.ledger.is_settled()
+        !self.is_gone && !self.buffer.is_settled()
     }
 
     /// Whether that work should not wait for more to join it.
     pub fn is_urgent(&self) -> bool {
-        let is_awaited = |key| self.ledger.pending.annotations.contains_key(key);
-        self.is_leaving
-            || self.ledger.wish().is_some()
+        let is_awaited = |key| self.buffer.pending.annotations.contains_key(key);
+        self.is_stopping
+            || self.buffer.transition().is_some()
             || is_awaited(keys::ACKNOWLEDGED)
             || is_awaited(claim_window::ANSWER)
     }
@@ -257,8 +281,8 @@ impl Session {
     /// Whether that work uses up room that an allocation could soon give away again.
     pub fn takes_scarce_room(&self) -> bool {
         // The time only goes into a change of state.
-        let expected = self.ledger.expected(Timestamp::UNIX_EPOCH);
-        occupancy::takes_scarce_room(&self.ledger.stored().status, &expected.status)
+        let expected = self.buffer.expected(Timestamp::UNIX_EPOCH);
+        occupancy::takes_scarce_room(&self.buffer.stored().status, &expected.status)
     }
 
     pub fn has_started(&self) -> bool {
@@ -267,7 +291,7 @@ impl Session {
 
     /// Whether a sidecar that was told to stop may: the game has finished, or never began.
     pub fn game_is_over(&self) -> bool {
-        let is_shut_down = self.ledger.stored().status.state == State::Shutdown;
+        let is_shut_down = self.buffer.stored().status.state == State::Shutdown;
         !self.started || self.shutdown_called || is_shut_down || self.is_gone
     }
 }

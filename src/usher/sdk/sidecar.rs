@@ -1,4 +1,4 @@
-//! One session, shared: its lock, its watchers and its clock.
+//! A session behind a lock, with its watchers and timers.
 
 use std::{convert::Infallible, future, sync::Arc};
 
@@ -13,7 +13,7 @@ use usher_api::{GameServer, Gates};
 use usher_kube::clock;
 
 use super::{
-    session::{Home, Now, Session},
+    session::{Backend, Now, Session},
     view,
 };
 use crate::wire::pb::sdk as pb;
@@ -28,7 +28,7 @@ struct Shared {
     session: Mutex<Session>,
     versions: broadcast::Sender<Arc<pb::GameServer>>,
     /// Wakes the tasks that wait for the session to reach some condition.
-    touched: watch::Sender<()>,
+    changed: watch::Sender<()>,
 }
 
 fn now() -> Now {
@@ -36,15 +36,15 @@ fn now() -> Now {
 }
 
 fn shown(session: &Session) -> pb::GameServer {
-    view::of(session.ledger.stored(), session.gates())
+    view::of(session.buffer.stored(), session.gates())
 }
 
 impl Sidecar {
-    pub fn new(server: GameServer, home: Home, gates: Gates) -> Self {
+    pub fn new(server: GameServer, backend: Backend, gates: Gates) -> Self {
         Self(Arc::new(Shared {
-            session: Mutex::new(Session::new(server, home, gates, now())),
+            session: Mutex::new(Session::new(server, backend, gates, now())),
             versions: broadcast::Sender::new(WATCH_BACKLOG),
-            touched: watch::Sender::new(()),
+            changed: watch::Sender::new(()),
         }))
     }
 
@@ -52,21 +52,21 @@ impl Sidecar {
         read(&self.0.session.lock(), now())
     }
 
-    /// Changes the session, and tells whoever should know.
+    /// Changes the session, and notifies its watchers and waiting tasks.
     pub fn update<T>(&self, update: impl FnOnce(&mut Session, Now) -> T) -> T {
         let (mut session, now) = (self.0.session.lock(), now());
         let outcome = update(&mut session, now);
-        if session.take_news(now) && self.0.versions.receiver_count() > 0 {
+        if session.take_update(now) && self.0.versions.receiver_count() > 0 {
             // Fails only if the last watcher has just left.
             let _ = self.0.versions.send(Arc::new(shown(&session)));
         }
-        self.0.touched.send_replace(());
+        self.0.changed.send_replace(());
         outcome
     }
 
     pub async fn until(&self, holds: impl Fn(&Session) -> bool) {
-        let mut touched = self.0.touched.subscribe();
-        while !self.read(|session, _| holds(session)) && touched.changed().await.is_ok() {}
+        let mut changed = self.0.changed.subscribe();
+        while !self.read(|session, _| holds(session)) && changed.changed().await.is_ok() {}
     }
 
     pub fn game_server(&self) -> pb::GameServer {
@@ -81,20 +81,20 @@ impl Sidecar {
     }
 
     /// Runs health checks and ends reservations and claim windows, sleeping in between.
-    pub async fn keep_time(&self) -> Infallible {
-        let mut touched = self.0.touched.subscribe();
+    pub async fn run_timers(&self) -> Infallible {
+        let mut changed = self.0.changed.subscribe();
         loop {
             let next = self.read(Session::next_tick).map(Instant::from_std);
             tokio::select! {
                 () = sleep_until(next.unwrap_or_else(Instant::now)), if next.is_some() => self.update(Session::tick),
-                _ = touched.changed() => {}
+                _ = changed.changed() => {}
             }
         }
     }
 
     /// Waits until all that the game has asked for is stored.
     pub async fn flush(&self) {
-        self.update(|session, _| session.is_leaving = true);
+        self.update(|session, _| session.is_stopping = true);
         self.until(|session| !session.has_work()).await;
     }
 }

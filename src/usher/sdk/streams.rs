@@ -9,7 +9,7 @@ use http::{
     header::{CONNECTION, CONTENT_TYPE, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY, UPGRADE},
 };
 use http_body::Frame;
-use http_body_util::{BodyExt, StreamBody};
+use http_body_util::StreamBody;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use serde::de::IgnoredAny;
@@ -25,7 +25,7 @@ use tonic::Status;
 
 use super::grpc::Service;
 use crate::{
-    net::{Body, Incoming},
+    net::Body,
     wire::{json, pb::sdk as pb, rest},
 };
 
@@ -33,7 +33,7 @@ use crate::{
 const MAX_UNREAD: usize = 64 << 10;
 
 /// Each JSON object in the body is a ping from the moment that it arrives.
-pub async fn health(service: &Service, body: Incoming) -> Result<Response<Body>, Status> {
+pub async fn health(service: &Service, body: axum::body::Body) -> Result<Response<Body>, Status> {
     let refuse = |cause: &dyn std::fmt::Display| {
         Status::invalid_argument(format!("each health ping must be a JSON object such as {{}}: {cause}"))
     };
@@ -66,7 +66,7 @@ pub async fn health(service: &Service, body: Incoming) -> Result<Response<Body>,
     }
 }
 
-pub fn watch(service: &Service, mut request: Request<Incoming>) -> Result<Response<Body>, Status> {
+pub fn watch(service: &Service, mut request: Request<axum::body::Body>) -> Result<Response<Body>, Status> {
     let headers = request.headers();
     if !headers.get(UPGRADE).is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket")) {
         return Ok(lines(service.versions()));
@@ -75,11 +75,12 @@ pub fn watch(service: &Service, mut request: Request<Incoming>) -> Result<Respon
         .get(SEC_WEBSOCKET_KEY)
         .and_then(|key| HeaderValue::try_from(derive_accept_key(key.as_bytes())).ok())
         .ok_or_else(|| Status::invalid_argument("a WebSocket needs the header Sec-WebSocket-Key"))?;
-    let place = service.websockets.clone().try_acquire_owned();
-    let place = place.map_err(|_| Status::unavailable("too many WebSockets are open"))?;
+    let permit = service.websockets.clone().try_acquire_owned();
+    let permit = permit.map_err(|_| Status::unavailable("too many WebSockets are open"))?;
     // An upgraded connection leaves its listener, so this task owns it until the client or the sidecar stops.
-    let feed = feed_websocket(hyper::upgrade::on(&mut request), service.versions()).map(|_| drop(place));
-    tokio::spawn(service.stop.clone().run_until_cancelled_owned(feed));
+    let sending =
+        send_to_websocket(hyper::upgrade::on(&mut request), service.versions()).map(|_| drop(permit));
+    tokio::spawn(service.stop.clone().run_until_cancelled_owned(sending));
 
     let mut response = Response::new(Body::empty());
     *response.status_mut() = StatusCode::SWITCHING_PROTOCOLS;
@@ -103,7 +104,10 @@ fn lines(versions: impl Stream<Item = Arc<pb::GameServer>> + Send + 'static) -> 
     response
 }
 
-async fn feed_websocket(upgrade: OnUpgrade, versions: impl Stream<Item = Arc<pb::GameServer>>) -> Option<()> {
+async fn send_to_websocket(
+    upgrade: OnUpgrade,
+    versions: impl Stream<Item = Arc<pb::GameServer>>,
+) -> Option<()> {
     let config = WebSocketConfig::default()
         .read_buffer_size(1024)
         .max_frame_size(Some(MAX_UNREAD))

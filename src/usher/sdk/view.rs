@@ -1,4 +1,4 @@
-//! A GameServer as its game is shown it.
+//! A GameServer as the SDK presents it to the game.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use usher_api::{GameServer, GameServerStatus, Gate, Gates, claim_window, keys, receipt};

@@ -10,19 +10,19 @@ use std::{
     time::Duration,
 };
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use http::Request;
 use tokio::time::{sleep, timeout};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tracing::{info, warn};
 use usher_api::{Gate, Gates};
-use usher_kube::{ObjectKey, random};
+use usher_kube::{ObjectKey, Tasks, random};
 
 use crate::{
     connect,
     net::Listener,
     runtime::Signals,
-    sdk::{self, Checklist, Home, Link, Ports, Session, Sidecar, local},
+    sdk::{self, Backend, Checklist, Ports, Session, Sidecar, Syncer, local},
 };
 
 /// How long the last changes may take to be stored. A Pod has 30 s to stop by default.
@@ -82,7 +82,7 @@ async fn local(config: &Config, file: Option<PathBuf>, signals: Signals) -> anyh
     let mut manifest = file.map(local::Manifest::new);
     let server = manifest.as_mut().map(local::Manifest::load).transpose()?;
     let server = server.unwrap_or_else(|| local::built_in("1234".into()));
-    let sidecar = Sidecar::new(server, Home::Local, config.gates);
+    let sidecar = Sidecar::new(server, Backend::Local, config.gates);
     let reload = async {
         match manifest {
             Some(manifest) => manifest.follow(&sidecar).await,
@@ -98,7 +98,7 @@ async fn local(config: &Config, file: Option<PathBuf>, signals: Signals) -> anyh
 async fn conformance(config: &Config, list: &str, sdk: Option<&str>, signals: Signals) -> anyhow::Result<()> {
     let server = local::built_in(random::draw::<u32>().to_string());
     let checklist = Checklist::default();
-    let sidecar = Sidecar::new(server, Home::Local, config.gates);
+    let sidecar = Sidecar::new(server, Backend::Local, config.gates);
     serve_locally(config, &sidecar, Some(checklist.clone()), signals).await?;
     checklist.compare(list)?;
     info!(sdk, "every call on the list was made, and no other");
@@ -117,7 +117,7 @@ async fn serve_locally(
     let ports = bind(config).await?;
     tokio::select! {
         () = ports.serve(sidecar.clone(), checklist, CancellationToken::new()) => {}
-        never = sidecar.keep_time() => match never {},
+        never = sidecar.run_timers() => match never {},
         () = sleep(config.timeout), if !config.timeout.is_zero() => {}
         () = signals.next() => {}
     }
@@ -127,42 +127,51 @@ async fn serve_locally(
 async fn in_cluster(config: &Config, pod: &InCluster, mut signals: Signals) -> anyhow::Result<()> {
     let cluster = connect::cluster(pod.kubeconfig.as_deref(), None).await?;
     let probed = Arc::new(OnceLock::new());
-    let _probes = serve_probes(pod.probe_address, probed.clone()).await?;
+    let tasks = cluster.tasks().clone();
+    let _probes = serve_probes(pod.probe_address, &tasks, probed.clone()).await?;
 
-    let link = tokio::select! {
-        link = Link::open(cluster, pod.server.clone(), config.gates) => link,
+    let syncer = tokio::select! {
+        syncer = Syncer::open(cluster, pod.server.clone(), config.gates) => syncer,
+        task = tasks.until_one_dies() => return Err(died(task)),
         () = signals.next() => return Ok(()),
     };
-    let sidecar = probed.get_or_init(|| link.sidecar().clone());
+    let sidecar = probed.get_or_init(|| syncer.sidecar().clone());
     tokio::select! {
-        outcome = serve_until_signalled(config, pod, sidecar, signals) => outcome,
-        never = link.keep_writing(pod.write_delay) => match never {},
-        never = sidecar.keep_time() => match never {},
+        outcome = serve_until_signalled(config, pod.graceful_termination, sidecar, &tasks, signals.next()) => outcome,
+        never = syncer.run_writer(pod.write_delay) => match never {},
+        never = sidecar.run_timers() => match never {},
     }
 }
 
 async fn serve_probes(
     address: SocketAddr,
+    tasks: &Tasks,
     sidecar: Arc<OnceLock<Sidecar>>,
 ) -> anyhow::Result<AbortOnDropHandle<()>> {
     let listener = Listener::bind(address).await?.announce("sdk-probes");
     let answer =
         move |request: Request<_>| future::ready(sdk::answer_probe(sidecar.get(), request.uri().path()));
-    Ok(AbortOnDropHandle::new(tokio::spawn(listener.serve(None, answer, CancellationToken::new()))))
+    Ok(tasks.spawn("probes", listener.serve(None, answer, CancellationToken::new())))
 }
 
+fn died(task: &str) -> anyhow::Error {
+    anyhow!("the {task} task ended unexpectedly")
+}
+
+/// A task that dies ends it too, with an error, once the game's changes are stored. The kubelet then restarts us.
 async fn serve_until_signalled(
     config: &Config,
-    pod: &InCluster,
+    is_graceful: bool,
     sidecar: &Sidecar,
-    mut signals: Signals,
+    tasks: &Tasks,
+    signal: impl Future<Output = ()>,
 ) -> anyhow::Result<()> {
     let stop = CancellationToken::new();
     let mut serving = pin!(bind(config).await?.serve(sidecar.clone(), None, stop.clone()));
     let signalled = async {
-        signals.next().await;
+        signal.await;
         // The kubelet signals a native sidecar after the game has exited, but a plain one together with it.
-        if pod.graceful_termination && !config.gates.enabled(Gate::SidecarContainers) {
+        if is_graceful && !config.gates.enabled(Gate::SidecarContainers) {
             info!("told to stop; serving until the game has shut down");
             sidecar.until(Session::game_is_over).await;
         }
@@ -170,10 +179,38 @@ async fn serve_until_signalled(
     tokio::select! {
         () = &mut serving => {}
         () = signalled => {}
+        _ = tasks.until_one_dies() => {}
     }
     stop.cancel();
     let _ = timeout(DRAIN_LIMIT, serving).await;
     timeout(FLUSH_LIMIT, sidecar.flush()).await.ok().with_context(|| {
         format!("the game's last changes could not be stored within {FLUSH_LIMIT:?}, and are lost")
-    })
+    })?;
+    tasks.dead().map(died).map_or(Ok(()), Err)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_task_that_dies_ends_the_sidecar_with_its_name() {
+        let config = Config {
+            address: None,
+            grpc_port: 0,
+            http_port: 0,
+            gates: Gates::default(),
+            start_delay: Duration::ZERO,
+            timeout: Duration::ZERO,
+            mode: Mode::Local(None),
+        };
+        let sidecar = Sidecar::new(local::built_in("uid".into()), Backend::Local, Gates::default());
+        let tasks = Tasks::default();
+        let _watch = tasks.spawn("watch", async { panic!("on purpose") });
+        let served = timeout(
+            Duration::from_secs(30),
+            serve_until_signalled(&config, true, &sidecar, &tasks, future::pending()),
+        );
+        assert_eq!(served.await.unwrap().unwrap_err().to_string(), "the watch task ended unexpectedly");
+    }
 }

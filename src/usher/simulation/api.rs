@@ -1,4 +1,4 @@
-//! The way from one replica to its API server, which loses, delays and refuses.
+//! The network from one replica to its API server, which drops, delays and refuses requests.
 
 use std::sync::Arc;
 

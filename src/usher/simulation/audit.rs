@@ -63,7 +63,7 @@ pub struct Call {
 }
 
 #[derive(Debug)]
-pub enum Ending {
+pub enum CallOutcome {
     Served { server: String, stamp: String, acknowledged: Option<String> },
     Full,
     Failed(String),
@@ -164,16 +164,16 @@ impl Audit {
             .extend((!is_keyed && options.acknowledge.is_none() && !options.may_release).then_some(*front));
     }
 
-    pub fn ended(&mut self, call: &Call, ending: &Ending) {
+    pub fn ended(&mut self, call: &Call, ending: &CallOutcome) {
         let game = self.matches.entry(call.name.clone()).or_default();
         (game.open_calls, game.last_ending) = (game.open_calls - 1, Some(Instant::now()));
         match ending {
-            Ending::Served { server, stamp, acknowledged } => {
+            CallOutcome::Served { server, stamp, acknowledged } => {
                 self.served(call, server, stamp, acknowledged.as_ref());
             }
-            Ending::Full => self.told_full(call),
-            Ending::Failed(message) => self.note(format_args!("{} is refused: {message}", call.name)),
-            Ending::Left => {
+            CallOutcome::Full => self.told_full(call),
+            CallOutcome::Failed(message) => self.note(format_args!("{} is refused: {message}", call.name)),
+            CallOutcome::Left => {
                 self.note(format_args!("{} leaves", call.name));
                 self.matches.entry(call.name.clone()).or_default().has_left = true;
             }

@@ -1,4 +1,4 @@
-//! The matchmakers: with keys and without, patient and not, retrying, racing themselves and releasing.
+//! The matchmakers: with keys and without, with short and long time-outs, retrying, racing themselves and releasing.
 
 use std::{sync::Arc, time::Duration};
 
@@ -12,7 +12,7 @@ use usher_api::keys;
 
 use super::{
     STORM,
-    audit::{Call, Ending, Options},
+    audit::{Call, CallOutcome, Options},
     below, chance, games, millis, sidecars, up_to,
     world::{NAMESPACE, World},
 };
@@ -59,14 +59,14 @@ pub async fn play(world: &Arc<World>, number: usize) {
 }
 
 /// What a matchmaker knows of an allocation.
-struct Given {
+struct Allocated {
     name: String,
     server: String,
     front: usize,
     token: String,
 }
 
-async fn release(world: &World, Given { name, server, front, token }: &Given) {
+async fn release(world: &World, Allocated { name, server, front, token }: &Allocated) {
     // Someone who has only guessed the secret must achieve nothing.
     let is_holder = chance(0.8);
     let token = if is_holder { token.clone() } else { format!("{}{:032}", &token[..token.len() - 32], 0) };
@@ -74,35 +74,41 @@ async fn release(world: &World, Given { name, server, front, token }: &Given) {
         world.audit.lock().release_began(name, server);
     }
     let request = Request::post("/v1/release").body(json!({ "releaseToken": token }));
-    let patience = if chance(0.15) { up_to(millis(200)) } else { Duration::MAX };
-    let reply = post(world, *front, request.unwrap(), patience).await.unwrap_or_default();
+    let client_timeout = if chance(0.15) { up_to(millis(200)) } else { Duration::MAX };
+    let reply = post(world, *front, request.unwrap(), client_timeout).await.unwrap_or_default();
     world.audit.lock().release_ended(name, server, &reply);
 }
 
 /// None if the caller left, or the replica crashed.
-async fn post(world: &World, front: usize, request: Request<Value>, patience: Duration) -> Option<Value> {
+async fn post(
+    world: &World,
+    front: usize,
+    request: Request<Value>,
+    client_timeout: Duration,
+) -> Option<Value> {
     let (replica, request) =
         (world.any_replica(front), request.map(|body| Full::new(Bytes::from(body.to_string()))));
     let answered = replica.crashed.run_until_cancelled(replica.gateway.answer(request, Protocols::Rest));
-    let body = timeout(patience, answered).await.ok()??.into_body();
+    let body = timeout(client_timeout, answered).await.ok()??.into_body();
     Some(serde_json::from_slice(&body.collect().await.unwrap().to_bytes()).unwrap())
 }
 
-async fn ask(world: &World, call: Call, is_retry: bool) -> Option<Given> {
-    let patience =
+async fn ask(world: &World, call: Call, is_retry: bool) -> Option<Allocated> {
+    let client_timeout =
         if chance(0.15) { up_to([millis(12), millis(80), millis(1500)][below(3)]) } else { Duration::MAX };
-    let patience = if call.options.wait.is_some() && chance(0.3) { up_to(millis(1500)) } else { patience };
+    let client_timeout =
+        if call.options.wait.is_some() && chance(0.3) { up_to(millis(1500)) } else { client_timeout };
     let deadline = chance(0.2).then(|| 5 + below(2500));
-    ask_within(world, call, is_retry, patience, deadline).await
+    ask_within(world, call, is_retry, client_timeout, deadline).await
 }
 
 async fn ask_within(
     world: &World,
     call: Call,
     is_retry: bool,
-    patience: Duration,
+    client_timeout: Duration,
     deadline: Option<usize>,
-) -> Option<Given> {
+) -> Option<Allocated> {
     let mut body =
         if call.is_shared { games::lobby_request(&call.name) } else { games::arena_request(&call.name) };
     body["namespace"] = NAMESPACE.into();
@@ -123,28 +129,28 @@ async fn ask_within(
     let request = request.body(if may_release { json!({ "request": body }) } else { body }).unwrap();
 
     world.audit.lock().began(&call);
-    let Some(reply) = post(world, call.front, request, patience).await else {
-        world.audit.lock().ended(&call, &Ending::Left);
+    let Some(reply) = post(world, call.front, request, client_timeout).await else {
+        world.audit.lock().ended(&call, &CallOutcome::Left);
         return None;
     };
     let (served, text) =
         (reply.get("server").unwrap_or(&reply), |value: &Value| value.as_str().map(str::to_owned));
     let (server, annotations) = (text(&served["gameServerName"]), &served["metadata"]["annotations"]);
     let ending = match (server.clone(), reply["code"].as_i64()) {
-        (Some(server), _) => Ending::Served {
+        (Some(server), _) => CallOutcome::Served {
             server,
             stamp: text(&annotations[keys::LAST_ALLOCATED]).unwrap(),
             acknowledged: text(&annotations[keys::ACKNOWLEDGED]),
         },
-        (None, Some(8)) => Ending::Full,
-        (None, _) => Ending::Failed(reply["message"].to_string()),
+        (None, Some(8)) => CallOutcome::Full,
+        (None, _) => CallOutcome::Failed(reply["message"].to_string()),
     };
     world.audit.lock().ended(&call, &ending);
     let token = text(&reply["releaseToken"]).unwrap_or_default();
-    Some(Given { name: call.name, server: server?, front: call.front, token })
+    Some(Allocated { name: call.name, server: server?, front: call.front, token })
 }
 
-/// After the storm, every Ready server must be there for the taking: no claim or penalty may linger.
+/// After the storm, every Ready server must be there for the taking: no assumed claim or open breaker may linger.
 pub async fn take_every_ready_server(world: &World) {
     for number in 0.. {
         let name = format!("last{number}");

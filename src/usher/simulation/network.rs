@@ -1,4 +1,4 @@
-//! The way between regions, which loses, delays and repeats.
+//! The network between regions, which drops, delays and duplicates messages.
 
 use std::sync::Arc;
 
@@ -26,14 +26,14 @@ use crate::{
     },
 };
 
-/// One replica's way out.
+/// One replica's outbound network.
 #[derive(Clone)]
-pub struct Wires {
+pub struct SimulatedNetwork {
     pub world: Arc<World>,
     pub crashed: CancellationToken,
 }
 
-impl Network for Wires {
+impl Network for SimulatedNetwork {
     fn prepare(&self, endpoint: &EndpointAddress, _: &Credentials) -> Result<Box<dyn Dial>, String> {
         Ok(Box::new(Route { from: self.clone(), region: endpoint.host.parse().unwrap() }))
     }
@@ -41,7 +41,7 @@ impl Network for Wires {
 
 #[derive(Clone)]
 struct Route {
-    from: Wires,
+    from: SimulatedNetwork,
     region: usize,
 }
 
@@ -64,18 +64,21 @@ impl Dial for Route {
             if self.is_refusing() {
                 return Err(DialError("connection refused".into()));
             }
-            Ok(Arc::new(Line { route: self.clone(), to: self.from.world.any_replica(self.region) }) as _)
+            Ok(Arc::new(SimulatedConnection {
+                route: self.clone(),
+                to: self.from.world.any_replica(self.region),
+            }) as _)
         })
     }
 }
 
 #[derive(Clone)]
-struct Line {
+struct SimulatedConnection {
     route: Route,
     to: Replica,
 }
 
-impl Transport for Line {
+impl Transport for SimulatedConnection {
     fn send(&self, request: Request<Body>) -> BoxFuture<'static, Result<Response<Body>, SendError>> {
         let line = self.clone();
         Box::pin(async move {
@@ -96,7 +99,7 @@ impl Transport for Line {
     }
 }
 
-impl Line {
+impl SimulatedConnection {
     async fn deliver(
         self,
         request: Request<Bytes>,

@@ -15,7 +15,7 @@ use super::{
     STORM, api,
     audit::{Audit, Breach},
     below, chance, games, millis,
-    network::Wires,
+    network::SimulatedNetwork,
     sidecars::{self, Claimed},
     up_to,
 };
@@ -104,7 +104,7 @@ impl World {
             allocator: usher_allocation::Settings::default(),
         };
         let meter = NoopMeterProvider::new().meter("simulation");
-        let wires = Arc::new(Wires { world: self.clone(), crashed: crashed.clone() });
+        let wires = Arc::new(SimulatedNetwork { world: self.clone(), crashed: crashed.clone() });
         let router = Router::start(&cluster, settings, wires, &meter, crashed.clone());
         let gateway = Gateway::new(
             router,

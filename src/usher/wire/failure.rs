@@ -1,4 +1,4 @@
-//! Between a [`Failure`] and a gRPC status. Headers carry its kind, so that no gateway has to read another's words.
+//! Between a [`Failure`] and a gRPC status. Headers carry its kind, so that no gateway has to parse another's message.
 
 use tonic::{Code, Status, metadata::MetadataValue};
 use usher_allocation::{Failure, FailureKind, Message};
@@ -69,7 +69,7 @@ pub fn read_failure(status: &Status) -> Failure {
         Some(Certainty::Declined) => cause.unwrap_or(FailureKind::Declined),
         Some(Certainty::KeyRefused) if status.code() == Code::Aborted => FailureKind::KeyContended,
         Some(Certainty::KeyRefused) => cause.unwrap_or(FailureKind::KeyReused),
-        // Stock Agones has only its words. It validates before it does anything else.
+        // Stock Agones sends only a message. It validates before it does anything else.
         None if own.is_none() && text.contains(Failure::FULL) => FailureKind::Full,
         None if own.is_none() && text.starts_with("GameServerAllocation") && text.contains(" is invalid") => {
             FailureKind::Declined

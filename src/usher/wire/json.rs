@@ -6,7 +6,7 @@
 //! Input is more forgiving than grpc-gateway's where that would silently drop what the caller meant: a name
 //! that differs from a known one only in letter case or underscores is that name.
 
-mod census;
+mod entry_count;
 mod read;
 mod schema;
 #[cfg(test)]
@@ -18,7 +18,7 @@ use std::fmt;
 use prost::Name;
 use prost_types::FieldDescriptorProto;
 
-pub use self::census::MAX_ENTRIES;
+pub use self::entry_count::MAX_ENTRIES;
 use self::schema::Message;
 use crate::config;
 
@@ -75,7 +75,8 @@ pub fn decode_protobuf<M: Name + Default>(bytes: &[u8]) -> Result<M, String> {
 pub fn check_entries<M: Name>(bytes: &[u8]) -> Result<(), String> {
     // An entry takes at least two bytes, so most messages need no count.
     if bytes.len() > 2 * MAX_ENTRIES {
-        let entries = census::count_entries(Message::of::<M>(), bytes).ok_or("the message is malformed")?;
+        let entries =
+            entry_count::count_entries(Message::of::<M>(), bytes).ok_or("the message is malformed")?;
         if entries > MAX_ENTRIES {
             return Err(format!("the message has more than {MAX_ENTRIES} entries in its lists and maps"));
         }

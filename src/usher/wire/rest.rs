@@ -1,4 +1,4 @@
-//! The REST face of a gRPC service, as grpc-gateway shows it: status codes, replies and error bodies.
+//! The REST mapping of a gRPC service, as grpc-gateway shows it: status codes, replies and error bodies.
 
 use http::{HeaderValue, Response, StatusCode, header::CONTENT_TYPE};
 use http_body_util::Full;

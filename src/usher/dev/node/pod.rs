@@ -12,7 +12,7 @@ use usher_api::{GameServer, keys};
 use usher_kube::{ApiError, ObjectKey, ObjectPath, Preconditions};
 
 use super::{ADDRESS, Host, environment::Environment, group::Group};
-use crate::sdk::{self, Link, Ports, Sidecar};
+use crate::sdk::{self, Ports, Sidecar, Syncer};
 
 /// A game that has run this long is not crashing at start.
 const STABLE_AFTER: Duration = Duration::from_secs(10);
@@ -80,11 +80,12 @@ impl Assignment {
 
     /// Runs the game beside its sidecar, and returns its exit code.
     async fn run(&self, host: &Host, deleted: &CancellationToken) -> i32 {
-        let link = async {
+        let syncer = async {
             sleep(host.game.pause()).await;
-            Link::open(host.cluster.clone(), self.key.clone(), host.gates).await
+            Syncer::open(host.cluster.clone(), self.key.clone(), host.gates).await
         };
-        let Some(Some(link)) = host.stop.run_until_cancelled(deleted.run_until_cancelled(link)).await else {
+        let Some(Some(syncer)) = host.stop.run_until_cancelled(deleted.run_until_cancelled(syncer)).await
+        else {
             return KILLED;
         };
         let Some(started) = host.stop.run_until_cancelled(self.start(host)).await else { return KILLED };
@@ -95,12 +96,12 @@ impl Assignment {
                 return NOT_STARTED;
             }
         };
-        let sidecar = link.sidecar();
+        let sidecar = syncer.sidecar();
         tokio::select! {
             code = self.supervise(host, group, sidecar, deleted) => code,
             () = ports.serve(sidecar.clone(), None, CancellationToken::new()) => KILLED,
-            never = link.keep_writing(sdk::DEFAULT_WRITE_DELAY) => match never {},
-            never = sidecar.keep_time() => match never {},
+            never = syncer.run_writer(sdk::DEFAULT_WRITE_DELAY) => match never {},
+            never = sidecar.run_timers() => match never {},
         }
     }
 
@@ -129,7 +130,7 @@ impl Assignment {
         let attend = async {
             let first_probe = async {
                 let delay =
-                    sidecar.read(|session, _| session.ledger.stored().spec.health.initial_delay_seconds);
+                    sidecar.read(|session, _| session.buffer.stored().spec.health.initial_delay_seconds);
                 sleep(Duration::from_secs(delay.max(0).unsigned_abs().into())).await;
                 sidecar.update(sdk::Session::probe);
             };

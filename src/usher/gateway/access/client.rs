@@ -1,4 +1,4 @@
-//! One call under the rules: what it may do, for how long, and the record of what it did.
+//! One call's authorization, which is reviewed when the rules change, and its audit record.
 
 use std::{sync::Arc, time::Instant};
 
@@ -11,7 +11,7 @@ use usher_allocation::{Allocator, Attempt};
 
 use super::{
     Enforcer,
-    rules::{Ask, Operation, Quoted, Refusal},
+    rules::{Attributes, Operation, Quoted, Refusal},
 };
 use crate::{
     net::Peer,
@@ -32,7 +32,7 @@ struct Checked {
     peer: Option<Arc<Peer>>,
     attempt: Option<Attempt>,
     /// What it has been allowed, to be reviewed when the rules change.
-    granted: Mutex<Option<Ask>>,
+    granted: Mutex<Option<Attributes>>,
 }
 
 impl Client {
@@ -60,8 +60,8 @@ impl Client {
         }
     }
 
-    /// Decides on the call, and counts it against the client's rate. `labels` are the keys that it would set.
-    pub fn may<'a>(
+    /// Authorizes the call, and counts it against the client's rate. `labels` are the keys that it would set.
+    pub fn authorize<'a>(
         &self,
         operation: Operation,
         namespace: &str,
@@ -71,22 +71,22 @@ impl Client {
         let is_forwarded = checked.attempt.is_some();
         // A forward's own label is taken off before anything is written.
         let labels = labels.into_iter().filter(|key| !(is_forwarded && *key == ATTEMPT_LABEL));
-        let ask = Ask {
+        let attributes = Attributes {
             operation,
             namespace: namespace.to_owned(),
             labels: labels.cloned().collect(),
             is_forwarded,
         };
-        let verdict = checked.enforcer.current().admit(checked.names(), &ask, Instant::now());
+        let verdict = checked.enforcer.current().admit(checked.names(), &attributes, Instant::now());
         verdict.map_err(|refusal| declined(checked.refuse(&refusal)))?;
-        *checked.granted.lock() = Some(ask);
+        *checked.granted.lock() = Some(attributes);
         Ok(())
     }
 
     /// Writes the audit line for what the call has done to a game server.
     pub fn audit(&self, cluster: &str, namespace: &str, game_server: &str) {
         let Some(checked) = &self.0 else { return };
-        let operation = checked.granted.lock().as_ref().map(|ask| ask.operation.as_str());
+        let operation = checked.granted.lock().as_ref().map(|attributes| attributes.operation.as_str());
         tracing::info!(
             target: "usher::audit",
             client = checked.name(),
@@ -120,7 +120,9 @@ impl Checked {
         let is_nothing_written = match (granted, self.attempt) {
             (None, _) => true,
             // Revoking is the forwarding gateway's duty, but it may no longer be allowed to.
-            (Some(ask), Some(attempt)) => allocator.revoke(&ask.namespace, attempt).await.is_ok(),
+            (Some(attributes), Some(attempt)) => {
+                allocator.revoke(&attributes.namespace, attempt).await.is_ok()
+            }
             (Some(_), None) => false,
         };
         Err(if is_nothing_written { declined(status) } else { status })
@@ -143,12 +145,12 @@ impl Checked {
     fn refuse(&self, refusal: &Refusal) -> Status {
         let client = self.name();
         self.enforcer.refusals.add(1, &[KeyValue::new("reason", refusal.label())]);
-        if self.enforcer.complaints.allows() {
+        if self.enforcer.log_throttle.allows() {
             let reason = refusal.to_string();
             tracing::warn!(client, address = self.address(), reason, "refused a call");
         }
         let message = format!("client {} {refusal}", Quoted(client));
-        let Refusal::TooFast(pause) = refusal else { return Status::permission_denied(message) };
+        let Refusal::RateLimited(pause) = refusal else { return Status::permission_denied(message) };
         let (mut status, millis) = (Status::unavailable(message), pause.as_millis() as u64 + 1);
         status.metadata_mut().insert("retry-after", millis.div_ceil(1000).into());
         status.metadata_mut().insert("grpc-retry-pushback-ms", millis.into());

@@ -1,4 +1,4 @@
-//! Who may do what: the rules, and the decision on one call.
+//! Authorization: the rules, and the decision on one call.
 
 mod file;
 #[cfg(test)]
@@ -47,9 +47,9 @@ impl Operation {
     }
 }
 
-/// What one call wants.
+/// What one call is authorized on, as in Kubernetes' authorizer.
 #[derive(Clone, Debug)]
-pub struct Ask {
+pub struct Attributes {
     pub operation: Operation,
     pub namespace: String,
     /// The keys of the labels that it would set.
@@ -72,7 +72,7 @@ pub enum Refusal {
     Label(String),
     /// With the time until it may call again.
     #[error("is over its rate limit")]
-    TooFast(Duration),
+    RateLimited(Duration),
 }
 
 impl Refusal {
@@ -82,7 +82,7 @@ impl Refusal {
             Self::Operation(_) | Self::Forwarding => "operation",
             Self::Namespace(_) => "namespace",
             Self::Label(_) => "label",
-            Self::TooFast(_) => "rate",
+            Self::RateLimited(_) => "rate",
         }
     }
 }
@@ -133,25 +133,29 @@ fn any_matches(patterns: &[Pattern], text: &str) -> bool {
 }
 
 impl Rules {
+    pub fn parse(text: &str) -> Result<Self, RulesError> {
+        file::read(text).map_err(RulesError)
+    }
+
     /// The name by which the rules know a client.
     pub fn name_of<'a>(&self, names: &'a [Name]) -> Option<&'a str> {
         self.rule_for(names).map(|(_, name)| name)
     }
 
-    /// Decides on a new call, and counts it against the client's rate if it is allowed.
-    pub fn admit(&self, names: &[Name], ask: &Ask, now: Instant) -> Result<(), Refusal> {
-        match &self.allowing(names, ask)?.rate {
-            Some((bucket, full_at)) if ask.operation.is_rate_limited() => {
-                bucket.take(full_at.lock().get_or_insert(now), now).map_err(Refusal::TooFast)
+    /// Authorizes a new call, and counts it against the client's rate if it is allowed.
+    pub fn admit(&self, names: &[Name], attributes: &Attributes, now: Instant) -> Result<(), Refusal> {
+        match &self.allowing(names, attributes)?.rate {
+            Some((bucket, full_at)) if attributes.operation.is_rate_limited() => {
+                bucket.take(full_at.lock().get_or_insert(now), now).map_err(Refusal::RateLimited)
             }
             _ => Ok(()),
         }
     }
 
-    /// Decides on a call that is under way, and may not have said yet what it wants.
-    pub fn review(&self, names: &[Name], ask: Option<&Ask>) -> Result<(), Refusal> {
-        match ask {
-            Some(ask) => self.allowing(names, ask).map(drop),
+    /// Authorizes a call that is under way, and may not have said yet what it wants.
+    pub fn review(&self, names: &[Name], attributes: Option<&Attributes>) -> Result<(), Refusal> {
+        match attributes {
+            Some(attributes) => self.allowing(names, attributes).map(drop),
             None => self.rule_for(names).map(drop).ok_or(Refusal::Unlisted),
         }
     }
@@ -163,18 +167,18 @@ impl Rules {
         })
     }
 
-    fn allowing(&self, names: &[Name], ask: &Ask) -> Result<&Rule, Refusal> {
+    fn allowing(&self, names: &[Name], attributes: &Attributes) -> Result<&Rule, Refusal> {
         let (rule, _) = self.rule_for(names).ok_or(Refusal::Unlisted)?;
         let is_barred = |key: &&String| {
             any_matches(&self.protected_labels, key) && !any_matches(&rule.may_set_labels, key)
         };
-        if !rule.operations.contains(&ask.operation) {
-            Err(Refusal::Operation(ask.operation))
-        } else if ask.is_forwarded && !rule.operations.contains(&Operation::Receipts) {
+        if !rule.operations.contains(&attributes.operation) {
+            Err(Refusal::Operation(attributes.operation))
+        } else if attributes.is_forwarded && !rule.operations.contains(&Operation::Receipts) {
             Err(Refusal::Forwarding)
-        } else if !any_matches(&rule.namespaces, &ask.namespace) {
-            Err(Refusal::Namespace(ask.namespace.clone()))
-        } else if let Some(key) = ask.labels.iter().find(is_barred) {
+        } else if !any_matches(&rule.namespaces, &attributes.namespace) {
+            Err(Refusal::Namespace(attributes.namespace.clone()))
+        } else if let Some(key) = attributes.labels.iter().find(is_barred) {
             Err(Refusal::Label(key.clone()))
         } else {
             Ok(rule)

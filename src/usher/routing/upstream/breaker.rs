@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use usher_kube::Backoff;
+
 const FIRST_EJECTION: Duration = Duration::from_secs(1);
 /// With the pause between probes, this brings traffic back within 30 s however long an outage was.
 const LONGEST_EJECTION: Duration = Duration::from_secs(25);
@@ -80,9 +82,9 @@ impl Breaker {
         let ejection = self.eject(reason, now);
         // The calls that were in flight when it failed, and those that had nowhere else to go, add nothing.
         if state == State::HalfOpen || ejection.failures == 0 {
-            let doubled = FIRST_EJECTION.saturating_mul(2_u32.saturating_pow(ejection.failures));
+            let delay = Backoff::new(FIRST_EJECTION, LONGEST_EJECTION).delay(ejection.failures);
             (ejection.failures, ejection.trial) = (ejection.failures.saturating_add(1), Trial::NotEarned);
-            self.next_probe = now + doubled.min(LONGEST_EJECTION).mul_f64(jitter);
+            self.next_probe = now + delay.mul_f64(jitter);
         }
     }
 

@@ -46,9 +46,12 @@ pub struct ListUpdate {
     pub values: Option<Vec<String>>,
 }
 
-impl Session {
+/// Validates a game's calls, and queues their changes in its session.
+pub struct Editor<'a>(pub(super) &'a mut Session);
+
+impl Editor<'_> {
     pub fn set_label(&mut self, key: &str, value: &str, now: Now) -> Result<(), CallError> {
-        self.signal(&Signal::Label(key.into()));
+        self.0.signal(&Signal::Label(key.into()));
         let key = format!("{}{key}", keys::SDK_PREFIX);
         syntax::label_key(&key).map_err(|rule| invalid("Label key", &key, &rule))?;
         syntax::label_value(value).map_err(|rule| invalid("Label value", value, &rule))?;
@@ -61,14 +64,10 @@ impl Session {
         self.queue(Changes { annotations: [(key, value.into())].into(), ..Changes::default() }, now)
     }
 
-    pub fn players(&self) -> Result<&Players, CallError> {
-        self.require(Gate::PlayerTracking).map(|()| &self.players)
-    }
-
     /// Returns whether the player is new.
     pub fn connect_player(&mut self, id: &str, now: Now) -> Result<bool, CallError> {
-        self.signal(&Signal::Player);
-        let Players { ids, capacity, .. } = self.players()?;
+        self.0.signal(&Signal::Player);
+        let Players { ids, capacity, .. } = self.0.players()?;
         if ids.iter().any(|known| known == id) {
             return Ok(false);
         }
@@ -80,32 +79,28 @@ impl Session {
 
     /// Returns whether the player was connected.
     pub fn disconnect_player(&mut self, id: &str, now: Now) -> Result<bool, CallError> {
-        let ids = &self.players()?.ids;
+        let ids = &self.0.players()?.ids;
         let others: Vec<_> = ids.iter().filter(|known| *known != id).cloned().collect();
         if others.len() == ids.len() { Ok(false) } else { self.set_player_ids(others, now).map(|()| true) }
     }
 
     pub fn set_player_capacity(&mut self, capacity: i64) -> Result<(), CallError> {
-        self.require(Gate::PlayerTracking)?;
+        self.0.require(Gate::PlayerTracking)?;
         if capacity < 0 {
             return Err(bad_capacity("greater than or equal to 0", capacity));
         }
-        (self.players.capacity, self.ledger.pending.player_capacity) = (capacity, Some(capacity));
+        (self.0.players.capacity, self.0.buffer.pending.player_capacity) = (capacity, Some(capacity));
         Ok(())
     }
 
     fn set_player_ids(&mut self, ids: Vec<String>, now: Now) -> Result<(), CallError> {
         // A status without players has no capacity either, and would otherwise be given 0.
-        let player_capacity = self.ledger.stored().status.players.is_none().then_some(self.players.capacity);
+        let player_capacity =
+            self.0.buffer.stored().status.players.is_none().then_some(self.0.players.capacity);
         self.queue(Changes { player_ids: Some(ids.clone()), player_capacity, ..Changes::default() }, now)?;
-        self.players.count = i64::try_from(ids.len()).unwrap_or(i64::MAX);
-        self.players.ids = ids;
+        self.0.players.count = i64::try_from(ids.len()).unwrap_or(i64::MAX);
+        self.0.players.ids = ids;
         Ok(())
-    }
-
-    pub fn counter(&self, name: &str, now: Now) -> Result<Counter, CallError> {
-        self.require(Gate::CountsAndLists)?;
-        self.ledger.expected(now.wall).status.counters.remove(name).ok_or_else(|| missing("counter", name))
     }
 
     pub fn update_counter(
@@ -114,12 +109,12 @@ impl Session {
         update: CounterUpdate,
         now: Now,
     ) -> Result<Counter, CallError> {
-        self.signal(&Signal::Counter(name.into()));
-        self.require(Gate::CountsAndLists)?;
+        self.0.signal(&Signal::Counter(name.into()));
+        self.0.require(Gate::CountsAndLists)?;
         if let CounterUpdate { capacity: None, count: None, step: 0 } = update {
             return Err(CallError::Invalid("Give a count, a capacity or a countDiff other than 0".into()));
         }
-        let mut counter = self.counter(name, now)?;
+        let mut counter = self.0.counter(name, now)?;
         match update.capacity {
             Some(capacity @ ..0) => return Err(bad_capacity("greater than or equal to 0", capacity)),
             Some(capacity) => counter.set_capacity(capacity),
@@ -131,14 +126,9 @@ impl Session {
         let stepped = i128::from(counter.count) + i128::from(update.step);
         set_count(&mut counter, stepped)?;
 
-        let before = self.ledger.base().status.counters.remove(name).unwrap_or_default();
-        self.ledger.pending.counters.insert(name.into(), CounterChange::between(before, counter));
+        let before = self.0.buffer.base().status.counters.remove(name).unwrap_or_default();
+        self.0.buffer.pending.counters.insert(name.into(), CounterChange::between(before, counter));
         Ok(counter)
-    }
-
-    pub fn list(&self, name: &str, now: Now) -> Result<List, CallError> {
-        self.require(Gate::CountsAndLists)?;
-        self.ledger.expected(now.wall).status.lists.remove(name).ok_or_else(|| missing("list", name))
     }
 
     pub fn add_to_list(&mut self, name: &str, value: &str, now: Now) -> Result<List, CallError> {
@@ -161,7 +151,7 @@ impl Session {
 
     /// A lower capacity drops the newest of the old values, but new values that do not fit are refused.
     pub fn update_list(&mut self, name: &str, update: &ListUpdate, now: Now) -> Result<List, CallError> {
-        if let Err(CallError::NotFound(_)) = self.list(name, now) {
+        if let Err(CallError::NotFound(_)) = self.0.list(name, now) {
             return Err(CallError::NotFound(format!("not found. {} List not found", start(name))));
         }
         self.edit_list(name, now, |list| {
@@ -193,22 +183,22 @@ impl Session {
         edit: impl FnOnce(&mut List) -> Result<(), CallError>,
     ) -> Result<List, CallError> {
         // Even a call that fails shows a player: the allocation may have put that one in the list already.
-        self.signal(&Signal::List(name.into()));
-        let mut list = self.list(name, now)?;
+        self.0.signal(&Signal::List(name.into()));
+        let mut list = self.0.list(name, now)?;
         edit(&mut list)?;
-        let before = self.ledger.base().status.lists.remove(name).unwrap_or_default();
-        let mut pending = self.ledger.pending.clone();
+        let before = self.0.buffer.base().status.lists.remove(name).unwrap_or_default();
+        let mut pending = self.0.buffer.pending.clone();
         pending.lists.insert(name.into(), ListChange::between(&before, &list));
         self.set_pending(pending, now).map(|()| list)
     }
 
     fn queue(&mut self, changes: Changes, now: Now) -> Result<(), CallError> {
-        self.set_pending(self.ledger.pending.clone().then(changes), now)
+        self.set_pending(self.0.buffer.pending.clone().then(changes), now)
     }
 
     /// Refuses now, while the game is listening, what would make the object too large to store.
     fn set_pending(&mut self, pending: Changes, now: Now) -> Result<(), CallError> {
-        let (before, mut after) = (self.ledger.expected(now.wall), self.ledger.base());
+        let (before, mut after) = (self.0.buffer.expected(now.wall), self.0.buffer.base());
         pending.apply(&mut after, now.wall);
         let outgrows = |size: fn(&GameServer) -> usize, limit: usize| size(&after) > limit.max(size(&before));
         if outgrows(annotations_size, MAX_ANNOTATIONS) {
@@ -221,12 +211,8 @@ impl Session {
                 format!("Labels, list values and player ids must total at most {MAX_OTHER_TEXT} bytes");
             return Err(CallError::OutOfRange(rule));
         }
-        self.ledger.pending = pending;
+        self.0.buffer.pending = pending;
         Ok(())
-    }
-
-    fn require(&self, gate: Gate) -> Result<(), CallError> {
-        if self.gates.enabled(gate) { Ok(()) } else { Err(CallError::GateOff(gate)) }
     }
 }
 
@@ -262,7 +248,7 @@ fn no_room(capacity: i64, size: usize) -> CallError {
     CallError::OutOfRange(format!("No available capacity. Current Capacity: {capacity}, List Size: {size}"))
 }
 
-fn missing(kind: &str, name: &str) -> CallError {
+pub(super) fn missing(kind: &str, name: &str) -> CallError {
     CallError::NotFound(format!("{kind} not found: {}", start(name)))
 }
 

@@ -3,8 +3,8 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use usher_api::{Counter, Gate, Gates, State, claim_window, keys};
 
-use super::{CallError, CounterUpdate, Home, ListUpdate, Now, Session};
-use crate::sdk::{changes::Wish, ledger::Ledger};
+use super::{Backend, CallError, CounterUpdate, ListUpdate, Now, Session};
+use crate::sdk::{buffer::WriteBuffer, changes::Transition};
 
 /// A session, the object as an API server would hold it, and a clock.
 pub struct World {
@@ -28,7 +28,12 @@ impl World {
         let now = Now { wall: "2030-01-01T00:00:00Z".parse().unwrap(), instant: Instant::now() };
         let gates = Gates::default().with(Gate::PlayerTracking, true);
         Self {
-            session: Session::new(serde_json::from_value(object.clone()).unwrap(), Home::Cluster, gates, now),
+            session: Session::new(
+                serde_json::from_value(object.clone()).unwrap(),
+                Backend::Cluster,
+                gates,
+                now,
+            ),
             object,
             now,
         }
@@ -56,16 +61,20 @@ impl World {
 
     /// The watch delivers the current version.
     pub fn see(&mut self) {
-        self.session.receive(serde_json::from_value(self.object.clone()).unwrap(), Ledger::observe, self.now);
+        self.session.receive(
+            serde_json::from_value(self.object.clone()).unwrap(),
+            WriteBuffer::observe,
+            self.now,
+        );
     }
 
     pub fn next_patch(&mut self) -> Option<Value> {
-        self.session.ledger.next_write(rand::random(), self.now.wall).map(|write| write.patch)
+        self.session.buffer.next_write(rand::random(), self.now.wall).map(|write| write.patch)
     }
 
     pub fn answer(&mut self) {
         let object = serde_json::from_value(self.object.clone()).unwrap();
-        self.session.receive(object, Ledger::write_succeeded, self.now);
+        self.session.receive(object, WriteBuffer::write_succeeded, self.now);
     }
 
     /// Writes until nothing is pending.
@@ -89,12 +98,16 @@ impl World {
         self.now = Now { wall: self.now.wall + (instant - self.now.instant), instant };
     }
 
-    pub fn ask(&mut self, wish: Wish) {
-        self.session.ask(wish, self.now);
+    pub fn request_transition(&mut self, transition: Transition) {
+        self.session.request_transition(transition, self.now);
     }
 
     pub fn step(&mut self, step: i64) -> Result<Counter, CallError> {
-        self.session.update_counter("rooms", CounterUpdate { step, ..CounterUpdate::default() }, self.now)
+        self.session.edit().update_counter(
+            "rooms",
+            CounterUpdate { step, ..CounterUpdate::default() },
+            self.now,
+        )
     }
 
     /// The stored state, once all is written.
@@ -107,15 +120,15 @@ impl World {
 #[test]
 fn shutdown_is_final_and_otherwise_the_last_wish_wins() {
     for (wishes, state) in [
-        ([Wish::Shutdown, Wish::Ready], State::Shutdown),
-        ([Wish::Ready, Wish::Allocate], State::Allocated),
-        ([Wish::Allocate, Wish::Ready], State::RequestReady),
-        ([Wish::Ready, Wish::Reserve(None)], State::Reserved),
+        ([Transition::Shutdown, Transition::Ready], State::Shutdown),
+        ([Transition::Ready, Transition::Allocate], State::Allocated),
+        ([Transition::Allocate, Transition::Ready], State::RequestReady),
+        ([Transition::Ready, Transition::Reserve(None)], State::Reserved),
     ] {
         for write_between in [false, true] {
             let mut world = World::new(&json!({"status": {"state": "Scheduled"}}));
-            for wish in wishes {
-                world.ask(wish);
+            for transition in wishes {
+                world.request_transition(transition);
                 if write_between {
                     world.settle();
                 }
@@ -127,14 +140,14 @@ fn shutdown_is_final_and_otherwise_the_last_wish_wins() {
 
 #[test]
 fn ready_undoes_an_allocation_only_if_it_was_seen_first() {
-    for wish in [Wish::Ready, Wish::Reserve(None)] {
+    for transition in [Transition::Ready, Transition::Reserve(None)] {
         let mut world = World::new(&json!({}));
         for _first_and_then_shared in 0..2 {
             world.allocate();
-            world.ask(wish);
+            world.request_transition(transition);
             assert_eq!(world.state(), State::Allocated);
         }
-        world.ask(wish);
+        world.request_transition(transition);
         assert_ne!(world.state(), State::Allocated);
     }
 }
@@ -142,8 +155,8 @@ fn ready_undoes_an_allocation_only_if_it_was_seen_first() {
 #[test]
 fn a_server_that_is_being_deleted_keeps_its_state_and_still_gets_its_labels() {
     let mut world = World::new(&json!({"metadata": {"deletionTimestamp": "2030-01-01T00:00:00Z"}}));
-    world.session.set_label("winner", "blue", world.now).unwrap();
-    world.ask(Wish::Shutdown);
+    world.session.edit().set_label("winner", "blue", world.now).unwrap();
+    world.request_transition(Transition::Shutdown);
     assert_eq!(world.state(), State::Ready);
     assert_eq!(world.object["metadata"]["labels"]["agones.dev/sdk-winner"], "blue");
     assert!(world.session.game_is_over());
@@ -153,7 +166,7 @@ fn a_server_that_is_being_deleted_keeps_its_state_and_still_gets_its_labels() {
 fn a_reservation_ends_on_time_even_across_a_restart_unless_another_call_ends_it() {
     let reserved = || {
         let mut world = World::new(&json!({}));
-        world.ask(Wish::Reserve(Some(Duration::from_secs(10))));
+        world.request_transition(Transition::Reserve(Some(Duration::from_secs(10))));
         world.settle();
         world
     };
@@ -163,14 +176,14 @@ fn a_reservation_ends_on_time_even_across_a_restart_unless_another_call_ends_it(
         world.wait(1);
         assert_eq!((world.state(), world.object["status"].get("reservedUntil")), (State::RequestReady, None));
     }
-    let endless = Wish::Reserve(Some(Duration::MAX));
-    for (wish, state) in [
-        (Wish::Allocate, State::Allocated),
-        (Wish::Reserve(None), State::Reserved),
+    let endless = Transition::Reserve(Some(Duration::MAX));
+    for (transition, state) in [
+        (Transition::Allocate, State::Allocated),
+        (Transition::Reserve(None), State::Reserved),
         (endless, State::Reserved),
     ] {
         let mut world = reserved();
-        world.ask(wish);
+        world.request_transition(transition);
         world.wait(60);
         assert_eq!(world.state(), state);
     }
@@ -192,7 +205,7 @@ fn silence_is_unhealthy_after_three_periods_but_only_once_the_game_is_known_to_r
     assert_eq!(world.state(), State::Scheduled);
     world.wait(1);
     assert!(!world.session.probe(world.now));
-    world.ask(Wish::Shutdown);
+    world.request_transition(Transition::Shutdown);
     assert_eq!(world.state(), State::Unhealthy);
 }
 
@@ -225,8 +238,11 @@ fn a_stalled_or_restarted_sidecar_does_not_blame_the_game() {
 
 #[test]
 fn a_restart_that_cuts_off_the_pings_never_ends_a_match_that_begins_later() {
-    let begins: [fn(&mut World); 3] =
-        [|w| w.ask(Wish::Allocate), |w| w.ask(Wish::Reserve(None)), World::allocate];
+    let begins: [fn(&mut World); 3] = [
+        |w| w.request_transition(Transition::Allocate),
+        |w| w.request_transition(Transition::Reserve(None)),
+        World::allocate,
+    ];
     for (begin, silent_for) in begins.into_iter().zip([1, 1, 60]) {
         let mut world = checked("Ready");
         world.session.probe(world.now);
@@ -257,10 +273,10 @@ fn allocated_unclaimed(signal: &str) -> World {
 fn only_the_named_signal_claims_a_server() {
     type Call = fn(&mut World);
     let calls: [(&str, Call); 4] = [
-        ("player", |w| assert!(w.session.connect_player("p", w.now).is_ok())),
+        ("player", |w| assert!(w.session.edit().connect_player("p", w.now).is_ok())),
         ("counter:rooms", |w| assert!(w.step(1).is_ok())),
-        ("list:seats", |w| assert!(w.session.add_to_list("seats", "a", w.now).is_err())),
-        ("label:joined", |w| assert!(w.session.set_label("joined", "", w.now).is_ok())),
+        ("list:seats", |w| assert!(w.session.edit().add_to_list("seats", "a", w.now).is_err())),
+        ("label:joined", |w| assert!(w.session.edit().set_label("joined", "", w.now).is_ok())),
     ];
     for (signal, _) in calls {
         for (given, call) in calls.into_iter().filter(|&(given, _)| given != "player" || signal == given) {
@@ -311,7 +327,7 @@ fn the_claim_window_never_ends_a_match_that_may_be_in_play() {
     let mut world = windowed("counter:rooms", "Ready");
     world.allocate();
     world.step(1).unwrap();
-    world.ask(Wish::Ready);
+    world.request_transition(Transition::Ready);
     world.see();
     survives(world, "the player was quicker than the watch");
 
@@ -322,14 +338,14 @@ fn the_claim_window_never_ends_a_match_that_may_be_in_play() {
     survives(world, "a shared server was allocated again");
 
     let mut world = windowed("counter:rooms", "Ready");
-    world.ask(Wish::Allocate);
+    world.request_transition(Transition::Allocate);
     world.settle();
     survives(world, "the game allocated itself");
 
     let mut world = allocated_unclaimed("counter:rooms");
     world.wait(30);
     let late = world.next_patch().unwrap();
-    world.session.ledger.write_failed(true);
+    world.session.buffer.write_failed(true);
     world.step(1).unwrap();
     world.settle();
     assert!(!world.store(&late));
@@ -352,7 +368,7 @@ fn each_allocation_of_an_unclaimed_server_and_each_new_match_gets_a_whole_window
 
     let mut next_match = allocated_unclaimed("counter:rooms");
     next_match.step(1).unwrap();
-    next_match.ask(Wish::Ready);
+    next_match.request_transition(Transition::Ready);
     next_match.settle();
     next_match.allocate();
     next_match.see();
@@ -379,7 +395,8 @@ fn a_counter_update_applies_capacity_then_count_then_step_or_nothing() {
         (None, None, 0, None),
     ] {
         let mut world = World::new(&json!({}));
-        let reply = world.session.update_counter("rooms", CounterUpdate { capacity, count, step }, world.now);
+        let reply =
+            world.session.edit().update_counter("rooms", CounterUpdate { capacity, count, step }, world.now);
         assert_eq!(reply.ok().map(|counter| (counter.count, counter.capacity)), expected);
         world.settle();
         let (count, capacity) = expected.unwrap_or((1, 10));
@@ -401,9 +418,9 @@ fn a_list_update_keeps_old_values_in_order_and_never_cuts_a_new_one() {
         (Some(1001), None, None),
     ] {
         let mut world = World::new(&json!({}));
-        world.session.add_to_list("seats", "b", world.now).unwrap();
+        world.session.edit().add_to_list("seats", "b", world.now).unwrap();
         let values = values.map(|values| values.split_whitespace().map(String::from).collect());
-        let reply = world.session.update_list("seats", &ListUpdate { capacity, values }, world.now);
+        let reply = world.session.edit().update_list("seats", &ListUpdate { capacity, values }, world.now);
         assert_eq!(reply.ok().map(|list| list.values.join(" ")).as_deref(), expected);
         world.settle();
         let stored: Vec<_> = expected.unwrap_or("a b").split_whitespace().collect();
@@ -415,17 +432,17 @@ fn a_list_update_keeps_old_values_in_order_and_never_cuts_a_new_one() {
 fn what_kubernetes_could_not_store_is_refused_at_the_call() {
     let mut world = World::new(&json!({}));
     let now = world.now;
-    assert_eq!(world.session.set_label(&"k".repeat(59), "", now), Ok(()));
+    assert_eq!(world.session.edit().set_label(&"k".repeat(59), "", now), Ok(()));
     world.settle();
 
     let (session, large) = (&mut world.session, "<".repeat(200_000));
     for refused in [
-        session.set_label(&"k".repeat(60), "", now),
-        session.set_label("a/b", "", now),
-        session.set_label("", "", now),
-        session.set_annotation("k", &large.repeat(2), now),
-        session.add_to_list("seats", &large, now).map(drop),
-        session.connect_player(&large, now).map(drop),
+        session.edit().set_label(&"k".repeat(60), "", now),
+        session.edit().set_label("a/b", "", now),
+        session.edit().set_label("", "", now),
+        session.edit().set_annotation("k", &large.repeat(2), now),
+        session.edit().add_to_list("seats", &large, now).map(drop),
+        session.edit().connect_player(&large, now).map(drop),
     ] {
         assert!(refused.unwrap_err().to_string().len() < 300);
     }

@@ -1,4 +1,4 @@
-//! The rules as YAML. Whatever could be a slip is refused, since ignoring it could let a client do more.
+//! The rules as YAML. Whatever could be a typo is refused, since ignoring it could let a client do more.
 
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -13,7 +13,7 @@ const RATES: std::ops::RangeInclusive<f64> = 0.001..=1e6;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct RulesError(String);
+pub struct RulesError(pub(super) String);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "a mapping with the key clients")]
@@ -46,13 +46,7 @@ struct RateLimit {
     burst: Option<u32>,
 }
 
-impl Rules {
-    pub fn parse(text: &str) -> Result<Self, RulesError> {
-        read(text).map_err(RulesError)
-    }
-}
-
-fn read(text: &str) -> Result<Rules, String> {
+pub fn read(text: &str) -> Result<Rules, String> {
     let document = match <[_; 1]>::try_from(yaml_documents(text).map_err(|error| error.to_string())?) {
         Ok([document]) => document,
         Err(none) if none.is_empty() => {

@@ -19,41 +19,45 @@ fn named(kind: NameKind, text: &str) -> Vec<Name> {
     vec![Name { kind, text: text.into() }]
 }
 
-fn ask(operation: Operation, namespace: &str, labels: &[&str]) -> Ask {
+fn attributes(operation: Operation, namespace: &str, labels: &[&str]) -> Attributes {
     let labels = labels.iter().map(|&key| key.into()).collect();
-    Ask { operation, namespace: namespace.into(), labels, is_forwarded: false }
+    Attributes { operation, namespace: namespace.into(), labels, is_forwarded: false }
 }
 
 #[test]
 fn the_first_rule_that_names_a_client_decides() {
     let rules = Rules::parse(RULES).unwrap();
-    let forward = |namespace| Ask { is_forwarded: true, ..ask(Allocate, namespace, &["tier"]) };
+    let forward = |namespace| Attributes { is_forwarded: true, ..attributes(Allocate, namespace, &["tier"]) };
     let (ranked, gateway) = ((Common, "ranked"), (Dns, "eu.gateways.example"));
-    for ((kind, name), ask, verdict) in [
-        (ranked, ask(Allocate, "ranked", &["tier", "map"]), Ok(())),
-        (ranked, ask(Release, "test-7", &[]), Ok(())),
-        (ranked, ask(Explain, "ranked", &[]), Err(Refusal::Operation(Explain))),
-        (ranked, ask(Allocate, "ranked-2", &[]), Err(Refusal::Namespace("ranked-2".into()))),
-        (ranked, ask(Allocate, "", &[]), Err(Refusal::Namespace(String::new()))),
+    for ((kind, name), attributes, verdict) in [
+        (ranked, attributes(Allocate, "ranked", &["tier", "map"]), Ok(())),
+        (ranked, attributes(Release, "test-7", &[]), Ok(())),
+        (ranked, attributes(Explain, "ranked", &[]), Err(Refusal::Operation(Explain))),
+        (ranked, attributes(Allocate, "ranked-2", &[]), Err(Refusal::Namespace("ranked-2".into()))),
+        (ranked, attributes(Allocate, "", &[]), Err(Refusal::Namespace(String::new()))),
         (
             ranked,
-            ask(Allocate, "ranked", &["billing.example/a"]),
+            attributes(Allocate, "ranked", &["billing.example/a"]),
             Err(Refusal::Label("billing.example/a".into())),
         ),
         (ranked, forward("ranked"), Err(Refusal::Forwarding)),
         (gateway, forward("any"), Ok(())),
-        (gateway, ask(Receipts, "any", &[]), Ok(())),
-        ((Dns, "gateways.example"), ask(Allocate, "any", &[]), Err(Refusal::Unlisted)),
-        ((Common, "eu.gateways.example"), ask(Allocate, "any", &[]), Err(Refusal::Unlisted)),
-        ((Common, "Ranked"), ask(Allocate, "ranked", &[]), Err(Refusal::Unlisted)),
-        ((Uri, "spiffe://studio/banned"), ask(Allocate, "casual", &[]), Err(Refusal::Operation(Allocate))),
+        (gateway, attributes(Receipts, "any", &[]), Ok(())),
+        ((Dns, "gateways.example"), attributes(Allocate, "any", &[]), Err(Refusal::Unlisted)),
+        ((Common, "eu.gateways.example"), attributes(Allocate, "any", &[]), Err(Refusal::Unlisted)),
+        ((Common, "Ranked"), attributes(Allocate, "ranked", &[]), Err(Refusal::Unlisted)),
+        (
+            (Uri, "spiffe://studio/banned"),
+            attributes(Allocate, "casual", &[]),
+            Err(Refusal::Operation(Allocate)),
+        ),
         (
             (Uri, "spiffe://studio/party"),
-            ask(Allocate, "casual", &["tier"]),
+            attributes(Allocate, "casual", &["tier"]),
             Err(Refusal::Label("tier".into())),
         ),
     ] {
-        assert_eq!(rules.review(&named(kind, name), Some(&ask)), verdict, "{name}: {ask:?}");
+        assert_eq!(rules.review(&named(kind, name), Some(&attributes)), verdict, "{name}: {attributes:?}");
     }
     assert_eq!(rules.review(&[], None), Err(Refusal::Unlisted));
 }
@@ -62,17 +66,18 @@ fn the_first_rule_that_names_a_client_decides() {
 fn only_allowed_calls_that_give_nothing_back_count_against_the_rate() {
     let (rules, start) = (Rules::parse(RULES).unwrap(), Instant::now());
     let names = named(Uri, "spiffe://studio/party");
-    let admitted = |ask: Ask, millis| {
+    let admitted = |attributes: Attributes, millis| {
         let now = start + Duration::from_millis(millis);
-        (0..10).filter(|_| rules.admit(&names, &ask, now).is_ok()).count()
+        (0..10).filter(|_| rules.admit(&names, &attributes, now).is_ok()).count()
     };
-    assert_eq!(admitted(ask(Allocate, "ranked", &[]), 0), 0);
-    assert_eq!(admitted(ask(Allocate, "casual", &[]), 0), 3);
-    assert_eq!(admitted(ask(Release, "casual", &[]), 0), 10);
-    let refusal = rules.admit(&names, &ask(Allocate, "casual", &[]), start + Duration::from_millis(100));
-    assert_eq!(refusal, Err(Refusal::TooFast(Duration::from_millis(400))));
-    assert_eq!(admitted(ask(Allocate, "casual", &[]), 1000), 2);
-    assert_eq!(admitted(ask(Allocate, "casual", &[]), 60_000), 3);
+    assert_eq!(admitted(attributes(Allocate, "ranked", &[]), 0), 0);
+    assert_eq!(admitted(attributes(Allocate, "casual", &[]), 0), 3);
+    assert_eq!(admitted(attributes(Release, "casual", &[]), 0), 10);
+    let refusal =
+        rules.admit(&names, &attributes(Allocate, "casual", &[]), start + Duration::from_millis(100));
+    assert_eq!(refusal, Err(Refusal::RateLimited(Duration::from_millis(400))));
+    assert_eq!(admitted(attributes(Allocate, "casual", &[]), 1000), 2);
+    assert_eq!(admitted(attributes(Allocate, "casual", &[]), 60_000), 3);
 }
 
 #[test]
@@ -133,5 +138,8 @@ fn a_ca_vouches_if_it_has_key_cert_sign_or_is_listed_and_no_entry_names_it_exact
 #[test]
 fn the_sample_is_valid() {
     let rules = Rules::parse(include_str!("../../../../../config/access.yaml")).unwrap();
-    assert_eq!(rules.review(&named(Common, "matchmaker"), Some(&ask(Allocate, "default", &[]))), Ok(()));
+    assert_eq!(
+        rules.review(&named(Common, "matchmaker"), Some(&attributes(Allocate, "default", &[]))),
+        Ok(())
+    );
 }

@@ -1,4 +1,4 @@
-//! A sidecar's tie to its GameServer in a cluster: the watch in, and the writes out.
+//! Syncs a session with its GameServer in a cluster: the watch in, and the writes out.
 //!
 //! It needs only `list`, `watch` and `patch` on game servers, which is all that Agones grants a sidecar.
 
@@ -11,26 +11,25 @@ use tokio::{
 use tracing::{error, info, warn};
 use usher_api::{GameServer, Gates};
 use usher_kube::{
-    ApiError, Change, Cluster, Collection, Events, ObjectKey, ObjectPath, Subject, Watch, random,
+    ApiError, Backoff, Change, Cluster, Collection, Events, ObjectKey, ObjectPath, Subject, Watch, random,
 };
 
 use super::{
-    Home, Session, Sidecar,
-    ledger::{self, Ledger, Write},
+    Backend, Session, Sidecar,
+    buffer::{self, Write, WriteBuffer},
     occupancy,
-    patch::Note,
+    patch::Event,
 };
 
 /// How long a change other than one of state waits for more to share its write.
 pub const DEFAULT_WRITE_DELAY: Duration = Duration::from_millis(500);
 /// Near capacity a change does not wait for others, but such writes are at least this far apart.
 const SCARCE_WRITE_INTERVAL: Duration = Duration::from_millis(50);
-const FIRST_PAUSE: Duration = Duration::from_millis(200);
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const RETRY: Backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(5));
 /// After a conflict, how long the watch has to bring the newer version before it is fetched.
-const WATCH_PATIENCE: Duration = Duration::from_millis(500);
+const WATCH_TIMEOUT: Duration = Duration::from_millis(500);
 
-pub struct Link {
+pub struct Syncer {
     sidecar: Sidecar,
     cluster: Cluster,
     key: ObjectKey,
@@ -42,12 +41,12 @@ fn collection(key: &ObjectKey) -> Collection {
     Collection::of::<GameServer>().in_namespace(&key.namespace).named(&key.name)
 }
 
-impl Link {
+impl Syncer {
     /// Waits, however long it takes, until the GameServer has been read.
     pub async fn open(cluster: Cluster, key: ObjectKey, gates: Gates) -> Self {
         let (found, mut waiting) = watch::channel(None::<Sidecar>);
-        let mut follower = Follower { key: key.clone(), gates, sidecar: found, version: None };
-        let watch = cluster.watch(collection(&key), move |change| follower.follow(change));
+        let mut handler = WatchHandler { key: key.clone(), gates, sidecar: found, version: None };
+        let watch = cluster.watch(collection(&key), move |change| handler.handle(change));
         let sidecar = loop {
             if let Some(sidecar) =
                 waiting.wait_for(Option::is_some).await.ok().and_then(|found| found.clone())
@@ -63,7 +62,7 @@ impl Link {
     }
 
     /// Stores the game's changes, for as long as it is polled.
-    pub async fn keep_writing(&self, delay: Duration) -> Infallible {
+    pub async fn run_writer(&self, delay: Duration) -> Infallible {
         tokio::select! {
             biased;
             never = self.write_changes(delay) => never,
@@ -93,12 +92,12 @@ impl Link {
     /// Records an event when something becomes overfull. It follows the stored object and not our writes, whose
     /// answers can be lost, and because an undone allocation can overfill too.
     async fn report_overfill(&self) -> Infallible {
-        let overfull = |session: &Session| occupancy::overfull(&session.ledger.stored().status);
+        let overfull = |session: &Session| occupancy::overfull(&session.buffer.stored().status);
         let mut reported = BTreeMap::new();
         loop {
             self.sidecar.until(|session| overfull(session).keys().ne(reported.keys())).await;
             let (current, subject) =
-                self.sidecar.read(|session, _| (overfull(session), Subject::of(session.ledger.stored())));
+                self.sidecar.read(|session, _| (overfull(session), Subject::of(session.buffer.stored())));
             for (tally, counter) in current.iter().filter(|(tally, _)| !reported.contains_key(*tally)) {
                 let message = format!(
                     "{tally} is at {} of {}. All are kept, and no one new is sent here until they fit",
@@ -111,53 +110,54 @@ impl Link {
     }
 
     async fn write_until_stored(&self) {
-        let mut pause = None;
+        let mut retries = 0_u32;
         while let Some(write) = self.next_write() {
             let Err(error) = self.send(write).await else {
-                if pause.is_some() {
+                if retries > 0 {
                     info!(server = %self.key, "the game's changes are being stored again");
                 }
                 return;
             };
             let error = match error {
-                ApiError::Conflict(_) => match self.catch_up().await {
+                ApiError::Conflict(_) => match self.resolve_conflict().await {
                     Ok(()) => continue,
                     Err(error) => error,
                 },
                 _ if error.is_about_content() => {
-                    if self.give_up_if_at_fault(&error) {
+                    if self.drop_refused_change(&error) {
                         continue;
                     }
                     error
                 }
-                // Even "forbidden" and "not found" pass: an API server says both while it starts.
+                // Even "forbidden" and "not found" are retried: an API server says both while it starts.
                 error => {
-                    self.sidecar.update(|session, _| session.ledger.write_failed(error.is_ambiguous()));
+                    self.sidecar.update(|session, _| session.buffer.write_failed(error.is_ambiguous()));
                     error
                 }
             };
-            let next = pause.map_or(FIRST_PAUSE, |pause: Duration| (2 * pause).min(LONGEST_PAUSE));
-            if pause.replace(next) != Some(next) {
+            // A long outage stops being logged once the delay has reached its cap.
+            if retries == 0 || !RETRY.is_capped(retries - 1) {
                 warn!(server = %self.key, error = error.for_log(), "cannot store the game's changes yet; will keep trying");
             }
             let asked =
                 if let ApiError::Throttled { retry_after } = error { retry_after } else { Duration::ZERO };
-            sleep(asked + random::jitter(next, 0.5..1.0)).await;
+            sleep(asked + RETRY.jittered(retries)).await;
+            retries = retries.saturating_add(1);
         }
     }
 
     fn next_write(&self) -> Option<Write> {
         self.sidecar.update(|session, now| {
-            session.has_work().then(|| session.ledger.next_write(random::draw(), now.wall)).flatten()
+            session.has_work().then(|| session.buffer.next_write(random::draw(), now.wall)).flatten()
         })
     }
 
-    async fn send(&self, Write { patch, notes }: Write) -> Result<(), ApiError> {
+    async fn send(&self, Write { patch, events }: Write) -> Result<(), ApiError> {
         let stored: GameServer =
             self.cluster.merge_patch(&ObjectPath::of::<GameServer>(&self.key), &patch).await?;
         let subject = Subject::of(&stored);
-        self.sidecar.update(|session, now| session.receive(stored, Ledger::write_succeeded, now));
-        for Note { is_warning, reason, message } in notes {
+        self.sidecar.update(|session, now| session.receive(stored, WriteBuffer::write_succeeded, now));
+        for Event { is_warning, reason, message } in events {
             let record = if is_warning { Events::warning } else { Events::routine };
             record(&self.events, subject.clone(), reason, &message);
         }
@@ -165,9 +165,9 @@ impl Link {
     }
 
     /// Gets the version that a write conflicted with, which settles that write.
-    async fn catch_up(&self) -> Result<(), ApiError> {
-        let is_settled = |session: &Session| !session.ledger.has_write_out();
-        if timeout(WATCH_PATIENCE, self.sidecar.until(is_settled)).await.is_ok() {
+    async fn resolve_conflict(&self) -> Result<(), ApiError> {
+        let is_settled = |session: &Session| !session.buffer.has_write_in_flight();
+        if timeout(WATCH_TIMEOUT, self.sidecar.until(is_settled)).await.is_ok() {
             return Ok(());
         }
         self.watch.restart();
@@ -175,17 +175,17 @@ impl Link {
         let current = current.ok_or_else(|| ApiError::NotFound(format!("{} is gone", self.key)))?;
         self.sidecar.update(|session, now| {
             if !is_settled(session) {
-                session.receive(current, Ledger::adopt, now);
+                session.receive(current, WriteBuffer::adopt, now);
             }
         });
         Ok(())
     }
 
-    /// Returns whether the change that the API server will not have has been found and dropped.
-    fn give_up_if_at_fault(&self, error: &ApiError) -> bool {
+    /// Returns whether the change that the API server refuses has been found and dropped.
+    fn drop_refused_change(&self, error: &ApiError) -> bool {
         let (dropped, subject) = self
             .sidecar
-            .update(|session, _| (session.ledger.write_refused(), Subject::of(session.ledger.stored())));
+            .update(|session, _| (session.buffer.write_refused(), Subject::of(session.buffer.stored())));
         if let Some(change) = &dropped {
             let change = format!("{:.300}", change.summary());
             error!(server = %self.key, error = error.for_log(), change, "gave up one of the game's changes");
@@ -199,8 +199,8 @@ impl Link {
     }
 }
 
-/// Hands what the watch sees to the sidecar, which it makes from the first object.
-struct Follower {
+/// Passes watch events to the sidecar, which it creates from the first object.
+struct WatchHandler {
     key: ObjectKey,
     gates: Gates,
     sidecar: watch::Sender<Option<Sidecar>>,
@@ -208,8 +208,8 @@ struct Follower {
     version: Option<u64>,
 }
 
-impl Follower {
-    fn follow(&mut self, change: Change<GameServer>) {
+impl WatchHandler {
+    fn handle(&mut self, change: Change<GameServer>) {
         let object = match change {
             Change::Listed(mut objects) => objects.pop(),
             Change::Applied(object) => Some(object),
@@ -224,15 +224,15 @@ impl Follower {
             return;
         };
         // A watch goes backwards only when etcd has been restored, and then the older version is the truth.
-        let version = ledger::version(&object);
-        let take_in = if version < self.version { Ledger::adopt } else { Ledger::observe };
+        let version = buffer::version(&object);
+        let merge = if version < self.version { WriteBuffer::adopt } else { WriteBuffer::observe };
         self.version = version;
         match sidecar {
             Some(sidecar) => sidecar.update(|session, now| {
                 session.is_gone = false;
-                session.receive(object, take_in, now);
+                session.receive(object, merge, now);
             }),
-            None => drop(self.sidecar.send_replace(Some(Sidecar::new(object, Home::Cluster, self.gates)))),
+            None => drop(self.sidecar.send_replace(Some(Sidecar::new(object, Backend::Cluster, self.gates)))),
         }
     }
 }

@@ -4,9 +4,9 @@ use proptest::{collection, prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};
 use usher_api::State;
 
-use super::Ledger;
+use super::WriteBuffer;
 use crate::sdk::{
-    changes::Wish,
+    changes::Transition,
     session::{CounterUpdate, ListUpdate, tests::World},
 };
 
@@ -14,10 +14,10 @@ use crate::sdk::{
 fn a_patch_holds_its_condition_its_stamp_and_only_what_changed() {
     let mut world =
         World::new(&json!({"metadata": {"labels": {"theirs": "1"}}, "status": {"state": "Scheduled"}}));
-    world.session.set_label("map", "dust", world.now).unwrap();
-    world.ask(Wish::Ready);
+    world.session.edit().set_label("map", "dust", world.now).unwrap();
+    world.request_transition(Transition::Ready);
     assert_eq!(
-        world.session.ledger.next_write(255, world.now.wall).unwrap().patch,
+        world.session.buffer.next_write(255, world.now.wall).unwrap().patch,
         json!({"status": {"state": "RequestReady"}, "metadata": {
             "resourceVersion": "1",
             "labels": {"agones.dev/sdk-map": "dust"},
@@ -30,7 +30,7 @@ fn a_patch_holds_its_condition_its_stamp_and_only_what_changed() {
 fn setting_a_label_to_its_value_makes_no_new_version_unless_our_copy_was_stale() {
     let mut world = World::new(&json!({"metadata": {"labels": {"agones.dev/sdk-open": "yes"}}}));
     let open = |world: &mut World| {
-        world.session.set_label("open", "yes", world.now).unwrap();
+        world.session.edit().set_label("open", "yes", world.now).unwrap();
         world.settle();
     };
     open(&mut world);
@@ -45,7 +45,7 @@ fn setting_a_count_keeps_an_allocation_that_the_game_has_not_seen() {
     let mut world = World::new(&json!({}));
     world.store(&json!({"status": {"counters": {"rooms": {"count": 3}}}}));
     let empty = CounterUpdate { count: Some(0), ..CounterUpdate::default() };
-    world.session.update_counter("rooms", empty, world.now).unwrap();
+    world.session.edit().update_counter("rooms", empty, world.now).unwrap();
     world.settle();
     assert_eq!(world.object["status"]["counters"]["rooms"]["count"], 2);
 }
@@ -54,7 +54,11 @@ fn setting_a_count_keeps_an_allocation_that_the_game_has_not_seen() {
 fn a_lower_capacity_cuts_only_what_the_game_has_seen() {
     let mut world = World::new(&json!({"status": {"lists": {"seats": {"values": ["a", "b"]}}}}));
     world.store(&json!({"status": {"lists": {"seats": {"values": ["a", "b", "unseen"]}}}}));
-    world.session.update_list("seats", &ListUpdate { capacity: Some(1), values: None }, world.now).unwrap();
+    world
+        .session
+        .edit()
+        .update_list("seats", &ListUpdate { capacity: Some(1), values: None }, world.now)
+        .unwrap();
     world.settle();
     assert_eq!(world.object["status"]["lists"]["seats"], json!({"capacity": 1, "values": ["a", "unseen"]}));
 }
@@ -63,15 +67,15 @@ fn a_lower_capacity_cuts_only_what_the_game_has_seen() {
 fn a_refused_write_costs_only_the_change_at_fault() {
     let mut world = World::new(&json!({}));
     for key in ["a", "banned", "c"] {
-        world.session.set_label(key, "1", world.now).unwrap();
+        world.session.edit().set_label(key, "1", world.now).unwrap();
     }
     world.step(1).unwrap();
-    world.ask(Wish::Shutdown);
+    world.request_transition(Transition::Shutdown);
     let mut dropped = Vec::new();
     while let Some(patch) = world.next_patch() {
         if patch.to_string().contains("banned") {
             dropped.extend(
-                world.session.ledger.write_refused().into_iter().flat_map(|change| change.labels.into_keys()),
+                world.session.buffer.write_refused().into_iter().flat_map(|change| change.labels.into_keys()),
             );
         } else {
             assert!(world.store(&patch));
@@ -132,8 +136,9 @@ impl Race {
         let before = world.object.clone();
         match step {
             Step::GameAdds => {
-                let (room, place) = (world.step(1), world.session.add_to_list("seats", &seat, world.now));
-                assert_eq!(room.is_ok(), place.is_ok());
+                let (room, permit) =
+                    (world.step(1), world.session.edit().add_to_list("seats", &seat, world.now));
+                assert_eq!(room.is_ok(), permit.is_ok());
                 if room.is_err() {
                     return;
                 }
@@ -143,13 +148,13 @@ impl Race {
             Step::GameRemoves => {
                 let Some(seat) = self.games_own.pop() else { return };
                 world.step(-1).unwrap();
-                world.session.remove_from_list("seats", &seat, world.now).unwrap();
+                world.session.edit().remove_from_list("seats", &seat, world.now).unwrap();
                 self.seats.remove(&seat);
             }
             Step::GameIsReady => {
-                let seen = json!(world.session.ledger.stored().annotation("agones.dev/last-allocated"));
+                let seen = json!(world.session.buffer.stored().annotation("agones.dev/last-allocated"));
                 self.protected.take_if(|latest| *latest == seen);
-                world.ask(Wish::Ready);
+                world.request_transition(Transition::Ready);
             }
             Step::Allocation
                 if before["status"]["counters"]["rooms"]["count"].as_i64() >= Some(self.capacity) => {}
@@ -166,7 +171,11 @@ impl Race {
             Step::Watch { skip } => {
                 let delivered = if skip { self.unseen.len() } else { self.unseen.len().min(1) };
                 let Some(object) = self.unseen.drain(..delivered).next_back() else { return };
-                world.session.receive(serde_json::from_value(object).unwrap(), Ledger::observe, world.now);
+                world.session.receive(
+                    serde_json::from_value(object).unwrap(),
+                    WriteBuffer::observe,
+                    world.now,
+                );
             }
             Step::Write { stored, answered } => {
                 let Some(patch) = world.next_patch() else { return };
@@ -174,7 +183,7 @@ impl Race {
                 match (answered, stored, accepted) {
                     (true, _, true) => world.answer(),
                     (true, true, false) => {}
-                    (answered, ..) => world.session.ledger.write_failed(!answered),
+                    (answered, ..) => world.session.buffer.write_failed(!answered),
                 }
                 self.stragglers.extend((!answered).then_some(patch));
             }
