@@ -11,6 +11,8 @@ use rig::{Result, ensure};
 use crate::support::{project, read};
 
 const PAGE: &str = "docs/metrics.md";
+/// Log targets in the source, which look like metrics because they name usher's crates.
+const LOG_TARGETS: [&str; 2] = ["usher_", "usher_allocation"];
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Metric {
@@ -71,8 +73,8 @@ fn literals(path: &Path) -> Result<Vec<BTreeSet<String>>> {
 #[test]
 fn the_page_of_metrics_has_every_name_in_the_source_and_no_other() -> Result {
     let (files, documented) = (literals(&project("src"))?, documented()?);
-    let missing: Vec<_> =
-        files.iter().flatten().filter(|word| is_name(word) && !documented.contains_key(*word)).collect();
+    let names = files.iter().flatten().filter(|word| is_name(word) && !LOG_TARGETS.contains(&word.as_str()));
+    let missing: Vec<_> = names.filter(|name| !documented.contains_key(*name)).collect();
     ensure!(
         missing.is_empty(),
         "add a row of name, type, labels and meaning to {PAGE} for each of {missing:?}"
