@@ -178,6 +178,7 @@ impl ValidRequest {
     /// The conditions on a server that its selectors do not hold.
     pub(super) fn actions_fit(&self, server: &Server) -> bool {
         !actions::is_barred_by_overfill(self, server)
+            && !actions::is_barred_by_termination(self, server)
             && (!self.must_fit_new_capacity || actions::apply_in_full(self, server))
     }
 

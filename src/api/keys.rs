@@ -29,6 +29,8 @@ pub const LAST_ALLOCATED: &str = "agones.dev/last-allocated";
 pub const ACKNOWLEDGED: &str = "agones.dev/sdk-usher-ack";
 /// Annotation on servers: names the latest write of usher's sidecar.
 pub const SDK_WRITE: &str = "usher.dev/sdk-write";
+/// Annotation on servers in use: their Pod is being deleted, so allocation sends no one new there.
+pub const POD_TERMINATING: &str = "usher.dev/pod-terminating";
 /// Annotation on servers: the time of entering Error.
 pub const ERRORED_AT: &str = "agones.dev/errored-at";
 /// Annotation on Pods: for each container, the indexes of its Passthrough ports.

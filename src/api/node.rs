@@ -74,6 +74,13 @@ pub struct Sign {
     pub taint: Option<Taint>,
 }
 
+impl Sign {
+    /// What stays the same for as long as it lasts: its name, and a taint's effect.
+    pub fn id(&self) -> (SmolStr, Option<SmolStr>) {
+        (self.name.clone(), self.taint.as_ref().map(|taint| taint.effect.clone()))
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Taint {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rig::{Kind, Namespace, Request, Result, Usher, Value, ensure, eventually, fixtures, json};
+use rig::{Code, Kind, Namespace, Nodes, Request, Result, Usher, Value, ensure, eventually, fixtures, json};
 use tokio::time::sleep;
 
 use crate::cluster::{
@@ -14,10 +14,15 @@ rig::on_real!(
     a_growing_fleet_leaves_a_cordoned_node_though_some_servers_are_still_starting,
     every_kind_of_sign_moves_the_spare_servers_and_no_match,
     a_server_that_tolerates_the_sign_is_replaced_once_even_across_a_restart,
+    servers_that_were_placed_after_one_sign_leave_at_the_next,
+    a_full_quota_does_not_keep_spare_servers_on_a_dead_node,
+    servers_on_a_dead_node_are_not_counted_as_ready,
     nothing_is_retired_while_most_nodes_look_dead,
     a_counter_autoscaler_does_not_count_on_the_room_of_a_dead_nodes_match,
     ready_servers_outlive_a_missing_external_address_and_take_it_up_again,
+    servers_on_a_dual_stack_node_keep_and_return_to_its_first_family,
     joins_follow_a_shared_server_to_its_nodes_new_address,
+    a_match_whose_pod_is_being_deleted_plays_on_and_takes_no_one_new,
     karpenter_may_disrupt_only_the_pods_that_are_always_safe_to_evict,
 );
 
@@ -43,7 +48,7 @@ impl Pool<'_> {
             "apiVersion": "v1", "kind": "Node",
             "metadata": {"name": name, "labels": {"kubernetes.io/hostname": name, POOL: self.0.name()}},
             "spec": {"taints": [self.taint()]},
-            "status": {"allocatable": room, "addresses": addresses(Some("127.8.0.1"))},
+            "status": {"allocatable": room, "addresses": addresses(&["127.8.0.1"])},
         });
         self.0.api().create(&node).await.map(drop)
     }
@@ -97,13 +102,25 @@ impl Pool<'_> {
     }
 }
 
-fn addresses(external: Option<&str>) -> Value {
-    let external = external.map(|address| json!({"type": "ExternalIP", "address": address}));
-    external.into_iter().chain([json!({"type": "InternalIP", "address": "127.7.0.1"})]).collect()
+fn addresses(external: &[&str]) -> Value {
+    let external = external.iter().map(|address| json!({"type": "ExternalIP", "address": address}));
+    external.chain([json!({"type": "InternalIP", "address": "127.7.0.1"})]).collect()
 }
 
-fn addressed(external: Option<&str>) -> Value {
+fn addressed(external: &[&str]) -> Value {
     json!({"status": {"addresses": addresses(external)}})
+}
+
+async fn await_address(ns: &Namespace, servers: &[String], address: &str) -> Result {
+    for server in servers {
+        ns.await_field(Kind::GAME_SERVER, server, "/status/address", address).await?;
+    }
+    Ok(())
+}
+
+async fn set_stuck(ns: &Namespace, pod: &str, is_stuck: bool) -> Result {
+    let annotations = json!({Nodes::STUCK: is_stuck.then_some("true")});
+    ns.patch(Kind::POD, pod, &json!({"metadata": {"annotations": annotations}})).await.map(drop)
 }
 
 fn cordoned() -> Value {
@@ -222,6 +239,58 @@ async fn a_server_that_tolerates_the_sign_is_replaced_once_even_across_a_restart
     pool.remove().await
 }
 
+async fn servers_that_were_placed_after_one_sign_leave_at_the_next(ns: Namespace) -> Result {
+    cluster::shared(&ns).await?;
+    let pool = Pool(&ns);
+    pool.add("a").await?;
+    pool.change("a", tainted("node.cluster.x-k8s.io/outdated-revision", "PreferNoSchedule")).await?;
+    ns.create(&pool.arena(2, &json!({}))).await?;
+    let first = pool.await_ready_on("a", 2).await?;
+    pool.add("b").await?;
+    pool.assert_stays(&first).await?;
+
+    pool.change("a", cordoned()).await?;
+    pool.await_ready_on("b", 2).await?;
+    pool.remove().await
+}
+
+async fn a_full_quota_does_not_keep_spare_servers_on_a_dead_node(ns: Namespace) -> Result {
+    cluster::shared(&ns).await?;
+    let pool = Pool(&ns);
+    pool.add("a").await?;
+    let hard = json!({"count/gameservers.agones.dev": "3"});
+    let quota = json!({"metadata": {"name": "few"}, "spec": {"hard": hard}});
+    ns.create(&fixtures::merged(quota, &json!({"apiVersion": "v1", "kind": "ResourceQuota"}))).await?;
+    ns.await_field(Kind("v1", "resourcequotas"), "few", "/status/used/count~1gameservers.agones.dev", "0")
+        .await?;
+    ns.create(&pool.arena(3, &json!({}))).await?;
+    let mut spare = pool.await_ready_on("a", 3).await?;
+    let playing = spare.split_off(2);
+    set_state(&ns, &playing[0], "Allocated").await?;
+    for pod in &spare {
+        set_stuck(&ns, pod, true).await?;
+    }
+
+    pool.add("b").await?;
+    pool.change("a", unreachable()).await?;
+    pool.await_ready_on("b", 2).await?;
+    assert_in_play(&ns, &playing).await?;
+    pool.remove().await
+}
+
+async fn servers_on_a_dead_node_are_not_counted_as_ready(ns: Namespace) -> Result {
+    cluster::shared(&ns).await?;
+    let pool = Pool(&ns);
+    pool.add("a").await?;
+    ns.create(&pool.arena(2, &json!({}))).await?;
+    ns.await_field(Kind::FLEET, "arena", "/status/readyReplicas", 2).await?;
+
+    pool.change("a", unreachable()).await?;
+    ns.await_field(Kind::FLEET, "arena", "/status/readyReplicas", 0).await?;
+    pool.await_ready_on("a", 2).await?;
+    pool.remove().await
+}
+
 async fn nothing_is_retired_while_most_nodes_look_dead(beside: Namespace) -> Result {
     let vacant = Vacant::take(&beside).await?;
     let (ns, pool, usher) = (&vacant.ns, Pool(&vacant.ns), vacant.controllers().start().await?);
@@ -240,6 +309,7 @@ async fn nothing_is_retired_while_most_nodes_look_dead(beside: Namespace) -> Res
     }
     pool.change("a", unreachable()).await?;
     pool.assert_stays(&first).await?;
+    ns.await_field(Kind::FLEET, "arena", "/status/readyReplicas", 2).await?;
 
     // A new leader finds the signs already there.
     usher.terminate().await?;
@@ -281,14 +351,8 @@ async fn ready_servers_outlive_a_missing_external_address_and_take_it_up_again(n
     pool.add("a").await?;
     ns.create(&pool.arena(2, &json!({}))).await?;
     let first = pool.await_ready_on("a", 2).await?;
-    let await_address = async |servers: &[String], address: &str| -> Result {
-        for server in servers {
-            ns.await_field(Kind::GAME_SERVER, server, "/status/address", address).await?;
-        }
-        Ok(())
-    };
 
-    pool.change("a", addressed(None)).await?;
+    pool.change("a", addressed(&[])).await?;
     sleep(Duration::from_secs(2)).await;
     assert_eq!(ns.servers_in("Ready").await?, first);
     assert_eq!(ns.get(Kind::GAME_SERVER, &first[0]).await?["status"]["address"], "127.8.0.1");
@@ -296,11 +360,33 @@ async fn ready_servers_outlive_a_missing_external_address_and_take_it_up_again(n
     // It stays away for longer than the grace.
     cluster::scale(&ns, 3).await?;
     let all = pool.await_ready_on("a", 3).await?;
-    await_address(&all, "127.7.0.1").await?;
+    await_address(&ns, &all, "127.7.0.1").await?;
 
-    pool.change("a", addressed(Some("127.8.0.1"))).await?;
-    await_address(&all, "127.8.0.1").await?;
+    pool.change("a", addressed(&["127.8.0.1"])).await?;
+    await_address(&ns, &all, "127.8.0.1").await?;
     assert!(ns.servers_in("Ready").await? == all && first.iter().all(|name| all.contains(name)));
+    pool.remove().await
+}
+
+async fn servers_on_a_dual_stack_node_keep_and_return_to_its_first_family(ns: Namespace) -> Result {
+    const BOTH: [&str; 2] = ["127.8.0.1", "::1"];
+    cluster::shared(&ns).await?;
+    let pool = Pool(&ns);
+    pool.add("a").await?;
+    pool.change("a", addressed(&BOTH)).await?;
+    ns.create(&pool.arena(2, &json!({}))).await?;
+    let all = pool.await_ready_on("a", 2).await?;
+    set_state(&ns, &all[0], "Allocated").await?;
+
+    pool.change("a", addressed(&BOTH[1..])).await?;
+    pool.assert_stays(&all[1..]).await?;
+    assert_eq!(ns.get(Kind::GAME_SERVER, &all[0]).await?["status"]["address"], BOTH[0]);
+
+    // It stays away for longer than the grace.
+    await_address(&ns, &all, BOTH[1]).await?;
+    pool.change("a", addressed(&BOTH)).await?;
+    await_address(&ns, &all, BOTH[0]).await?;
+    assert_eq!(ns.servers_in("Ready").await?, all[1..]);
     pool.remove().await
 }
 
@@ -314,7 +400,7 @@ async fn joins_follow_a_shared_server_to_its_nodes_new_address(ns: Namespace) ->
     let keyed = Request::fleet(ns.name(), "arena").key("first");
     assert_eq!(gateway.grpc().allocate(&keyed).await?.address, "127.8.0.1");
 
-    pool.change("a", addressed(Some("127.8.0.2"))).await?;
+    pool.change("a", addressed(&["127.8.0.2"])).await?;
     let join = json!({"namespace": ns.name(), "gameServerSelectors": [{"gameServerState": "ALLOCATED"}]});
     for request in [Request::new(&join), keyed] {
         eventually("the answer has the new address", || async {
@@ -326,6 +412,40 @@ async fn joins_follow_a_shared_server_to_its_nodes_new_address(ns: Namespace) ->
     }
     assert_in_play(&ns, &hub).await?;
     pool.remove().await
+}
+
+async fn a_match_whose_pod_is_being_deleted_plays_on_and_takes_no_one_new(ns: Namespace) -> Result {
+    cluster::shared(&ns).await?;
+    ns.create(&arena(1, &json!({"template": {"spec": {"lists": {"players": {"values": ["ann"]}}}}}))).await?;
+    ns.await_servers("Ready", 1).await?;
+    let gateway = Usher::gateway(ns.plane()).start().await?;
+    let keyed = Request::fleet(ns.name(), "arena").key("first");
+    let hub = gateway.grpc().allocate(&keyed).await?.name;
+    let join = json!({"namespace": ns.name(), "gameServerSelectors": [{"gameServerState": "ALLOCATED"}]});
+    let join = Request::new(&join);
+    assert_eq!(gateway.grpc().allocate(&join).await?.name, hub);
+
+    set_stuck(&ns, &hub, true).await?;
+    ns.delete(Kind::POD, &hub).await?;
+    eventually("joins are refused", || async {
+        let code = gateway.grpc().allocate(&join).await.err().map(|refusal| refusal.code);
+        ensure!(code == Some(Code::ResourceExhausted), "the refusal is {code:?}");
+        Ok(())
+    })
+    .await?;
+    let beside_ann = |player: &str| {
+        let selector =
+            json!({"gameServerState": "ALLOCATED", "lists": {"players": {"containsValue": "ann"}}});
+        let lists = json!({"players": {"addValues": [player]}});
+        Request::new(&json!({"namespace": ns.name(), "gameServerSelectors": [selector], "lists": lists}))
+    };
+    let refusal = gateway.grpc().allocate(&beside_ann("bob")).await.err();
+    assert_eq!(refusal.map(|refusal| refusal.code), Some(Code::ResourceExhausted));
+    for request in [keyed, beside_ann("ann")] {
+        assert_eq!(gateway.grpc().allocate(&request).await?.name, hub);
+    }
+    assert_eq!(ns.servers_in("Allocated").await?, [hub.as_str()]);
+    set_stuck(&ns, &hub, false).await
 }
 
 async fn karpenter_may_disrupt_only_the_pods_that_are_always_safe_to_evict(ns: Namespace) -> Result {

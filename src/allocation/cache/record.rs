@@ -29,6 +29,8 @@ pub struct Server {
     pub generation: i64,
     pub state: State,
     pub deleting: bool,
+    /// It has [`keys::POD_TERMINATING`].
+    pub pod_terminating: bool,
     /// It is a set's, and has `managedFields` that no server-side apply relies on.
     pub has_idle_managers: bool,
     pub labels: Arc<Table<SmolStr>>,
@@ -102,6 +104,7 @@ impl Server {
     /// Whether no selector or ranking can tell the two states of one server apart.
     pub fn ranks_like(&self, other: &Self) -> bool {
         (self.state, self.deleting, self.free_players) == (other.state, other.deleting, other.free_players)
+            && self.pod_terminating == other.pod_terminating
             && self.identity.host.node == other.identity.host.node
             && self.labels == other.labels
             && self.counters == other.counters
@@ -215,6 +218,7 @@ impl<'de> Deserialize<'de> for Watched {
             generation: metadata.generation,
             state: status.state.unwrap_or_default(),
             deleting: metadata.deletion_timestamp.is_some(),
+            pod_terminating: annotations.get(keys::POD_TERMINATING).is_some(),
             has_idle_managers: metadata.managed_fields.is_some_and(is_idle)
                 && labels.get(keys::GAME_SERVER_SET).is_some(),
             labels: shared_if_small(labels),

@@ -89,7 +89,10 @@ fn clauses<'a>(
     }
     let wanted: WantedState = selector.game_server_state;
     clauses.push((format!("state {}", State::from(wanted)), Box::new(move |s| s.state == wanted.into())));
-    clauses.push(("not being deleted".to_owned(), Box::new(|server| !server.deleting)));
+    let stays = |server: &Server| {
+        selector.admits_deletion(server) && !actions::is_barred_by_termination(request, server)
+    };
+    clauses.push(("not being deleted".to_owned(), Box::new(stays)));
     if !is_empty(&selector.players) {
         let players = selector.players;
         let words = describe([bounds("free slots", players.min_available, players.max_available)]);

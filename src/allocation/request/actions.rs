@@ -163,6 +163,11 @@ pub fn is_barred_by_overfill(request: &Request, server: &Server) -> bool {
         && (adds_someone(request, server) || !(has_actions || request.selectors.iter().any(names_a_member)))
 }
 
+/// A selector can reach a terminating Pod by naming one of its players, who may not bring another.
+pub fn is_barred_by_termination(request: &Request, server: &Server) -> bool {
+    server.pod_terminating && adds_someone(request, server)
+}
+
 /// A request that adds values is judged by those, since the step beside them counts the same players.
 fn adds_someone(request: &Request, server: &Server) -> bool {
     if request.lists.values().all(|action| action.add_values.is_empty()) {

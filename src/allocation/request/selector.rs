@@ -70,10 +70,16 @@ impl Selector {
         !(self.counters.is_empty() && self.lists.is_empty())
     }
 
+    /// A match plays on while its Pod terminates, so a player who is in one of its lists can still reconnect.
+    pub(crate) fn admits_deletion(&self, server: &Server) -> bool {
+        let names_a_member = || self.lists.values().any(|list| !list.contains_value.is_empty());
+        !server.deleting && (!server.pod_terminating || names_a_member())
+    }
+
     pub(crate) fn matches(&self, server: &Server) -> bool {
         let label = |key: &str| server.labels.get(key).map(SmolStr::as_str);
         server.state == self.game_server_state.into()
-            && !server.deleting
+            && self.admits_deletion(server)
             && labels_match(&self.match_labels, &self.match_expressions, label)
             && self.players.admits(server)
             && self
@@ -242,4 +248,32 @@ impl ListSelector {
 
 fn within(value: i64, min: i64, max: i64) -> bool {
     value >= min && (max == 0 || value <= max)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::bench::read;
+
+    #[test]
+    fn a_server_whose_pod_is_terminating_matches_only_for_a_value_that_it_holds() {
+        let server = |annotations| {
+            let status =
+                json!({"state": "Allocated", "lists": {"players": {"capacity": 8, "values": ["ann"]}}});
+            read(json!({"metadata": {"resourceVersion": "1", "annotations": annotations}, "status": status}))
+        };
+        let (running, terminating) = (server(json!({})), server(json!({keys::POD_TERMINATING: "true"})));
+        assert!(!running.ranks_like(&terminating));
+        for (lists, expected) in [
+            (json!({}), [true, false]),
+            (json!({"players": {"minAvailable": 1}}), [true, false]),
+            (json!({"players": {"containsValue": "ann"}}), [true, true]),
+            (json!({"players": {"containsValue": "bob"}}), [false, false]),
+        ] {
+            let selector = Selector::deserialize(json!({"lists": lists})).unwrap().allocated();
+            assert_eq!([&running, &terminating].map(|server| selector.matches(server)), expected, "{lists}");
+        }
+    }
 }

@@ -19,7 +19,7 @@ use smol_str::SmolStr;
 use store::Delta;
 pub use store::{EXPECTATION_TIMEOUT, Record, Store};
 use tokio::time::Instant;
-use unhealthy_nodes::UnhealthyNodes;
+pub use unhealthy_nodes::UnhealthyNodes;
 use usher_api::{Fleet, GameServer, GameServerSet, State, keys, node::NodeHealth};
 use usher_kube::{Change, Cluster, Collection, ObjectKey, Watch, clock};
 

@@ -122,6 +122,13 @@ impl Context {
         self.record_write(read, reply.map(|()| None))
     }
 
+    /// Deletes with no grace period.
+    pub async fn force_delete<T: Kind>(&self, read: &T) -> Result<Written, ApiError> {
+        let only_if = Preconditions { uid: Some(read.uid()), resource_version: Some(read.version()) };
+        let reply = self.cluster.turn().await.delete_at_once(&path::<T>(&read.key()), only_if).await;
+        self.record_write(read, reply.map(|()| None))
+    }
+
     /// Writes a status that differs from the stored one: at once after a lull, and else at most once in `interval`.
     pub async fn update_status<T: Kind, S: Serialize>(
         &self,

@@ -9,6 +9,7 @@ mod replacement;
 
 use std::{sync::Arc, time::Duration};
 
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use usher_api::{GameServer, State, Verbatim, keys};
 use usher_kube::{ApiError, ObjectKey, clock, no_managed_fields};
@@ -84,9 +85,22 @@ impl Reconciler<'_> {
                 ctx.patch(&*pod, json!({"metadata": {"annotations": {keys::DO_NOT_DISRUPT: "true"}}}))
                     .await?;
             }
+            Step::MarkPodTerminating => {
+                // On any version, since a conditional write could lose to joins for as long as they keep coming.
+                let patch =
+                    json!({"metadata": {"uid": server.uid, "annotations": {keys::POD_TERMINATING: "true"}}});
+                ctx.cluster.merge_patch::<IgnoredAny>(&path::<Server>(&server.key), &patch).await?;
+            }
             Step::Delete => self.report(ctx.delete(server).await?, "Shutdown", "Deletion started"),
             Step::DeletePod(pod) => {
                 self.report(ctx.delete(&*pod).await?, server.state.as_str(), "Deleting the Pod");
+            }
+            Step::ForceDeletePod(pod) => {
+                self.report(
+                    ctx.force_delete(&*pod).await?,
+                    server.state.as_str(),
+                    "Deleting the Pod by force",
+                );
             }
             Step::KeepFinalizers(others) => {
                 ctx.patch(server, json!({"metadata": {"finalizers": others}})).await?;

@@ -5,7 +5,7 @@ mod node;
 mod pod;
 mod server;
 
-pub use node::Node;
+pub use node::{Node, is_ipv6, is_superseded};
 pub use pod::{Exit, Phase, Pod};
 pub use server::{FAILURE, Server};
 use usher_kube::FullMetadata as Metadata;

@@ -8,7 +8,7 @@ use std::{sync::Arc, time::Duration};
 use futures::{StreamExt as _, stream::FuturesUnordered};
 use serde_json::{Value, json};
 use tokio::time::Instant;
-use usher_api::{GameServer, GameServerSet, State, Verbatim, keys};
+use usher_api::{GameServer, GameServerSet, State, Verbatim, keys, node::NodeHealth};
 use usher_kube::{ApiError, ObjectKey, clock, random};
 
 pub use self::{plan::Counts, totals::fleet_status};
@@ -20,7 +20,7 @@ use super::{
     game_server::prepare,
     naming,
     queue::Requeue,
-    records::Server,
+    records::{FAILURE, Server},
 };
 
 const STATUS_INTERVAL: Duration = Duration::from_millis(500);
@@ -42,7 +42,11 @@ pub async fn reconcile(ctx: Arc<Context>, key: ObjectKey) -> Result<Requeue, Api
         let node_fault = displaced.and_then(|server| stores.unhealthy_nodes.describe(&server.node));
         // A vacancy that awaits the autoscaler counts as filled.
         let expected = stores.servers.expected_by(set.uid()).count() + vacancies;
-        let mut plan = plan::plan(&set, &members, expected, &stores.node_load, &ctx.settings, now);
+        let is_quota_full = stores
+            .owner_state(set.uid())
+            .is_some_and(|owner| owner.crash_loop.cause.contains("exceeded quota"));
+        let mut plan =
+            plan::plan(&set, &members, expected, is_quota_full, &stores.node_load, &ctx.settings, now);
         plan.retire.extend(victim);
         plan.requeue = earliest([plan.requeue, expiry]);
         for servers in [&mut plan.retire, &mut plan.mark] {
@@ -53,7 +57,7 @@ pub async fn reconcile(ctx: Arc<Context>, key: ObjectKey) -> Result<Requeue, Api
                 owner.crash_loop.pause(members.iter().map(Arc::as_ref), now).filter(|_| plan.create > 0)?;
             Some((pause, owner.crash_loop.cause.clone()))
         });
-        let status = totals::set_status(&set, &members, ctx.settings.gates);
+        let status = totals::set_status(&set, &members, &stores.unhealthy_nodes, ctx.settings.gates);
         (set, plan, status, pause, settling, node_fault)
     };
     let reconciler = Reconciler { ctx, set: &set };
@@ -210,7 +214,12 @@ impl Reconciler<'_> {
         let set_retiring =
             |retiring| self.ctx.cache.lock().servers.amend(Server { retiring, ..(*server).clone() });
         set_retiring(true);
-        let written = self.ctx.patch(&*server, json!({"status": {"state": State::Shutdown}})).await;
+        let mut patch = json!({"status": {"state": State::Shutdown}});
+        // This tells it from a match that ended there, whose Pod keeps its grace period.
+        if server.displaced == Some(NodeHealth::Dead) && server.failure.is_none() {
+            patch["metadata"]["annotations"][FAILURE] = "its node is dead".into();
+        }
+        let written = self.ctx.patch(&*server, patch).await;
         if written == Ok(Written::Stored) {
             let message = format!("Shut down GameServer {}, which was {}", server.key.name, server.state);
             self.ctx.set_events.routine(subject(self.set), "SuccessfulDelete", &message);

@@ -36,6 +36,9 @@ pub struct Nodes {
 }
 
 impl Nodes {
+    /// Annotation on a Pod whose deletion is not to be finished, as with a slow game or a kubelet that is gone.
+    pub const STUCK: &str = "example.com/stuck";
+
     /// Creates the Nodes that are missing, and starts acting for them.
     pub async fn start(api: &Api, options: NodesOptions) -> Result<Self> {
         let create = |index| async move {
@@ -72,7 +75,9 @@ async fn run_pods(api: Api, options: NodesOptions) {
                 continue;
             }
             if metadata["deletionTimestamp"].is_string() {
-                if metadata["deletionGracePeriodSeconds"] != 0 {
+                if metadata["deletionGracePeriodSeconds"] != 0
+                    && metadata["annotations"][Nodes::STUCK].is_null()
+                {
                     writer.send(
                         Write::Delete,
                         path,

@@ -296,8 +296,9 @@ fn members(autoscalers: &Autoscalers, fleet: &Fleet, kind: PriorityKind, key: &s
         usage: server
             .tally(kind, key)
             .map(|tally| {
-                // Joins avoid a match on a dead or leaving node, so its room is not part of the buffer.
-                let is_closed = server.displaced.is_some() && server.state.is_in_use();
+                // Joins avoid a match on a dead or leaving node, or in a terminating Pod, so its room is no buffer.
+                let is_closed =
+                    (server.displaced.is_some() || server.pod_terminating) && server.state.is_in_use();
                 Usage::new(tally.count, if is_closed { tally.count } else { tally.capacity })
             })
             .unwrap_or_default(),

@@ -50,11 +50,20 @@ impl UnhealthyNodes {
             }
             _ => {}
         }
-        before.unwrap_or_default() != after.unwrap_or_default() || was_suspect != self.is_suspect()
+        let signs = |node: Option<&Node>| {
+            Vec::from_iter(node.iter().flat_map(|node| &node.signs.signs).map(Sign::id))
+        };
+        signs(old) != signs(new.map(Arc::as_ref)) || was_suspect != self.is_suspect()
     }
 
     pub fn contains(&self, node: &str) -> bool {
         self.by_name.contains_key(node)
+    }
+
+    /// Never while the view is suspect.
+    pub fn is_dead(&self, node: &str) -> bool {
+        self.by_name.get(node).is_some_and(|node| node.signs.health() == NodeHealth::Dead)
+            && !self.is_suspect()
     }
 
     /// What is wrong with a node, for an event.
@@ -90,17 +99,16 @@ impl UnhealthyNodes {
     }
 }
 
-/// Whether the Pod was on the node before the sign. One that came later would be replaced by another that does the same.
+/// Whether the Pod was on the node before one of its signs. One that came after them all would be replaced by another
+/// that does the same.
 fn came_first(pod: &Pod, node: &Node) -> bool {
-    if let Some(worsened) = node.worsened {
-        return pod.seen_bound <= worsened;
-    }
-    // The sign is older than this process, so only the objects can tell.
-    let follows_pod = |sign: &Sign| match (&sign.taint, sign.since) {
-        (Some(taint), _) if taint.effect == "NoSchedule" && !taint.is_tolerated(&pod.tolerations) => true,
-        (_, since) => since.is_some_and(|since| pod.scheduled < since),
-    };
-    pod.scheduled <= node.first_seen && node.signs.signs.iter().any(follows_pod)
+    node.signs.signs.iter().any(|sign| match (node.appeared.get(&sign.id()), &sign.taint) {
+        (Some(&appeared), _) => pod.seen_bound <= appeared,
+        // The sign is older than this process, so only the objects can tell.
+        _ if pod.scheduled > node.first_seen => false,
+        (_, Some(taint)) if taint.effect == "NoSchedule" && !taint.is_tolerated(&pod.tolerations) => true,
+        _ => sign.since.is_some_and(|since| pod.scheduled < since),
+    })
 }
 
 #[cfg(test)]
@@ -171,12 +179,42 @@ mod tests {
     }
 
     #[test]
+    fn each_new_sign_displaces_the_pods_that_came_since_the_last_and_no_later_ones() {
+        let tainted = |taints: &[(&str, &str)]| {
+            let taints = taints.iter().map(|(key, effect)| json!({"key": key, "effect": effect}));
+            json!({"spec": {"taints": Value::from_iter(taints)}})
+        };
+        let soft = ("karpenter.sh/disrupted", "PreferNoSchedule");
+        let spot = ("aws-node-termination-handler/spot-itn", "NoSchedule");
+        for (first, second, is_new) in [
+            (tainted(&[soft]), tainted(&[soft, spot]), true),
+            (tainted(&[soft]), tainted(&[(soft.0, "NoSchedule")]), true),
+            (tainted(&[soft]), cordoned(), true),
+            (tainted(&[soft]), tainted(&[("example.com/other", "NoSchedule"), soft]), false),
+            (tainted(&[soft, spot]), tainted(&[soft]), false),
+            (cordoned(), tainted(&[("node.kubernetes.io/unschedulable", "NoSchedule")]), false),
+        ] {
+            // The first sign is older than the process, or is seen to come.
+            for start in [first.clone(), json!({})] {
+                let mut nodes = Watched::from(start, 0);
+                nodes.see(0, first.clone(), 10);
+                nodes.see(0, second.clone(), 20);
+                nodes.see(0, second.clone(), 30);
+                let displaced = [15, 25].map(|placed| nodes.displaces(placed, 40).is_some());
+                assert_eq!(displaced, [is_new, false], "{first} then {second}");
+            }
+        }
+    }
+
+    #[test]
     fn nothing_is_displaced_while_most_nodes_look_dead_or_just_after() {
         let mut nodes = Watched::from(json!({}), 0);
         nodes.see(0, lost(10), 10);
         nodes.see(1, lost(10), 11);
         assert_eq!((nodes.displaces(5, 19), nodes.0.trusted().count()), (None, 0));
+        assert!(!nodes.0.is_dead("0"));
         nodes.see(1, json!({}), 20);
+        assert!(nodes.0.is_dead("0"));
         assert_eq!([nodes.displaces(5, 21), nodes.displaces(5, 22)], [None, Some(Dead)]);
     }
 

@@ -7,7 +7,7 @@ use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use smol_str::SmolStr;
-use usher_api::{Address, State, keys};
+use usher_api::{Address, State, keys, node::NodeHealth};
 
 use super::{
     address::{self, Placement},
@@ -58,9 +58,13 @@ pub enum Step {
     RecordReadyContainer(Arc<Pod>, SmolStr),
     /// Annotate a Pod that another controller made, so that Karpenter leaves it alone too.
     ForbidDisruption(Arc<Pod>),
+    /// Annotate a server in use, since allocation does not watch Pods.
+    MarkPodTerminating,
     Update(Update),
     Delete,
     DeletePod(Arc<Pod>),
+    /// With no grace period.
+    ForceDeletePod(Arc<Pod>),
     /// Remove ours, leaving these.
     KeepFinalizers(Vec<SmolStr>),
 }
@@ -129,6 +133,10 @@ fn is_ours(finalizer: &SmolStr) -> bool {
 fn finalize(server: &Server, pod: &PodView) -> Step {
     match pod {
         _ if !server.finalizers.iter().any(is_ours) => Step::Wait(None),
+        // No kubelet will finish the deletion, and until then the Pod and the server count against quotas.
+        PodView::Owned(pod) if server.displaced == Some(NodeHealth::Dead) && server.failure.is_some() => {
+            Step::ForceDeletePod(pod.clone())
+        }
         PodView::Owned(pod) if pod.deleting => Step::Wait(None),
         PodView::Owned(pod) => Step::DeletePod(pod.clone()),
         PodView::Expected(_) | PodView::Unseen => Step::ReadPod,
@@ -150,6 +158,9 @@ fn dev_server_step(server: &Server, address: &SmolStr) -> Step {
 fn sync_with_pod(server: &Server, pod: &Arc<Pod>, node: Option<&Node>, now: Timestamp) -> Step {
     if let Some(terminal_update) = health::terminal_update(server, pod, node, now) {
         return Step::Update(terminal_update);
+    }
+    if pod.deleting && !server.pod_terminating {
+        return Step::MarkPodTerminating;
     }
     let hold = node.and_then(|node| address::hold(server, node, now));
     let place = node.filter(|_| hold.is_none()).and_then(|node| address::place(server, pod, node));

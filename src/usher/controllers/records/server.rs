@@ -64,6 +64,8 @@ pub struct Server {
     pub ready_container: Option<SmolStr>,
     pub errored_at: Option<Timestamp>,
     pub failure: Option<SmolStr>,
+    /// It has [`keys::POD_TERMINATING`].
+    pub pod_terminating: bool,
     /// Hashes of its labels and annotations, while it is Allocated.
     pub marks: Vec<u64>,
     /// What the claim window's rule reads, while it is Allocated and has one.
@@ -174,6 +176,7 @@ impl Server {
             ready_container: metadata.annotation(keys::READY_CONTAINER_ID).filter(|id| !id.is_empty()),
             errored_at: metadata.annotation(keys::ERRORED_AT).and_then(|time| time.parse().ok()),
             failure: metadata.annotation(FAILURE),
+            pod_terminating: metadata.annotation(keys::POD_TERMINATING).is_some(),
             marks: if allocated { marks(labels, annotations).collect() } else { Vec::new() },
             claim: has_window.then(|| claim(json)).flatten(),
             json: matches!(status.state, State::New | State::PortAllocation | State::Creating)

@@ -28,11 +28,13 @@ pub struct Plan {
     pub requeue: Option<Duration>,
 }
 
-/// `expected` counts our own creates that the cache does not show yet.
+/// `expected` counts our own creates that the cache does not show yet. `is_quota_full` says that a ResourceQuota
+/// refused the latest server or Pod that failed.
 pub fn plan(
     set: &GameServerSet,
     members: &[Arc<Server>],
     expected: usize,
+    is_quota_full: bool,
     load: &NodeLoad,
     settings: &Settings,
     now: Timestamp,
@@ -51,10 +53,12 @@ pub fn plan(
         servers.into_iter().take(count)
     };
 
+    // It serves no one, and holds the quota that its replacement needs.
+    let is_in_the_way = |server: &Server| is_quota_full && server.displaced == Some(NodeHealth::Dead);
     let (finished, spare): (Vec<_>, Vec<_>) = staying()
         .filter(|server| !server.state.is_in_use())
         .cloned()
-        .partition(|server| is_broken(server, now) || is_replaced(server, members));
+        .partition(|server| is_broken(server, now) || is_replaced(server, members) || is_in_the_way(server));
     // A displaced server counts as gone, but stays until it is replaced, or not needed to stand in for another.
     let (displaced, spare): (Vec<_>, Vec<_>) =
         spare.into_iter().partition(|server| server.awaits_replacement());

@@ -5,12 +5,17 @@ use std::{collections::BTreeMap, sync::Arc};
 use smol_str::SmolStr;
 use usher_api::{
     Counter, Fleet, FleetStatus, GameServerSet, GameServerSetStatus, Gate, Gates, PlayerTotals, State,
-    Totals, keys,
+    Totals, keys, node::NodeHealth,
 };
 
-use crate::controllers::records::Server;
+use crate::controllers::{cache::UnhealthyNodes, records::Server};
 
-pub fn set_status(set: &GameServerSet, members: &[Arc<Server>], gates: Gates) -> GameServerSetStatus {
+pub fn set_status(
+    set: &GameServerSet,
+    members: &[Arc<Server>],
+    nodes: &UnhealthyNodes,
+    gates: Gates,
+) -> GameServerSetStatus {
     let name = set.metadata.name.as_deref().unwrap_or_default();
     let mut status = GameServerSetStatus {
         players: gates.enabled(Gate::PlayerTracking).then(PlayerTotals::default),
@@ -28,8 +33,10 @@ pub fn set_status(set: &GameServerSet, members: &[Arc<Server>], gates: Gates) ->
             continue;
         }
         let allocated = server.state == State::Allocated;
+        // Only `displaced` tells of a Node that was deleted.
+        let is_lost = server.displaced == Some(NodeHealth::Dead) || nodes.is_dead(&server.node);
         status.replicas += 1;
-        status.ready_replicas += i32::from(server.state == State::Ready);
+        status.ready_replicas += i32::from(server.state == State::Ready && !is_lost);
         status.reserved_replicas += i32::from(server.state == State::Reserved);
         status.allocated_replicas += i32::from(allocated);
         if server.state == State::Ready || server.state.is_in_use() {

@@ -224,8 +224,9 @@ fn a_server_in_use_follows_its_nodes_address() {
 fn nobody_is_given_the_internal_address_until_the_external_one_has_been_gone_for_ten_seconds() {
     let pod = pod(&json!({}));
     let addresses = vec![Address { kind: "InternalIP".into(), address: "10.0.0.1".into() }];
-    let found_so = Node { addresses, private_since: Some(pod.seen), ..Node::default() };
-    let seen_to_lose_it = Node { was_external: true, ..found_so.clone() };
+    let found_so = Node { addresses, first_seen: pod.seen, ..Node::default() };
+    let missing = vec![(node("192.0.2.1").addresses.remove(0), pod.seen)];
+    let seen_to_lose_it = Node { missing, ..found_so.clone() };
     for (state, node) in [
         (State::Ready, &found_so),
         (State::Allocated, &found_so),
@@ -268,4 +269,32 @@ fn both_spellings_of_the_finalizer_go_once_the_pod_has() {
         without_pod(&deleted, &PodView::Missing),
         Step::KeepFinalizers(vec!["example.com/other".into()])
     );
+}
+
+#[test]
+fn a_server_in_use_is_marked_once_when_its_pod_starts_to_terminate() {
+    let terminating = Pod { deleting: true, ..pod(&json!({})) };
+    let marked = json!({"metadata": {"annotations": {keys::POD_TERMINATING: "true"}}});
+    for state in [State::Allocated, State::Reserved] {
+        assert_eq!(step(&server(state, &json!({})), &terminating), Step::MarkPodTerminating);
+        assert_eq!(step(&server(state, &marked), &terminating), Step::Wait(None));
+    }
+}
+
+#[test]
+fn a_pod_is_deleted_by_force_only_on_a_dead_node_and_for_a_server_that_was_given_up() {
+    for (displaced, failure, forced) in [
+        (Some(NodeHealth::Dead), Some("why"), true),
+        (Some(NodeHealth::Dead), None, false),
+        (Some(NodeHealth::Leaving), Some("why"), false),
+        (None, Some("why"), false),
+    ] {
+        let failure = failure.map(SmolStr::from);
+        let deleted = Server { deleting: true, displaced, failure, ..server(State::Shutdown, &json!({})) };
+        assert_eq!(
+            matches!(step(&deleted, &pod(&json!({}))), Step::ForceDeletePod(_)),
+            forced,
+            "{deleted:?}"
+        );
+    }
 }

@@ -25,7 +25,7 @@ fn members(counts: &[(State, usize)]) -> Vec<Arc<Server>> {
 
 fn plan_at(set: &GameServerSet, members: &[Arc<Server>], expected: usize, second: i64) -> Plan {
     let load = [("0".into(), 1), ("1".into(), 5)].into();
-    plan(set, members, expected, &load, &Settings::default(), Timestamp::from_second(second).unwrap())
+    plan(set, members, expected, false, &load, &Settings::default(), Timestamp::from_second(second).unwrap())
 }
 
 #[test]
@@ -77,6 +77,25 @@ fn servers_on_a_dead_node_go_first_and_hold_no_rollouts_floor() {
     let retired: Vec<_> = plan_at(&set(2), &all, 0, 0).retire.iter().map(|server| server.displaced).collect();
     assert_eq!(retired, [Some(NodeHealth::Dead)]);
     assert_eq!(Counts::of(all.iter(), 0).ready, 2);
+}
+
+#[test]
+fn a_full_quota_retires_spare_servers_ahead_of_their_replacements_only_on_a_dead_node() {
+    for (health, is_quota_full, retire) in
+        [(NodeHealth::Dead, true, 2), (NodeHealth::Dead, false, 0), (NodeHealth::Leaving, true, 0)]
+    {
+        let all: Vec<_> = displaced(&[(Ready, 2), (Allocated, 1), (Reserved, 1)], health).collect();
+        let plan = plan(
+            &set(4),
+            &all,
+            0,
+            is_quota_full,
+            &NodeLoad::new(),
+            &Settings::default(),
+            Timestamp::UNIX_EPOCH,
+        );
+        assert_eq!((plan.create, plan.retire.len()), (2, retire), "{health:?}, {is_quota_full}");
+    }
 }
 
 #[test]
