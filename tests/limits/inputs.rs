@@ -35,23 +35,25 @@ async fn the_gateway_refuses_each_by_name(ns: Namespace) -> Result {
     let served = Served::start(&ns, 1024).await?;
     let (client, fit) =
         (served.usher.rest(), HeaderMap::from_iter([("usher-fit".parse()?, "true".parse()?)]));
-    let selectors = |count| format!(r#"{{"gameServerSelectors":{}}}"#, list("{}", count));
-    let adding = |values: Value| json!({"lists": {"players": {"addValues": values}}}).to_string();
-    let squared = |n| json!({"gameServerSelectors": vec![json!({}); n], "counters": map(n, &json!({}))});
+    let body = |mut fields: Value| {
+        fields["namespace"] = ns.name().into();
+        fields.to_string()
+    };
+    let selectors = |count| body(json!({"gameServerSelectors": vec![json!({}); count]}));
+    let adding = |values: Value| body(json!({"lists": {"players": {"addValues": values}}}));
+    let squared =
+        |n| body(json!({"gameServerSelectors": vec![json!({}); n], "counters": map(n, &json!({}))}));
     for (body, cause) in [
         (" ".repeat(5 * MIB), "the limit is 4 MiB"),
         (format!(r#"{{"unknown":{}"#, "[".repeat(MIB)), "recursion limit"),
         (selectors(101), "at most 100 entries"),
         (selectors(200_000), "more than 50000 entries"),
-        (squared(20_000).to_string(), "at most 100 entries"),
-        (squared(100).to_string(), "selectors times actions"),
-        (
-            json!({"gameServerSelectors": [{"matchLabels": map(1001, &json!("v"))}]}).to_string(),
-            "at most 1000",
-        ),
+        (squared(20_000), "at most 100 entries"),
+        (squared(100), "selectors times actions"),
+        (body(json!({"gameServerSelectors": [{"matchLabels": map(1001, &json!("v"))}]})), "at most 1000"),
         (adding(vec!["p"; 1001].into()), "addValues: must have at most 1000"),
         (adding(json!(["p".repeat(MIB)])), "at most 786432 bytes"),
-        (json!({"metadata": {"annotations": {"a": "x".repeat(MIB)}}}).to_string(), "at most 262144 bytes"),
+        (body(json!({"metadata": {"annotations": {"a": "x".repeat(MIB)}}})), "at most 262144 bytes"),
     ] {
         assert_refused(&client.post("/gameserverallocation", fit.clone(), body).await?, 400, cause);
     }
