@@ -197,7 +197,7 @@ impl Health {
         let draw = random::draw::<u32>().into();
         let Some(server) = self.context.read(|cache| cache.any_server(draw)) else { return true };
         let nothing = json!({ "metadata": { "resourceVersion": server.version.to_string() } });
-        let permit = self.context.cluster.turn().await.within(API_TIMEOUT).metadata_only();
+        let permit = self.context.cluster.permit().await.within(API_TIMEOUT).metadata_only();
         let reply =
             permit.merge_patch::<IgnoredAny>(&ObjectPath::of::<GameServer>(server.key()), &nothing).await;
         !matches!(reply, Err(ApiError::TimedOut))

@@ -87,7 +87,7 @@ impl Cluster {
     /// Waits until the limits on rate and concurrency allow one call.
     ///
     /// The methods below do this themselves. Take a permit first to decide what to send as late as possible.
-    pub async fn turn(&self) -> Permit<'_> {
+    pub async fn permit(&self) -> Permit<'_> {
         Permit::new(&self.0.calls, self.0.metrics.get(), Some(self.0.limiter.admit().await))
     }
 
@@ -100,7 +100,7 @@ impl Cluster {
 
     /// Reads an object from storage, not from any cache.
     pub async fn get<T: DeserializeOwned>(&self, object: &ObjectPath) -> Result<T, ApiError> {
-        self.turn().await.get(object).await
+        self.permit().await.get(object).await
     }
 
     /// As [`Self::get`], for the object of kind `K` at `key`. `None` if it does not exist.
@@ -117,7 +117,7 @@ impl Cluster {
 
     /// Reads a whole collection from storage.
     pub async fn list<T: DeserializeOwned>(&self, collection: &Collection) -> Result<Vec<T>, ApiError> {
-        self.turn().await.list(collection).await
+        self.permit().await.list(collection).await
     }
 
     /// Creates an object in `collection`, which names its namespace.
@@ -126,7 +126,7 @@ impl Cluster {
         collection: &Collection,
         object: &impl Serialize,
     ) -> Result<T, ApiError> {
-        self.turn().await.create(collection, object).await
+        self.permit().await.create(collection, object).await
     }
 
     /// Applies a JSON merge patch. One that carries `metadata.resourceVersion` is conditional on it.
@@ -135,12 +135,12 @@ impl Cluster {
         object: &ObjectPath,
         patch: &impl Serialize,
     ) -> Result<T, ApiError> {
-        self.turn().await.merge_patch(object, patch).await
+        self.permit().await.merge_patch(object, patch).await
     }
 
     /// Deletes an object, and in the background whatever it owns.
     pub async fn delete(&self, object: &ObjectPath, only_if: Preconditions<'_>) -> Result<(), ApiError> {
-        self.turn().await.delete(object, only_if).await
+        self.permit().await.delete(object, only_if).await
     }
 
     /// Calls `observer` with each change to `collection`, in order, until the [`Watch`] is dropped.

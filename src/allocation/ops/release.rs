@@ -100,7 +100,7 @@ async fn catch_up_with_game(context: &Context, server: &Server) -> Result<Versio
     }
     let question = format!("{:016x}", random::draw::<u64>());
     let patch = json!({ "metadata": { "annotations": { claim_window::QUESTION: question } } });
-    let permit = context.cluster.turn().await.within(API_TIMEOUT).metadata_only();
+    let permit = context.cluster.permit().await.within(API_TIMEOUT).metadata_only();
     let failed = |why: &str| Failure::unavailable(format!("could not ask the sidecar: {why}")).into();
     match permit.merge_patch::<Head>(&ObjectPath::of::<GameServer>(server.key()), &patch).await {
         Ok(reply) => reply.metadata.resource_version.parse().map_err(|_| failed("an unreadable reply")),

@@ -57,7 +57,7 @@ impl Writer {
     async fn write_once(&self) -> bool {
         let (context, server) = (&self.context, self.server);
         // The write is built only once it can be sent, so it takes in late arrivals and leaves out those who left.
-        let permit = context.cluster.turn().await;
+        let permit = context.cluster.permit().await;
         if let Err(failure) = context.gate.check() {
             context.advance(|cache, now| cache.fail_queue(server, &failure, now));
             return false;
@@ -114,7 +114,7 @@ impl Writer {
             if cause == ApiError::TimedOut || !self.holds(WriteQueue::is_awaited) {
                 break;
             }
-            match self.patch(self.context.cluster.turn().await, key, patch).await {
+            match self.patch(self.context.cluster.permit().await, key, patch).await {
                 Ok(outcome) => return outcome,
                 Err(ApiError::Conflict(_) | ApiError::NotFound(_)) => {
                     self.until(API_TIMEOUT, WriteQueue::has_verdict).await;

@@ -58,9 +58,9 @@ impl Context {
         T::store(&mut self.cache.lock()).expect(key.clone(), owner);
         let collection = Collection::of::<T::Resource>().in_namespace(&key.namespace);
         // Only a Pod is read back, since only its schema is not usher's own.
-        let (turn, is_pod) = (self.cluster.turn().await, object["kind"] == "Pod");
-        let turn = if is_pod { turn } else { turn.metadata_only() };
-        let created = turn.create::<Value>(&collection, object).await;
+        let (permit, is_pod) = (self.cluster.permit().await, object["kind"] == "Pod");
+        let permit = if is_pod { permit } else { permit.metadata_only() };
+        let created = permit.create::<Value>(&collection, object).await;
         if created.as_ref().is_err_and(|error| !error.is_ambiguous()) {
             self.cache.lock().never_created::<T>(key);
         }
@@ -96,7 +96,7 @@ impl Context {
             .map(|(key, age)| (key.clone(), age))
             .collect();
         for (key, _) in expected.iter().filter(|(_, age)| *age >= EXPECTATION_TIMEOUT) {
-            match self.cluster.turn().await.metadata_only().get::<IgnoredAny>(&path::<T>(key)).await {
+            match self.cluster.permit().await.metadata_only().get::<IgnoredAny>(&path::<T>(key)).await {
                 Ok(_) => T::store(&mut self.cache.lock()).keep_expecting(key),
                 Err(ApiError::NotFound(_)) => self.cache.lock().never_created::<T>(key),
                 Err(error) => return Err(error),
@@ -112,7 +112,7 @@ impl Context {
     /// `replacement` carries the version of `read`.
     pub async fn replace<T: Kind>(&self, read: &T, replacement: &Value) -> Result<Written, ApiError> {
         let reply =
-            self.cluster.turn().await.metadata_only().replace(&path::<T>(&read.key()), replacement).await;
+            self.cluster.permit().await.metadata_only().replace(&path::<T>(&read.key()), replacement).await;
         self.record_write(read, reply.map(Some))
     }
 
@@ -125,7 +125,7 @@ impl Context {
     /// Deletes with no grace period.
     pub async fn force_delete<T: Kind>(&self, read: &T) -> Result<Written, ApiError> {
         let only_if = Preconditions { uid: Some(read.uid()), resource_version: Some(read.version()) };
-        let reply = self.cluster.turn().await.delete_at_once(&path::<T>(&read.key()), only_if).await;
+        let reply = self.cluster.permit().await.delete_at_once(&path::<T>(&read.key()), only_if).await;
         self.record_write(read, reply.map(|()| None))
     }
 
@@ -173,7 +173,7 @@ impl Context {
         mut patch: Value,
     ) -> Result<Written, ApiError> {
         patch["metadata"]["resourceVersion"] = read.version().into();
-        let reply = self.cluster.turn().await.metadata_only().merge_patch(path, &patch).await;
+        let reply = self.cluster.permit().await.metadata_only().merge_patch(path, &patch).await;
         self.record_write(read, reply.map(Some))
     }
 

@@ -35,7 +35,7 @@ async fn delete(cluster: &Cluster, name: &str) -> Result<(), ApiError> {
     let mut found = cluster.delete(&path, Preconditions::default()).await;
     while found.is_ok() {
         sleep(POLL).await;
-        found = cluster.turn().await.metadata_only().get::<IgnoredAny>(&path).await.map(drop);
+        found = cluster.permit().await.metadata_only().get::<IgnoredAny>(&path).await.map(drop);
     }
     found.or_else(|error| if matches!(error, ApiError::NotFound(_)) { Ok(()) } else { Err(error) })
 }

@@ -75,7 +75,8 @@ impl Assignment {
         host.stop.run_until_cancelled(deleted.cancelled()).await;
         let (path, only_if) =
             (self.path(), Preconditions { uid: Some(&self.uid), ..Preconditions::default() });
-        self.persist(host, || async { host.cluster.turn().await.delete_at_once(&path, only_if).await }).await;
+        self.persist(host, || async { host.cluster.permit().await.delete_at_once(&path, only_if).await })
+            .await;
     }
 
     /// Runs the game beside its sidecar, and returns its exit code.
@@ -208,7 +209,7 @@ impl Assignment {
             "metadata": {"name": self.key.name, "uid": self.uid},
             "target": {"kind": "Node", "name": host.node},
         });
-        host.cluster.turn().await.post(&self.path().subresource("binding"), &binding).await
+        host.cluster.permit().await.post(&self.path().subresource("binding"), &binding).await
     }
 
     async fn report(&self, host: &Host, phase: &str, state: Value) {
