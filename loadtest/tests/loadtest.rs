@@ -249,7 +249,11 @@ async fn nodes_are_not_simulated_beside_a_real_kubelet() -> Result {
 async fn figures<const N: usize>(args: &str, subject: &str, lines: [&str; N]) -> Result<[Option<f64>; N]> {
     let path = scratch_file("figures.json", "")?;
     let output = rig::run(
-        Command::new(LOADTEST).args(args.split(' ')).args(["--rounds", "1", "--json"]).arg(&path),
+        Command::new(LOADTEST)
+            .current_dir(usher().with_file_name(""))
+            .args(args.split(' '))
+            .args(["--rounds", "1", "--json"])
+            .arg(&path),
         "",
     )
     .await?;
@@ -268,6 +272,9 @@ async fn the_benchmarks_run_from_start_to_table() -> Result {
     let lines =
         ["Three replicas: failed or given twice", "Counters: servers with a wrong count", "Churn: failed"];
     assert_eq!(figures(compare, "usher", lines).await?, [Some(0.0); 3]);
+
+    let beside = "compare --only counters --increments 50 --baseline ./usher";
+    assert_eq!(figures(beside, "Baseline", ["Counters: failed"]).await?, [Some(0.0)]);
 
     let lines = ["30 keys, each to three replicas: extra servers"];
     assert_eq!(figures("faults --only one-key", "usher → usher", lines).await?, [Some(0.0)]);

@@ -1,3 +1,4 @@
+use base64::prelude::*;
 use http::Version;
 use rig::{
     ApiError, Kind, Namespace, Pki, Reply, Result, Usher, Value,
@@ -107,6 +108,14 @@ async fn an_autoscaler_is_defaulted_and_checked_on_update_too(ns: Namespace) -> 
     assert_refused(patch(too_few).await, "spec.policy.buffer.maxReplicas");
     let window = json!({"metadata": {"annotations": {"usher.dev/scale-down-window": "soon"}}});
     assert_refused(patch(window).await, "metadata.annotations.usher.dev/scale-down-window");
+
+    let trusting = |pem: &str| {
+        let webhook = json!({"url": "https://scale.example", "caBundle": BASE64_STANDARD.encode(pem)});
+        json!({"spec": {"policy": {"type": "Webhook", "buffer": null, "webhook": webhook}}})
+    };
+    let not_a_certificate = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n";
+    assert_refused(patch(trusting(not_a_certificate)).await, "spec.policy.webhook.caBundle");
+    patch(trusting(&Pki::shared().ca.pem)).await?;
     Ok(())
 }
 

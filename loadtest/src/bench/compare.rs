@@ -7,7 +7,7 @@ mod speed;
 mod stock;
 mod waiting;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use anyhow::Result;
 use clap::value_parser;
@@ -42,7 +42,7 @@ enum Row {
     Forwarding,
     /// Requests that wait for capacity: their memory and CPU, and how soon one takes a new server
     Waiting,
-    /// Resident memory with many servers
+    /// Anonymous memory with many servers
     Memory,
     /// Memory while servers are allocated, deleted and replaced
     Churn,
@@ -55,6 +55,9 @@ pub struct Args {
     common: Common,
     #[command(flatten)]
     rows: Rows<Row>,
+    /// Also measure this other build of usher
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
     /// Leave out Agones at its default settings, which takes the longest
     #[arg(long, requires = "agones")]
     tuned_only: bool,
@@ -104,6 +107,7 @@ struct Lab<'a> {
 pub async fn run(args: Args) -> Result<Verdict> {
     let (usher, agones) = args.common.prepare(&["allocator"])?;
     let mut makes = vec![Make::Usher];
+    makes.extend(args.baseline.clone().map(Make::Baseline));
     for tuned in [false, true].into_iter().filter(|tuned| *tuned || !args.tuned_only) {
         makes.extend(agones.clone().map(|programs| Make::Agones { programs, tuned }));
     }

@@ -32,7 +32,7 @@ const TIME: Line = Line::median("From 0 to all Ready", "s", Target::AtMostTimes(
 const WRITES: Line = Line::median("API writes per server", "writes", Target::AtMostTimes(0.5, AGONES));
 const CPU: Line = Line::median("CPU per server", "ms", Target::AtMostTimes(0.2, AGONES));
 const MEMORY: Line =
-    Line::median("Memory, controllers and webhooks", "MiB", Target::AtMostTimes(0.2, AGONES));
+    Line::median("Anonymous memory, controllers and webhooks", "MiB", Target::AtMostTimes(0.2, AGONES));
 const IDLE: Line = Line::worst("Writes while idle, but for the Lease", Target::AtMost(0.0));
 /// "Flat", allowing for the noise of a single long run.
 const FLAT: Target = Target::AtMost(1.25);
@@ -147,7 +147,7 @@ async fn measure(
     let cpu = || processes.iter().map(Process::cpu_time).sum::<Result<Duration>>();
     let (writes_before, cpu_before) = (proxy.writes(), cpu()?);
     let time = scale_up(&ns, servers).await?;
-    let memory = processes.iter().map(Process::resident_memory).sum::<Result<_>>()?;
+    let memory = processes.iter().map(Process::anonymous_memory).sum::<Result<_>>()?;
     settle(writes).await;
     let (cpu, writes_after) = (cpu()? - cpu_before, writes());
 

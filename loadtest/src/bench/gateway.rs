@@ -1,6 +1,9 @@
-//! A gateway under measurement, of either make.
+//! A gateway under measurement: usher or Agones.
 
-use std::{net::SocketAddr, path::Path};
+use std::{
+    net::SocketAddr,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, ensure};
 use rig::{Client, Code, ControlPlane, Port, Process, Protocol, Request, Usher, eventually};
@@ -8,22 +11,34 @@ use rig::{Client, Code, ControlPlane, Port, Process, Protocol, Request, Usher, e
 use super::Agones;
 
 pub const USHER: &str = "usher";
+const BASELINE: &str = "Baseline";
 pub const AGONES: &str = "Agones";
 pub const AGONES_TUNED: &str = "Agones tuned";
 
 #[derive(Clone)]
 pub enum Make {
     Usher,
-    Agones { programs: Agones, tuned: bool },
+    /// Another build of usher.
+    Baseline(PathBuf),
+    Agones {
+        programs: Agones,
+        tuned: bool,
+    },
 }
 
 impl Make {
     pub fn name(&self) -> &'static str {
         match self {
             Self::Usher => USHER,
+            Self::Baseline(_) => BASELINE,
             Self::Agones { tuned: false, .. } => AGONES,
             Self::Agones { tuned: true, .. } => AGONES_TUNED,
         }
+    }
+
+    /// Agones ignores them.
+    pub fn honours_keys(&self) -> bool {
+        !matches!(self, Self::Agones { .. })
     }
 
     pub async fn start(&self, plane: &ControlPlane) -> Result<Gateway> {
@@ -32,11 +47,13 @@ impl Make {
 
     /// Starts one that reaches `plane` through `kubeconfig`.
     pub async fn start_with(&self, plane: &ControlPlane, kubeconfig: &Path) -> Result<Gateway> {
+        let usher = async |binary| {
+            let usher = Usher::gateway(plane).binary(binary).flag("--kubeconfig", kubeconfig).start().await?;
+            anyhow::Ok((usher.address(), Running::Usher(usher)))
+        };
         let (address, running) = match self {
-            Self::Usher => {
-                let usher = Usher::gateway(plane).flag("--kubeconfig", kubeconfig).start().await?;
-                (usher.address(), Running::Usher(usher))
-            }
+            Self::Usher => usher(plane.usher()).await?,
+            Self::Baseline(binary) => usher(binary).await?,
             Self::Agones { programs, tuned } => {
                 let (process, port) = programs.allocator(kubeconfig, *tuned).await?;
                 (port.address(), Running::Agones { process, _port: port })

@@ -32,8 +32,7 @@ use super::{
 use crate::Verdict;
 
 const A_THIRD: Target = Target::AtMostTimes(0.33, "Agones");
-const MEMORY: Line = Line::median("Resident memory", "MiB", A_THIRD);
-const OWN_MEMORY: Line = Line::median("Of that, not shared with other sidecars", "MiB", Target::None);
+const MEMORY: Line = Line::median("Anonymous memory", "MiB", A_THIRD);
 const CPU: Line = Line::median("CPU beside an idle game", "ms/min", A_THIRD);
 const HEARS: Line = Line::median("Game hears of an allocation, median", "ms", Target::AtMost(10.0));
 const HEARS_LATE: Line = Line::median("The same, 99th percentile", "ms", Target::AtMost(10.0));
@@ -92,8 +91,7 @@ async fn measure_idle(games: &[Game], idle: Duration, table: &mut Table) -> Resu
     for (game, before) in games.iter().zip(before) {
         anyhow::ensure!(!game.upkeep.is_finished(), "{}'s sidecar failed a ping or a probe", game.subject);
         let share = cpu_time(&game.sidecar)?.saturating_sub(before).div_duration_f64(idle);
-        table.record(MEMORY, game.subject, mebibytes(game.sidecar.resident_memory()?));
-        table.record(OWN_MEMORY, game.subject, mebibytes(private_memory(&game.sidecar)?));
+        table.record(MEMORY, game.subject, mebibytes(game.sidecar.anonymous_memory()?));
         table.record(CPU, game.subject, share * 60_000.0);
     }
     Ok(())
@@ -106,12 +104,6 @@ fn cpu_time(process: &Process) -> Result<Duration> {
         Ok(Duration::from_nanos(counts.split(' ').next().unwrap_or_default().parse()?))
     };
     fs::read_dir(format!("/proc/{}/task", process.id()))?.map(of_thread).sum()
-}
-
-fn private_memory(process: &Process) -> Result<u64> {
-    let status = fs::read_to_string(format!("/proc/{}/status", process.id()))?;
-    let kib = status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.trim().strip_suffix(" kB"));
-    Ok(kib.context("the sidecar has exited")?.parse::<u64>()? * 1024)
 }
 
 /// A sidecar, with a stand-in for its game and its kubelet.

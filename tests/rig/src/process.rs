@@ -176,19 +176,10 @@ impl Process {
         Ok(Duration::from_millis(ticks * 10))
     }
 
-    /// Resident memory in bytes. Linux only.
-    pub fn resident_memory(&self) -> Result<u64> {
-        self.memory("VmRSS:")
-    }
-
-    /// The part of resident memory that is not the program's own code, and so where a leak shows. Linux only.
+    /// The bytes of memory that it holds for itself, without the shared pages of its program. Linux only.
     pub fn anonymous_memory(&self) -> Result<u64> {
-        self.memory("RssAnon:")
-    }
-
-    fn memory(&self, field: &str) -> Result<u64> {
         let status = self.proc_file("status")?;
-        let kib = status.lines().find_map(|line| line.strip_prefix(field)?.trim().strip_suffix(" kB"));
+        let kib = status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.trim().strip_suffix(" kB"));
         Ok(kib.with_context(|| format!("{} has exited", self.name))?.parse::<u64>()? * 1024)
     }
 

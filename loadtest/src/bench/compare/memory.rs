@@ -23,7 +23,7 @@ use crate::{
 };
 
 const TENTH_OF_AGONES: Target = Target::AtMostTimes(0.1, AGONES_TUNED);
-const RESIDENT: Line = Line::median("Memory with many servers", "MiB", TENTH_OF_AGONES);
+const MEMORY: Line = Line::median("Anonymous memory with many servers", "MiB", TENTH_OF_AGONES);
 const AFTER_CHURN: Line = Line::median("Churn: memory in its last fifth", "MiB", TENTH_OF_AGONES);
 /// "Flat", allowing for the steps in which an allocator takes memory.
 const GROWTH: Line =
@@ -44,7 +44,7 @@ impl Lab<'_> {
         gateway.client.allocate(&Request::fleet(self.stock.ns.name(), ARENA)).await?;
         gateway.failovers().await?;
         sleep(Duration::from_secs(2)).await;
-        self.table.record(RESIDENT, make.name(), mebibytes(gateway.process().resident_memory()?));
+        self.table.record(MEMORY, make.name(), mebibytes(gateway.process().anonymous_memory()?));
         Ok(())
     }
 
@@ -76,7 +76,7 @@ impl Lab<'_> {
             for _ in 0..READINGS {
                 sleep(self.args.churn / READINGS).await;
                 for (gateway, readings) in gateways.iter().zip(&mut readings) {
-                    readings.push(mebibytes(gateway.process().resident_memory()?));
+                    readings.push(mebibytes(gateway.process().anonymous_memory()?));
                 }
             }
             anyhow::Ok(readings)

@@ -119,7 +119,7 @@ impl Lab<'_> {
         let mut figures =
             vec![(MEDIAN, Latencies::of(&samples).at(50.0)), (TAIL, Latencies::of(&samples).at(99.0))];
         // Agones ignores keys.
-        if matches!(make, Make::Usher) {
+        if make.honours_keys() {
             let keyed = send(self.one_caller(), &[&gateway], self.arena(), true).await;
             figures.push((KEYED_MEDIAN, Latencies::of(&keyed).at(50.0)));
             samples.extend(keyed);
@@ -198,7 +198,7 @@ impl Lab<'_> {
     pub(super) async fn counters(&mut self, make: &Make) -> Result<()> {
         let [plain, keyed, forwarded] = COUNTER_RATES;
         self.fill_counters(make, plain, false, false).await?;
-        if matches!(make, Make::Usher) {
+        if make.honours_keys() {
             self.fill_counters(make, keyed, true, false).await?;
         }
         self.fill_counters(make, forwarded, false, true).await

@@ -41,11 +41,12 @@ impl Lab<'_> {
             arrivals.push(server["metadata"]["name"].as_str().context("a server has no name")?.to_owned());
         }
         let gateway = self.gateway(&Make::Usher).await?;
-        let (idle_cpu, idle_memory) = (self.cpu_share(&gateway).await?, gateway.process().resident_memory()?);
+        let (idle_cpu, idle_memory) =
+            (self.cpu_share(&gateway).await?, gateway.process().anonymous_memory()?);
 
         let mut calls = self.fill_queue(&gateway).await?;
         let cpu = self.cpu_share(&gateway).await?;
-        let memory = gateway.process().resident_memory()?;
+        let memory = gateway.process().anonymous_memory()?;
         ensure!(gateway.waiting().await? == self.args.waiting, "requests stopped waiting too soon");
 
         // Timed from before the write that makes a server Ready, so that write and the allocation's both count.
