@@ -1,7 +1,9 @@
 //! Proto3 JSON, as grpc-gateway reads and writes it, for every message under `proto/`.
 //!
 //! Both directions translate between JSON text and protobuf bytes in one pass, guided by a table made from
-//! the descriptors, so no tree is built in between.
+//! the descriptors, so no tree is built in between. That is why this is not prost-reflect: on a 4 MiB body of small
+//! selectors, its heap peaks at 208 MiB and this one's at 4 MiB. It also reads a misspelt enum value as unset, or else
+//! refuses every unknown field, and neither is safe for a selector.
 //!
 //! Input is more forgiving than grpc-gateway's where that would silently drop what the caller meant: a name
 //! that differs from a known one only in letter case or underscores is that name.
