@@ -9,32 +9,19 @@ pub fn root() -> Field {
                   tls.crt, tls.key and optionally ca.crt.";
     let server_ca = "The certificate authorities to trust for the remote cluster, as base64 of PEM, together with \
                      the Secret's ca.crt. With neither, the system's are used.";
-    let connection = object(
-        "Which cluster and namespace to allocate in, and how to reach it.",
-        [
-            ("namespace", string("The namespace to allocate in, in that cluster.").required()),
-            ("clusterName", string("Names the cluster in replies, logs and metrics.")),
-            ("allocationEndpoints", strings(endpoints).with("minItems", 1)),
-            ("secretName", string(secret)),
-            ("serverCa", string(server_ca).with("format", "byte")),
-        ],
-    );
+    let connection = object("Which cluster and namespace to allocate in, and how to reach it.")
+        .require("namespace", string("The namespace to allocate in, in that cluster."))
+        .and("clusterName", string("Names the cluster in replies, logs and metrics."))
+        .and("allocationEndpoints", strings(endpoints).with("minItems", 1))
+        .and("secretName", string(secret))
+        .and("serverCa", string(server_ca).with("format", "byte"));
     let weight =
         "This cluster's share of the requests among policies of the same priority. With 0 it is never tried.";
-    let spec = object(
-        "Where requests go, and in what order.",
-        [
-            (
-                "priority",
-                int32(0, "Lower is tried first. A higher one serves only when those cannot.").required(),
-            ),
-            ("weight", int64(0, weight).required()),
-            ("connectionInfo", connection),
-        ],
-    );
-    object(
-        "A GameServerAllocationPolicy names one cluster that multi-cluster allocations in its namespace may be \
-         sent to. A request picks policies by their labels.",
-        [("spec", spec)],
-    )
+    let spec = object("Where requests go, and in what order.")
+        .require("priority", int32(0, "Lower is tried first. A higher one serves only when those cannot."))
+        .require("weight", int64(0, weight))
+        .and("connectionInfo", connection);
+    let description = "A GameServerAllocationPolicy names one cluster that multi-cluster allocations in its \
+                       namespace may be sent to. A request picks policies by their labels.";
+    object(description).and("spec", spec)
 }

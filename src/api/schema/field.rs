@@ -3,13 +3,14 @@
 use serde_json::{Value, json};
 
 #[derive(Clone)]
-pub struct Field {
-    schema: Value,
-    required: bool,
-}
+pub struct Field(Value);
 
 fn typed(kind: &str, description: &str) -> Field {
     Field::from_schema(json!({"type": kind}), description)
+}
+
+pub fn object(description: &str) -> Field {
+    typed("object", description)
 }
 
 pub fn string(description: &str) -> Field {
@@ -53,49 +54,41 @@ pub fn strings(description: &str) -> Field {
 }
 
 pub fn string_map(description: &str) -> Field {
-    typed("object", description).with("additionalProperties", json!({"type": "string"}))
+    object(description).with("additionalProperties", json!({"type": "string"}))
 }
 
 pub fn list_of(description: &str, item: Field) -> Field {
-    typed("array", description).with("items", item.schema).nullable()
+    typed("array", description).with("items", item.0).nullable()
 }
 
 pub fn map_of(description: &str, value: Field) -> Field {
-    typed("object", description)
-        .with("additionalProperties", value.schema)
-        .with("maxProperties", 1000)
-        .nullable()
-}
-
-pub fn object<'a>(description: &str, fields: impl IntoIterator<Item = (&'a str, Field)>) -> Field {
-    fields.into_iter().fold(typed("object", description), |object, (name, field)| object.and(name, field))
+    object(description).with("additionalProperties", value.0).with("maxProperties", 1000).nullable()
 }
 
 impl Field {
     pub fn from_schema(schema: Value, description: &str) -> Self {
-        Self { schema, required: false }.with("description", description)
+        Self(schema).with("description", description)
     }
 
-    /// Adds a field to an object.
+    /// Adds an optional field to an object.
     pub fn and(mut self, name: &str, field: Self) -> Self {
-        if field.required {
-            match &mut self.schema["required"] {
-                Value::Array(names) => names.push(name.into()),
-                none => *none = json!([name]),
-            }
-        }
-        self.schema["properties"][name] = field.schema;
+        self.0["properties"][name] = field.0;
         self
+    }
+
+    /// Adds a required field.
+    pub fn require(mut self, name: &str, field: Self) -> Self {
+        match &mut self.0["required"] {
+            Value::Array(names) => names.push(name.into()),
+            none => *none = json!([name]),
+        }
+        self.and(name, field)
     }
 
     /// Sets any OpenAPI keyword.
     pub fn with(mut self, keyword: &str, value: impl Into<Value>) -> Self {
-        self.schema[keyword] = value.into();
+        self.0[keyword] = value.into();
         self
-    }
-
-    pub fn required(self) -> Self {
-        Self { required: true, ..self }
     }
 
     pub fn nullable(self) -> Self {
@@ -103,6 +96,6 @@ impl Field {
     }
 
     pub fn into_json(self) -> Value {
-        self.schema
+        self.0
     }
 }
