@@ -11,10 +11,9 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'
 
 /// An object's namespace and name. The namespace is empty for kinds that have none.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+#[serde(default)]
 pub struct ObjectKey {
-    #[serde(default)]
     pub namespace: SmolStr,
-    #[serde(default)]
     pub name: SmolStr,
 }
 

@@ -4,7 +4,6 @@
 use std::{collections::HashMap, num::NonZeroU32, sync::Arc, time::Duration};
 
 use k8s_openapi::api::core::v1::Event;
-use parking_lot::Mutex;
 use serde::{Serialize, de::IgnoredAny};
 use serde_json::json;
 use smol_str::SmolStr;
@@ -70,7 +69,7 @@ struct Entry {
 #[derive(Clone)]
 pub struct Events {
     queue: mpsc::Sender<Entry>,
-    routine: Arc<Mutex<TokenBucket>>,
+    routine: Arc<TokenBucket>,
 }
 
 impl Events {
@@ -79,19 +78,19 @@ impl Events {
         tokio::spawn(
             cluster.tasks().supervised("event recorder", send_all(cluster.clone(), component, entries)),
         );
-        Self { queue, routine: Arc::new(Mutex::new(TokenBucket::new(ROUTINE_RATE))) }
+        Self { queue, routine: Arc::new(TokenBucket::new(ROUTINE_RATE)) }
     }
 
     /// A Normal event that happens to every game server. Only a few a second are kept, and none under load.
     pub fn routine(&self, subject: Subject, reason: &str, message: &str) {
-        if self.routine.lock().try_take(Instant::now()) {
+        if self.routine.try_take() {
             self.record(Severity::Routine, subject, reason, message);
         }
     }
 
     /// A Warning that any request can cause, and that therefore shares the rate limit of routine events.
     pub fn routine_warning(&self, subject: Subject, reason: &str, message: &str) {
-        if self.routine.lock().try_take(Instant::now()) {
+        if self.routine.try_take() {
             self.warning(subject, reason, message);
         }
     }

@@ -6,6 +6,7 @@
 mod event;
 #[cfg(feature = "testing")]
 pub mod fuzz;
+pub mod subscriber;
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -24,16 +25,14 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use smol_str::SmolStr;
 use tokio::{
-    sync::{Notify, futures::Notified},
+    sync::Notify,
     time::{Instant, sleep, timeout},
 };
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{info, warn};
 
-pub use self::event::Event;
-use self::event::Position;
-use super::{ApiError, Collection, Condition, Head, ObjectKey, Tasks, request};
-use crate::{Backoff, random};
+use self::{event::Position, subscriber::Subscriber};
+use crate::{ApiError, Backoff, Collection, Head, ObjectKey, Tasks, random, request};
 
 /// Small pages keep a list's peak memory near that of the slim records made from it.
 const PAGE_SIZE: &str = "100";
@@ -46,14 +45,17 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 /// A missing CRD or role needs a person to act, so there is less hurry.
 const LONGEST_PAUSE_WHEN_REFUSED: Duration = Duration::from_secs(10);
 
-/// An observer, with its type of object erased.
-pub trait Subscriber: Send {
-    fn begin_list(&mut self);
-    fn stage(&mut self, object: &str) -> serde_json::Result<()>;
-    fn end_list(&mut self);
-    /// Takes a whole [`Event`], so that its text is scanned only once.
-    fn apply(&mut self, event: &str) -> serde_json::Result<()>;
-    fn delete(&mut self, key: ObjectKey);
+/// How a watch is doing.
+#[derive(Clone, Debug, Default)]
+pub struct Condition {
+    /// Why the latest try to list or watch failed, until one succeeds.
+    pub failure: Option<ApiError>,
+    /// When the API server last accepted the watch.
+    pub opened: Option<Instant>,
+    /// When the API server last accepted the watch or sent anything on it.
+    pub heard: Option<Instant>,
+    /// While a list is under way, when its latest page came.
+    pub paged: Option<Instant>,
 }
 
 #[derive(Default)]
@@ -88,35 +90,65 @@ pub struct Informer {
     _task: AbortOnDropHandle<()>,
 }
 
-impl Informer {
-    pub fn subscribe(&self, subscriber: Box<dyn Subscriber>) -> u64 {
-        let mut subscribers = self.reflector.subscribers.lock();
-        let subscription = self.reflector.next_subscription.fetch_add(1, Relaxed);
+/// A running watch, which recovers from every failure by itself. Dropping it ends the calls to its observer.
+pub struct Watch {
+    informer: Arc<Informer>,
+    subscription: u64,
+}
+
+impl Watch {
+    pub(super) fn new(informer: Arc<Informer>, subscriber: Box<dyn Subscriber>) -> Self {
+        let reflector = &informer.reflector;
+        let mut subscribers = reflector.subscribers.lock();
+        let subscription = reflector.next_subscription.fetch_add(1, Relaxed);
         subscribers.insert(subscription, subscriber);
         // No objects are kept here, so a new subscriber needs a list of its own.
-        self.restart();
-        subscription
+        reflector.restart.notify_waiters();
+        drop(subscribers);
+        Self { informer, subscription }
     }
 
-    pub fn unsubscribe(&self, subscription: u64) {
-        let subscriber = self.reflector.subscribers.lock().remove(&subscription);
-        drop(subscriber);
+    /// Whether the observer has been given its first list.
+    pub fn is_synced(&self) -> bool {
+        self.subscription < self.informer.reflector.listed_below.load(Relaxed)
     }
 
-    pub fn has_listed_for(&self, subscription: u64) -> bool {
-        subscription < self.reflector.listed_below.load(Relaxed)
+    /// Waits until the observer has been given its first list, however long that takes.
+    pub async fn synced(&self) {
+        self.until(Self::is_synced).await;
+    }
+
+    /// Waits until the observer has been given its first list, or a try has failed.
+    pub async fn first_list(&self) -> Result<(), ApiError> {
+        self.until(|watch| watch.is_synced() || watch.condition().failure.is_some()).await;
+        self.condition().failure.filter(|_| !self.is_synced()).map_or(Ok(()), Err)
     }
 
     pub fn condition(&self) -> Condition {
-        self.reflector.condition.lock().clone()
+        self.informer.reflector.condition.lock().clone()
     }
 
-    pub fn progress(&self) -> Notified<'_> {
-        self.reflector.progress.notified()
+    /// Waits until `holds`, which is asked again whenever the watch lists, opens or fails.
+    pub async fn until(&self, holds: impl Fn(&Self) -> bool) {
+        loop {
+            let progress = self.informer.reflector.progress.notified();
+            if holds(self) {
+                return;
+            }
+            progress.await;
+        }
     }
 
+    /// Replaces an open stream with a new one that carries on from the same point.
     pub fn restart(&self) {
-        self.reflector.restart.notify_waiters();
+        self.informer.reflector.restart.notify_waiters();
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        // The observer is dropped outside the lock.
+        let _subscriber = self.informer.reflector.subscribers.lock().remove(&self.subscription);
     }
 }
 

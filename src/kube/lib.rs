@@ -17,7 +17,6 @@ mod request;
 pub mod simulated;
 mod tasks;
 mod throttle;
-mod watch;
 
 use std::sync::{Arc, OnceLock};
 
@@ -31,13 +30,13 @@ pub use self::{
     collection::{Collection, ObjectKey, ObjectPath},
     error::ApiError,
     events::{Events, Subject},
+    informer::{Condition, Watch, subscriber::Change},
     lease::Lease,
     limiter::RateLimit,
     metadata::{FullMetadata, Head, Metadata, Owner, no_managed_fields},
     request::{Permit, Preconditions},
     tasks::{Tasks, resume_panic},
     throttle::Throttle,
-    watch::{Change, Condition, Watch},
 };
 use self::{informer::Informers, limiter::Limiter, metrics::Metrics};
 
@@ -88,14 +87,14 @@ impl Cluster {
     ///
     /// The methods below do this themselves. Take a permit first to decide what to send as late as possible.
     pub async fn permit(&self) -> Permit<'_> {
-        Permit::new(&self.0.calls, self.0.metrics.get(), Some(self.0.limiter.admit().await))
+        Permit::new(&self.0, Some(self.0.limiter.admit().await))
     }
 
     /// A permit that bypasses the limiter, for the rare call that overload must not delay. It still counts towards the
     /// rate.
     fn urgent_permit(&self) -> Permit<'_> {
         self.0.limiter.count_urgent();
-        Permit::new(&self.0.calls, self.0.metrics.get(), None)
+        Permit::new(&self.0, None)
     }
 
     /// Reads an object from storage, not from any cache.
@@ -163,7 +162,8 @@ impl Cluster {
         reuse: impl FnMut(T) -> T + Send + 'static,
         observer: impl FnMut(Change<T>) + Send + 'static,
     ) -> Watch {
-        Watch::new(self.0.informers.open(&self.0.streams, self.tasks(), collection), reuse, observer)
+        let informer = self.0.informers.open(&self.0.streams, self.tasks(), collection);
+        Watch::new(informer, Box::new(informer::subscriber::Typed::new(reuse, observer)))
     }
 
     /// Starts a recorder of events that come from `component`.

@@ -1,11 +1,11 @@
 //! Client-side limits on the rate and concurrency of calls to the API server.
 
-use std::num::NonZeroU32;
+use std::{num::NonZeroU32, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::{
     sync::{Semaphore, SemaphorePermit},
-    time::{Instant, sleep_until},
+    time::{Instant, sleep},
 };
 
 use crate::rate::Bucket;
@@ -23,43 +23,40 @@ pub struct RateLimit {
 /// What is left of a [`RateLimit`].
 pub(super) struct TokenBucket {
     bucket: Bucket,
-    full_at: std::time::Instant,
+    full_at: Mutex<std::time::Instant>,
 }
 
 impl TokenBucket {
     pub fn new(limit: RateLimit) -> Self {
-        Self { bucket: Bucket::whole(limit.per_second, limit.burst), full_at: Instant::now().into_std() }
+        let full_at = Mutex::new(Instant::now().into_std());
+        Self { bucket: Bucket::whole(limit.per_second, limit.burst), full_at }
     }
 
-    /// Takes a token, and says when it may be used.
-    pub fn reserve(&mut self, now: Instant) -> Instant {
-        now + self.bucket.borrow(&mut self.full_at, now.into_std())
+    /// Takes a token, and says how long it is until it may be used.
+    fn reserve(&self) -> Duration {
+        self.bucket.borrow(&mut self.full_at.lock(), Instant::now().into_std())
     }
 
     /// Takes a token only if one is there now.
-    pub fn try_take(&mut self, now: Instant) -> bool {
-        self.bucket.take(&mut self.full_at, now.into_std()).is_ok()
+    pub fn try_take(&self) -> bool {
+        self.bucket.take(&mut self.full_at.lock(), Instant::now().into_std()).is_ok()
     }
 }
 
 pub(super) struct Limiter {
     calls: Semaphore,
-    rate: Option<Mutex<TokenBucket>>,
+    rate: Option<TokenBucket>,
 }
 
 impl Limiter {
     pub fn new(rate: Option<RateLimit>) -> Self {
-        Self { calls: Semaphore::new(MAX_CALLS), rate: rate.map(|limit| Mutex::new(TokenBucket::new(limit))) }
+        Self { calls: Semaphore::new(MAX_CALLS), rate: rate.map(TokenBucket::new) }
     }
 
     pub async fn admit(&self) -> SemaphorePermit<'_> {
         let permit = self.calls.acquire().await.expect("the semaphore is never closed");
-        if let Some(rate) = &self.rate {
-            let now = Instant::now();
-            let due = rate.lock().reserve(now);
-            if due > now {
-                sleep_until(due).await;
-            }
+        if let Some(wait) = self.rate.as_ref().map(TokenBucket::reserve).filter(|wait| !wait.is_zero()) {
+            sleep(wait).await;
         }
         permit
     }
@@ -67,7 +64,7 @@ impl Limiter {
     /// Takes a token for a call that does not wait for it. Later calls wait that much longer.
     pub fn count_urgent(&self) {
         if let Some(rate) = &self.rate {
-            rate.lock().reserve(Instant::now());
+            rate.reserve();
         }
     }
 

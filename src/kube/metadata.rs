@@ -10,7 +10,7 @@ use super::ObjectKey;
 
 /// The fields that take work to read are each skipped, unless the reader names a type for them.
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(default, rename_all = "camelCase")]
 pub struct Metadata<
     Labels = IgnoredAny,
     Annotations = IgnoredAny,
@@ -19,15 +19,10 @@ pub struct Metadata<
     Owners = IgnoredAny,
     Managers = IgnoredAny,
 > {
-    #[serde(default)]
     pub namespace: SmolStr,
-    #[serde(default)]
     pub name: SmolStr,
-    #[serde(default)]
     pub uid: SmolStr,
-    #[serde(default)]
     pub resource_version: SmolStr,
-    #[serde(default)]
     pub generation: i64,
     pub labels: Option<Labels>,
     pub annotations: Option<Annotations>,

@@ -18,7 +18,7 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use super::{ApiError, Collection, ObjectPath, metrics::Metrics};
+use super::{ApiError, Collection, ObjectPath, Shared};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const JSON: &str = "application/json";
@@ -39,20 +39,15 @@ pub struct Preconditions<'a> {
 
 /// A permit from the limiter for one call. The methods of [`Cluster`](super::Cluster) say what each does.
 pub struct Permit<'a> {
-    client: &'a kube::Client,
-    metrics: Option<&'a Metrics>,
+    cluster: &'a Shared,
     accept: &'static str,
     timeout: Duration,
     _permit: Option<SemaphorePermit<'a>>,
 }
 
 impl<'a> Permit<'a> {
-    pub(super) fn new(
-        client: &'a kube::Client,
-        metrics: Option<&'a Metrics>,
-        permit: Option<SemaphorePermit<'a>>,
-    ) -> Self {
-        Self { client, metrics, accept: JSON, timeout: TIMEOUT, _permit: permit }
+    pub(super) fn new(cluster: &'a Shared, permit: Option<SemaphorePermit<'a>>) -> Self {
+        Self { cluster, accept: JSON, timeout: TIMEOUT, _permit: permit }
     }
 
     /// Gives up after `timeout` instead of the usual ten seconds.
@@ -66,7 +61,7 @@ impl<'a> Permit<'a> {
     }
 
     pub async fn get<T: DeserializeOwned>(self, object: &ObjectPath) -> Result<T, ApiError> {
-        decode(&self.call(Method::GET, object.as_str(), JSON, Vec::new()).await?)
+        decode(&self.call(Method::GET, object.as_str(), Vec::new()).await?)
     }
 
     pub async fn list<T: DeserializeOwned>(self, collection: &Collection) -> Result<Vec<T>, ApiError> {
@@ -74,7 +69,7 @@ impl<'a> Permit<'a> {
         struct List<T> {
             items: Option<Vec<T>>,
         }
-        let list: List<T> = decode(&self.call(Method::GET, &collection.url(&[]), JSON, Vec::new()).await?)?;
+        let list: List<T> = decode(&self.call(Method::GET, &collection.url(&[]), Vec::new()).await?)?;
         Ok(list.items.unwrap_or_default())
     }
 
@@ -83,7 +78,7 @@ impl<'a> Permit<'a> {
         collection: &Collection,
         object: &impl Serialize,
     ) -> Result<T, ApiError> {
-        decode(&self.call(Method::POST, &collection.path(), JSON, encode(object)?).await?)
+        decode(&self.call(Method::POST, &collection.path(), encode(object)?).await?)
     }
 
     pub async fn merge_patch<T: DeserializeOwned>(
@@ -91,7 +86,7 @@ impl<'a> Permit<'a> {
         object: &ObjectPath,
         patch: &impl Serialize,
     ) -> Result<T, ApiError> {
-        decode(&self.call(Method::PATCH, object.as_str(), MERGE_PATCH, encode(patch)?).await?)
+        decode(&self.call(Method::PATCH, object.as_str(), encode(patch)?).await?)
     }
 
     /// Replaces an object whole, which erases any field that `replacement` leaves out.
@@ -100,44 +95,40 @@ impl<'a> Permit<'a> {
         object: &ObjectPath,
         replacement: &impl Serialize,
     ) -> Result<T, ApiError> {
-        decode(&self.call(Method::PUT, object.as_str(), JSON, encode(replacement)?).await?)
+        decode(&self.call(Method::PUT, object.as_str(), encode(replacement)?).await?)
     }
 
     pub async fn delete(self, object: &ObjectPath, only_if: Preconditions<'_>) -> Result<(), ApiError> {
         let options = json!({ "propagationPolicy": "Background", "preconditions": only_if });
-        let reply = self.call(Method::DELETE, object.as_str(), JSON, encode(&options)?).await?;
+        let reply = self.call(Method::DELETE, object.as_str(), encode(&options)?).await?;
         decode::<IgnoredAny>(&reply).map(drop)
     }
 
     /// Deletes with no grace period, as the kubelet does once a Pod's processes have ended.
     pub async fn delete_at_once(self, pod: &ObjectPath, only_if: Preconditions<'_>) -> Result<(), ApiError> {
         let options = json!({ "gracePeriodSeconds": 0, "preconditions": only_if });
-        self.call(Method::DELETE, pod.as_str(), JSON, encode(&options)?).await.map(drop)
+        self.call(Method::DELETE, pod.as_str(), encode(&options)?).await.map(drop)
     }
 
     /// Posts to a subresource, such as a Pod's `binding`.
     pub async fn post(self, subresource: &ObjectPath, body: &impl Serialize) -> Result<(), ApiError> {
-        self.call(Method::POST, subresource.as_str(), JSON, encode(body)?).await.map(drop)
+        self.call(Method::POST, subresource.as_str(), encode(body)?).await.map(drop)
     }
 
-    async fn call(
-        self,
-        method: Method,
-        url: &str,
-        kind: &'static str,
-        body: Vec<u8>,
-    ) -> Result<Bytes, ApiError> {
+    async fn call(self, method: Method, url: &str, body: Vec<u8>) -> Result<Bytes, ApiError> {
+        let kind = if method == Method::PATCH { MERGE_PATCH } else { JSON };
         let request = Request::builder().method(&method).uri(url);
         let request = request
             .header(ACCEPT, HeaderValue::from_static(self.accept))
             .header(CONTENT_TYPE, HeaderValue::from_static(kind));
         let exchange = async {
-            let reply = send(self.client, request, body.into()).await?;
-            Ok((reply.status().as_u16(), read(reply).await?))
+            let (head, body) = send(&self.cluster.calls, request, body.into()).await?.into_parts();
+            let body = body.collect_bytes().await.map_err(|error| ApiError::from_transport(&error))?;
+            Ok((head.status.as_u16(), body))
         };
         let began = Instant::now();
         let outcome = timeout(self.timeout, exchange).await.unwrap_or(Err(ApiError::TimedOut));
-        if let Some(metrics) = self.metrics {
+        if let Some(metrics) = self.cluster.metrics.get() {
             metrics.call(&method, url, outcome.as_ref().map(|(status, _)| *status), began.elapsed());
         }
         outcome.map(|(_, body)| body)
@@ -158,10 +149,6 @@ pub(super) async fn send(
     }
     let (head, body) = reply.into_parts();
     Err(ApiError::from_reply(head.status, &head.headers, &body.collect_bytes().await.unwrap_or_default()))
-}
-
-async fn read(reply: Response<Body>) -> Result<Bytes, ApiError> {
-    reply.into_body().collect_bytes().await.map_err(|error| ApiError::from_transport(&error))
 }
 
 pub(super) fn decode<'a, T: Deserialize<'a>>(reply: &'a [u8]) -> Result<T, ApiError> {

@@ -2,18 +2,17 @@
 
 use std::{
     panic::{AssertUnwindSafe, resume_unwind},
-    sync::{Arc, OnceLock},
+    sync::Arc,
 };
 
 use futures::FutureExt as _;
-use tokio::task::JoinError;
-use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use tokio::{sync::SetOnce, task::JoinError};
+use tokio_util::task::AbortOnDropHandle;
 
 /// Notices the first panic among the tasks that work for one cluster.
 #[derive(Clone, Default)]
 pub struct Tasks {
-    dead: Arc<OnceLock<&'static str>>,
-    has_dead: CancellationToken,
+    dead: Arc<SetOnce<&'static str>>,
 }
 
 impl Tasks {
@@ -32,11 +31,10 @@ impl Tasks {
         name: &'static str,
         task: F,
     ) -> impl Future<Output = ()> + use<F> {
-        let tasks = self.clone();
+        let dead = self.dead.clone();
         AssertUnwindSafe(task).catch_unwind().map(move |ended| {
             if ended.is_err() {
-                tasks.dead.get_or_init(|| name);
-                tasks.has_dead.cancel();
+                let _ = dead.set(name);
             }
         })
     }
@@ -47,8 +45,7 @@ impl Tasks {
     }
 
     pub async fn until_one_dies(&self) -> &'static str {
-        self.has_dead.cancelled().await;
-        self.dead().unwrap_or_default()
+        self.dead.wait().await
     }
 }
 

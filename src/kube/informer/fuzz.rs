@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tower::service_fn;
 
-use super::{Event, Informers, Position, Relaxed, Subscriber};
+use super::{Informers, Position, Relaxed, Subscriber, Watch, event::Event};
 use crate::{ApiError, Collection, ObjectKey};
 
 /// The input is both the body and the pause that is asked for.
@@ -66,7 +66,8 @@ pub async fn watch(input: &[u8]) -> bool {
             Collection::of::<k8s_openapi::api::core::v1::Node>(),
         );
         let (record, mut position) = (Record::default(), Position::default());
-        informer.reflector.listed_below.store(informer.subscribe(Box::new(record.clone())) + 1, Relaxed);
+        let watch = Watch::new(informer.clone(), Box::new(record.clone()));
+        informer.reflector.listed_below.store(watch.subscription + 1, Relaxed);
         let outcome = informer.reflector.stream(body_in_chunks(input, size).await, &mut position).await;
         (outcome, position.version(), record.0.lock().clone())
     };
