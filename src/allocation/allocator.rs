@@ -5,15 +5,15 @@ use std::{sync::Arc, time::Duration};
 use k8s_openapi::api::core::v1::Node;
 use opentelemetry::metrics::Meter;
 use smol_str::SmolStr;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::{sync::DropGuard, task::AbortOnDropHandle};
 use usher_api::GameServer;
-use usher_kube::{ApiError, Cluster, Collection, ObjectKey, Watch};
+use usher_kube::{ApiError, Cluster, Collection, ObjectKey, Watch, clock};
 
 use super::{
     Allocation, Attempt, Error, Failure, Funnel, Key, Options, ReleaseError, Released, Request, Revoked,
     SelectorKey, Settings, ValidRequest,
-    cache::Watched,
+    cache::{Cache, First, Watched},
     context::Context,
     health::Health,
     metrics,
@@ -149,7 +149,14 @@ impl Allocator {
 
     /// When `key` was given a receipt here, in Unix milliseconds.
     pub async fn find_receipt(&self, namespace: &str, key: &Key) -> Result<Option<i64>, Failure> {
-        ops::find_receipt(&self.0.backend, key.digest(namespace)).await
+        let Backend { context, health, .. } = &self.0.backend;
+        health.until_current().await?;
+        let key = key.digest(namespace);
+        Ok(context.read(|cache| match cache.receipts().first(key, clock::now()) {
+            First::None => None,
+            First::Is(_, receipt) => Some(receipt.issued),
+            First::Hidden => Some(0),
+        }))
     }
 
     /// Gives back an allocation at its holder's request.
@@ -164,7 +171,27 @@ impl Allocator {
         keys: &[SelectorKey],
         until: Instant,
     ) -> Result<Vec<Vec<SmolStr>>, Failure> {
-        ops::vacancies(&self.0.backend, namespace, keys, until).await
+        let Backend { context, health, .. } = &self.0.backend;
+        loop {
+            let vacancy = context.next_vacancy();
+            health.usable()?;
+            let offers: Vec<_> = context
+                .update(|cache, now| keys.iter().map(|key| cache.vacancies(namespace, key, now)).collect());
+            if offers.iter().any(|servers| !servers.is_empty()) {
+                return Ok(offers);
+            }
+            let nothing_comes = async {
+                // A stalled watch would show nothing for a minute and more.
+                while !health.is_current().await? {}
+                sleep_until(until).await;
+                Ok(Vec::new())
+            };
+            tokio::select! {
+                biased;
+                () = vacancy => {}
+                nothing = nothing_comes => return nothing,
+            }
+        }
     }
 
     /// How each of the request's selectors narrows the servers of `namespace`.
@@ -174,6 +201,6 @@ impl Allocator {
 
     /// How many servers of each Fleet are Ready, and how many Allocated. Nothing allocates while it counts.
     pub fn census(&self) -> Vec<(ObjectKey, [i32; 2])> {
-        self.0.backend.context.read(ops::census)
+        self.0.backend.context.read(Cache::census)
     }
 }

@@ -1,20 +1,18 @@
 //! A cache with no cluster behind it, for `benches/selection.rs`. It is not part of the public interface.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use serde_json::Value;
 use usher_kube::{Change, clock};
 
 use super::{
-    Request, ValidRequest,
-    cache::{Cache, Query, Selection, Server, Watched},
+    ValidRequest,
+    cache::{Cache, Query, Server, Watched},
 };
 
 pub struct Selecting {
     cache: Cache,
 }
-
-pub struct Prepared(ValidRequest);
 
 impl Selecting {
     /// `servers` are GameServers as the API server sends them.
@@ -24,25 +22,14 @@ impl Selecting {
         Self { cache }
     }
 
-    pub fn prepare(request: Request) -> Prepared {
-        Prepared(request.validate().expect("the benchmark's requests are valid"))
-    }
-
     /// Selects and claims, as a request does under the lock, and returns how long that took.
     /// The claim is then withdrawn, so that the next call finds as many servers.
-    pub fn time(
-        &mut self,
-        namespace: &str,
-        request: &Prepared,
-        claims: usize,
-    ) -> (std::time::Duration, usize) {
+    pub fn time(&mut self, namespace: &str, request: &ValidRequest, claims: usize) -> (Duration, usize) {
         let (now, mut claimed) = (clock::now(), Vec::with_capacity(claims));
         let began = std::time::Instant::now();
         for draw in 0..claims {
-            let mut query = Query::new(namespace, &request.0, None);
-            if let Selection::Assumed(server, reply) = self.cache.select(&mut query, draw, now) {
-                claimed.push((server, reply));
-            }
+            let mut query = Query::new(namespace, request, None);
+            claimed.extend(self.cache.select(&mut query, draw, now));
         }
         let (elapsed, hits) = (began.elapsed(), claimed.len());
         let servers: Vec<_> = claimed.into_iter().map(|(server, _)| server).collect();

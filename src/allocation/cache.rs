@@ -27,6 +27,7 @@ use futures::channel::oneshot;
 use jiff::{SignedDuration, Timestamp};
 use smol_str::SmolStr;
 use usher_api::{
+    State, keys,
     node::NodeSigns,
     receipt::{Digest, Standing, eviction::Eviction},
 };
@@ -36,21 +37,19 @@ pub use self::{
     breakers::Verdict,
     index::Id,
     receipts::First,
-    record::{Receipts, Server, Version, Watched},
-    select::{Obstacle, Query},
+    record::{Server, Version, Watched},
+    select::{Miss, Obstacle, Query},
     subscriptions::Versions,
     table::Table,
 };
-use self::{
-    index::Index,
-    receipts::ReceiptIndex,
-    select::{Choice, Picker},
-    subscriptions::Subscriptions,
-};
+use self::{index::Index, receipts::ReceiptIndex, select::Picker, subscriptions::Subscriptions};
 use super::{
     Failure, SelectorKey, mix,
     write::{Effects, Op, Reply, Rollback, UnconfirmedWrites, Write, WriteOutcome, WriteQueue, release},
 };
+
+/// The server on which a claim has been assumed, and the reply to its write.
+pub type Selection = Result<(Id, oneshot::Receiver<Reply>), Miss>;
 
 /// What the cache's owner must act on.
 #[derive(Debug)]
@@ -63,15 +62,6 @@ pub enum Notification {
     Evicted(Eviction),
     /// A selector key that no server matched may match one now.
     Vacancy,
-}
-
-pub enum Selection {
-    Assumed(Id, oneshot::Receiver<Reply>),
-    /// The answer depends on writes that have yet to settle.
-    Unsettled,
-    /// Servers match, but none can be taken.
-    Blocked(Obstacle),
-    None,
 }
 
 pub struct Cache {
@@ -110,6 +100,21 @@ impl Cache {
 
     pub fn servers(&self) -> impl Iterator<Item = &Arc<Server>> {
         self.index.iter().map(|(_, server)| server)
+    }
+
+    /// How many servers of each Fleet are Ready, and how many Allocated.
+    pub fn census(&self) -> Vec<(ObjectKey, [i32; 2])> {
+        let mut fleets = BTreeMap::<(&str, &str), [i32; 2]>::new();
+        for server in self.servers().filter(|server| !server.deleting) {
+            let fleet = server.labels.get(keys::FLEET).map_or("", |fleet| fleet.as_str());
+            let [ready, allocated] = fleets.entry((&server.key().namespace, fleet)).or_default();
+            *ready += i32::from(server.state == State::Ready);
+            *allocated += i32::from(server.state == State::Allocated);
+        }
+        fleets
+            .into_iter()
+            .map(|((namespace, name), counts)| (ObjectKey::new(namespace, name), counts))
+            .collect()
     }
 
     /// Chosen by `draw`, which is a random number.
@@ -188,15 +193,13 @@ impl Cache {
     /// Assumes a claim on the best server, if there is one. `draw` is a random number.
     pub fn select(&mut self, query: &mut Query<'_>, draw: usize, now: Timestamp) -> Selection {
         match self.picker.pick(&mut self.index, &self.queues, query, draw, now) {
-            Choice::Server(server, selector) => {
-                Selection::Assumed(server, self.assume(server, query.claim(selector), now))
+            Ok((server, selector)) => Ok((server, self.assume(server, query.claim(selector), now))),
+            Err(Miss::None)
+                if query.could_be_freed(&self.queues, self.ops_queued, self.effects.forgotten) =>
+            {
+                Err(Miss::Unsettled)
             }
-            Choice::Unsettled => Selection::Unsettled,
-            Choice::Blocked(obstacle) => Selection::Blocked(obstacle),
-            Choice::None if query.could_be_freed(&self.queues, self.ops_queued, self.effects.forgotten) => {
-                Selection::Unsettled
-            }
-            Choice::None => Selection::None,
+            Err(miss) => Err(miss),
         }
     }
 
@@ -386,8 +389,8 @@ impl Cache {
     fn upsert(&mut self, server: &Arc<Server>, since: Version, now: Timestamp) -> Id {
         self.watched = self.watched.max(server.version);
         let known = self.index.id_of(server.key()).and_then(|id| Some((id, self.stored(id)?.clone())));
-        if let Receipts::Unreadable(why) = &server.receipts
-            && !known.as_ref().is_some_and(|(_, known)| matches!(known.receipts, Receipts::Unreadable(_)))
+        if let Err(why) = &server.receipts
+            && known.as_ref().is_none_or(|(_, known)| known.receipts.is_ok())
         {
             self.effects
                 .notifications

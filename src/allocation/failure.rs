@@ -7,7 +7,8 @@ use usher_kube::ApiError;
 
 use super::{Request, request::describe_violations};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
 pub struct Failure {
     pub kind: FailureKind,
     pub message: Message,
@@ -120,14 +121,6 @@ impl From<Violation> for Failure {
         vec![violation].into()
     }
 }
-
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.message.fmt(f)
-    }
-}
-
-impl std::error::Error for Failure {}
 
 /// Text that knows where usher's own words end. What follows quotes an API server, a webhook or a remote, and so
 /// may repeat the request's annotations, which often hold tokens.

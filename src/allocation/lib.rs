@@ -14,6 +14,7 @@
 //! Any number of allocators, gateways and Agones allocators can share a cluster. The crate `usher` has the same
 //! interface as `usher::allocation`.
 
+// The lint also covers hidden re-exports, unless the private module that they come from is hidden too.
 #![warn(missing_docs)]
 
 mod allocator;
@@ -44,8 +45,8 @@ pub use self::{
     error::Error,
     reply::Allocation,
     request::{
-        CounterAction, CounterSelector, Expression, ListAction, ListSelector, Metadata, Operator,
-        PlayerSelector, Request, Selector, Step, WantedState,
+        CounterAction, CounterSelector, Expression, ListAction, ListSelector, Operator, PlayerSelector,
+        Request, Selector, Step, WantedState,
     },
 };
 // For usher's own gateway. These are no part of the public interface, and change freely.
@@ -58,5 +59,5 @@ pub use self::{
     request::{Attempt, Key, LabelSelector, MAX_BYTES_OF_SELECTOR_KEYS, SelectorKey, ValidRequest},
 };
 pub use usher_api::{
-    Address, Cause, Counter, List, Order, Priority, PriorityKind, Scheduling, StatusPort, Violation,
+    Address, Cause, Counter, List, Metadata, Order, Priority, PriorityKind, Scheduling, StatusPort, Violation,
 };

@@ -3,12 +3,10 @@
 
 mod acknowledge;
 mod allocate;
-mod census;
 mod explain;
 mod key_locks;
 mod release;
 mod revoke;
-mod vacancies;
 
 use std::sync::Arc;
 
@@ -19,11 +17,9 @@ use self::key_locks::KeyLocks;
 pub use self::{
     acknowledge::ACKNOWLEDGEMENT_TRIES,
     allocate::{Options, allocate},
-    census::census,
     explain::{Funnel, explain},
     release::{ReleaseError, Released, release},
-    revoke::{Revoked, find_receipt, revoke},
-    vacancies::vacancies,
+    revoke::{Revoked, revoke},
 };
 use super::{
     Failure,
@@ -54,12 +50,10 @@ impl Backend {
     }
 
     /// If this future is dropped just as a claim is stored, it takes the claim back.
-    fn reply_to(&self, server: Id, reply: oneshot::Receiver<Reply>) -> impl Future<Output = Reply> {
+    async fn reply_to(&self, server: Id, reply: oneshot::Receiver<Reply>) -> Reply {
         let mut pending = Pending { context: &self.context, server, reply };
-        async move {
-            let stopped = |_| Reply::Failed(Failure::unconfirmed("the allocator has stopped"));
-            pending.reply().await.unwrap_or_else(stopped)
-        }
+        let stopped = |_| Reply::Failed(Failure::unconfirmed("the allocator has stopped"));
+        (&mut pending.reply).await.unwrap_or_else(stopped)
     }
 }
 
@@ -67,12 +61,6 @@ struct Pending<'a> {
     context: &'a Arc<Context>,
     server: Id,
     reply: oneshot::Receiver<Reply>,
-}
-
-impl Pending<'_> {
-    async fn reply(&mut self) -> Result<Reply, oneshot::Canceled> {
-        (&mut self.reply).await
-    }
 }
 
 impl Drop for Pending<'_> {

@@ -38,26 +38,18 @@ impl Allocation {
             table.iter().map(|(key, value)| (key.to_owned(), convert(value))).collect()
         }
         let identity = &server.identity;
+        let address = |(kind, address): (&str, &str)| Address { kind: kind.into(), address: address.into() };
+        let ports = identity.ports.iter().map(|p| StatusPort { name: p.name.to_string(), port: p.port });
+        let annotations = server.annotations.iter().map(|(key, value)| (key.into(), value.into()));
         Self {
             name: identity.key.name.to_string(),
             address: identity.host.address.to_string(),
-            addresses: identity
-                .addresses()
-                .map(|(kind, address)| Address { kind: kind.to_owned(), address: address.to_owned() })
-                .collect(),
-            ports: identity
-                .ports
-                .iter()
-                .map(|p| StatusPort { name: p.name.to_string(), port: p.port })
-                .collect(),
+            addresses: identity.addresses().map(address).collect(),
+            ports: ports.collect(),
             node_name: identity.host.node.to_string(),
             metadata: Metadata {
                 labels: map(&server.labels, SmolStr::to_string),
-                annotations: server
-                    .annotations
-                    .iter()
-                    .map(|(key, value)| (key.into(), value.into()))
-                    .collect(),
+                annotations: annotations.collect(),
             },
             counters: map(&server.counters, Counter::clone),
             lists: map(&server.lists, List::clone),

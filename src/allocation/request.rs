@@ -13,7 +13,7 @@ use std::{collections::BTreeMap, mem, ops::Deref, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use usher_api::{
-    Cause, Priority, Scheduling, Violation,
+    Cause, Metadata, Priority, Scheduling, Violation,
     json::{is_empty, or_empty, or_unset},
     receipt::{Digest, eviction},
 };
@@ -63,18 +63,6 @@ pub struct Request {
     pub lists: BTreeMap<String, ListAction>,
 }
 
-/// Labels and annotations.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Metadata {
-    /// Labels, by key.
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub labels: BTreeMap<String, String>,
-    /// Annotations, by key.
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub annotations: BTreeMap<String, String>,
-}
-
 impl Request {
     /// A request for a server that matches the first of `selectors` that any does.
     pub fn new(selectors: impl IntoIterator<Item = Selector>) -> Self {
@@ -108,8 +96,11 @@ impl Request {
 
     #[doc(hidden)]
     pub fn uses_counts_or_lists(&self) -> bool {
+        self.has_actions() || self.selectors.iter().any(Selector::tests_counts_or_lists)
+    }
+
+    fn has_actions(&self) -> bool {
         !(self.counters.is_empty() && self.lists.is_empty())
-            || self.selectors.iter().any(Selector::tests_counts_or_lists)
     }
 
     #[doc(hidden)]
@@ -201,8 +192,7 @@ impl ValidRequest {
     pub(crate) fn names_a_match(&self, selector: &Selector) -> bool {
         let is_given = |(key, value)| self.metadata.labels.get(key) == Some(value);
         selector.game_server_state == WantedState::Allocated
-            && (selector.lists.values().any(|list| !list.contains_value.is_empty())
-                || selector.match_labels.iter().any(is_given))
+            && (selector.names_a_member() || selector.match_labels.iter().any(is_given))
     }
 
     /// Fails if no server could hold its receipt, which lists the values that it adds and deletes.
@@ -219,8 +209,7 @@ impl ValidRequest {
 
     /// Whether both can go out in one write. A game must see each distinct metadata patch by itself.
     pub fn can_share_a_write(&self, other: &Self) -> bool {
-        let has_actions = |request: &Self| !(request.counters.is_empty() && request.lists.is_empty());
-        has_actions(self) && has_actions(other) && self.metadata == other.metadata
+        self.has_actions() && other.has_actions() && self.metadata == other.metadata
     }
 }
 

@@ -5,7 +5,6 @@
 //! out together in the next patch.
 
 mod gate;
-
 mod op;
 mod patch;
 mod queue;
@@ -92,12 +91,15 @@ pub struct Effects {
 
 impl Effects {
     fn report(&mut self, server: &ObjectKey, outcome: RollbackOutcome) {
-        self.notifications.extend(match outcome {
-            RollbackOutcome::Undone => Some(Notification::Undone(server.clone())),
-            RollbackOutcome::Stranded | RollbackOutcome::Abandoned => {
-                Some(Notification::Stranded(server.clone()))
-            }
-            RollbackOutcome::Needless | RollbackOutcome::Released => None,
-        });
+        match outcome {
+            RollbackOutcome::Undone => self.notifications.push(Notification::Undone(server.clone())),
+            RollbackOutcome::Stranded | RollbackOutcome::Abandoned => self.strand(server, 1),
+            RollbackOutcome::Needless | RollbackOutcome::Released => {}
+        }
+    }
+
+    /// Reports that `count` allocations on `server` cannot be undone.
+    fn strand(&mut self, server: &ObjectKey, count: usize) {
+        self.notifications.extend((0..count).map(|_| Notification::Stranded(server.clone())));
     }
 }

@@ -1,20 +1,14 @@
 //! The GameServerAllocationPolicy: one place that an allocation may be sent.
 
-use kube::core::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
 use super::json::{is_empty, or_empty};
 use super::kind::kind;
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
-pub struct GameServerAllocationPolicy {
-    pub metadata: ObjectMeta,
-    #[serde(deserialize_with = "or_empty")]
-    pub spec: GameServerAllocationPolicySpec,
+kind! {
+    pub struct GameServerAllocationPolicy { spec: GameServerAllocationPolicySpec }
+    group = "multicluster.agones.dev", plural = "gameserverallocationpolicies"
 }
-
-kind!(GameServerAllocationPolicy, "multicluster.agones.dev", "gameserverallocationpolicies", [spec]);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -8,7 +8,6 @@ mod timetable;
 use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kube::core::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
 pub use self::settings::*;
@@ -17,18 +16,11 @@ use super::IntOrString;
 use super::json::{is_empty, or_empty, or_unset};
 use super::kind::kind;
 
-/// Sets the size of one Fleet.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
-pub struct FleetAutoscaler {
-    pub metadata: ObjectMeta,
-    #[serde(deserialize_with = "or_empty")]
-    pub spec: FleetAutoscalerSpec,
-    #[serde(deserialize_with = "or_empty")]
-    pub status: FleetAutoscalerStatus,
+kind! {
+    /// Sets the size of one Fleet.
+    pub struct FleetAutoscaler { spec: FleetAutoscalerSpec, status: FleetAutoscalerStatus }
+    group = "autoscaling.agones.dev", plural = "fleetautoscalers"
 }
-
-kind!(FleetAutoscaler, "autoscaling.agones.dev", "fleetautoscalers", [spec, status]);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -10,18 +10,11 @@ use super::json::{is_empty, or_empty, or_unset};
 use super::kind::kind;
 use super::{GameServerSpec, Priority, Scheduling, Verbatim};
 
-/// A stock of like game servers, kept at a size and rolled from one version to the next.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
-pub struct Fleet {
-    pub metadata: ObjectMeta,
-    #[serde(deserialize_with = "or_empty")]
-    pub spec: FleetSpec,
-    #[serde(deserialize_with = "or_empty")]
-    pub status: FleetStatus,
+kind! {
+    /// A stock of like game servers, kept at a size and rolled from one version to the next.
+    pub struct Fleet { spec: FleetSpec, status: FleetStatus }
+    group = "agones.dev", plural = "fleets"
 }
-
-kind!(Fleet, "agones.dev", "fleets", [spec, status]);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -50,11 +43,16 @@ pub struct GameServerTemplate {
 }
 
 /// Marks for Allocated servers in excess of `replicas`.
+pub type AllocationOverflow = Metadata;
+
+/// Labels and annotations.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct AllocationOverflow {
+pub struct Metadata {
+    /// Labels, by key.
     #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
     pub labels: BTreeMap<String, String>,
+    /// Annotations, by key.
     #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
     pub annotations: BTreeMap<String, String>,
 }
@@ -122,18 +120,11 @@ pub struct Totals {
     pub allocated_capacity: i64,
 }
 
-/// A number of game servers made from one template, which never changes.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
-pub struct GameServerSet {
-    pub metadata: ObjectMeta,
-    #[serde(deserialize_with = "or_empty")]
-    pub spec: GameServerSetSpec,
-    #[serde(deserialize_with = "or_empty")]
-    pub status: GameServerSetStatus,
+kind! {
+    /// A number of game servers made from one template, which never changes.
+    pub struct GameServerSet { spec: GameServerSetSpec, status: GameServerSetStatus }
+    group = "agones.dev", plural = "gameserversets"
 }
-
-kind!(GameServerSet, "agones.dev", "gameserversets", [spec, status]);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

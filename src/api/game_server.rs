@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use kube::core::ObjectMeta;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -13,18 +12,11 @@ use super::{Counter, GameServerStatus, List, PodTemplate, Scheduling, keys};
 /// The port range that a port draws from when it names none.
 pub const DEFAULT_PORT_RANGE: &str = "default";
 
-/// One dedicated game server, and the Pod that runs it.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
-pub struct GameServer {
-    pub metadata: ObjectMeta,
-    #[serde(deserialize_with = "or_empty")]
-    pub spec: GameServerSpec,
-    #[serde(deserialize_with = "or_empty")]
-    pub status: GameServerStatus,
+kind! {
+    /// One dedicated game server, and the Pod that runs it.
+    pub struct GameServer { spec: GameServerSpec, status: GameServerStatus }
+    group = "agones.dev", plural = "gameservers"
 }
-
-kind!(GameServer, "agones.dev", "gameservers", [spec, status]);
 
 impl GameServer {
     pub fn label(&self, key: &str) -> Option<&str> {

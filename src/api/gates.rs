@@ -25,16 +25,9 @@ impl Gate {
         Self::WasmAutoscaler,
     ];
 
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::CountsAndLists => "CountsAndLists",
-            Self::FleetAutoscaleRequestMetaData => "FleetAutoscaleRequestMetaData",
-            Self::PlayerAllocationFilter => "PlayerAllocationFilter",
-            Self::PlayerTracking => "PlayerTracking",
-            Self::ScheduledAutoscaler => "ScheduledAutoscaler",
-            Self::SidecarContainers => "SidecarContainers",
-            Self::WasmAutoscaler => "WasmAutoscaler",
-        }
+    /// Each variant is spelled as Agones spells its gate.
+    pub fn name(self) -> String {
+        format!("{self:?}")
     }
 
     fn bit(self) -> u8 {

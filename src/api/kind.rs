@@ -1,34 +1,38 @@
-//! What makes a plain struct a Kubernetes kind.
+//! What the Kubernetes kinds have in common.
 
-/// Implements [`kube::Resource`] for a struct with `metadata` and the listed fields, and a `Serialize` that
-/// adds `apiVersion` and `kind`. kube's derive would make `status` optional, and write its own schema.
+/// Declares a namespaced kind of version `v1`: a struct with `metadata` and the listed fields, which is written with
+/// its `apiVersion` and `kind`. kube's derive would make `status` optional, and write its own schema.
 macro_rules! kind {
-    ($kind:ident, $group:literal, $plural:literal, [$($field:ident),+]) => {
-        impl kube::Resource for $kind {
-            type DynamicType = ();
-            type Scope = kube::core::NamespaceResourceScope;
+    (
+        $(#[$doc:meta])*
+        pub struct $kind:ident { $($field:ident: $type:ty),+ }
+        group = $group:literal, plural = $plural:literal
+    ) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, Default, PartialEq, serde::Deserialize)]
+        #[serde(default)]
+        pub struct $kind {
+            pub metadata: kube::core::ObjectMeta,
+            $(#[serde(deserialize_with = "crate::json::or_empty")] pub $field: $type,)+
+        }
 
-            fn kind(_: &()) -> std::borrow::Cow<'_, str> {
-                stringify!($kind).into()
-            }
+        impl k8s_openapi::Resource for $kind {
+            const API_VERSION: &str = concat!($group, "/v1");
+            const GROUP: &str = $group;
+            const VERSION: &str = "v1";
+            const KIND: &str = stringify!($kind);
+            const URL_PATH_SEGMENT: &str = $plural;
+            type Scope = k8s_openapi::NamespaceResourceScope;
+        }
 
-            fn group(_: &()) -> std::borrow::Cow<'_, str> {
-                $group.into()
-            }
+        impl k8s_openapi::Metadata for $kind {
+            type Ty = kube::core::ObjectMeta;
 
-            fn version(_: &()) -> std::borrow::Cow<'_, str> {
-                "v1".into()
-            }
-
-            fn plural(_: &()) -> std::borrow::Cow<'_, str> {
-                $plural.into()
-            }
-
-            fn meta(&self) -> &kube::core::ObjectMeta {
+            fn metadata(&self) -> &Self::Ty {
                 &self.metadata
             }
 
-            fn meta_mut(&mut self) -> &mut kube::core::ObjectMeta {
+            fn metadata_mut(&mut self) -> &mut Self::Ty {
                 &mut self.metadata
             }
         }

@@ -137,20 +137,6 @@ impl NodeSigns {
     }
 }
 
-fn signs(deleted: Option<Timestamp>, spec: &Spec, conditions: &[Condition]) -> Vec<Sign> {
-    let deletion =
-        deleted.map(|_| Sign { health: Leaving, name: "deletion".into(), since: deleted, taint: None });
-    // The node lifecycle controller adds the taint a moment after the cordon.
-    let cordon = (spec.unschedulable && spec.taints.iter().all(|taint| taint.key != CORDON)).then(|| Taint {
-        key: CORDON.into(),
-        effect: "NoSchedule".into(),
-        ..Taint::default()
-    });
-    let taints = spec.taints.iter().chain(&cordon).map(Taint::sign);
-    let all = conditions.iter().map(Condition::sign).chain(taints).chain(deletion);
-    all.filter(|sign| sign.health != Healthy).collect()
-}
-
 impl Taint {
     pub fn is_tolerated(&self, tolerations: &[Toleration]) -> bool {
         tolerations.iter().any(|Toleration { key, operator, value, effect }| {
@@ -218,7 +204,15 @@ struct Status {
 
 impl From<Stored> for NodeSigns {
     fn from(Stored { metadata, spec, status }: Stored) -> Self {
-        Self { name: metadata.name, signs: signs(metadata.deletion_timestamp, &spec, &status.conditions) }
+        let deleted = metadata.deletion_timestamp;
+        let deletion =
+            deleted.map(|_| Sign { health: Leaving, name: "deletion".into(), since: deleted, taint: None });
+        // The node lifecycle controller adds the taint a moment after the cordon.
+        let cordon = (spec.unschedulable && spec.taints.iter().all(|taint| taint.key != CORDON))
+            .then(|| Taint { key: CORDON.into(), effect: "NoSchedule".into(), ..Taint::default() });
+        let taints = spec.taints.iter().chain(&cordon).map(Taint::sign);
+        let all = status.conditions.iter().map(Condition::sign).chain(taints).chain(deletion);
+        Self { name: metadata.name, signs: all.filter(|sign| sign.health != Healthy).collect() }
     }
 }
 

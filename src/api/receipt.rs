@@ -144,7 +144,7 @@ impl Receipt {
 
 /// The parts of a GameServer that show whether anyone else has acted on it since usher's last write.
 #[derive(Clone, Copy, Debug)]
-pub struct Witness<'a> {
+pub struct Fingerprint<'a> {
     pub generation: i64,
     pub last_allocated: &'a str,
     pub state: State,
@@ -178,7 +178,7 @@ pub struct Ledger {
 
 impl Ledger {
     /// Reads the annotation, and lowers each receipt's standing by what has happened to the server since.
-    pub fn read(annotation: &str, server: Witness<'_>) -> Result<Self, Unreadable> {
+    pub fn read(annotation: &str, server: Fingerprint<'_>) -> Result<Self, Unreadable> {
         let stored = match serde_json::from_str::<Stored<Vec<Receipt>>>(annotation) {
             Ok(stored) if stored.v == VERSION => stored,
             other => {
@@ -213,8 +213,8 @@ impl Ledger {
     }
 
     /// The annotation for a write that leaves the server as `server`. None if there is nothing to keep.
-    pub fn write(&self, server: Witness<'_>) -> Option<String> {
-        let Witness { generation, last_allocated, .. } = server;
+    pub fn write(&self, server: Fingerprint<'_>) -> Option<String> {
+        let Fingerprint { generation, last_allocated, .. } = server;
         let last_allocated = last_allocated.to_owned();
         let stored = Stored { v: VERSION, generation, last_allocated, receipts: &self.receipts };
         serde_json::to_string(&stored).ok().filter(|_| !self.receipts.is_empty())

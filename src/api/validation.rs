@@ -136,6 +136,10 @@ impl Report {
         self.add(field, Cause::Forbidden, format!("Forbidden: {rule}"));
     }
 
+    fn too_long(&mut self, field: impl Into<String>, limit: usize) {
+        self.add(field, Cause::TooLong, format!("Too long: may not be more than {limit} bytes"));
+    }
+
     fn gated(&mut self, field: impl Into<String>, used: bool, gate: Gate, gates: Gates) {
         if used && !gates.enabled(gate) {
             self.forbidden(field, format_args!("needs the feature gate {}", gate.name()));
@@ -144,11 +148,7 @@ impl Report {
 
     fn name(&mut self, metadata: &ObjectMeta) {
         if metadata.name.as_ref().is_some_and(|name| name.len() > MAX_NAME) {
-            self.add(
-                "metadata.name",
-                Cause::TooLong,
-                format!("Too long: may not be more than {MAX_NAME} bytes"),
-            );
+            self.too_long("metadata.name", MAX_NAME);
         }
     }
 
@@ -172,31 +172,22 @@ impl Report {
             }
         }
         if size > syntax::MAX_ANNOTATIONS_SIZE {
-            let message = format!("Too long: may not be more than {} bytes", syntax::MAX_ANNOTATIONS_SIZE);
-            self.add(format!("{path}.annotations"), Cause::TooLong, message);
+            self.too_long(format!("{path}.annotations"), syntax::MAX_ANNOTATIONS_SIZE);
         }
     }
 
     fn development(&mut self, address: &str, spec: &GameServerSpec) {
         if address.parse::<IpAddr>().is_err() {
-            self.invalid(
-                format!("metadata.annotations.{}", keys::DEV_ADDRESS),
-                address,
-                "must be an IP address",
-            );
+            let field = format!("metadata.annotations.{}", keys::DEV_ADDRESS);
+            self.invalid(field, address, "must be an IP address");
         }
         for (index, port) in spec.ports.iter().enumerate() {
+            let path = format!("spec.ports[{index}]");
             if port.host_port == 0 {
-                self.required(
-                    format!("spec.ports[{index}].hostPort"),
-                    "a development server needs a hostPort",
-                );
+                self.required(format!("{path}.hostPort"), "a development server needs a hostPort");
             }
             if port.policy() != PortPolicy::Static {
-                self.required(
-                    format!("spec.ports[{index}].portPolicy"),
-                    "a development server's ports are Static",
-                );
+                self.required(format!("{path}.portPolicy"), "a development server's ports are Static");
             }
         }
     }
@@ -213,10 +204,8 @@ impl Report {
     }
 
     fn claim_window(&mut self, path: &str, metadata: &ObjectMeta, spec: &GameServerSpec, gates: Gates) {
-        self.0.extend(
-            ClaimWindow::read(metadata.annotations.as_ref(), spec, gates, &format!("{path}.annotations"))
-                .err(),
-        );
+        let path = format!("{path}.annotations");
+        self.0.extend(ClaimWindow::read(metadata.annotations.as_ref(), spec, gates, &path).err());
     }
 
     fn template_metadata(&mut self, template: &GameServerTemplate) {

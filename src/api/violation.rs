@@ -1,9 +1,10 @@
 //! One reason to refuse an object or a request.
 
-use std::{collections::HashSet, fmt};
+use std::collections::HashSet;
 
 /// A field that breaks a rule.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{field}: {message}")]
 pub struct Violation {
     /// The field's path, such as `spec.ports[0].hostPort`.
     pub field: String,
@@ -28,14 +29,6 @@ impl Violation {
         found
     }
 }
-
-impl fmt::Display for Violation {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.field, self.message)
-    }
-}
-
-impl std::error::Error for Violation {}
 
 /// The kinds of rule, as Kubernetes sorts them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -34,7 +34,7 @@ fn main() {
         ("counter priority", by_room, RUN),
         ("Distributed", spread, RUN),
     ] {
-        let request = Selecting::prepare(request);
+        let request = request.validate().expect("a valid request");
         let mut samples = SIZES.map(|_| Vec::new());
         // The sizes take turns, so that noise falls on all of them alike.
         for _ in 0..ROUNDS {

@@ -15,19 +15,16 @@ use std::{
 };
 
 use hashbrown::HashTable;
-use usher_api::{
-    State,
-    node::{NodeHealth, NodeSigns},
-};
+use usher_api::node::{NodeHealth, NodeSigns};
 use usher_kube::ObjectKey;
 
-pub use self::view::{Candidate, Ranking};
+pub use self::view::{Candidate, Ranking, ViewKey};
 use self::{
     nodes::Nodes,
-    view::{Load, NodeId, Placement, View, node_id},
+    view::{NodeId, View, node_id},
 };
 use super::Server;
-use crate::{Selector, stable_hash};
+use crate::stable_hash;
 
 /// Each view costs a little on every change, so the least recently used one makes way.
 const MAX_VIEWS: usize = 64;
@@ -52,8 +49,7 @@ pub struct Index {
     servers: HashMap<Id, Arc<Server>>,
     last_id: u64,
     /// The servers of each node, of each namespace, and of each label in that, by hash. A collision only lengthens a scan.
-    postings: HashMap<u64, BTreeSet<Id>>,
-    loads: HashMap<NodeId, Load>,
+    postings: Postings,
     nodes: Nodes,
     /// The most recently used comes last.
     views: Vec<View>,
@@ -81,8 +77,8 @@ impl Index {
         let id = Id(self.last_id);
         let hash = |server: &Arc<Server>| self.servers.hasher().hash_one(server.key());
         self.ids.insert_unique(hash(&server), id, |id| self.servers.get(id).map_or(0, hash));
-        post(&mut self.postings, id, &server);
-        enter(&mut self.views, &mut self.loads, &self.nodes, id, &server);
+        terms(&server).for_each(|term| post(&mut self.postings, term, id));
+        enter(&mut self.views, &mut self.nodes, id, &server);
         self.servers.insert(id, server);
         id
     }
@@ -94,8 +90,8 @@ impl Index {
         {
             entry.remove();
         }
-        unpost(&mut self.postings, id, &server);
-        leave(&mut self.views, &mut self.loads, &self.nodes, id, &server);
+        terms(&server).for_each(|term| withdraw(&mut self.postings, term, id));
+        leave(&mut self.views, &mut self.nodes, id, &server);
     }
 
     /// Replaces a server with another state of itself. Most such states rank as the last one did, because a claim
@@ -110,27 +106,21 @@ impl Index {
     /// Changes a server, and moves it to where it then belongs.
     pub fn update(&mut self, id: Id, change: impl FnOnce(&mut Arc<Server>)) {
         let Some(server) = self.servers.get_mut(&id) else { return };
-        leave(&mut self.views, &mut self.loads, &self.nodes, id, server);
+        leave(&mut self.views, &mut self.nodes, id, server);
         let (labels, node) = (server.labels.clone(), node_id(server));
         change(server);
         if node != node_id(server) {
             withdraw(&mut self.postings, node_term(node), id);
-            self.postings.entry(node_term(node_id(server))).or_default().insert(id);
+            post(&mut self.postings, node_term(node_id(server)), id);
         }
         if labels != server.labels {
             let namespace = &server.key().namespace;
-            let differing = |from: &'_ Labels, to: &'_ Labels| -> Vec<u64> {
-                let changed = from.iter().filter(|(key, value)| to.get(key) != Some(value));
-                changed.map(|(key, value)| stable_hash(&[namespace, key, value])).collect()
-            };
-            differing(&labels, &server.labels)
-                .into_iter()
+            terms_only_in(namespace, &labels, &server.labels)
                 .for_each(|term| withdraw(&mut self.postings, term, id));
-            for term in differing(&server.labels, &labels) {
-                self.postings.entry(term).or_default().insert(id);
-            }
+            terms_only_in(namespace, &server.labels, &labels)
+                .for_each(|term| post(&mut self.postings, term, id));
         }
-        enter(&mut self.views, &mut self.loads, &self.nodes, id, server);
+        enter(&mut self.views, &mut self.nodes, id, server);
     }
 
     /// Returns whether the node's health has changed. None says that the Node is gone.
@@ -155,11 +145,11 @@ impl Index {
         let on_node = self.postings.get(&node_term(node)).filter(|_| changes).into_iter().flatten();
         let servers: Vec<_> = on_node.filter_map(|id| self.servers.get_key_value(id)).collect();
         for &(&id, server) in &servers {
-            leave(&mut self.views, &mut self.loads, &self.nodes, id, server);
+            leave(&mut self.views, &mut self.nodes, id, server);
         }
         self.nodes.set(node, health);
         for (&id, server) in servers {
-            enter(&mut self.views, &mut self.loads, &self.nodes, id, server);
+            enter(&mut self.views, &mut self.nodes, id, server);
         }
         changes
     }
@@ -181,45 +171,33 @@ impl Index {
     /// The servers that match on nodes of this health, best first. Where the ranking is random, `draw` says where to start.
     pub fn candidates(
         &mut self,
-        namespace: &str,
-        selector: &Selector,
-        health: NodeHealth,
-        ranking: Ranking<'_>,
+        key: ViewKey<'_>,
         draw: usize,
     ) -> impl Iterator<Item = (Candidate<'_>, &Server)> {
-        let is_kept =
-            match self.views.iter().rposition(|view| view.is_for(namespace, selector, health, ranking)) {
-                Some(at) => {
-                    self.views[at..].rotate_left(1);
-                    true
-                }
-                None => self.build_view(namespace, selector, health, ranking),
-            };
+        let is_kept = match self.views.iter().rposition(|view| view.key() == key) {
+            Some(at) => {
+                self.views[at..].rotate_left(1);
+                true
+            }
+            None => self.build_view(key),
+        };
         let view = if is_kept { self.views.last() } else { self.passing_view.as_ref() };
         let candidates = view.into_iter().flat_map(move |view| view.iter(draw));
         candidates.filter_map(|candidate| Some((candidate, &**self.servers.get(&candidate.id)?)))
     }
 
     /// Returns whether the view was kept.
-    fn build_view(
-        &mut self,
-        namespace: &str,
-        selector: &Selector,
-        health: NodeHealth,
-        ranking: Ranking<'_>,
-    ) -> bool {
+    fn build_view(&mut self, key: ViewKey<'_>) -> bool {
+        let ViewKey { namespace, selector, .. } = key;
         let labels = selector.match_labels.iter().map(|(key, value)| stable_hash(&[namespace, key, value]));
         let postings = labels.chain([stable_hash(&[namespace])]).map(|term| self.postings.get(&term));
         let rarest = postings.min_by_key(|posting| posting.map_or(0, BTreeSet::len)).flatten();
 
-        let mut view = View::new(namespace, selector, health, ranking);
+        let mut view = View::new(key);
         for (&id, server) in rarest.into_iter().flatten().filter_map(|id| self.servers.get_key_value(id)) {
-            let node = node_id(server);
-            let load = self.loads.get(&node).copied().unwrap_or_default();
-            view.insert(id, server, Placement { node, load, health: self.nodes.health(node) });
+            view.insert(id, server, self.nodes.placement(server));
         }
-        let keep = rarest.is_some_and(|posting| posting.len() > TOO_FEW_TO_KEEP);
-        if !keep {
+        if rarest.is_none_or(|posting| posting.len() <= TOO_FEW_TO_KEEP) {
             self.passing_view = Some(view);
             return false;
         }
@@ -245,14 +223,14 @@ fn node_term(node: NodeId) -> u64 {
     !node
 }
 
-fn post(postings: &mut Postings, id: Id, server: &Server) {
-    for term in terms(server) {
-        postings.entry(term).or_default().insert(id);
-    }
+/// The terms of the `labels` that `other` lacks.
+fn terms_only_in(namespace: &str, labels: &Labels, other: &Labels) -> impl Iterator<Item = u64> {
+    let differing = labels.iter().filter(|(key, value)| other.get(key) != Some(value));
+    differing.map(move |(key, value)| stable_hash(&[namespace, key, value]))
 }
 
-fn unpost(postings: &mut Postings, id: Id, server: &Server) {
-    terms(server).for_each(|term| withdraw(postings, term, id));
+fn post(postings: &mut Postings, term: u64, id: Id) {
+    postings.entry(term).or_default().insert(id);
 }
 
 fn withdraw(postings: &mut Postings, term: u64, id: Id) {
@@ -261,35 +239,12 @@ fn withdraw(postings: &mut Postings, term: u64, id: Id) {
     }
 }
 
-fn enter(views: &mut [View], loads: &mut HashMap<NodeId, Load>, nodes: &Nodes, id: Id, server: &Server) {
-    let node = node_id(server);
-    let at = Placement { node, load: count(loads, node, server, 1), health: nodes.health(node) };
-    for view in views {
-        view.insert(id, server, at);
-    }
+fn enter(views: &mut [View], nodes: &mut Nodes, id: Id, server: &Server) {
+    let at = nodes.count(server, 1);
+    views.iter_mut().for_each(|view| view.insert(id, server, at));
 }
 
-fn leave(views: &mut [View], loads: &mut HashMap<NodeId, Load>, nodes: &Nodes, id: Id, server: &Server) {
-    let node = node_id(server);
-    let at = Placement { node, load: count(loads, node, server, -1), health: nodes.health(node) };
-    for view in views {
-        view.remove(id, server, at);
-    }
-}
-
-/// Adds `server` to its node's load or takes it off, and returns the new load.
-fn count(loads: &mut HashMap<NodeId, Load>, node: NodeId, server: &Server, by: i32) -> Load {
-    let mut load = loads.get(&node).copied().unwrap_or_default();
-    match server.state {
-        _ if server.identity.host.node.is_empty() => return load,
-        State::Allocated => load.allocated += by,
-        State::Ready => load.ready += by,
-        _ => return load,
-    }
-    if load == Load::default() {
-        loads.remove(&node);
-    } else {
-        loads.insert(node, load);
-    }
-    load
+fn leave(views: &mut [View], nodes: &mut Nodes, id: Id, server: &Server) {
+    let at = nodes.count(server, -1);
+    views.iter_mut().for_each(|view| view.remove(id, server, at));
 }

@@ -8,8 +8,8 @@ use serde::{
 };
 use smol_str::{SmolStr, SmolStrBuilder};
 use usher_api::{
-    Counter, List, State, keys,
-    receipt::{self, Ledger, Unreadable, Witness},
+    Counter, List, PlayerTotals, State, keys,
+    receipt::{self, Fingerprint, Ledger, Unreadable},
 };
 use usher_kube::{Metadata, ObjectKey};
 
@@ -39,7 +39,7 @@ pub struct Server {
     pub free_players: Option<i64>,
     pub counters: Table<Counter>,
     pub lists: Table<List>,
-    pub receipts: Receipts,
+    pub receipts: Result<Option<Arc<Ledger>>, Arc<Unreadable>>,
 }
 
 /// What no allocation changes, and so is shared between a record and the patches made from it.
@@ -85,13 +85,6 @@ pub struct Port {
     pub port: i32,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Receipts {
-    None,
-    Some(Arc<Ledger>),
-    Unreadable(Arc<Unreadable>),
-}
-
 impl Server {
     pub fn key(&self) -> &ObjectKey {
         &self.identity.key
@@ -112,10 +105,7 @@ impl Server {
     }
 
     pub fn ledger(&self) -> Option<&Arc<Ledger>> {
-        match &self.receipts {
-            Receipts::Some(ledger) => Some(ledger),
-            Receipts::None | Receipts::Unreadable(_) => None,
-        }
+        self.receipts.as_ref().ok()?.as_ref()
     }
 
     pub fn receipt_held_by(&self, attempt: receipt::Digest) -> Option<&receipt::Receipt> {
@@ -123,15 +113,12 @@ impl Server {
     }
 
     pub fn ledger_mut(&mut self) -> Option<&mut Ledger> {
-        match &mut self.receipts {
-            Receipts::Some(ledger) => Some(Arc::make_mut(ledger)),
-            Receipts::None | Receipts::Unreadable(_) => None,
-        }
+        self.receipts.as_mut().ok()?.as_mut().map(Arc::make_mut)
     }
 
-    pub fn witness(&self) -> Witness<'_> {
+    pub fn fingerprint(&self) -> Fingerprint<'_> {
         let Self { generation, state, deleting, .. } = *self;
-        Witness { generation, last_allocated: self.last_allocated(), state, deleting }
+        Fingerprint { generation, last_allocated: self.last_allocated(), state, deleting }
     }
 }
 
@@ -159,16 +146,9 @@ struct Status {
     address: Option<SmolStr>,
     addresses: Option<Vec<NodeAddress>>,
     ports: Option<Box<[Port]>>,
-    players: Option<Players>,
+    players: Option<PlayerTotals>,
     counters: Table<Counter>,
     lists: Table<List>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Players {
-    count: i64,
-    capacity: i64,
 }
 
 // Records are made by serde, which can be handed no context, so these are process-wide.
@@ -226,13 +206,11 @@ impl<'de> Deserialize<'de> for Watched {
             free_players: status.players.map(|players| players.capacity.saturating_sub(players.count)),
             counters: status.counters,
             lists: status.lists,
-            receipts: Receipts::None,
+            receipts: Ok(None),
         };
         if let Some(annotation) = stored_receipts {
-            server.receipts = match Ledger::read(&annotation.0, server.witness()) {
-                Ok(ledger) => Receipts::Some(Arc::new(ledger)),
-                Err(unreadable) => Receipts::Unreadable(Arc::new(unreadable)),
-            };
+            let ledger = Ledger::read(&annotation.0, server.fingerprint());
+            server.receipts = ledger.map(|ledger| Some(Arc::new(ledger))).map_err(Arc::new);
         }
         Ok(Self(Arc::new(server)))
     }

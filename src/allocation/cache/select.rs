@@ -12,7 +12,7 @@ use usher_api::{keys, node::NodeHealth, receipt::Digest};
 use super::{
     Id, Server,
     breakers::{Admission, Breakers, Scope, Verdict},
-    index::{Candidate, Index, Ranking},
+    index::{Candidate, Index, Ranking, ViewKey},
     shards::Shards,
 };
 use crate::{
@@ -99,10 +99,9 @@ pub enum Obstacle {
     Suspect,
 }
 
-pub enum Choice {
-    /// With the position of the selector that it matches.
-    Server(Id, usize),
-    /// The server already carries this key, in a write that the watch has yet to show; or its breaker is waiting.
+/// Why a request has no server yet.
+pub enum Miss {
+    /// The answer depends on writes that have yet to settle, or on a breaker that is waiting.
     Unsettled,
     Blocked(Obstacle),
     None,
@@ -124,6 +123,8 @@ impl Picker {
         Self { shards: Shards::new(salt), breakers, deprioritised, salt, by_players }
     }
 
+    /// Returns a server, with the position of the selector that it matches.
+    ///
     /// A healthy node outranks the order of the selectors: a match should not begin where it may be cut short.
     pub fn pick(
         &mut self,
@@ -132,18 +133,18 @@ impl Picker {
         query: &Query<'_>,
         draw: usize,
         now: Timestamp,
-    ) -> Choice {
+    ) -> Result<(Id, usize), Miss> {
         let acknowledging = query.receipt.map(|receipt| receipt.attempt).zip(query.acknowledge);
         if let Some((attempt, _)) = acknowledging {
             self.breakers.end(attempt, Verdict::Inconclusive, now);
         }
         let mut obstacle = None;
-        for (tier, position, selector) in in_order(index, query.request) {
-            let candidates =
-                index.candidates(query.namespace, selector, tier, self.ranking(query.request), draw);
+        let (namespace, ranking) = (query.namespace, self.ranking(query.request));
+        for (health, position, selector) in in_order(index, query.request) {
+            let candidates = index.candidates(ViewKey { health, namespace, selector, ranking }, draw);
             let id = match self.best(candidates, queues, query, selector, now) {
-                Ok(_) if tier == NodeHealth::Dead && query.live_nodes_only => {
-                    return Choice::Blocked(Obstacle::Suspect);
+                Ok(_) if health == NodeHealth::Dead && query.live_nodes_only => {
+                    return Err(Miss::Blocked(Obstacle::Suspect));
                 }
                 Ok(id) => id,
                 Err(found) => {
@@ -152,16 +153,17 @@ impl Picker {
                 }
             };
             let Some(server) = index.get(id) else { continue };
+            // In a write that the watch has yet to show.
             let carries_key = query.receipt.and_then(|new| server.ledger()?.find(new.key, now)).is_some();
             if carries_key || self.admission(server, query, now) == Admission::Wait {
-                return Choice::Unsettled;
+                return Err(Miss::Unsettled);
             }
             if let Some((attempt, limit)) = acknowledging {
                 self.breakers.begin(attempt, Scope::of(server, limit), now);
             }
-            return Choice::Server(id, position);
+            return Ok((id, position));
         }
-        obstacle.map_or(Choice::None, Choice::Blocked)
+        Err(obstacle.map_or(Miss::None, Miss::Blocked))
     }
 
     /// Without a server, it says what stood in the way, if anything did.
@@ -217,8 +219,8 @@ impl Picker {
         // The ranking of a plain request, whose view of the index is most likely there already.
         let ranking = Ranking { scheduling: Scheduling::Packed, priorities: &[], ..self.ranking(request) };
         let mut names = Vec::new();
-        for (tier, _, selector) in in_order(index, request) {
-            for (_, server) in index.candidates(namespace, selector, tier, ranking, 0) {
+        for (health, _, selector) in in_order(index, request) {
+            for (_, server) in index.candidates(ViewKey { health, namespace, selector, ranking }, 0) {
                 if names.len() == MOST_VACANCIES {
                     return names;
                 }

@@ -1,8 +1,5 @@
 use serde_json::{Value, json};
-use usher_api::{
-    keys,
-    receipt::{self, Ledger},
-};
+use usher_api::receipt::{self, Ledger};
 
 use super::*;
 use crate::{CounterAction, Request, Selector, ValidRequest, bench::read, write::NewReceipt};
@@ -49,7 +46,7 @@ fn claim(
     keyed: Option<NewReceipt>,
 ) -> (Id, oneshot::Receiver<Reply>) {
     match select(cache, request, keyed) {
-        Selection::Assumed(server, reply) => (server, reply),
+        Ok((server, reply)) => (server, reply),
         _ => panic!("expected a claim"),
     }
 }
@@ -92,11 +89,11 @@ fn none_waits_for_a_claim_that_could_still_fail() {
         let (mut cache, request) = (cache_with([object("a", 1, 1)]), exclusive());
         let (server, _reply) = claim(&mut cache, &request, None);
         cache.begin_write(server, NOW);
-        assert!(matches!(select(&mut cache, &request, None), Selection::Unsettled));
+        assert!(matches!(select(&mut cache, &request, None), Err(Miss::Unsettled)));
         cache.settle(server, outcome, NOW);
         match select(&mut cache, &request, None) {
-            Selection::Assumed(..) => assert!(is_freed),
-            Selection::None => assert!(!is_freed),
+            Ok(_) => assert!(is_freed),
+            Err(Miss::None) => assert!(!is_freed),
             _ => panic!("nothing is in flight"),
         }
     }
@@ -116,20 +113,20 @@ fn a_server_whose_write_is_rejected_is_chosen_only_when_there_is_no_other() {
 fn a_server_takes_over_a_thousand_receipts_and_is_then_not_called_full() {
     let (mut cache, request) = (cache_with([object("a", 1, 100_000)]), shared(None));
     let mut held = Vec::new();
-    while let Selection::Assumed(server, reply) = select(&mut cache, &request, keyed(held.len())) {
+    while let Ok((server, reply)) = select(&mut cache, &request, keyed(held.len())) {
         held.push((server, reply));
     }
     assert!(held.len() > 1000);
     assert!(matches!(
         select(&mut cache, &request, keyed(usize::MAX)),
-        Selection::Blocked(Obstacle::NoRoomForReceipt)
+        Err(Miss::Blocked(Obstacle::NoRoomForReceipt))
     ));
-    assert!(matches!(select(&mut cache, &request, None), Selection::Assumed(..)));
+    assert!(select(&mut cache, &request, None).is_ok());
 
     let write = cache.begin_write(held[0].0, NOW).unwrap();
     let stored = write.patch["metadata"]["annotations"][receipt::ANNOTATION].as_str().unwrap();
-    let witness = cache.index.get(held[0].0).unwrap().witness();
-    assert_eq!(Ledger::read(stored, witness).unwrap().receipts.len(), held.len());
+    let fingerprint = cache.index.get(held[0].0).unwrap().fingerprint();
+    assert_eq!(Ledger::read(stored, fingerprint).unwrap().receipts.len(), held.len());
 }
 
 #[test]
@@ -142,7 +139,7 @@ fn receipts_from_a_newer_format_are_left_whole_and_damaged_ones_are_replaced() {
         let (server, _reply) = claim(&mut cache, &request, None);
         let patch = cache.begin_write(server, NOW).unwrap().patch;
         assert!(patch["metadata"]["annotations"].get(receipt::ANNOTATION).is_none());
-        assert_eq!(matches!(select(&mut cache, &request, keyed(1)), Selection::Assumed(..)), takes_keys);
+        assert_eq!(select(&mut cache, &request, keyed(1)).is_ok(), takes_keys);
     }
 }
 

@@ -15,7 +15,7 @@ use usher_kube::{Subject, clock, random};
 use super::{Backend, acknowledge::until_acknowledged, revoke::RevokeOnDrop};
 use crate::{
     Allocation, Attempt, Failure, FailureKind, Key, Message, ValidRequest,
-    cache::{Cache, First, Id, Obstacle, Query, Selection, Server, Version},
+    cache::{Cache, First, Id, Miss, Obstacle, Query, Server, Version},
     context::API_TIMEOUT,
     write::{NewReceipt, Op, Reply, Rollback},
 };
@@ -179,14 +179,14 @@ impl Allocating<'_> {
         });
         let (id, reply) = match selection {
             None => return Ok(None),
-            Some(Selection::Assumed(id, reply)) => (id, reply),
-            Some(Selection::Unsettled) => {
+            Some(Ok((id, reply))) => (id, reply),
+            Some(Err(Miss::Unsettled)) => {
                 // The time limit only sends us round to ask whether the cache is still usable.
                 let _ = timeout(API_TIMEOUT / 4, progress).await;
                 return Ok(None);
             }
-            Some(Selection::Blocked(obstacle)) => return Err(self.blocked_by(obstacle)),
-            Some(Selection::None) => {
+            Some(Err(Miss::Blocked(obstacle))) => return Err(self.blocked_by(obstacle)),
+            Some(Err(Miss::None)) => {
                 if let Some((id, version)) = self.unverified.take() {
                     return health
                         .shows(id, version.saturating_add(1), self.options.outlast_lag)

@@ -101,13 +101,13 @@ fn clauses<'a>(
     for (name, wanted) in &selector.counters {
         let count = bounds("count", wanted.min_count, wanted.max_count);
         let words = describe([count, bounds("room", wanted.min_available, wanted.max_available)]);
-        let admits = move |server: &Server| server.counters.get(name).is_some_and(|c| wanted.admits(c));
+        let admits = move |server: &Server| wanted.admits(server.counters.get(name));
         clauses.push((format!("counter {name}{words}"), Box::new(admits)));
     }
     for (name, wanted) in &selector.lists {
         let value = (!wanted.contains_value.is_empty()).then(|| format!("holds {}", wanted.contains_value));
         let words = describe([bounds("room", wanted.min_available, wanted.max_available), value]);
-        let admits = move |server: &Server| server.lists.get(name).is_some_and(|list| wanted.admits(list));
+        let admits = move |server: &Server| wanted.admits(server.lists.get(name));
         clauses.push((format!("list {name}{words}"), Box::new(admits)));
     }
     if any_overfull {

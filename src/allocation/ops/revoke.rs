@@ -1,16 +1,14 @@
-//! What other gateways ask about receipts: whether a key has one, and to give up an attempt.
+//! Giving up an attempt whose outcome is unknown: our own, or at the request of the gateway that made it.
 
 use std::sync::Arc;
 
 use jiff::SignedDuration;
 use tokio::time::timeout;
 use usher_api::receipt::Digest;
-use usher_kube::clock;
 
 use super::Backend;
 use crate::{
     Failure,
-    cache::First,
     context::{API_TIMEOUT, Context},
 };
 
@@ -34,18 +32,6 @@ pub async fn revoke(Backend { context, health, .. }: &Backend, attempt: Digest) 
     let done = timeout(API_TIMEOUT, context.until(|cache| !cache.is_revoking(attempt))).await;
     done.map_err(|_| Failure::unconfirmed("the revocation has not been stored yet"))?;
     Ok(if context.read(|cache| cache.is_stranded(attempt)) { Revoked::Stranded } else { Revoked::Done })
-}
-
-pub async fn find_receipt(
-    Backend { context, health, .. }: &Backend,
-    key: Digest,
-) -> Result<Option<i64>, Failure> {
-    health.until_current().await?;
-    Ok(context.read(|cache| match cache.receipts().first(key, clock::now()) {
-        First::None => None,
-        First::Is(_, receipt) => Some(receipt.issued),
-        First::Hidden => Some(0),
-    }))
 }
 
 fn start_revoking(context: &Arc<Context>, attempt: Digest) {

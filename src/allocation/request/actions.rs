@@ -155,12 +155,9 @@ pub fn is_overfull(server: &Server) -> bool {
 /// An overfull server takes no one new: only a request for a value that it holds, such as a player who
 /// reconnects, or one that has actions and adds no one, such as a player who leaves.
 pub fn is_barred_by_overfill(request: &Request, server: &Server) -> bool {
-    let names_a_member = |selector: &Selector| {
-        selector.lists.values().any(|list| !list.contains_value.is_empty()) && selector.matches(server)
-    };
-    let has_actions = !(request.counters.is_empty() && request.lists.is_empty());
-    is_overfull(server)
-        && (adds_someone(request, server) || !(has_actions || request.selectors.iter().any(names_a_member)))
+    let names_a_member = |selector: &Selector| selector.names_a_member() && selector.matches(server);
+    let concerns_a_member = || request.has_actions() || request.selectors.iter().any(names_a_member);
+    is_overfull(server) && (adds_someone(request, server) || !concerns_a_member())
 }
 
 /// A selector can reach a terminating Pod by naming one of its players, who may not bring another.

@@ -72,8 +72,11 @@ impl Selector {
 
     /// A match plays on while its Pod terminates, so a player who is in one of its lists can still reconnect.
     pub(crate) fn admits_deletion(&self, server: &Server) -> bool {
-        let names_a_member = || self.lists.values().any(|list| !list.contains_value.is_empty());
-        !server.deleting && (!server.pod_terminating || names_a_member())
+        !server.deleting && (!server.pod_terminating || self.names_a_member())
+    }
+
+    pub(super) fn names_a_member(&self) -> bool {
+        self.lists.values().any(|list| !list.contains_value.is_empty())
     }
 
     pub(crate) fn matches(&self, server: &Server) -> bool {
@@ -82,14 +85,8 @@ impl Selector {
             && self.admits_deletion(server)
             && labels_match(&self.match_labels, &self.match_expressions, label)
             && self.players.admits(server)
-            && self
-                .counters
-                .iter()
-                .all(|(name, wanted)| server.counters.get(name).is_some_and(|c| wanted.admits(c)))
-            && self
-                .lists
-                .iter()
-                .all(|(name, wanted)| server.lists.get(name).is_some_and(|list| wanted.admits(list)))
+            && self.counters.iter().all(|(name, wanted)| wanted.admits(server.counters.get(name)))
+            && self.lists.iter().all(|(name, wanted)| wanted.admits(server.lists.get(name)))
     }
 }
 
@@ -192,10 +189,7 @@ pub struct PlayerSelector {
 
 impl PlayerSelector {
     pub(crate) fn admits(self, server: &Server) -> bool {
-        is_empty(&self)
-            || server
-                .free_players
-                .is_none_or(|free| within(free.max(0), self.min_available, self.max_available))
+        server.free_players.is_none_or(|free| within(free.max(0), self.min_available, self.max_available))
     }
 }
 
@@ -218,7 +212,8 @@ pub struct CounterSelector {
 }
 
 impl CounterSelector {
-    pub(crate) fn admits(&self, counter: &Counter) -> bool {
+    pub(crate) fn admits(&self, counter: Option<&Counter>) -> bool {
+        let Some(counter) = counter else { return false };
         within(counter.count, self.min_count, self.max_count)
             && within(counter.room(), self.min_available, self.max_available)
     }
@@ -240,7 +235,8 @@ pub struct ListSelector {
 }
 
 impl ListSelector {
-    pub(crate) fn admits(&self, list: &List) -> bool {
+    pub(crate) fn admits(&self, list: Option<&List>) -> bool {
+        let Some(list) = list else { return false };
         within(list.room(), self.min_available, self.max_available)
             && (self.contains_value.is_empty() || list.contains(&self.contains_value))
     }

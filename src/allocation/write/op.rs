@@ -10,11 +10,7 @@ use usher_api::{
 };
 
 use super::release::{self, Finding};
-use crate::{
-    ValidRequest,
-    cache::{Receipts, Server},
-    request::actions,
-};
+use crate::{ValidRequest, cache::Server, request::actions};
 
 /// Receipts leave this much of the annotations' size limit to the game and to unkeyed requests.
 const HEADROOM: usize = 8 * 1024;
@@ -31,17 +27,13 @@ pub struct NewReceipt {
 
 impl NewReceipt {
     pub fn has_room_on(&self, server: &Server, request: &ValidRequest, now: Timestamp) -> bool {
+        // A newer usher's receipts are left whole for as long as they could matter.
+        let is_newer = server.receipts.as_ref().is_err_and(|why| matches!(**why, Unreadable::Newer(_)));
+        if is_newer && server.state != State::Ready {
+            return false;
+        }
         let no_receipts = Ledger::default();
-        let ledger = match &server.receipts {
-            Receipts::Some(ledger) => ledger,
-            // A newer usher's receipts are left whole for as long as they could matter.
-            Receipts::Unreadable(why)
-                if matches!(**why, Unreadable::Newer(_)) && server.state != State::Ready =>
-            {
-                return false;
-            }
-            Receipts::None | Receipts::Unreadable(_) => &no_receipts,
-        };
+        let ledger = server.ledger().map_or(&no_receipts, Arc::as_ref);
         let patch = request.metadata.annotations.iter().map(|(key, value)| (key.as_str(), value.as_str()));
         let kept =
             server.annotations.iter().filter(|(key, _)| !request.metadata.annotations.contains_key(*key));
@@ -105,18 +97,15 @@ impl Op {
     /// Applies an operation that [fits](Self::fits).
     pub fn apply(&self, server: &mut Server, now: Timestamp) -> actions::Applied {
         match self {
-            Self::Claim { request, receipt: new, .. } => claim(server, request, new.as_ref(), now),
+            Self::Claim { request, receipt: new, .. } => return claim(server, request, new.as_ref(), now),
             Self::Replay { receipt: new, issued } => {
                 if let Some(ledger) = server.ledger_mut() {
                     ledger.add_holder(new.key, *issued, new.attempt);
                 }
-                actions::Applied::default()
             }
-            Self::Release { attempt } => {
-                release::apply(server, *attempt);
-                actions::Applied::default()
-            }
+            Self::Release { attempt } => release::apply(server, *attempt),
         }
+        actions::Applied::default()
     }
 }
 
@@ -141,7 +130,7 @@ fn claim(
     let applied = actions::apply(request, server);
 
     if new.is_some() && server.ledger().is_none() {
-        server.receipts = Receipts::Some(Arc::default());
+        server.receipts = Ok(Some(Arc::default()));
     }
     if let Some(ledger) = server.ledger_mut() {
         ledger.lower_to(match (was_ready, applied.entangled) {

@@ -84,7 +84,7 @@ impl Patch {
             Rollback::Revoke(attempt) => self.revoke(*attempt),
             Rollback::Withdraw(attempt) => self.withdraw(*attempt),
             Rollback::TakeBack { stamp, generation, standing, effect } => {
-                let base = self.base.witness();
+                let base = self.base.fingerprint();
                 if base.state != State::Allocated || base.deleting {
                     RollbackOutcome::Needless
                 } else if base.last_allocated != stamp || base.generation != *generation {
@@ -198,7 +198,7 @@ impl Patch {
             server.annotations.iter().filter(|(key, value)| base.annotations.get(key) != Some(value));
         let mut annotations: Map<_, _> = changed.map(|(key, value)| (key.to_owned(), value.into())).collect();
         if let Some(ledger) = server.ledger() {
-            annotations.insert(receipt::ANNOTATION.to_owned(), json!(ledger.write(server.witness())));
+            annotations.insert(receipt::ANNOTATION.to_owned(), json!(ledger.write(server.fingerprint())));
         }
         let mut metadata = Map::new();
         metadata.insert("resourceVersion".to_owned(), base.version.to_string().into());

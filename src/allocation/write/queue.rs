@@ -219,7 +219,7 @@ impl WriteQueue {
     }
 
     pub fn drop_rollbacks(&mut self, effects: &mut Effects) {
-        self.rollbacks.drain(..).for_each(|_| effects.report(self.stored.key(), RollbackOutcome::Stranded));
+        effects.strand(self.stored.key(), mem::take(&mut self.rollbacks).len());
     }
 
     /// Builds the next write afresh from the stored server. None if, on a second look, there is nothing to write.
@@ -254,17 +254,10 @@ impl WriteQueue {
         let (standing, evictions) = (patch.standing(), patch.evict());
         let stamp = patch.claims().then(new_stamp);
         let (after, patch) = patch.finish(stamp.as_deref());
+        let generation = after.generation;
         let with_take_back = |(queued, effect): (Queued, _)| {
             let stamp = stamp.clone().filter(|_| matches!(queued.op, Op::Claim { receipt: None, .. }));
-            (
-                queued,
-                stamp.map(|stamp| Rollback::TakeBack {
-                    stamp,
-                    generation: after.generation,
-                    standing,
-                    effect,
-                }),
-            )
+            (queued, stamp.map(|stamp| Rollback::TakeBack { stamp, generation, standing, effect }))
         };
         let ops: Vec<_> = applied.into_iter().map(with_take_back).collect();
         let spans =
@@ -345,7 +338,7 @@ impl WriteQueue {
         }
         let was_unanswered = matches!(outcome, WriteOutcome::Unknown(_));
         if was_unanswered && shown == Shown::Hidden {
-            take_backs.iter().for_each(|_| effects.report(self.stored.key(), RollbackOutcome::Stranded));
+            effects.strand(self.stored.key(), take_backs.len());
         }
         // A conflict or a pause can be the answer to a second copy of a write that was stored.
         let may_yet_show = was_unanswered

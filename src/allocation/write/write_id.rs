@@ -8,7 +8,7 @@ use std::collections::HashMap;
 
 use smol_str::SmolStr;
 
-use super::{Effects, Rollback, RollbackOutcome};
+use super::{Effects, Rollback};
 use crate::cache::{Id, Server, Version};
 
 /// What the watch says of a write.
@@ -76,12 +76,7 @@ impl UnconfirmedWrites {
             match write.id.compare_with(Some(shown), skipped_nothing) {
                 Shown::NotYet => self.insert(server, write),
                 Shown::Stored(_) => due.extend(write.rollbacks),
-                Shown::Hidden if write.was_unanswered => {
-                    write
-                        .rollbacks
-                        .iter()
-                        .for_each(|_| effects.report(shown.key(), RollbackOutcome::Stranded));
-                }
+                Shown::Hidden if write.was_unanswered => effects.strand(shown.key(), write.rollbacks.len()),
                 Shown::Hidden | Shown::Superseded => {}
             }
         }

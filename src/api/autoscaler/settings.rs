@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use kube::ResourceExt as _;
+
 use super::{AutoscalerSync, ChainEntry, FleetAutoscaler};
-use crate::IntOrString;
-use crate::{DurationError, parse_bool, parse_duration};
+use crate::{DurationError, IntOrString, parse_bool, parse_duration};
 
 /// Annotation on autoscalers: `"true"` to grow the Fleet as it is used, without waiting for the next interval.
 pub const SCALE_ON_ALLOCATION: &str = "usher.dev/scale-on-allocation";
@@ -35,19 +36,15 @@ impl FleetAutoscaler {
     }
 
     pub fn scales_on_allocation(&self) -> Result<bool, String> {
-        self.annotation(SCALE_ON_ALLOCATION).map_or(Ok(false), parse_bool)
+        self.annotations().get(SCALE_ON_ALLOCATION).map_or(Ok(false), |text| parse_bool(text))
     }
 
     pub fn scales_to_zero(&self) -> Result<bool, String> {
-        self.annotation(SCALE_TO_ZERO).map_or(Ok(false), parse_bool)
+        self.annotations().get(SCALE_TO_ZERO).map_or(Ok(false), |text| parse_bool(text))
     }
 
     pub fn scale_down_window(&self) -> Result<Duration, DurationError> {
-        self.annotation(SCALE_DOWN_WINDOW).map_or(Ok(Duration::ZERO), parse_duration)
-    }
-
-    fn annotation(&self, key: &str) -> Option<&str> {
-        self.metadata.annotations.as_ref()?.get(key).map(String::as_str)
+        self.annotations().get(SCALE_DOWN_WINDOW).map_or(Ok(Duration::ZERO), |text| parse_duration(text))
     }
 }
 

@@ -3,8 +3,8 @@ use proptest::prelude::*;
 use super::*;
 
 const STAMP: &str = "2027-01-15T08:00:00.000000123Z";
-pub const AS_LEFT: Witness<'static> =
-    Witness { generation: 7, last_allocated: STAMP, state: State::Allocated, deleting: false };
+pub const AS_LEFT: Fingerprint<'static> =
+    Fingerprint { generation: 7, last_allocated: STAMP, state: State::Allocated, deleting: false };
 pub const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
 /// Format 1 exactly as it is stored in clusters. Never edit it: add a sample for each new format.
@@ -43,10 +43,10 @@ fn format_1_is_read_whole_and_written_back_unchanged() {
 fn what_others_do_to_the_server_lowers_its_receipts() {
     for (server, standing) in [
         (AS_LEFT, Standing::Alone),
-        (Witness { generation: 8, ..AS_LEFT }, Standing::Sealed),
-        (Witness { state: State::Ready, generation: 8, ..AS_LEFT }, Standing::Ended),
-        (Witness { deleting: true, ..AS_LEFT }, Standing::Ended),
-        (Witness { last_allocated: "2027-01-15T08:00:01Z", ..AS_LEFT }, Standing::Ended),
+        (Fingerprint { generation: 8, ..AS_LEFT }, Standing::Sealed),
+        (Fingerprint { state: State::Ready, generation: 8, ..AS_LEFT }, Standing::Ended),
+        (Fingerprint { deleting: true, ..AS_LEFT }, Standing::Ended),
+        (Fingerprint { last_allocated: "2027-01-15T08:00:01Z", ..AS_LEFT }, Standing::Ended),
     ] {
         assert_eq!(Ledger::read(FORMAT_1, server).unwrap().receipts[0].standing, standing, "{server:?}");
     }

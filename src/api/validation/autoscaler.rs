@@ -6,11 +6,10 @@ use jiff::Timestamp;
 
 use super::Report;
 use crate::{
-    BufferSize, CapacityPolicy, Cause, ChainEntry, Endpoint, FIXED_INTERVAL, FleetAutoscaler, IntOrString,
-    SCALE_DOWN_WINDOW, SCALE_ON_ALLOCATION, SCALE_TO_ZERO, ScalingPolicy, ScalingPolicyKind as Kind,
-    SchedulePolicy, Violation, WasmPolicy,
+    BufferSize, CapacityPolicy, Cause, ChainEntry, Endpoint, FIXED_INTERVAL, FleetAutoscaler, Gate, Gates,
+    IntOrString, SCALE_DOWN_WINDOW, SCALE_ON_ALLOCATION, SCALE_TO_ZERO, ScalingPolicy,
+    ScalingPolicyKind as Kind, SchedulePolicy, Violation, WasmPolicy,
 };
-use crate::{Gate, Gates};
 
 /// Says why a PEM bundle could not be trusted. The caller brings it, since this crate knows nothing of TLS.
 pub type CheckCa = fn(&[u8]) -> Result<(), String>;
@@ -39,8 +38,7 @@ impl FleetAutoscaler {
             checker.pacing(autoscaler);
             checker.report.0
         };
-        let inherited = old.map(check).unwrap_or_default();
-        check(self).into_iter().filter(|violation| !inherited.contains(violation)).collect()
+        Violation::new_since(check(self), &old.map(check).unwrap_or_default())
     }
 }
 
@@ -221,14 +219,9 @@ impl Checker<'_> {
 
     fn pacing(&mut self, autoscaler: &FleetAutoscaler) {
         let report = &mut self.report;
-        if let Some(sync) = autoscaler.spec.sync.as_ref().filter(|sync| sync.kind == FIXED_INTERVAL)
-            && sync.fixed_interval.seconds <= 0
-        {
-            report.invalid(
-                "spec.sync.fixedInterval.seconds",
-                sync.fixed_interval.seconds,
-                "must be at least 1",
-            );
+        let sync = autoscaler.spec.sync.as_ref().filter(|sync| sync.kind == FIXED_INTERVAL);
+        if let Some(seconds @ ..=0) = sync.map(|sync| sync.fixed_interval.seconds) {
+            report.invalid("spec.sync.fixedInterval.seconds", seconds, "must be at least 1");
         }
         for (key, fault) in [
             (SCALE_ON_ALLOCATION, autoscaler.scales_on_allocation().err()),
@@ -236,11 +229,8 @@ impl Checker<'_> {
             (SCALE_DOWN_WINDOW, autoscaler.scale_down_window().err().map(|error| error.to_string())),
         ] {
             if let Some(fault) = fault {
-                report.add(
-                    format!("metadata.annotations.{key}"),
-                    Cause::Invalid,
-                    format!("Invalid value: {fault}"),
-                );
+                let field = format!("metadata.annotations.{key}");
+                report.add(field, Cause::Invalid, format!("Invalid value: {fault}"));
             }
         }
     }

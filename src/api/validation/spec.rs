@@ -5,8 +5,7 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::Report;
-use crate::{GameServerSpec, MAX_LIST_CAPACITY, Port, PortPolicy, Quantity};
-use crate::{Gate, Gates};
+use crate::{GameServerSpec, Gate, Gates, MAX_LIST_CAPACITY, Port, PortPolicy, Quantity};
 
 impl Report {
     pub(super) fn gated_fields(&mut self, path: &str, spec: &GameServerSpec, gates: Gates) {

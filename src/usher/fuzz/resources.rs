@@ -6,7 +6,7 @@ use usher_api::{
     Endpoint, GameServer, Quantity, SchedulePolicy, State,
     claim_window::Signal,
     demand::{ByFleet, Demand},
-    receipt::{Ledger, Witness},
+    receipt::{Fingerprint, Ledger},
     syntax,
 };
 
@@ -63,7 +63,7 @@ fn stored_receipts() -> String {
 
 fn receipts(input: &[u8]) -> bool {
     let last_allocated = "2030-01-01T00:00:00Z";
-    let server = Witness { generation: 2, last_allocated, state: State::Allocated, deleting: false };
+    let server = Fingerprint { generation: 2, last_allocated, state: State::Allocated, deleting: false };
     as_text(input, |text| {
         let Ok(ledger) = Ledger::read(text, server) else { return false };
         usher_api::receipt::eviction::trim(&mut ledger.clone(), 0, jiff::Timestamp::UNIX_EPOCH);

@@ -1,10 +1,14 @@
-//! The health of the cluster's nodes, as the watch shows it.
+//! The health and the load of the cluster's nodes.
 
 use std::collections::{HashMap, HashSet};
 
-use usher_api::node::{NodeHealth, is_suspect};
+use usher_api::{
+    State,
+    node::{NodeHealth, is_suspect},
+};
 
-use super::view::NodeId;
+use super::view::{Load, NodeId, Placement, node_id};
+use crate::cache::Server;
 
 #[derive(Default)]
 pub struct Nodes {
@@ -13,6 +17,7 @@ pub struct Nodes {
     deleted: HashSet<NodeId>,
     /// By health.
     counts: [usize; 3],
+    loads: HashMap<NodeId, Load>,
 }
 
 impl Nodes {
@@ -32,6 +37,32 @@ impl Nodes {
             self.deleted.remove(&node);
             self.health.insert(node, health);
         }
+    }
+
+    pub fn placement(&self, server: &Server) -> Placement {
+        let node = node_id(server);
+        Placement {
+            node,
+            load: self.loads.get(&node).copied().unwrap_or_default(),
+            health: self.health(node),
+        }
+    }
+
+    /// Adds `server` to its node's load or takes it off, and returns the node as it then is.
+    pub fn count(&mut self, server: &Server, by: i32) -> Placement {
+        let mut at = self.placement(server);
+        match server.state {
+            _ if server.identity.host.node.is_empty() => return at,
+            State::Allocated => at.load.allocated += by,
+            State::Ready => at.load.ready += by,
+            _ => return at,
+        }
+        if at.load == Load::default() {
+            self.loads.remove(&at.node);
+        } else {
+            self.loads.insert(at.node, at.load);
+        }
+        at
     }
 
     pub fn ids(&self) -> impl Iterator<Item = NodeId> {

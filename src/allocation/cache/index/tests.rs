@@ -2,10 +2,10 @@ use std::cmp::Reverse;
 
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};
-use usher_api::{Order, Priority, PriorityKind, Scheduling};
+use usher_api::{Order, Priority, PriorityKind, Scheduling, State};
 
 use super::*;
-use crate::bench::read;
+use crate::{Selector, bench::read};
 
 fn server(name: &str, labels: &Value, status: &Value) -> Arc<Server> {
     let metadata = json!({ "namespace": "games", "name": name, "resourceVersion": "1", "labels": labels });
@@ -22,7 +22,7 @@ fn rooms(order: Order) -> [Priority; 1] {
 
 fn names(index: &mut Index, selector: &Selector, ranking: Ranking<'_>, draw: usize) -> String {
     index
-        .candidates("games", selector, NodeHealth::Healthy, ranking, draw)
+        .candidates(ViewKey { health: NodeHealth::Healthy, namespace: "games", selector, ranking }, draw)
         .map(|(_, server)| server.key().name.as_str())
         .collect()
 }
@@ -162,7 +162,8 @@ proptest! {
             let matching: Vec<_> = servers.iter().filter(|s| selector.matches(s) && health[s.identity.host.node.as_str()] == Some(tier)).map(|s| merit(s)).collect();
             for scheduling in [Scheduling::Packed, Scheduling::Distributed] {
                 let priorities = if scheduling == Scheduling::Packed { &priorities[..] } else { &[] };
-                let found: Vec<_> = index.candidates("games", &selector, tier, ranking(scheduling, priorities), 5).map(|c| merit(c.1)).collect();
+                let key = ViewKey { health: tier, namespace: "games", selector: &selector, ranking: ranking(scheduling, priorities) };
+                let found: Vec<_> = index.candidates(key, 5).map(|c| merit(c.1)).collect();
                 prop_assert_eq!(found.len(), matching.len());
                 prop_assert!(scheduling == Scheduling::Distributed || found.first() == matching.iter().max());
             }

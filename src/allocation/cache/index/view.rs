@@ -144,6 +144,15 @@ impl Groups {
     }
 }
 
+/// What a view holds, and in what order.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct ViewKey<'a> {
+    pub health: NodeHealth,
+    pub namespace: &'a str,
+    pub selector: &'a Selector,
+    pub ranking: Ranking<'a>,
+}
+
 pub struct View {
     namespace: SmolStr,
     selector: Selector,
@@ -159,7 +168,7 @@ pub struct View {
 }
 
 impl View {
-    pub fn new(namespace: &str, selector: &Selector, health: NodeHealth, ranking: Ranking<'_>) -> Self {
+    pub fn new(ViewKey { health, namespace, selector, ranking }: ViewKey<'_>) -> Self {
         let Ranking { scheduling, priorities, by_players, salt } = ranking;
         Self {
             namespace: namespace.into(),
@@ -174,17 +183,10 @@ impl View {
         }
     }
 
-    pub fn is_for(
-        &self,
-        namespace: &str,
-        selector: &Selector,
-        health: NodeHealth,
-        ranking: Ranking<'_>,
-    ) -> bool {
-        self.health == health
-            && self.namespace == namespace
-            && self.selector == *selector
-            && self.ranking() == ranking
+    pub fn key(&self) -> ViewKey<'_> {
+        let Self { health, scheduling, by_players, salt, .. } = *self;
+        let ranking = Ranking { scheduling, priorities: &self.priorities, by_players, salt };
+        ViewKey { health, namespace: &self.namespace, selector: &self.selector, ranking }
     }
 
     /// Adds `server` if it matches. Either way, its node is now as `at` says.
@@ -218,7 +220,7 @@ impl View {
 
     fn edit(&mut self, id: Id, server: &Server, at: Placement, edit: fn(Rank) -> Edit) {
         let edit =
-            if self.matches(server, at) { edit(self.ranking().rank(id, server)) } else { Edit::LoadOnly };
+            if self.matches(server, at) { edit(self.key().ranking.rank(id, server)) } else { Edit::LoadOnly };
         match self.scheduling {
             Scheduling::Packed => self.ranked.edit(at.node, at.load, edit),
             Scheduling::Distributed => self.ranked.edit(0, Load::default(), edit),
@@ -233,10 +235,5 @@ impl View {
 
     fn is_random(&self) -> bool {
         self.scheduling == Scheduling::Distributed && self.priorities.is_empty()
-    }
-
-    fn ranking(&self) -> Ranking<'_> {
-        let Self { scheduling, by_players, salt, .. } = *self;
-        Ranking { scheduling, priorities: &self.priorities, by_players, salt }
     }
 }
