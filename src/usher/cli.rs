@@ -1,9 +1,9 @@
 //! The command line.
 //!
-//! Each command is a module with its flags, `Args`, and a synchronous `run` that makes one call and prints the result.
+//! A command parses its flags, makes one call and prints the result. Where the flags are just the settings of that
+//! call, its config type derives them, and the command needs no module here.
 
 mod allocate;
-mod certs;
 mod completions;
 mod crds;
 mod dev;
@@ -14,17 +14,20 @@ mod explain;
 #[cfg(any(test, feature = "fuzzing"))]
 pub(crate) mod fuzz;
 mod invocation;
-mod join;
 mod modes;
 mod output;
-mod ping;
 mod purge;
-mod sdk_server;
-mod serve;
 mod status;
 mod strays;
 
 use std::process::{ExitCode, Termination};
+
+pub use self::invocation::command;
+use crate::{
+    ops::{certs, join},
+    runtime::single_threaded,
+    serve::{self, ping, sidecar},
+};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -37,42 +40,39 @@ Examples:
 #[command(name = "usher", version, max_term_width = 110, args_override_self = true, after_help = EXAMPLES)]
 enum Command {
     /// Run the gateway, the controllers and the API server extensions, or some of them.
-    Serve(Box<serve::Args>),
+    Serve(Box<serve::config::Config>),
     /// Run three regions on this machine, with no cluster.
     Dev(dev::Args),
     /// Ask a gateway for a game server.
-    Allocate(Box<allocate::Args>),
+    #[command(after_help = allocate::AFTER_HELP)]
+    Allocate(Box<allocate::Call>),
     /// Show which regions are healthy, with Fleets, traffic and recent requests.
     Status(status::Args),
     /// Show where a request would go and what it would find, without allocating.
-    Explain(Box<explain::Args>),
+    #[command(after_help = explain::AFTER_HELP)]
+    Explain(Box<allocate::Call>),
     /// Keep new matches off a cluster, and leave running ones alone.
     Drain(drain::Args),
     /// List the servers that a stock Agones cluster allocated for requests that were served elsewhere.
     Strays(strays::Args),
     /// Let one cluster's gateways allocate in another.
-    Join(Box<join::Args>),
+    Join(Box<join::Config>),
     /// Check a cluster's CRDs, permissions, certificates and policies, and say how to fix what is wrong.
     Doctor(doctor::Args),
     /// Make a CA, and server and client certificates from it.
-    Certs(certs::Args),
+    Certs(certs::Options),
     /// Print the CustomResourceDefinitions as YAML, for `kubectl apply -f -`.
     Crds(crds::Args),
     /// Delete the CustomResourceDefinitions, and with them every game server.
     Purge(purge::Args),
     /// Run the sidecar that a game's SDK talks to, or with --local a stand-in that needs no cluster.
-    SdkServer(Box<sdk_server::Args>),
+    SdkServer(Box<sidecar::Config>),
     /// Answer HTTP and UDP, so that game clients can measure their latency to this cluster.
-    Ping(ping::Args),
+    Ping(ping::Config),
     /// Run a small UDP game server, for trying usher.
     ExampleGame(example_game::Args),
     /// Print a script that completes usher's commands in a shell.
     Completions(completions::Args),
-}
-
-/// Every command and flag, with its variable. The completions and the manual's tables are made from it.
-pub fn command() -> clap::Command {
-    invocation::with_variables()
 }
 
 /// Runs the command that the process's arguments and environment ask for.
@@ -84,19 +84,19 @@ pub fn main() -> ExitCode {
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
-        Command::Serve(args) => serve::run(&args).map(Termination::report),
+        Command::Serve(config) => serve::run(*config).map(Termination::report),
         Command::Dev(args) => dev::run(args).map(Termination::report),
-        Command::Allocate(args) => allocate::run(&args),
+        Command::Allocate(call) => allocate::run(&call),
         Command::Status(args) => status::run(&args),
         Command::Completions(args) => completions::run(&args).map(Termination::report),
-        Command::Explain(args) => explain::run(&args),
+        Command::Explain(call) => explain::run(&call),
         Command::Drain(args) => drain::run(&args).map(Termination::report),
         Command::Strays(args) => strays::run(&args).map(Termination::report),
-        Command::Join(args) => join::run(&args).map(Termination::report),
+        Command::Join(config) => single_threaded(join::run(*config)).map(Termination::report),
         Command::Doctor(args) => doctor::run(&args),
-        Command::Certs(args) => certs::run(args).map(Termination::report),
-        Command::SdkServer(args) => sdk_server::run(&args).map(Termination::report),
-        Command::Ping(args) => ping::run(args).map(Termination::report),
+        Command::Certs(options) => certs::run(options).map(Termination::report),
+        Command::SdkServer(config) => single_threaded(sidecar::run(&config)).map(Termination::report),
+        Command::Ping(config) => single_threaded(ping::run(config)).map(Termination::report),
         Command::ExampleGame(args) => example_game::run(&args).map(Termination::report),
         Command::Purge(args) => purge::run(&args).map(Termination::report),
         Command::Crds(args) => crds::run(&args).map(Termination::report),

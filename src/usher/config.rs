@@ -5,4 +5,5 @@ pub mod layers;
 mod text;
 pub mod watched;
 
+pub use layers::flag_defaults;
 pub use text::{ReadError, decode, decode_text, manifest_documents, read_text, yaml_documents};

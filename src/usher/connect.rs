@@ -8,28 +8,24 @@ use std::path::Path;
 
 use usher_kube::{Cluster, RateLimit};
 
-pub use self::kubeconfig::ConnectError;
+use self::transport::{Purpose, client};
 use crate::tls::Expiry;
 
-pub struct Connected {
-    pub cluster: Cluster,
-    /// Those of the certificates by which the API server is reached.
-    pub expiries: Vec<Expiry>,
-}
-
 /// Prepares to use `context`, or else the current one, of `kubeconfig`, or else of `KUBECONFIG` or `~/.kube/config`;
-/// or else the Pod's service account. Nothing is sent yet.
+/// or else the Pod's service account. Nothing is sent yet. The expiries are those of the certificates in use.
 pub async fn connect(
     kubeconfig: Option<&Path>,
     context: Option<&str>,
     rate: Option<RateLimit>,
-) -> Result<Connected, ConnectError> {
-    let (calls, streams, expiries) =
-        kubeconfig::with_settings(kubeconfig, context, transport::clients).await?;
-    Ok(Connected { cluster: Cluster::with_clients(calls, streams, rate), expiries })
+) -> anyhow::Result<(Cluster, Vec<Expiry>)> {
+    let build = |config: &kube::Config| {
+        let (calls, streams) = (client(config, Purpose::Calls)?, client(config, Purpose::Streams)?);
+        Ok((Cluster::with_clients(calls, streams, rate), certificates::named_by(config)))
+    };
+    kubeconfig::with_settings(kubeconfig, context, build).await
 }
 
 /// The same, for a command that needs no limit on its rate.
-pub async fn cluster(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Cluster, ConnectError> {
-    Ok(connect(kubeconfig, context, None).await?.cluster)
+pub async fn cluster(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Cluster> {
+    connect(kubeconfig, context, None).await.map(|(cluster, _)| cluster)
 }

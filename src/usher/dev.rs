@@ -8,7 +8,6 @@ pub mod control;
 pub mod directory;
 mod event_log;
 pub mod example_game;
-mod game;
 pub mod manifests;
 mod node;
 mod page_controls;
@@ -22,7 +21,6 @@ mod topology;
 mod traffic;
 
 pub use self::{
-    game::Game,
     proxy::LinkState,
     region::status_page,
     session::{Config, run},

@@ -21,6 +21,7 @@ mod request_log;
 mod retry;
 mod revoke;
 mod router;
+mod settings;
 mod table;
 mod token;
 mod upstream;
@@ -34,7 +35,8 @@ pub use self::{
     overview::{Overview, Region, State},
     reply::Routed,
     request_log::{Entry, Verdict},
-    router::{Router, Settings},
+    router::Router,
+    settings::Settings,
     table::{
         EndpointAddress,
         drain::{MARK_LABEL, MARK_NAME, WHOLE_CLUSTER, mark},

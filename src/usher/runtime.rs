@@ -8,27 +8,18 @@ use tokio::{
     signal::unix::{Signal, SignalKind, signal},
 };
 
-/// Runs `work` with a thread for each core that the process may use.
-pub fn multi_threaded<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    block_on(Builder::new_multi_thread(), work)
-}
-
-/// Runs `work` on this many threads.
-pub fn on_threads<T>(count: u16, work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    if count <= 1 {
-        return single_threaded(work);
-    }
-    let mut builder = Builder::new_multi_thread();
-    builder.worker_threads(count.into());
-    block_on(builder, work)
-}
-
 /// Runs `work` on the calling thread, which takes the least memory and the least CPU for each call.
 pub fn single_threaded<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    block_on(Builder::new_current_thread(), work)
+    on_threads(Some(1), work)
 }
 
-fn block_on<T>(mut builder: Builder, work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+/// Runs `work` on this many threads, or with `None` on one for each core that the process may use.
+pub fn on_threads<T>(count: Option<u16>, work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let mut builder =
+        if count == Some(1) { Builder::new_current_thread() } else { Builder::new_multi_thread() };
+    if let Some(count) = count {
+        builder.worker_threads(count.into());
+    }
     let runtime = builder.enable_all().build().context("cannot start the async runtime")?;
     let outcome = runtime.block_on(work);
     // Dropping the runtime would wait for ever on a blocked name lookup or a read of standard input.

@@ -13,30 +13,38 @@ mod supervisor;
 
 use std::time::Duration;
 
-use self::config::Config;
+use self::config::{Config, Role};
 pub use self::context::Context;
 use crate::{
-    connect::{Connected, connect},
-    runtime::Signals,
+    connect::connect,
+    runtime::{Signals, on_threads},
     telemetry::Telemetry,
 };
 
 /// Runs the roles until a signal comes or a task dies, and then drains.
-pub async fn run(config: Config) -> anyhow::Result<()> {
+pub fn run(mut config: Config) -> anyhow::Result<()> {
+    config.check()?;
+    // One thread allocates many times faster than an API server writes, and a second mostly costs wake-ups.
+    let threads = config.threads.or((!config.has(Role::Controllers)).then_some(1));
+    on_threads(threads, serve(&config))
+}
+
+async fn serve(config: &Config) -> anyhow::Result<()> {
     let mut signals = Signals::listen()?;
-    let telemetry = Telemetry::start(&config.log, config.collector.as_ref())?;
-    config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-    let Connected { cluster, expiries } =
-        connect(config.kubeconfig.as_deref(), None, config.rate_limit).await?;
-    let context = Context::new(cluster, telemetry.metrics.clone(), config.gates);
+    let telemetry = Telemetry::start(&config.log, config.otlp_endpoint.as_ref())?;
+    if config.unused.stackdriver_exporter {
+        tracing::warn!("there is no Stackdriver exporter: scrape /metrics, or set --otlp-endpoint");
+    }
+    let (cluster, expiries) = connect(config.kubeconfig.as_deref(), None, config.rate_limit()).await?;
+    let context = Context::new(cluster, telemetry.metrics.clone(), config.feature_gates);
     context.admin.certificates("kubernetes", move || vec![("api-server".to_owned(), expiries.clone())]);
 
     let outcome = tokio::select! {
-        Err(error) = roles::start(config.roles, &context) => Err(error),
+        Err(error) = roles::start(config, &context) => Err(error),
         error = context.supervisor.failed() => Err(error),
         () = signals.next() => Ok(()),
     };
-    let notice = if outcome.is_ok() { config.shutdown_notice } else { Duration::ZERO };
+    let notice = if outcome.is_ok() { config.readiness_shutdown_duration } else { Duration::ZERO };
     let drained = tokio::select! {
         drained = context.shutdown.run(notice, config.drain_timeout) => drained,
         () = signals.next() => Err(anyhow::anyhow!("a second signal cut the drain short")),

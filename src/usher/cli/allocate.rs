@@ -21,7 +21,7 @@ use crate::{
     },
 };
 
-const AFTER_HELP: &str = "\
+pub const AFTER_HELP: &str = "\
 Exit codes:
   0  a server was allocated
   1  a file could not be used, or the gateway failed in some other way
@@ -35,16 +35,8 @@ Examples:
   usher allocate --fleet arena --multi-cluster --set-label map=docks --idempotency-key match-42
   usher allocate -f config/request.json -o json";
 
-#[derive(clap::Args)]
-#[command(after_help = AFTER_HELP)]
-#[group(skip)]
-pub struct Args {
-    #[command(flatten)]
-    call: Call,
-}
-
 /// Agones' call is used unless there are options, which it would ignore.
-pub fn run(Args { call }: &Args) -> anyhow::Result<ExitCode> {
+pub fn run(call: &Call) -> anyhow::Result<ExitCode> {
     let (connection, mut message) = (&call.connection, call.message()?);
     let request = message.request.take();
     if message == AllocateRequest::default() {
@@ -53,14 +45,9 @@ pub fn run(Args { call }: &Args) -> anyhow::Result<ExitCode> {
         return call.send(request.unwrap_or_default(), rpc, |reply| report::allocated(&reply, call.output));
     }
     let mut client = connection.client(MatchmakingClient::with_origin)?;
-    call.send(
-        AllocateRequest { request, ..message },
-        async |request| client.allocate(request).await,
-        |reply| match call.output {
-            Format::Json => print(String::from_utf8_lossy(&json::encode(reply.get_ref()))),
-            Format::Text => {
-                report::allocated(&reply.map(|reply| reply.server.unwrap_or_default()), Format::Text)
-            }
-        },
-    )
+    let rpc = async |request| client.allocate(request).await;
+    call.send(AllocateRequest { request, ..message }, rpc, |reply| match call.output {
+        Format::Json => print(String::from_utf8_lossy(&json::encode(reply.get_ref()))),
+        Format::Text => report::allocated(&reply.map(|reply| reply.server.unwrap_or_default()), Format::Text),
+    })
 }

@@ -13,30 +13,21 @@ use crate::{
     },
 };
 
-#[derive(clap::Args)]
-#[command(after_help = "\
+pub const AFTER_HELP: &str = "\
 It takes the flags of `usher allocate`, and allocates nothing.
 
 Examples:
   usher explain --fleet arena --multi-cluster
   usher explain --fleet arena --player eu=20,us=95 --player eu=70,us=40 --max-latency 80
-  usher explain -f request.json -o json")]
-#[group(skip)]
-pub struct Args {
-    #[command(flatten)]
-    call: Call,
-}
+  usher explain -f request.json -o json";
 
-pub fn run(Args { call }: &Args) -> anyhow::Result<ExitCode> {
+pub fn run(call: &Call) -> anyhow::Result<ExitCode> {
     let mut client = call.connection.client(MatchmakingClient::with_origin)?;
-    call.send(
-        call.message()?,
-        async |request| client.explain(request).await,
-        |reply| match call.output {
-            Format::Json => print(String::from_utf8_lossy(&json::encode(reply.get_ref()))),
-            Format::Text => print(describe(reply.get_ref())),
-        },
-    )
+    let rpc = async |request| client.explain(request).await;
+    call.send(call.message()?, rpc, |reply| match call.output {
+        Format::Json => print(String::from_utf8_lossy(&json::encode(reply.get_ref()))),
+        Format::Text => print(describe(reply.get_ref())),
+    })
 }
 
 fn describe(Explanation { summary, plan, left_out }: &Explanation) -> String {
@@ -46,7 +37,7 @@ fn describe(Explanation { summary, plan, left_out }: &Explanation) -> String {
         let row = |out: &LeftOut| {
             [format!("   {}", out.cluster.as_ref().map(name).unwrap_or_default()), out.reason.clone()]
         };
-        paragraphs.push(format!("Left out:\n{}", table(&left_out.iter().map(row).collect::<Vec<_>>())));
+        paragraphs.push(format!("Left out:\n{}", table(left_out.iter().map(row))));
     }
     paragraphs.join("\n\n")
 }
@@ -67,9 +58,9 @@ fn describe_step(place: usize, step: &Step) -> String {
     if !step.note.is_empty() {
         lines.push(format!("   {}", printable(&step.note)));
     }
-    let rows: Vec<_> =
-        (1..).zip(&step.selectors).flat_map(|(number, count)| clause_rows(number, count)).collect();
-    lines.extend((!rows.is_empty()).then(|| table(&rows)));
+    if !step.selectors.is_empty() {
+        lines.push(table((1..).zip(&step.selectors).flat_map(|(number, count)| clause_rows(number, count))));
+    }
     lines.join("\n")
 }
 

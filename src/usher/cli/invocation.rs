@@ -8,7 +8,7 @@ use std::{
 
 use clap::{CommandFactory, FromArgMatches};
 
-use super::{Command, modes::GivenFlags};
+use super::{Command, modes};
 use crate::config::layers;
 
 const GATEWAY: &str = "serve";
@@ -16,8 +16,7 @@ const SIDECAR: &str = "sdk-server";
 
 pub fn parse() -> anyhow::Result<Command> {
     let mut arguments: Vec<OsString> = env::args_os().collect();
-    let mut usher =
-        with_variables().mut_subcommands(|command| layers::with_go_conventions(command, is_blank));
+    let mut usher = command().mut_subcommands(|command| layers::with_go_conventions(command, is_blank));
 
     if let Some(implied) = implied_command(&usher, arguments.get(1..).unwrap_or_default(), is_blank) {
         arguments.insert(arguments.len().min(1), implied.into());
@@ -39,18 +38,19 @@ pub fn parse() -> anyhow::Result<Command> {
     if let Some((name, matches)) = matches.subcommand()
         && let Some(definition) = usher.find_subcommand(name)
     {
-        let given = || GivenFlags::new(definition, matches);
+        let given = modes::GivenFlags::new(definition, matches);
         match &command {
-            Command::Serve(args) => args.refuse_unused(&given())?,
-            Command::SdkServer(args) => args.refuse_unused(&given())?,
-            Command::Status(args) => args.refuse_unused(&given())?,
+            Command::Serve(config) => modes::refuse_for_serve(config, &given)?,
+            Command::SdkServer(config) => modes::refuse_for_sidecar(config, &given)?,
+            Command::Status(args) => args.refuse_unused(&given)?,
             _ => {}
         }
     }
     Ok(command)
 }
 
-pub fn with_variables() -> clap::Command {
+/// Every command and flag, with its variable. The completions and the manual's tables are made from it.
+pub fn command() -> clap::Command {
     Command::command().mut_subcommands(|command| {
         if takes_file(&command) { layers::with_own_variables(command) } else { command }
     })
@@ -76,10 +76,9 @@ fn implied_command(
 ) -> Option<&'static str> {
     let is_set = |variable: &str| !is_blank(variable.as_ref());
     let first = arguments.first().map(|argument| argument.to_string_lossy());
-    if first
-        .as_deref()
-        .is_some_and(|a| !a.starts_with('-') || ["-h", "--help", "-V", "--version"].contains(&a))
-    {
+    let is_explicit =
+        |word: &str| !word.starts_with('-') || ["-h", "--help", "-V", "--version"].contains(&word);
+    if first.as_deref().is_some_and(is_explicit) {
         return None;
     }
     let knows = |command, flag| usher.find_subcommand(command).is_some_and(|command| has_flag(command, flag));
@@ -87,14 +86,11 @@ fn implied_command(
         .iter()
         .filter_map(|argument| argument.to_str()?.strip_prefix("--")?.split('=').next())
         .any(|flag| knows(SIDECAR, flag) && !knows(GATEWAY, flag));
-    let implied = if is_set("GAMESERVER_NAME") || has_sidecar_flag {
-        SIDECAR
-    } else if first.is_some() || is_set("HTTP_PORT") || is_set("GRPC_PORT") {
-        GATEWAY
+    if is_set("GAMESERVER_NAME") || has_sidecar_flag {
+        Some(SIDECAR)
     } else {
-        return None;
-    };
-    usher.find_subcommand(implied).map(|_| implied)
+        (first.is_some() || is_set("HTTP_PORT") || is_set("GRPC_PORT")).then_some(GATEWAY)
+    }
 }
 
 /// The chosen command and its settings file, from a first pass that leaves mistakes to the second.

@@ -2,7 +2,7 @@
 
 mod text;
 
-use std::{process::ExitCode, time::Duration};
+use std::{env, path::PathBuf, process::ExitCode, time::Duration};
 
 use anyhow::{Context as _, anyhow};
 use http::Uri;
@@ -81,15 +81,12 @@ fn parse_address(text: &str) -> Result<Uri, &'static str> {
             && has_port_or_none
             && uri.query().is_none()
     };
-    format!("{base}/status.json")
-        .parse()
-        .ok()
-        .filter(is_sound)
-        .ok_or("expected HOST:PORT, or the status page's URL")
+    let uri = format!("{base}/status.json").parse().ok();
+    uri.filter(is_sound).ok_or("expected HOST:PORT, or the status page's URL")
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let chosen = super::dev::directory_from_environment();
+    let chosen = env::var_os(dev::directory::VARIABLE).filter(|path| !path.is_empty()).map(PathBuf::from);
     let usual =
         || parse_address(&dev::status_page(chosen.as_deref()).unwrap_or_else(|| DEFAULT_ADDRESS.to_owned()));
     let uri = args.address.clone().map_or_else(usual, Ok).map_err(|rule| anyhow!(rule))?;

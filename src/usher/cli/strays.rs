@@ -8,7 +8,7 @@ use super::output::Format;
 use crate::{
     ops::strays::{allocated_for, attempt_in, given_up},
     runtime,
-    terminal::{print, table},
+    terminal::{print, titled},
 };
 
 const EXAMPLES: &str = "\
@@ -52,9 +52,8 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
             print(format_args!("No strays. Attempts looked for: {attempts}."))
         }
         Format::Text => {
-            let headings = ["NAMESPACE", "NAME", "LAST ALLOCATED", "ATTEMPT"].map(String::from);
             let rows = strays.into_iter().map(|s| [s.namespace, s.name, s.last_allocated, s.attempt]);
-            print(table(&[headings].into_iter().chain(rows).collect::<Vec<_>>()))
+            print(titled(["NAMESPACE", "NAME", "LAST ALLOCATED", "ATTEMPT"], rows))
         }
     }
 }

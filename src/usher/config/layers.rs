@@ -3,28 +3,22 @@
 //! clap already prefers a flag to its variable and the variable to the default, so a settings file only has to
 //! replace defaults. Every layer therefore passes through the same parser.
 
-use std::{
-    collections::HashSet,
-    error::Error as _,
-    ffi::OsStr,
-    path::{Path, PathBuf},
-};
+use std::{collections::HashSet, error::Error as _, ffi::OsStr, path::Path};
 
+use anyhow::anyhow;
 use clap::{Arg, ArgAction, Command};
 use serde_json::{Map, Value};
 use usher_api::parse_bool;
 
-use super::{ReadError, read_text, yaml_documents};
+use super::{read_text, yaml_documents};
 
 /// The flag that names the settings file, on the commands that take one.
 pub const FILE_FLAG: &str = "config";
 
-#[derive(Debug, thiserror::Error)]
-pub enum FileError {
-    #[error(transparent)]
-    Unreadable(#[from] ReadError),
-    #[error("{}: {problem}", path.display())]
-    Invalid { path: PathBuf, problem: String },
+/// The settings that no flag, variable or file has changed. Each must have a default.
+pub fn flag_defaults<T: clap::Args>() -> T {
+    let command = T::augment_args(Command::new("").no_binary_name(true)).mut_args(|arg| arg.env(None));
+    T::from_arg_matches(&command.get_matches_from([""; 0])).expect("every flag has a default")
 }
 
 /// Gives each flag that has no variable of Agones' the variable `USHER_<FLAG>`.
@@ -61,9 +55,8 @@ pub fn with_go_conventions(command: Command, is_blank: impl Fn(&OsStr) -> bool) 
 }
 
 /// Makes the settings in a YAML file the defaults of `command`. Its keys are flag names.
-pub fn with_file(command: Command, path: &Path) -> Result<Command, FileError> {
-    with_settings(command, &read_text(path)?)
-        .map_err(|problem| FileError::Invalid { path: path.to_owned(), problem })
+pub fn with_file(command: Command, path: &Path) -> anyhow::Result<Command> {
+    with_settings(command, &read_text(path)?).map_err(|problem| anyhow!("{}: {problem}", path.display()))
 }
 
 fn with_settings(mut command: Command, text: &str) -> Result<Command, String> {

@@ -7,47 +7,38 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use anyhow::{Context as _, bail};
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
-use tower::BoxError;
-
-#[derive(Debug, thiserror::Error)]
-pub enum ConnectError {
-    #[error("cannot use kubeconfig {0}")]
-    Kubeconfig(String, #[source] BoxError),
-    #[error("the kubeconfig has no context {wanted:?}; it has {known:?}")]
-    NoContext { wanted: String, known: Vec<String> },
-    #[error("found no cluster to use in {0}: pass --kubeconfig, or run in a Pod")]
-    NoCluster(String, #[source] BoxError),
-}
 
 /// Gives `build` the settings of `context` in `file`, or else in the usual files, or else those of the Pod.
 pub async fn with_settings<T>(
     file: Option<&Path>,
     context: Option<&str>,
-    build: impl FnOnce(&Config) -> Result<T, BoxError>,
-) -> Result<T, ConnectError> {
+    build: impl FnOnce(&Config) -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
     let files = file.map_or_else(usual_files, |file| vec![file.to_owned()]);
     let names = files.iter().map(|file| file.display().to_string()).collect::<Vec<_>>().join(", ");
     let mut merged = Kubeconfig::default();
     for path in files.iter().filter(|path| file.is_some() || path.exists()) {
         let read = Kubeconfig::read_from(path).and_then(|next| merged.merge(next));
-        merged = read.map_err(|cause| ConnectError::Kubeconfig(path.display().to_string(), cause.into()))?;
+        merged = read.with_context(|| format!("cannot use kubeconfig {}", path.display()))?;
     }
     let known: Vec<_> = merged.contexts.iter().map(|context| context.name.clone()).collect();
     if let Some(wanted) = context.map(str::to_owned).filter(|wanted| !known.contains(wanted)) {
-        return Err(ConnectError::NoContext { wanted, known });
+        bail!("the kubeconfig has no context {wanted:?}; it has {known:?}");
     }
     let finish = |mut config: Config| {
         config.apply_debug_overrides();
         build(&config)
     };
     if file.is_none() && known.is_empty() && merged.current_context.is_none() {
-        let built = Config::incluster().map_err(BoxError::from).and_then(finish);
-        return built.map_err(|cause| ConnectError::NoCluster(names, cause));
+        let built = Config::incluster().map_err(anyhow::Error::from).and_then(finish);
+        return built
+            .context(format!("found no cluster to use in {names}: pass --kubeconfig, or run in a Pod"));
     }
     let options = KubeConfigOptions { context: context.map(str::to_owned), ..KubeConfigOptions::default() };
     let config = Config::from_custom_kubeconfig(merged, &options).await;
-    config.map_err(BoxError::from).and_then(finish).map_err(|cause| ConnectError::Kubeconfig(names, cause))
+    config.map_err(anyhow::Error::from).and_then(finish).context(format!("cannot use kubeconfig {names}"))
 }
 
 fn usual_files() -> Vec<PathBuf> {

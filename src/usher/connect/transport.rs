@@ -17,11 +17,7 @@ use kube::{
 use rustls::pki_types::ServerName;
 use tower::{BoxError, ServiceBuilder};
 
-use super::certificates;
-use crate::{
-    telemetry,
-    tls::{Expiry, replace_trust},
-};
+use crate::{telemetry, tls::replace_trust};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long a connection may be quiet before it is pinged, and then how long the answer may take.
@@ -31,7 +27,7 @@ const TCP_KEEP_ALIVE: Duration = Duration::from_secs(15);
 const STREAM_BUFFER: usize = 32 << 10;
 
 #[derive(Clone, Copy)]
-enum Purpose {
+pub enum Purpose {
     /// Many short calls, multiplexed over HTTP/2.
     Calls,
     /// Watches, each on its own HTTP/1.1 connection: restarting one then also replaces a dead connection,
@@ -39,14 +35,9 @@ enum Purpose {
     Streams,
 }
 
-/// A client for calls, a client for watches, and the certificates that both use.
-pub fn clients(config: &Config) -> Result<(kube::Client, kube::Client, Vec<Expiry>), BoxError> {
-    Ok((client(config, Purpose::Calls)?, client(config, Purpose::Streams)?, certificates::named_by(config)))
-}
-
 /// kubectl accepts a server whose certificate is a self-signed CA, and kube's verifier does not. In a Pod that
 /// verifier stays, because it follows the rotation of the CA's file.
-fn tls_settings(config: &Config) -> Result<rustls::ClientConfig, BoxError> {
+fn tls_settings(config: &Config) -> anyhow::Result<rustls::ClientConfig> {
     let mut settings = config.rustls_client_config()?;
     if let (Some(roots), None, false) =
         (&config.root_cert, &config.root_cert_file, config.accept_invalid_certs)
@@ -56,7 +47,7 @@ fn tls_settings(config: &Config) -> Result<rustls::ClientConfig, BoxError> {
     Ok(settings)
 }
 
-fn client(config: &Config, purpose: Purpose) -> Result<kube::Client, BoxError> {
+pub fn client(config: &Config, purpose: Purpose) -> anyhow::Result<kube::Client> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);

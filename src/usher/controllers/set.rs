@@ -3,7 +3,7 @@
 mod plan;
 mod totals;
 
-use std::{sync::Arc, time::Duration};
+use std::{num::NonZeroUsize, sync::Arc, time::Duration};
 
 use futures::{StreamExt as _, stream::FuturesUnordered};
 use serde_json::{Value, json};
@@ -13,7 +13,6 @@ use usher_kube::{ApiError, ObjectKey, clock, random};
 
 pub use self::{plan::Counts, totals::fleet_status};
 use super::{
-    Batch,
     cache::{Kind as _, Record as _, Stores, fleet_of},
     context::{Context, Written, earliest, subject},
     fleet::victim_of,
@@ -75,8 +74,8 @@ pub async fn reconcile(ctx: Arc<Context>, key: ObjectKey) -> Result<Requeue, Api
     // Each part goes ahead whatever becomes of the others.
     let (created, retired, marked, expectations, status_update) = tokio::join!(
         reconciler.create(plan.create),
-        in_parallel(plan.retire, ctx.settings.deletions, |server| reconciler.retire(server)),
-        in_parallel(plan.mark, ctx.settings.deletions, |server| reconciler.mark(server)),
+        in_parallel(plan.retire, ctx.settings.max_deletion_parallelism, |server| reconciler.retire(server)),
+        in_parallel(plan.mark, ctx.settings.max_deletion_parallelism, |server| reconciler.mark(server)),
         ctx.check_expectations::<Server>(set.uid()),
         ctx.update_status(&*set, [&set.status, &status], STATUS_INTERVAL),
     );
@@ -102,13 +101,13 @@ fn take_victim(stores: &Stores, set: &GameServerSet, members: &mut Vec<Arc<Serve
 /// Stops starting calls at the first failure, but lets those in flight finish, so that each outcome is known.
 async fn in_parallel<T, F: Future<Output = Result<(), ApiError>>>(
     items: Vec<T>,
-    batch: Batch,
+    limit: NonZeroUsize,
     call: impl Fn(T) -> F,
 ) -> Result<(), ApiError> {
     let (mut items, mut calls, mut outcome) = (items.into_iter(), FuturesUnordered::new(), Ok(()));
     loop {
         if outcome.is_ok() {
-            calls.extend(items.by_ref().take(batch.parallelism.get() - calls.len()).map(&call));
+            calls.extend(items.by_ref().take(limit.get() - calls.len()).map(&call));
         }
         let Some(next) = calls.next().await else { return outcome };
         outcome = outcome.and(next);
@@ -126,7 +125,9 @@ impl Reconciler<'_> {
             return Ok(None);
         }
         let began = Instant::now();
-        let created = in_parallel(vec![(); count], self.ctx.settings.creations, |()| self.create_one()).await;
+        let created =
+            in_parallel(vec![(); count], self.ctx.settings.max_creation_parallelism, |()| self.create_one())
+                .await;
         self.ctx.instruments.created(&self.fleet(), began.elapsed(), created.is_err());
         match created {
             Err(ApiError::Refused { message, .. }) => {

@@ -2,7 +2,6 @@
 
 use std::{
     env, fs,
-    net::SocketAddr,
     path::{Path, PathBuf},
 };
 
@@ -11,17 +10,16 @@ use usher_api::keys;
 
 use super::{
     directory::{AUTHORITY, CLIENT_CERTIFICATE, CLIENT_KEY},
-    region::{KUBECONFIG, LOGS},
+    region::{KUBECONFIG, LOGS, Region},
     topology::Name,
 };
-use crate::terminal::table;
+use crate::terminal::titled;
 
 pub struct Banner<'a> {
     pub directory: &'a Path,
     /// Whether other commands must be told the directory.
     pub is_chosen_directory: bool,
-    /// Each region's gateway and status page.
-    pub regions: Vec<(Name, SocketAddr, SocketAddr)>,
+    pub regions: &'a [Region],
     /// The namespace and name of the Fleet to use in the examples.
     pub fleet: Option<(&'a str, &'a str)>,
     pub is_example_game: bool,
@@ -29,54 +27,40 @@ pub struct Banner<'a> {
 
 impl Banner<'_> {
     pub fn render(&self) -> String {
-        let (front, preferred, usher) =
-            (Name::FRONT_DOOR, Name::PREFERRED, quote(&own_name().to_string_lossy()));
+        let (front, preferred) = (Name::FRONT_DOOR, Name::PREFERRED);
+        let usher = quote(&own_name().to_string_lossy());
+        let (regions, calls) = (indent(&self.regions()), indent(&self.calls(&usher).join("\n\n")));
         let dir = if self.is_chosen_directory { format!(" --dir {}", self.file("")) } else { String::new() };
-        let sections = [
-            "usher dev is running three regions. Ctrl-C stops them and removes their files.".to_owned(),
-            indent(&self.regions()),
-            format!("Open {front}'s status page to send traffic, cut a region and watch it fail over."),
-            format!(
-                "Ask {front} for a game server in any of these ways. Its policies try {preferred} first."
-            ),
-            indent(&self.calls(&usher).join("\n\n")),
-            if self.is_example_game {
-                "Play: send text to the server's port with `nc -u 127.0.0.1 PORT`. EXIT ends the match."
-                    .to_owned()
-            } else {
-                format!("Each game's output is in {}.", self.file(&format!("REGION/{LOGS}")))
-            },
-            format!(
-                "Break a region, then ask again. Type `cut {preferred}`, `silence {preferred}` or `heal {preferred}` here, or run:"
-            ),
-            indent(&format!("{usher} dev cut {preferred}{dir}")),
-            "Look inside a region:".to_owned(),
-            indent(&format!(
-                "kubectl --kubeconfig {} get fleets,gameservers -A",
-                self.file(&format!("{preferred}/{KUBECONFIG}"))
-            )),
-        ];
-        sections.join("\n\n") + "\n"
+        let kubeconfig = self.file(&format!("{preferred}/{KUBECONFIG}"));
+        let game = if self.is_example_game {
+            "Play: send text to the server's port with `nc -u 127.0.0.1 PORT`. EXIT ends the match."
+        } else {
+            &format!("Each game's output is in {}.", self.file(&format!("REGION/{LOGS}")))
+        };
+        format!(
+            "usher dev is running three regions. Ctrl-C stops them and removes their files.\n\n\
+             {regions}\n\n\
+             Open {front}'s status page to send traffic, cut a region and watch it fail over.\n\n\
+             Ask {front} for a game server in any of these ways. Its policies try {preferred} first.\n\n\
+             {calls}\n\n\
+             {game}\n\n\
+             Break a region, then ask again. Type `cut {preferred}`, `silence {preferred}` or \
+             `heal {preferred}` here, or run:\n\n  {usher} dev cut {preferred}{dir}\n\n\
+             Look inside a region:\n\n  kubectl --kubeconfig {kubeconfig} get fleets,gameservers -A\n"
+        )
     }
 
     fn regions(&self) -> String {
-        let headings = ["REGION", "GATEWAY", "PRIORITY", "WEIGHT", "STATUS PAGE"].map(String::from);
-        let rows = self.regions.iter().map(|(name, gateway, admin)| {
-            let (priority, weight) = name.priority_and_weight();
-            [
-                name.to_string(),
-                gateway.to_string(),
-                priority.to_string(),
-                weight.to_string(),
-                format!("http://{admin}/"),
-            ]
+        let rows = self.regions.iter().map(|Region { name, gateway, admin, .. }| {
+            let ((priority, weight), page) = (name.priority_and_weight(), format!("http://{admin}/"));
+            [name.to_string(), gateway.to_string(), priority.to_string(), weight.to_string(), page]
         });
-        table(&[headings].into_iter().chain(rows).collect::<Vec<_>>())
+        titled(["REGION", "GATEWAY", "PRIORITY", "WEIGHT", "STATUS PAGE"], rows)
     }
 
     fn calls(&self, usher: &str) -> [String; 3] {
-        let front = self.regions.iter().find(|(name, ..)| *name == Name::FRONT_DOOR);
-        let gateway = front.map(|(_, gateway, _)| gateway.to_string()).unwrap_or_default();
+        let front = self.regions.iter().find(|region| region.name == Name::FRONT_DOOR);
+        let gateway = front.map(|region| region.gateway.to_string()).unwrap_or_default();
         let [ca, cert, key] = [AUTHORITY, CLIENT_CERTIFICATE, CLIENT_KEY].map(|name| self.file(name));
         let tls = format!("--cacert {ca} --cert {cert} --key {key}");
 

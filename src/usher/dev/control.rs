@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, ensure};
 use nix::sys::signal::{SigSet, Signal};
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
@@ -19,7 +19,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::{directory::SOCKET, proxy::LinkState, topology::Name};
+use super::{directory::SOCKET, event_log, proxy::LinkState, topology::Name};
 
 const MAX_LINE: u64 = 256;
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -75,9 +75,8 @@ pub fn send(directory: &Path, command: LinkCommand) -> anyhow::Result<String> {
     writeln!(socket, "{command}")?;
     let mut answer = String::new();
     socket.take(MAX_LINE).read_to_string(&mut answer).context("`usher dev` did not answer")?;
-    Some(answer)
-        .filter(|answer| !answer.is_empty())
-        .ok_or_else(|| anyhow!("`usher dev` did not take the command"))
+    ensure!(!answer.is_empty(), "`usher dev` did not take the command");
+    Ok(answer)
 }
 
 /// A run that was killed leaves its files behind, but nothing that listens.
@@ -85,31 +84,23 @@ pub fn is_listening(directory: &Path) -> bool {
     net::UnixStream::connect(directory.join(SOCKET)).is_ok()
 }
 
-/// Where commands arrive.
-pub struct Control {
-    socket: UnixListener,
+pub fn listen(directory: &Path) -> anyhow::Result<UnixListener> {
+    let path = directory.join(SOCKET);
+    UnixListener::bind(&path)
+        .with_context(|| format!("cannot listen on {}; a shorter --dir may help", path.display()))
 }
 
-impl Control {
-    pub fn listen(directory: &Path) -> anyhow::Result<Self> {
-        let path = directory.join(SOCKET);
-        let socket = UnixListener::bind(&path)
-            .with_context(|| format!("cannot listen on {}; a shorter --dir may help", path.display()))?;
-        Ok(Self { socket })
-    }
-
-    /// Passes each command to `execute`, and each mistyped line to `on_error`. Ends only if the socket fails.
-    pub async fn serve(&self, execute: impl Fn(LinkCommand), on_error: impl Fn(&str)) -> io::Error {
-        let mut typed = typed_lines();
-        loop {
-            tokio::select! {
-                Some(line) = typed.recv() => line.parse().map_or_else(|usage: String| on_error(&usage), &execute),
-                accepted = self.socket.accept() => match accepted {
-                    // A sender that stalls or disconnects gets no answer.
-                    Ok((sender, _)) => drop(timeout(TIMEOUT, answer(sender, &execute)).await),
-                    Err(error) => return error,
-                },
-            }
+/// Passes each command from `socket` or standard input to `execute`. Ends only if the socket fails.
+pub async fn serve(socket: &UnixListener, execute: impl Fn(LinkCommand)) -> io::Error {
+    let (mut typed, show_usage) = (typed_lines(), |usage: String| event_log::line(None, &usage));
+    loop {
+        tokio::select! {
+            Some(line) = typed.recv() => line.parse().map_or_else(show_usage, &execute),
+            accepted = socket.accept() => match accepted {
+                // A sender that stalls or disconnects gets no answer.
+                Ok((sender, _)) => drop(timeout(TIMEOUT, answer(sender, &execute)).await),
+                Err(error) => return error,
+            },
         }
     }
 }
@@ -148,7 +139,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn orders_are_read_as_people_type_them() {
+    fn commands_are_read_as_people_type_them() {
         for (line, expected) in [
             ("cut us\n", Ok("cut us")),
             ("  Silence ASIA\r\n", Ok("silence asia")),

@@ -12,6 +12,8 @@ use anyhow::{Context, bail, ensure};
 
 use super::topology::Name;
 
+/// The environment variable that chooses it.
+pub const VARIABLE: &str = "USHER_DEV_DIR";
 pub const SOCKET: &str = "control";
 pub const AUTHORITY: &str = "ca.crt";
 pub const CLIENT_CERTIFICATE: &str = "client.crt";

@@ -47,9 +47,8 @@ impl Source {
             entries.with_context(|| format!("cannot list {}", self.path.display()))?;
         files.retain(|file| {
             let name = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-            file.is_file()
-                && !name.starts_with('.')
-                && [".yaml", ".yml", ".json"].iter().any(|end| name.ends_with(end))
+            let is_manifest = [".yaml", ".yml", ".json"].iter().any(|end| name.ends_with(end));
+            file.is_file() && is_manifest && !name.starts_with('.')
         });
         files.sort();
         Ok(files)
@@ -168,10 +167,8 @@ impl Manifests {
                 _ if manifest.region.is_some_and(|only| only != region) => Ok(()),
                 _ => store.create(manifest.object.clone()).map(drop),
             };
-            store
-                .ensure_namespace(manifest.namespace())
-                .and_then(|()| create())
-                .context(manifest.place.clone())?;
+            let created = store.ensure_namespace(manifest.namespace()).and_then(|()| create());
+            created.context(manifest.place.clone())?;
         }
         Ok(store)
     }
@@ -203,13 +200,5 @@ fn admit(rules: &Rules, kind: Kind, old: Option<&Value>, new: &mut Value) -> Res
     if let Some(kind) = hooked.filter(|_| violations.is_empty()) {
         violations = rules.validate(kind, new, old, clock::now());
     }
-    if violations.is_empty() {
-        return Ok(());
-    }
-    let name = new["metadata"]["name"].as_str().unwrap_or_default();
-    Err(StatusError::invalid(
-        kind,
-        name,
-        violations.iter().map(|violation| (&violation.field, &violation.message)),
-    ))
+    if violations.is_empty() { Ok(()) } else { Err(StatusError::invalid(kind, new, &violations)) }
 }

@@ -10,15 +10,13 @@ use crate::admin::{
     status::{Dev, DevRegion},
 };
 
-const HIGHEST_RATE: u32 = 50;
-
 /// Each region's link and status page.
 #[derive(Clone)]
 pub struct Links(Arc<[(Name, LinkHandle, SocketAddr)]>);
 
 impl Links {
     pub fn of(regions: &[Region]) -> Self {
-        Self(regions.iter().map(|region| (region.name, region.proxy.handle(), region.admin)).collect())
+        Self(regions.iter().map(|region| (region.name, region.link.clone(), region.admin)).collect())
     }
 
     pub fn execute(&self, command: LinkCommand) {
@@ -46,13 +44,8 @@ impl Controls for PageControls {
 
     fn execute(&self, command: &str) -> Result<(), String> {
         match command.strip_prefix("traffic ") {
-            Some("once") => self.traffic.send_one(),
-            Some(rate) => {
-                let rate = rate.parse().ok().filter(|rate| *rate <= HIGHEST_RATE);
-                self.traffic.set_rate(rate.ok_or(format!("the rate must be from 0 to {HIGHEST_RATE}"))?);
-            }
-            None => self.links.execute(command.parse()?),
+            Some(command) => self.traffic.execute(command),
+            None => command.parse().map(|command| self.links.execute(command)),
         }
-        Ok(())
     }
 }

@@ -24,21 +24,10 @@ pub enum LinkState {
 /// Sets and reads a link's state.
 pub type LinkHandle = watch::Sender<LinkState>;
 
-/// Dropping it closes its port and its connections.
-pub struct FaultProxy {
-    state: LinkHandle,
-    _proxy: AbortOnDropHandle<()>,
-}
-
-impl FaultProxy {
-    pub fn open(listener: TcpListener, gateway: SocketAddr) -> Self {
-        let (state, seen) = watch::channel(LinkState::Healthy);
-        Self { state, _proxy: AbortOnDropHandle::new(tokio::spawn(accept(listener, gateway, seen))) }
-    }
-
-    pub fn handle(&self) -> LinkHandle {
-        self.state.clone()
-    }
+/// Starts a proxy to `gateway`. Dropping its task closes its port and its connections.
+pub fn open(listener: TcpListener, gateway: SocketAddr) -> (LinkHandle, AbortOnDropHandle<()>) {
+    let (link, state) = watch::channel(LinkState::Healthy);
+    (link, AbortOnDropHandle::new(tokio::spawn(accept(listener, gateway, state))))
 }
 
 /// A cut link keeps its port, which another program could otherwise take before it heals.

@@ -10,31 +10,27 @@ use std::{
 };
 
 use anyhow::Context as _;
-use futures::FutureExt;
-use http::StatusCode;
-use serde_json::json;
+use futures::TryFutureExt;
+use serde_json::{Value, json};
 use tokio::{net::TcpListener, task::JoinHandle};
-use tokio_util::sync::CancellationToken;
-use tower::ServiceExt;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use usher_api::State;
 use usher_kube::Cluster;
 
 use super::{
     control,
     directory::{self, AUTHORITY, CLIENT_CERTIFICATE, CLIENT_KEY},
-    game::Game,
-    node,
+    node::{self, GameConfig},
     ports::{self, Block},
-    proxy::FaultProxy,
+    proxy::{self, LinkHandle},
     store::{Kind, Store},
     topology::Name,
 };
 use crate::{
-    controllers,
-    gateway::Protocols,
+    config::flag_defaults,
     serve::{
         Context,
-        config::{ControllersConfig, GatewayConfig, Roles, default_routing},
+        config::{Config, Role},
         roles,
     },
     telemetry::{Metrics, observe_process},
@@ -59,7 +55,7 @@ pub struct RegionConfig {
     /// Holds the CA and the user's certificate.
     pub shared_directory: PathBuf,
     pub port_ranges: BTreeSet<String>,
-    pub game: Game,
+    pub game: GameConfig,
 }
 
 pub struct Region {
@@ -69,77 +65,59 @@ pub struct Region {
     /// The gateway's own port, behind the proxy.
     pub inner_gateway: SocketAddr,
     pub admin: SocketAddr,
-    pub proxy: FaultProxy,
+    pub link: LinkHandle,
     pub context: Context,
+    proxy: AbortOnDropHandle<()>,
     node: JoinHandle<()>,
     stop_node: CancellationToken,
 }
 
 impl Region {
-    pub async fn start(plan: RegionConfig) -> anyhow::Result<Self> {
-        let RegionConfig { name, store, listener, directory, shared_directory, port_ranges, game } = plan;
+    pub async fn start(config: RegionConfig) -> anyhow::Result<Self> {
+        let RegionConfig { name, store, listener, directory, shared_directory, port_ranges, game } = config;
         let context = Context::new(Cluster::new(store.client()), Metrics::new()?, game.feature_gates);
         observe_process(&context.meter);
         let trusted = directory.join("client-ca");
         fs::create_dir_all(&trusted)?;
         fs::copy(shared_directory.join(AUTHORITY), trusted.join(AUTHORITY))?;
 
-        let settings = controllers::Settings {
-            gates: context.gates,
-            port_ranges: reserve_ports(port_ranges, &context)?,
-            ..Default::default()
-        };
-        let gateway = GatewayConfig {
-            listeners: vec![("gateway", ports::ANY, Protocols::Both)],
-            tls_dir: Some(directory.clone()),
-            client_ca_dir: Some(trusted.clone()),
-            access_rules: None,
-            unallocated_status: StatusCode::TOO_MANY_REQUESTS,
-        };
-        let roles = Roles {
-            admin_address: ports::ANY,
-            expose_status: false,
-            routing: default_routing(name.as_str(), context.gates),
-            gateway: Some(gateway),
-            controllers: Some(ControllersConfig { settings, election: None }),
-            extensions: None,
-        };
-        roles::start(roles, &context).await?;
-        let bound =
-            |listener| context.address_of(listener).with_context(|| format!("it has no {listener} port"));
+        let mut config: Config = flag_defaults();
+        config.roles = vec![Role::Gateway, Role::Controllers];
+        config.admin_listen = ports::ANY;
+        config.gateway.listen = Some(ports::ANY);
+        config.gateway.tls_dir.clone_from(&directory);
+        config.gateway.client_ca_dir.clone_from(&trusted);
+        config.routing.cluster_name = name.as_str().into();
+        config.controllers.leader_election = false;
+        config.controllers.settings.port_ranges = reserve_ports(port_ranges, &context)?;
+        roles::start(&config, &context).await?;
+        let bound = |name| context.address_of(name).with_context(|| format!("it has no {name} port"));
+        let (admin, inner_gateway) = (bound("admin")?, bound("gateway")?);
 
         let tls = ServerTls::load(&directory, Clients::TrustedBy(&trusted))?;
         let served = store.clone();
-        let handler = move |request| served.clone().oneshot(request).map(|Ok(response)| response);
+        let handler = move |request| served.clone().answer(request);
         let api = context.listen("store", ports::ANY, Some(tls), handler).await?;
-        fs::write(directory.join(KUBECONFIG), kubeconfig(name, api, &shared_directory))?;
+        let file = |name| shared_directory.join(name).to_string_lossy().into_owned();
+        let cluster = json!({"server": format!("https://{api}"), "certificate-authority": file(AUTHORITY)});
+        let user = json!({"client-certificate": file(CLIENT_CERTIFICATE), "client-key": file(CLIENT_KEY)});
+        fs::write(directory.join(KUBECONFIG), kubeconfig(name.as_str(), &cluster, &user))?;
+        fs::write(directory.join(STATUS_PAGE), format!("http://{admin}/\n"))?;
 
-        fs::write(directory.join(STATUS_PAGE), format!("http://{}/\n", bound("admin")?))?;
-
-        let (options, stop_node) =
-            (game.node_options(name.node(), directory.join(LOGS))?, CancellationToken::new());
-        let (running, supervisor) =
-            (node::run(context.cluster.clone(), options, stop_node.clone()), context.supervisor.clone());
-        Ok(Self {
-            name,
-            store,
-            gateway: listener.local_addr()?,
-            inner_gateway: bound("gateway")?,
-            admin: bound("admin")?,
-            proxy: FaultProxy::open(listener, bound("gateway")?),
-            node: tokio::spawn(
-                running.map(move |outcome| outcome.unwrap_or_else(|error| supervisor.fail(error.into()))),
-            ),
-            stop_node,
-            context,
-        })
+        let (stop_node, supervisor) = (CancellationToken::new(), context.supervisor.clone());
+        let node =
+            node::run(context.cluster.clone(), name.node(), game, directory.join(LOGS), stop_node.clone());
+        let node = tokio::spawn(node.unwrap_or_else(move |error| supervisor.fail(error)));
+        let gateway = listener.local_addr()?;
+        let (link, proxy) = proxy::open(listener, inner_gateway);
+        Ok(Self { name, store, gateway, inner_gateway, admin, link, context, proxy, node, stop_node })
     }
 
     /// Whether every Fleet has as many servers as it wants, each Ready or in use.
     pub fn has_all_servers(&self) -> bool {
         let (fleets, servers) = (self.store.list(Kind::Fleet), self.store.list(Kind::GameServer));
         let wanted: u64 = fleets.iter().filter_map(|fleet| fleet["spec"]["replicas"].as_u64()).sum();
-        let is_up = |state: &serde_json::Value| {
+        let is_up = |state: &Value| {
             [State::Ready, State::Reserved, State::Allocated].iter().any(|up| state == up.as_str())
         };
         servers.len() as u64 >= wanted && servers.iter().all(|server| is_up(&server["status"]["state"]))
@@ -174,11 +152,7 @@ fn reserve_ports(
     Ok(ranges)
 }
 
-fn kubeconfig(region: Name, address: SocketAddr, certificates: &Path) -> String {
-    let name = region.as_str();
-    let file = |name| certificates.join(name).to_string_lossy().into_owned();
-    let cluster = json!({"server": format!("https://{address}"), "certificate-authority": file(AUTHORITY)});
-    let user = json!({"client-certificate": file(CLIENT_CERTIFICATE), "client-key": file(CLIENT_KEY)});
+pub fn kubeconfig(name: &str, cluster: &Value, user: &Value) -> String {
     let config = json!({
         "apiVersion": "v1", "kind": "Config", "current-context": name,
         "clusters": [{"name": name, "cluster": cluster}],

@@ -1,31 +1,32 @@
 //! One run of `usher dev`, from its manifests to the last process gone.
 
-use std::{fs, net::SocketAddr, path::PathBuf, time::Duration};
+use std::{fs, path::PathBuf, time::Duration};
 
 use anyhow::{Context, anyhow};
 use futures::future::{join_all, select_all};
 use tokio::{
-    runtime::{Builder, Handle, Runtime},
+    net::TcpListener,
+    runtime::{Builder, Runtime},
     signal::unix::{SignalKind, signal},
     task::JoinSet,
     time::{Instant, sleep},
 };
 
 use super::{
-    Game,
     banner::{Banner, example_request},
-    control::Control,
+    control,
     directory::{self, AUTHORITY, CLIENT_CERTIFICATE, CLIENT_KEY, Directory},
     event_log::{self, EventLog},
     manifests::{Manifests, Source},
+    node::GameConfig,
     page_controls::{Links, PageControls},
     ports,
     region::{Region, RegionConfig},
+    store::{Kind, Store},
     topology::{self, Name},
     traffic::{Matchmaker, Traffic},
 };
 use crate::{
-    dev::store::{Kind, Store},
     runtime::{Signals, single_threaded},
     terminal::print,
     tls::{Authority, client_config},
@@ -35,21 +36,34 @@ const CERTIFICATE_LIFETIME: Duration = Duration::from_secs(90 * 86_400);
 /// A game may be slow to start, or never start; the banner does not wait for it longer than this.
 const READY_TIMEOUT: Duration = Duration::from_secs(20);
 
+#[derive(clap::Args)]
+#[group(skip)]
 pub struct Config {
-    /// With none, the example Fleets.
-    pub sources: Vec<Source>,
-    /// The first gateway's.
-    pub port: Option<u16>,
+    /// Load these manifests in place of the example Fleets: a file or a directory, for one region or all
+    #[arg(short = 'f', long = "file", value_name = "[REGION=]PATH", num_args = 1.., value_parser = Source::parse)]
+    sources: Vec<Source>,
+
+    /// The first of the three gateways' ports; 0 for any [default: 8443, or any if that is taken]
+    #[arg(long, value_parser = clap::value_parser!(u16).range(..=65533))]
+    port: Option<u16>,
+
+    /// Where certificates, kubeconfigs and game logs are kept while it runs [default: a temporary directory]
+    #[arg(long, env = directory::VARIABLE, value_name = "DIR", global = true)]
     pub dir: Option<PathBuf>,
-    pub verbose: bool,
-    pub game: Game,
+
+    /// Show everything that the regions log
+    #[arg(short, long)]
+    verbose: bool,
+
+    #[command(flatten)]
+    game: GameConfig,
 }
 
 /// A region before it starts. Each has threads of its own, whose name says where a log line came from.
 struct PendingRegion {
     name: Name,
     store: Store,
-    threads: Handle,
+    runtime: Runtime,
 }
 
 struct Session<'a> {
@@ -62,13 +76,12 @@ struct Session<'a> {
 pub fn run(config: &Config) -> anyhow::Result<()> {
     let log = EventLog::install(config.verbose);
     let manifests = Manifests::read(&config.sources)?;
-    let (mut pending, mut runtimes) = (Vec::new(), Vec::<Runtime>::new());
+    let mut pending = Vec::new();
     for name in Name::ALL {
         let runtime =
             Builder::new_multi_thread().worker_threads(1).thread_name(name.as_str()).enable_all().build()?;
         let store = manifests.new_store(name, config.game.feature_gates)?;
-        pending.push(PendingRegion { name, store, threads: runtime.handle().clone() });
-        runtimes.push(runtime);
+        pending.push(PendingRegion { name, store, runtime });
     }
     manifests.skipped.iter().for_each(|notice| event_log::line(None, notice));
 
@@ -76,7 +89,7 @@ pub fn run(config: &Config) -> anyhow::Result<()> {
     let session = Session { config, manifests, directory, log };
     let outcome = single_threaded(session.run(&pending));
     // Before the directory goes, so that nothing writes to it afterwards.
-    runtimes.into_iter().for_each(|runtime| runtime.shutdown_timeout(Duration::from_secs(1)));
+    pending.into_iter().for_each(|region| region.runtime.shutdown_timeout(Duration::from_secs(1)));
     outcome
 }
 
@@ -85,7 +98,7 @@ impl Session<'_> {
         let (mut signals, mut hang_up) = (Signals::listen()?, signal(SignalKind::hangup())?);
         let mut regions = Vec::new();
         let outcome = tokio::select! {
-            outcome = self.start_and_serve(pending, &mut regions) => outcome,
+            outcome = self.serve(pending, &mut regions) => outcome,
             () = signals.next() => Ok(()),
             _ = hang_up.recv() => Ok(()),
         };
@@ -98,23 +111,16 @@ impl Session<'_> {
         outcome
     }
 
-    async fn start_and_serve(
-        &self,
-        pending: &[PendingRegion],
-        regions: &mut Vec<Region>,
-    ) -> anyhow::Result<()> {
-        let control = Control::listen(self.directory.path())?;
-        for (region, plan) in pending.iter().zip(self.plan(pending).await?) {
-            let started = region.threads.spawn(Region::start(plan)).await?;
-            regions.push(started.with_context(|| format!("cannot start region {}", region.name))?);
-        }
+    async fn serve(&self, pending: &[PendingRegion], regions: &mut Vec<Region>) -> anyhow::Result<()> {
+        let socket = control::listen(self.directory.path())?;
+        self.start(pending, regions).await?;
         let links = Links::of(regions);
         let _matchmakers = self.add_controls(regions, &links)?;
         let execute = |command| links.execute(command);
         let failures = select_all(regions.iter().map(|region| Box::pin(region.context.supervisor.failed())));
         tokio::select! {
             Err(error) = self.announce(regions) => Err(error),
-            error = control.serve(execute, |usage| event_log::line(None, usage)) => Err(anyhow!(error).context("cannot accept commands")),
+            error = control::serve(&socket, execute) => Err(anyhow!(error).context("cannot accept commands")),
             (error, ..) = failures => Err(error),
         }
     }
@@ -127,9 +133,7 @@ impl Session<'_> {
         let request = example_request(self.manifests.first_fleet());
         let mut matchmakers = JoinSet::new();
         for region in regions {
-            let clusters = regions.iter().map(|region| region.context.cluster.clone()).collect();
-            let matchmaker =
-                Matchmaker::new((region.name, region.inner_gateway), tls.clone(), &request, clusters)?;
+            let matchmaker = Matchmaker::new(region, regions, tls.clone(), &request)?;
             let traffic = Traffic::default();
             matchmakers.spawn(matchmaker.run(traffic.clone()));
             region.context.admin.add_controls(PageControls { links: links.clone(), traffic });
@@ -137,53 +141,38 @@ impl Session<'_> {
         Ok(matchmakers)
     }
 
-    /// Gives each region its port, its certificates and its routes to the others.
-    async fn plan(&self, pending: &[PendingRegion]) -> anyhow::Result<Vec<RegionConfig>> {
+    /// Gives each region its port, its certificates and its routes to the others, and starts it.
+    async fn start(&self, pending: &[PendingRegion], regions: &mut Vec<Region>) -> anyhow::Result<()> {
         let listeners = ports::for_gateways(self.config.port).await?;
-        let addresses = pending
-            .iter()
-            .zip(&listeners)
-            .map(|(region, listener)| Ok((region.name, listener.local_addr()?)));
-        let gateways = addresses.collect::<anyhow::Result<Vec<_>>>()?;
-
+        let gateways = listeners.iter().map(TcpListener::local_addr).collect::<Result<Vec<_>, _>>()?;
         let authority = Authority::new("usher dev", CERTIFICATE_LIFETIME)?;
-        fs::write(self.directory.path().join(AUTHORITY), &authority.own().certificate)?;
+        let ca = &authority.own().certificate;
+        fs::write(self.directory.path().join(AUTHORITY), ca)?;
         authority.client("matchmaker", CERTIFICATE_LIFETIME)?.write(self.directory.path(), "client")?;
 
-        let plan = |(region, listener): (&PendingRegion, _)| {
-            let directory = self.directory.of_region(region.name);
+        for (&PendingRegion { name, ref store, ref runtime }, listener) in pending.iter().zip(listeners) {
+            let directory = self.directory.of_region(name);
             authority.server(&["localhost", "127.0.0.1"], CERTIFICATE_LIFETIME)?.write(&directory, "tls")?;
-            self.add_routes(region, &gateways, &authority)?;
-            Ok(RegionConfig {
-                name: region.name,
-                store: region.store.clone(),
+            let client = authority.client(name.as_str(), CERTIFICATE_LIFETIME)?;
+            // A namespace that has policies of the user's own is left to them.
+            let own = store.list(Kind::GameServerAllocationPolicy);
+            let has_none = |namespace: &&str| own.iter().all(|it| it["metadata"]["namespace"] != *namespace);
+            for namespace in self.manifests.namespaces().into_iter().filter(has_none) {
+                for object in topology::routes(name, namespace, &gateways, &client, ca) {
+                    store.create(object)?;
+                }
+            }
+            let starting = Region::start(RegionConfig {
+                name,
+                store: store.clone(),
                 listener,
                 directory,
                 shared_directory: self.directory.path().to_owned(),
                 port_ranges: self.manifests.port_ranges(),
                 game: self.config.game.clone(),
-            })
-        };
-        pending.iter().zip(listeners).map(plan).collect()
-    }
-
-    /// A namespace that has policies of the user's own is left to them.
-    fn add_routes(
-        &self,
-        region: &PendingRegion,
-        gateways: &[(Name, SocketAddr)],
-        authority: &Authority,
-    ) -> anyhow::Result<()> {
-        let client = authority.client(region.name.as_str(), CERTIFICATE_LIFETIME)?;
-        let own = region.store.list(Kind::GameServerAllocationPolicy);
-        for namespace in self.manifests.namespaces() {
-            if own.iter().all(|policy| policy["metadata"]["namespace"] != namespace) {
-                for object in
-                    topology::routes(region.name, namespace, gateways, &client, &authority.own().certificate)
-                {
-                    region.store.create(object)?;
-                }
-            }
+            });
+            regions
+                .push(runtime.spawn(starting).await?.with_context(|| format!("cannot start region {name}"))?);
         }
         Ok(())
     }
@@ -198,17 +187,15 @@ impl Session<'_> {
         let banner = Banner {
             directory: self.directory.path(),
             is_chosen_directory: self.config.dir.is_some(),
-            regions: regions.iter().map(|region| (region.name, region.gateway, region.admin)).collect(),
+            regions,
             fleet: self.manifests.first_fleet(),
             is_example_game: self.config.game.is_example(),
         };
         regions.iter().for_each(|region| self.log.follow(region.name, &region.store));
         print(banner.render())?;
         for region in regions.iter().filter(|region| !region.has_all_servers()) {
-            event_log::line(
-                Some(region.name),
-                "has servers that are not Ready yet; has the game called the SDK's Ready?",
-            );
+            let hint = "has servers that are not Ready yet; has the game called the SDK's Ready?";
+            event_log::line(Some(region.name), hint);
         }
         Ok(())
     }

@@ -6,16 +6,16 @@
 
 mod api;
 mod defaults;
+mod error;
 mod handle;
 mod kind;
 mod objects;
-mod refusal;
 mod rules;
 pub mod schema;
 mod selector;
 #[cfg(test)]
 mod tests;
 
+pub use error::StatusError;
 pub use handle::Store;
 pub use kind::Kind;
-pub use refusal::StatusError;

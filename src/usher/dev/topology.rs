@@ -62,11 +62,11 @@ impl FromStr for Name {
     }
 }
 
-/// The Secret and policies by which `home` routes the requests of one namespace.
+/// The Secret and policies by which `home` routes the requests of one namespace. `gateways` go with [`Name::ALL`].
 pub fn routes(
     home: Name,
     namespace: &str,
-    gateways: &[(Name, SocketAddr)],
+    gateways: &[SocketAddr],
     client: &Issued,
     authority: &str,
 ) -> Vec<Value> {
@@ -76,7 +76,7 @@ pub fn routes(
         "metadata": {"name": SECRET, "namespace": namespace},
         "stringData": {"tls.crt": client.certificate, "tls.key": client.key, "ca.crt": authority},
     });
-    let policy = |&(region, address): &(Name, SocketAddr)| {
+    let policy = |(region, address): (Name, &SocketAddr)| {
         let (name, (priority, weight)) = (region.as_str(), region.priority_and_weight());
         let mut connection = json!({"clusterName": name, "namespace": namespace});
         if region != home {
@@ -90,5 +90,5 @@ pub fn routes(
             "spec": {"priority": priority, "weight": weight, "connectionInfo": connection},
         })
     };
-    [secret].into_iter().chain(gateways.iter().map(policy)).collect()
+    [secret].into_iter().chain(Name::ALL.into_iter().zip(gateways).map(policy)).collect()
 }

@@ -1,6 +1,6 @@
 //! A pretend matchmaker: it asks one gateway for servers, and puts each back after a very short match.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use anyhow::Context as _;
 use futures::{StreamExt as _, stream::FuturesUnordered};
@@ -18,7 +18,7 @@ use tokio::{
 use usher_api::{GameServer, State, keys};
 use usher_kube::{ApiError, Cluster, ObjectKey, ObjectPath};
 
-use super::{event_log, topology::Name};
+use super::{event_log, region::Region, topology::Name};
 use crate::wire::{
     json,
     pb::allocation::{
@@ -29,6 +29,7 @@ use crate::wire::{
 /// Short enough for the example Fleet's three Ready servers to keep up with ten requests a second.
 const MATCH: Duration = Duration::from_millis(150);
 const TIMEOUT: Duration = Duration::from_secs(10);
+const HIGHEST_RATE: u32 = 50;
 const MAX_MATCHES: usize = 256;
 
 /// The handle by which a matchmaker is told what to send.
@@ -44,12 +45,14 @@ impl Traffic {
         *self.rate.borrow()
     }
 
-    pub fn set_rate(&self, rate: u32) {
-        self.rate.send_replace(rate);
-    }
-
-    pub fn send_one(&self) {
-        self.one.notify_one();
+    /// Takes `once`, or a rate.
+    pub fn execute(&self, command: &str) -> Result<(), String> {
+        match command.parse() {
+            _ if command == "once" => self.one.notify_one(),
+            Ok(rate @ 0..=HIGHEST_RATE) => _ = self.rate.send_replace(rate),
+            _ => return Err(format!("the rate must be from 0 to {HIGHEST_RATE}")),
+        }
+        Ok(())
     }
 }
 
@@ -57,18 +60,16 @@ pub struct Matchmaker {
     region: Name,
     gateway: AllocationServiceClient<Client<HttpsConnector<HttpConnector>, tonic::body::Body>>,
     request: AllocationRequest,
-    /// Those of all regions.
-    clusters: Vec<Cluster>,
+    /// Those of all regions, by the name of their node.
+    clusters: HashMap<String, Cluster>,
 }
 
 impl Matchmaker {
-    /// `request` is a REST body.
-    pub fn new(
-        (region, gateway): (Name, SocketAddr),
-        tls: ClientConfig,
-        request: &Value,
-        clusters: Vec<Cluster>,
-    ) -> anyhow::Result<Self> {
+    /// It calls the gateway of `home`, one of `all` regions. `request` is a REST body.
+    pub fn new(home: &Region, all: &[Region], tls: ClientConfig, request: &Value) -> anyhow::Result<Self> {
+        let (region, gateway) = (home.name, home.inner_gateway);
+        let clusters =
+            all.iter().map(|region| (region.name.node(), region.context.cluster.clone())).collect();
         let connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_only().enable_http2().build();
         let transport = Client::builder(TokioExecutor::new()).http2_only(true).build(connector);
         let gateway = AllocationServiceClient::with_origin(transport, format!("https://{gateway}").parse()?);
@@ -85,7 +86,7 @@ impl Matchmaker {
                 _ = rates.changed() => continue,
                 Some(played) = matches.next() => {
                     if let Err(error) = played {
-                        traffic.set_rate(0);
+                        traffic.rate.send_replace(0);
                         event_log::line(Some(self.region), &format!("stopped the traffic: {error:#}"));
                     }
                     continue;
@@ -115,10 +116,8 @@ impl Matchmaker {
             reply.metadata.as_ref().and_then(|metadata| metadata.annotations.get(keys::LAST_ALLOCATED));
         let path = ObjectPath::of::<GameServer>(&ObjectKey::new(&self.request.namespace, name));
         // A policy of the user's own may lead to a real cluster, which must not be emptied.
-        let cluster =
-            Name::ALL.iter().zip(&self.clusters).find(|(region, _)| reply.node_name == region.node());
-        let (_, cluster) =
-            cluster.with_context(|| format!("{name} is not in usher dev, and stays Allocated"))?;
+        let cluster = self.clusters.get(&reply.node_name);
+        let cluster = cluster.with_context(|| format!("{name} is not in usher dev, and stays Allocated"))?;
         loop {
             let Ok(server) = cluster.get::<Value>(&path).await else { return Ok(()) };
             let (metadata, state) = (&server["metadata"], &server["status"]["state"]);

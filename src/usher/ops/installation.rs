@@ -7,10 +7,11 @@ use serde_json::Value;
 use usher_kube::{Collection, ObjectKey};
 
 pub use self::{
-    permission::{Permission, SECRET_VERBS, can_watch},
-    workload::{Role, Workload},
+    permission::{Permission, SECRET_VERBS},
+    workload::Workload,
 };
 use crate::routing::MARK_LABEL;
+pub use crate::serve::config::Role;
 
 /// The names that both charts give to the gateway's Service and Secrets.
 pub const SERVICE: &str = "agones-allocator";

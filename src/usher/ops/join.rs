@@ -4,94 +4,58 @@
 //! works the same on usher's chart, on Agones' and with cert-manager.
 
 mod apply;
+mod config;
 mod export;
 mod object;
 mod plan;
 mod snapshot;
 
-use std::path::{Path, PathBuf};
-
 use anyhow::ensure;
 
-pub use self::{apply::Verification, plan::Options};
-use self::{export::Export, plan::Plan, snapshot::NamedCluster};
-use crate::{connect, routing::EndpointAddress};
+pub use self::config::Config;
+use self::{
+    config::{Options, cluster_name, read_ca},
+    export::Export,
+    plan::Plan,
+    snapshot::NamedCluster,
+};
+use crate::connect;
 
-pub struct Config {
-    pub kubeconfig: Option<PathBuf>,
-    pub from: Side,
-    pub to: Side,
-    pub options: Options,
-    /// To join both ways: the first cluster's endpoints, which are discovered if there are none.
-    pub reverse: Option<Vec<EndpointAddress>>,
-    pub mode: Mode,
-}
-
-/// A kubeconfig context, and what policies and certificates call its cluster.
-pub struct Side {
-    pub context: String,
-    pub name: String,
-}
-
-pub enum Mode {
-    Apply(Verification),
-    /// Write manifests into this folder, or with none print them.
-    Export(Option<PathBuf>),
-}
-
-pub async fn run(Config { kubeconfig, from, to, options, reverse, mode }: Config) -> anyhow::Result<()> {
-    let open = async |Side { context, name }: Side| {
-        anyhow::Ok(NamedCluster {
-            name,
-            cluster: connect::cluster(kubeconfig.as_deref(), Some(&context)).await?,
-        })
-    };
-    let (from, to) = (open(from).await?, open(to).await?);
+pub async fn run(config: Config) -> anyhow::Result<()> {
+    let Config { mut options, verification, out_dir, .. } = config;
+    let from_name = cluster_name(&config.from, config.from_name, "--from-name")?;
+    let to_name = cluster_name(&config.to, config.to_name, "--to-name")?;
+    options.server_ca = options.server_ca_file.as_deref().map(read_ca).transpose()?;
+    let open = |context| connect::cluster(config.kubeconfig.as_deref(), Some(context));
+    let from = NamedCluster { name: from_name, cluster: open(&config.from).await? };
+    let to = NamedCluster { name: to_name, cluster: open(&config.to).await? };
     ensure!(from.name != to.name, "both clusters would be called {}; --from and --to must differ", to.name);
 
     // Both directions are planned and checked before either is changed.
-    let folder = if let Mode::Export(folder) = &mode { folder.as_deref() } else { None };
-    let _lock = folder.map(export::lock).transpose()?;
-    let mut joins = vec![Join::new(&from, &to, &options, folder).await?];
-    if let Some(endpoints) = reverse {
+    let _lock = out_dir.as_deref().map(export::lock).transpose()?;
+    let plan = async |from: &NamedCluster, to: &NamedCluster, options: &Options| {
+        let export = Export::open(out_dir.as_deref(), &from.name, &to.name)?;
+        anyhow::Ok((Plan::new(&snapshot::read(from, to, options, &export).await?, options)?, export))
+    };
+    let mut plans = vec![plan(&from, &to, &options).await?];
+    if config.both_ways {
         let back = Options {
-            namespace: joins[0].plan.to_namespace.clone(),
-            to_namespace: Some(options.namespace.clone()),
-            endpoints,
+            namespace: plans[0].0.to_namespace.clone(),
+            to_namespace: Some(options.namespace),
+            endpoints: options.from_endpoint.clone(),
             endpoint_flag: "--from-endpoint",
             ..options
         };
-        joins.push(Join::new(&to, &from, &back, folder).await?);
+        plans.push(plan(&to, &from, &back).await?);
     }
-    let Mode::Apply(verification) = mode else {
-        return joins.into_iter().try_for_each(|join| join.export.write(&join.plan));
-    };
-    for Join { plan, .. } in joins.iter().filter(|_| verification.verifies) {
+    if config.print || out_dir.is_some() {
+        return plans.into_iter().try_for_each(|(plan, export)| export.write(&plan));
+    }
+    for (plan, _) in plans.iter().filter(|_| !verification.no_verify) {
         apply::check_endpoints(plan).await?;
     }
-    for Join { from, to, plan, .. } in &joins {
-        apply::apply(from, to, plan, verification).await?;
+    for ((plan, _), (caller, callee)) in plans.iter().zip([(&from, &to), (&to, &from)]) {
+        apply::apply(caller, callee, plan, verification).await?;
     }
     Ok(())
-}
-
-/// One direction.
-struct Join<'a> {
-    from: &'a NamedCluster,
-    to: &'a NamedCluster,
-    plan: Plan,
-    export: Export,
-}
-
-impl<'a> Join<'a> {
-    async fn new(
-        from: &'a NamedCluster,
-        to: &'a NamedCluster,
-        options: &Options,
-        folder: Option<&Path>,
-    ) -> anyhow::Result<Self> {
-        let export = Export::open(folder, &from.name, &to.name)?;
-        let plan = Plan::new(&snapshot::read(from, to, options, &export).await?, options)?;
-        Ok(Self { from, to, plan, export })
-    }
 }

@@ -2,7 +2,7 @@
 
 use tokio::time::Instant;
 use usher_allocation::{Cause, Failure, LabelSelector, ValidRequest, Violation};
-use usher_api::keys;
+use usher_api::{Gate, keys};
 use usher_kube::random;
 
 use super::{ATTEMPT_LABEL, Options, Settings};
@@ -77,7 +77,7 @@ pub fn check(
     if options.forwarded.is_some() {
         spec.metadata.labels.remove(ATTEMPT_LABEL);
     }
-    if !settings.counts_and_lists {
+    if !settings.gates.enabled(Gate::CountsAndLists) {
         if options.actions_must_fit && !(spec.counters.is_empty() && spec.lists.is_empty()) {
             return forbidden(
                 headers::FIT,

@@ -22,7 +22,7 @@ use usher_api::demand::ByFleet;
 use usher_kube::{ApiError, Cluster, ObjectKey, Watch};
 
 use super::{
-    Caller, Network, Options, Overview, Permit, ReleaseToken, Routed, describe, explain,
+    Caller, Network, Options, Overview, Permit, ReleaseToken, Routed, Settings, describe, explain,
     failover::Failover,
     limiter::Limiter,
     metrics::{self, Metrics},
@@ -43,26 +43,6 @@ use crate::{
 
 /// A request stops waiting for a stalled cluster this long before its deadline, and so can still be told why.
 const TIME_TO_ALLOCATE: Duration = Duration::from_secs(1);
-
-#[derive(Clone, Debug)]
-pub struct Settings {
-    /// What this cluster is called when no policy names it.
-    pub cluster_name: Arc<str>,
-    /// Whether a request that has no `multiClusterSetting` is routed by policy.
-    pub route_by_policy: bool,
-    /// The most for one call to one cluster, when routing by policy.
-    pub call_timeout: Duration,
-    /// The most for a whole request.
-    pub total_timeout: Duration,
-    pub max_in_flight: usize,
-    /// Requests that wait for a server count against this limit instead.
-    pub max_waiting: usize,
-    /// Whether requests are kept from setting the labels and annotations that the controllers own.
-    pub protect_agones_metadata: bool,
-    /// Without it, everything about counters and lists is dropped from requests, as Agones does.
-    pub counts_and_lists: bool,
-    pub allocator: usher_allocation::Settings,
-}
 
 #[derive(Clone)]
 pub struct Router(Arc<Inner>);
@@ -93,7 +73,7 @@ impl Router {
         // One upstream can hold half, so that a slow one leaves room for requests that go elsewhere.
         let per_upstream = settings.max_in_flight.div_ceil(2);
         let (policies, events) = (Policies::watch(cluster), cluster.events("usher-gateway"));
-        let allocator = Allocator::start(cluster, settings.allocator, meter);
+        let allocator = Allocator::start(cluster, settings.allocator(), meter);
         let local = Local::new(
             settings.cluster_name.clone(),
             allocator,
@@ -109,12 +89,7 @@ impl Router {
             Queue::new(settings.max_waiting, table.clone(), cluster.clone(), tasks.clone(), stop, meter);
         metrics::observe(meter, &limiter, &queue, &table);
         Self(Arc::new(Inner {
-            revoker: Revoker::new(
-                table.clone(),
-                events,
-                metrics.clone(),
-                settings.allocator.receipt_lifetime,
-            ),
+            revoker: Revoker::new(table.clone(), events, metrics.clone(), settings.receipt_lifetime),
             has_been_ready: AtomicBool::new(false),
             _resolver: cluster.tasks().spawn("policy resolver", resolver.run()),
             cluster: cluster.clone(),

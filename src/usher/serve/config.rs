@@ -1,85 +1,174 @@
-//! Checked settings. `usher serve` makes them from its flags, and `usher dev` directly.
+//! The typed settings of a process. `usher serve` parses them from its flags, and `usher dev` sets them directly.
 
-use std::{collections::BTreeSet, net::SocketAddr, path::PathBuf, time::Duration};
+mod controllers;
+mod gateway;
 
-use http::StatusCode;
-use usher_api::{Gate, Gates};
+use std::{fmt, net::SocketAddr, num::NonZeroU32, path::PathBuf, time::Duration};
+
+use usher_api::{Gates, parse_duration};
 use usher_kube::RateLimit;
 
+pub use self::{controllers::ControllersConfig, gateway::GatewayConfig};
 use crate::{
-    controllers,
-    gateway::Protocols,
+    net::parse_address,
     routing,
     telemetry::{Collector, LogArgs},
 };
 
-/// A whole process.
+// The headings of the help, which also say whose flags are whose.
+pub const GATEWAY: &str = "Gateway";
+pub const ALLOCATION: &str = "Allocation, for the gateway and extensions";
+pub const CONTROLLERS: &str = "Controllers";
+pub const EXTENSIONS: &str = "Extensions";
+
+const EXAMPLES: &str = "\
+Examples:
+  usher serve --roles gateway --tls-dir certs/server --client-ca-dir certs/client-ca
+  usher serve --roles controllers --min-port 7000 --max-port 8000
+  usher serve --config config/front-door.yaml --otlp-endpoint http://localhost:4317";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+#[group(skip)]
 pub struct Config {
-    pub log: LogArgs,
-    pub collector: Option<Collector>,
-    /// About the settings themselves, to be logged once logging has started.
-    pub warnings: Vec<&'static str>,
+    /// A YAML file of settings, keyed by flag name. Flags and variables override it
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    /// What this process does
+    #[arg(long, value_delimiter = ',', ignore_case = true, default_value = "gateway,controllers,extensions")]
+    pub roles: Vec<Role>,
+
+    /// The cluster to use [default: KUBECONFIG, then ~/.kube/config, then the Pod's service account]
+    #[arg(long, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
-    pub rate_limit: Option<RateLimit>,
-    pub gates: Gates,
-    /// How long to keep serving after readiness has failed.
-    pub shutdown_notice: Duration,
-    pub drain_timeout: Duration,
-    pub roles: Roles,
-}
 
-/// What runs on one cluster. A role that is `None` does not run.
-pub struct Roles {
-    pub admin_address: SocketAddr,
+    /// Agones' feature gates, such as 'PlayerTracking=true&WasmAutoscaler=true'
+    #[arg(long, env = "FEATURE_GATES", value_name = "GATES", default_value = "", hide_default_value = true)]
+    pub feature_gates: Gates,
+
+    /// Where to serve /live, /ready, /metrics and the status page, over plain HTTP
+    #[arg(long, value_name = "ADDR", default_value = ":8080", value_parser = parse_address)]
+    pub admin_listen: SocketAddr,
+
+    /// Show the status page to anyone who can reach that port, and not only on localhost
+    #[arg(long)]
     pub expose_status: bool,
-    /// For the gateway and the extensions, which share one router.
+
+    /// Calls a second to the API server, at most [default: no limit]
+    #[arg(long, env = "API_SERVER_QPS", value_name = "N")]
+    pub api_server_qps: Option<NonZeroU32>,
+
+    /// Calls that may go at once under that limit [default: one second's worth]
+    #[arg(long, env = "API_SERVER_QPS_BURST", value_name = "N")]
+    pub api_server_qps_burst: Option<NonZeroU32>,
+
+    /// Threads that do the work [default: one for each core with the controllers, and otherwise 1]
+    #[arg(long, env = "TOKIO_WORKER_THREADS", value_name = "N")]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub threads: Option<u16>,
+
+    /// How long to keep serving after SIGTERM has failed readiness, so that load balancers can notice
+    #[arg(long, env = "READINESS_SHUTDOWN_DURATION", value_name = "DURATION", default_value = "0s")]
+    #[arg(value_parser = parse_duration)]
+    pub readiness_shutdown_duration: Duration,
+
+    /// How long calls in flight then have to finish
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = parse_duration)]
+    pub drain_timeout: Duration,
+
+    /// An OpenTelemetry collector to send metrics and traces to, over gRPC
+    #[arg(long, env = "OTEL_EXPORTER_OTLP_ENDPOINT", value_name = "URL")]
+    pub otlp_endpoint: Option<Collector>,
+
+    #[command(flatten)]
+    pub log: LogArgs,
+
+    #[command(flatten)]
+    pub unused: Unused,
+
+    #[command(flatten, next_help_heading = GATEWAY)]
+    pub gateway: GatewayConfig,
+
+    #[command(flatten, next_help_heading = ALLOCATION)]
     pub routing: routing::Settings,
-    pub gateway: Option<GatewayConfig>,
-    pub controllers: Option<ControllersConfig>,
-    pub extensions: Option<ExtensionsConfig>,
+
+    #[command(flatten, next_help_heading = CONTROLLERS)]
+    pub controllers: ControllersConfig,
+
+    #[command(flatten, next_help_heading = EXTENSIONS)]
+    pub extensions: ExtensionsConfig,
 }
 
-pub struct GatewayConfig {
-    /// Each with its name in logs and metrics.
-    pub listeners: Vec<(&'static str, SocketAddr, Protocols)>,
-    /// `None` serves plaintext.
-    pub tls_dir: Option<PathBuf>,
-    /// `None` asks callers for no certificate.
-    pub client_ca_dir: Option<PathBuf>,
-    pub access_rules: Option<PathBuf>,
-    pub unallocated_status: StatusCode,
-}
-
-pub struct ControllersConfig {
-    pub settings: controllers::Settings,
-    pub election: Option<LeaderElection>,
-}
-
-pub struct LeaderElection {
-    pub namespace: Option<String>,
-    pub lease_duration: Duration,
-}
-
-pub struct ExtensionsConfig {
-    pub address: SocketAddr,
-    pub tls_dir: PathBuf,
-    /// `None` if they are not known here, and so cannot be checked.
-    pub port_ranges: Option<BTreeSet<String>>,
-}
-
-pub fn default_routing(cluster_name: &str, gates: Gates) -> routing::Settings {
-    routing::Settings {
-        cluster_name: cluster_name.into(),
-        route_by_policy: false,
-        call_timeout: Duration::from_secs(10),
-        total_timeout: Duration::from_secs(30),
-        max_in_flight: 2048,
-        max_waiting: 16384,
-        protect_agones_metadata: false,
-        counts_and_lists: gates.enabled(Gate::CountsAndLists),
-        allocator: usher_allocation::Settings {
-            rank_by_players: gates.enabled(Gate::PlayerAllocationFilter),
-            ..Default::default()
-        },
+impl Config {
+    pub fn has(&self, role: Role) -> bool {
+        self.roles.contains(&role)
     }
+
+    /// Applies the rules that span several flags, for the roles that run, and fills in what follows from them.
+    pub fn check(&mut self) -> anyhow::Result<()> {
+        if self.has(Role::Gateway) {
+            self.gateway.check()?;
+        }
+        if self.has(Role::Controllers) {
+            self.controllers.check()?;
+        } else if self.has(Role::Extensions) {
+            self.controllers.read_port_ranges()?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn rate_limit(&self) -> Option<RateLimit> {
+        let per_second = self.api_server_qps?;
+        Some(RateLimit { per_second, burst: self.api_server_qps_burst.unwrap_or(per_second) })
+    }
+}
+
+/// Agones' flags that change nothing here. They are taken so that its manifests work unchanged.
+#[derive(clap::Args)]
+pub struct Unused {
+    #[arg(long, env = "PROMETHEUS_EXPORTER", hide = true)]
+    prometheus_exporter: bool,
+    #[arg(long, env = "STACKDRIVER_EXPORTER", hide = true)]
+    pub stackdriver_exporter: bool,
+    #[arg(long, hide = true)]
+    stackdriver_labels: Option<String>,
+    #[arg(long, hide = true)]
+    gcp_project_id: Option<String>,
+    #[arg(long, hide = true)]
+    allocation_batch_wait_time: Option<String>,
+    #[arg(long, hide = true)]
+    processor_grpc_address: Option<String>,
+    #[arg(long, hide = true)]
+    processor_grpc_port: Option<String>,
+    #[arg(long, hide = true)]
+    processor_max_batch_size: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+pub enum Role {
+    /// Answers matchmakers, over gRPC and REST
+    Gateway,
+    /// Keeps fleets stocked
+    Controllers,
+    /// Answers the API server: admission webhooks and GameServerAllocation
+    Extensions,
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct ExtensionsConfig {
+    /// Where to serve /mutate, /validate and the aggregated allocation API, over TLS
+    #[arg(long, value_name = "ADDR", default_value = ":8081", value_parser = parse_address)]
+    pub extensions_listen: SocketAddr,
+
+    /// Holds tls.crt and tls.key for that listener. Changes apply without a restart
+    #[arg(long, value_name = "DIR", default_value = "/certs")]
+    pub extensions_tls_dir: PathBuf,
 }

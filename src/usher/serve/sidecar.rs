@@ -1,10 +1,10 @@
 //! The sidecar's process, in each of its modes.
 
+mod config;
+
 use std::{
     convert::Infallible,
     future,
-    net::{IpAddr, SocketAddr},
-    path::PathBuf,
     pin::pin,
     sync::{Arc, OnceLock},
     time::Duration,
@@ -13,11 +13,12 @@ use std::{
 use anyhow::{Context, anyhow};
 use http::Request;
 use tokio::time::{sleep, timeout};
-use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
-use usher_api::{Gate, Gates};
+use usher_api::Gate;
 use usher_kube::{ObjectKey, Tasks, random};
 
+pub use self::config::Config;
 use crate::{
     connect,
     net::Listener,
@@ -30,59 +31,31 @@ const FLUSH_LIMIT: Duration = Duration::from_secs(10);
 /// Enough to answer the call that ended the game.
 const DRAIN_LIMIT: Duration = Duration::from_millis(200);
 
-pub struct Config {
-    /// Where gRPC and REST listen. `None` is localhost.
-    pub address: Option<IpAddr>,
-    pub grpc_port: u16,
-    pub http_port: u16,
-    pub gates: Gates,
-    pub start_delay: Duration,
-    /// Without a cluster: when to exit. Zero is never.
-    pub timeout: Duration,
-    pub mode: Mode,
-}
-
-pub enum Mode {
-    InCluster(InCluster),
-    /// Serves a built-in GameServer, or the one in this manifest.
-    Local(Option<PathBuf>),
-    /// As `Local`, and succeeds only if exactly these calls were made.
-    Conformance {
-        calls: String,
-        sdk: Option<String>,
-    },
-}
-
-pub struct InCluster {
-    pub kubeconfig: Option<PathBuf>,
-    pub server: ObjectKey,
-    pub probe_address: SocketAddr,
-    pub write_delay: Duration,
-    pub graceful_termination: bool,
-}
-
 pub async fn run(config: &Config) -> anyhow::Result<()> {
+    config.log.install();
+    let server = config.server()?;
     let mut signals = Signals::listen()?;
     tokio::select! {
-        () = sleep(config.start_delay) => {}
+        () = sleep(Duration::from_secs(config.delay.into())) => {}
         () = signals.next() => return Ok(()),
     }
-    match &config.mode {
-        Mode::InCluster(pod) => in_cluster(config, pod, signals).await,
-        Mode::Local(file) => local(config, file.clone(), signals).await,
-        Mode::Conformance { calls, sdk } => conformance(config, calls, sdk.as_deref(), signals).await,
+    match (server, config.calls_to_test()) {
+        (Some(server), _) => in_cluster(config, server, signals).await,
+        (None, Some(calls)) => conformance(config, calls, signals).await,
+        (None, None) => local(config, signals).await,
     }
 }
 
 async fn bind(config: &Config) -> anyhow::Result<Ports> {
-    Ok(Ports::bind(config.address, config.grpc_port, config.http_port).await?.announce())
+    Ok(Ports::bind(config.address()?, config.grpc_port, config.http_port).await?.announce())
 }
 
-async fn local(config: &Config, file: Option<PathBuf>, signals: Signals) -> anyhow::Result<()> {
-    let mut manifest = file.map(local::Manifest::new);
+/// Serves a built-in GameServer, or the one in a manifest.
+async fn local(config: &Config, signals: Signals) -> anyhow::Result<()> {
+    let mut manifest = config.file.clone().map(local::Manifest::new);
     let server = manifest.as_mut().map(local::Manifest::load).transpose()?;
     let server = server.unwrap_or_else(|| local::built_in("1234".into()));
-    let sidecar = Sidecar::new(server, Backend::Local, config.gates);
+    let sidecar = Sidecar::new(server, Backend::Local, config.feature_gates);
     let reload = async {
         match manifest {
             Some(manifest) => manifest.follow(&sidecar).await,
@@ -95,13 +68,14 @@ async fn local(config: &Config, file: Option<PathBuf>, signals: Signals) -> anyh
     }
 }
 
-async fn conformance(config: &Config, list: &str, sdk: Option<&str>, signals: Signals) -> anyhow::Result<()> {
+/// As [`local`], and succeeds only if exactly the calls in `list` were made.
+async fn conformance(config: &Config, list: &str, signals: Signals) -> anyhow::Result<()> {
     let server = local::built_in(random::draw::<u32>().to_string());
     let checklist = Checklist::default();
-    let sidecar = Sidecar::new(server, Backend::Local, config.gates);
+    let sidecar = Sidecar::new(server, Backend::Local, config.feature_gates);
     serve_locally(config, &sidecar, Some(checklist.clone()), signals).await?;
     checklist.compare(list)?;
-    info!(sdk, "every call on the list was made, and no other");
+    info!(sdk = config.sdk_name, "every call on the list was made, and no other");
     Ok(())
 }
 
@@ -111,47 +85,38 @@ async fn serve_locally(
     checklist: Option<Checklist>,
     mut signals: Signals,
 ) -> anyhow::Result<()> {
-    if let Some(address) = config.address.filter(|ip| !ip.is_loopback()) {
+    if let Some(address) = config.address()?.filter(|ip| !ip.is_loopback()) {
         warn!(%address, "the SDK has no authentication, and other machines can reach it");
     }
     let ports = bind(config).await?;
     tokio::select! {
         () = ports.serve(sidecar.clone(), checklist, CancellationToken::new()) => {}
         never = sidecar.run_timers() => match never {},
-        () = sleep(config.timeout), if !config.timeout.is_zero() => {}
+        () = sleep(Duration::from_secs(config.timeout.into())), if config.timeout > 0 => {}
         () = signals.next() => {}
     }
     Ok(())
 }
 
-async fn in_cluster(config: &Config, pod: &InCluster, mut signals: Signals) -> anyhow::Result<()> {
-    let cluster = connect::cluster(pod.kubeconfig.as_deref(), None).await?;
-    let probed = Arc::new(OnceLock::new());
-    let tasks = cluster.tasks().clone();
-    let _probes = serve_probes(pod.probe_address, &tasks, probed.clone()).await?;
+async fn in_cluster(config: &Config, server: ObjectKey, mut signals: Signals) -> anyhow::Result<()> {
+    let cluster = connect::cluster(config.kubeconfig.as_deref(), None).await?;
+    let (tasks, probed) = (cluster.tasks().clone(), Arc::new(OnceLock::new()));
+    let listener = Listener::bind(config.probe_address()).await?.announce("sdk-probes");
+    let seen = probed.clone();
+    let answer = move |call: Request<_>| future::ready(sdk::answer_probe(seen.get(), call.uri().path()));
+    let _probes = tasks.spawn("probes", listener.serve(None, answer, CancellationToken::new()));
 
     let syncer = tokio::select! {
-        syncer = Syncer::open(cluster, pod.server.clone(), config.gates) => syncer,
+        syncer = Syncer::open(cluster, server, config.feature_gates) => syncer,
         task = tasks.until_one_dies() => return Err(died(task)),
         () = signals.next() => return Ok(()),
     };
     let sidecar = probed.get_or_init(|| syncer.sidecar().clone());
     tokio::select! {
-        outcome = serve_until_signalled(config, pod.graceful_termination, sidecar, &tasks, signals.next()) => outcome,
-        never = syncer.run_writer(pod.write_delay) => match never {},
+        outcome = serve_until_signalled(config, sidecar, &tasks, signals.next()) => outcome,
+        never = syncer.run_writer(config.write_delay()) => match never {},
         never = sidecar.run_timers() => match never {},
     }
-}
-
-async fn serve_probes(
-    address: SocketAddr,
-    tasks: &Tasks,
-    sidecar: Arc<OnceLock<Sidecar>>,
-) -> anyhow::Result<AbortOnDropHandle<()>> {
-    let listener = Listener::bind(address).await?.announce("sdk-probes");
-    let answer =
-        move |request: Request<_>| future::ready(sdk::answer_probe(sidecar.get(), request.uri().path()));
-    Ok(tasks.spawn("probes", listener.serve(None, answer, CancellationToken::new())))
 }
 
 fn died(task: &str) -> anyhow::Error {
@@ -161,7 +126,6 @@ fn died(task: &str) -> anyhow::Error {
 /// A task that dies ends it too, with an error, once the game's changes are stored. The kubelet then restarts us.
 async fn serve_until_signalled(
     config: &Config,
-    is_graceful: bool,
     sidecar: &Sidecar,
     tasks: &Tasks,
     signal: impl Future<Output = ()>,
@@ -171,7 +135,7 @@ async fn serve_until_signalled(
     let signalled = async {
         signal.await;
         // The kubelet signals a native sidecar after the game has exited, but a plain one together with it.
-        if is_graceful && !config.gates.enabled(Gate::SidecarContainers) {
+        if config.graceful_termination && !config.feature_gates.enabled(Gate::SidecarContainers) {
             info!("told to stop; serving until the game has shut down");
             sidecar.until(Session::game_is_over).await;
         }
@@ -195,21 +159,14 @@ mod tests {
 
     #[tokio::test]
     async fn a_task_that_dies_ends_the_sidecar_with_its_name() {
-        let config = Config {
-            address: None,
-            grpc_port: 0,
-            http_port: 0,
-            gates: Gates::default(),
-            start_delay: Duration::ZERO,
-            timeout: Duration::ZERO,
-            mode: Mode::Local(None),
-        };
-        let sidecar = Sidecar::new(local::built_in("uid".into()), Backend::Local, Gates::default());
+        let mut config: Config = crate::config::flag_defaults();
+        (config.grpc_port, config.http_port) = (0, 0);
+        let sidecar = Sidecar::new(local::built_in("uid".into()), Backend::Local, config.feature_gates);
         let tasks = Tasks::default();
         let _watch = tasks.spawn("watch", async { panic!("on purpose") });
         let served = timeout(
             Duration::from_secs(30),
-            serve_until_signalled(&config, true, &sidecar, &tasks, future::pending()),
+            serve_until_signalled(&config, &sidecar, &tasks, future::pending()),
         );
         assert_eq!(served.await.unwrap().unwrap_err().to_string(), "the watch task ended unexpectedly");
     }

@@ -1,6 +1,6 @@
 //! The clusters, their gateway replicas, and the faults that strike them.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use base64::{Engine as _, engine::general_purpose::STANDARD};
 use http::StatusCode;
@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
+use usher_api::{Gate, Gates};
 use usher_kube::Cluster;
 
 use super::{
@@ -94,14 +95,10 @@ impl World {
         let cluster = Cluster::new(api::client(self.clone(), region, crashed.clone()));
         let settings = Settings {
             cluster_name: region.to_string().into(),
-            route_by_policy: false,
-            call_timeout: Duration::from_secs(10),
-            total_timeout: Duration::from_secs(30),
             max_in_flight: 1024,
             max_waiting: 1024,
-            protect_agones_metadata: false,
-            counts_and_lists: true,
-            allocator: usher_allocation::Settings::default(),
+            gates: Gates::default().with(Gate::PlayerAllocationFilter, true),
+            ..Settings::default()
         };
         let meter = NoopMeterProvider::new().meter("simulation");
         let wires = Arc::new(SimulatedNetwork { world: self.clone(), crashed: crashed.clone() });

@@ -9,7 +9,7 @@ use hyper_util::{
     client::legacy::{Client, connect::HttpConnector},
     rt::TokioExecutor,
 };
-use rustls::{ClientConfig, RootCertStore, crypto::aws_lc_rs, pki_types::ServerName};
+use rustls::{ClientConfig, pki_types::ServerName};
 
 use crate::{config::read_text, tls};
 
@@ -82,9 +82,7 @@ impl Args {
 
     fn tls(&self) -> anyhow::Result<ClientConfig> {
         if self.plaintext {
-            let unused = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into())
-                .with_safe_default_protocol_versions()?;
-            return Ok(unused.with_root_certificates(RootCertStore::empty()).with_no_client_auth());
+            return Ok(tls::distrustful_client_config()?);
         }
         let read = |path: &Option<PathBuf>| path.as_deref().map(read_text).transpose();
         let (roots, certificate, key) = (read(&self.cacert)?, read(&self.cert)?, read(&self.key)?);

@@ -95,14 +95,14 @@ struct Wanted {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum State {
-    Ready,
-    Allocated,
+    Ready = GameServerState::Ready as isize,
+    Allocated = GameServerState::Allocated as isize,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Scheduling {
-    Packed,
-    Distributed,
+    Packed = SchedulingStrategy::Packed as isize,
+    Distributed = SchedulingStrategy::Distributed as isize,
 }
 
 fn pair(text: &str) -> Result<Pair, &'static str> {
@@ -158,20 +158,11 @@ impl Args {
 impl Wanted {
     fn request(&self) -> anyhow::Result<AllocationRequest> {
         let selector = self.selector()?;
-        let in_state = |state: &State| {
-            let state = match state {
-                State::Ready => GameServerState::Ready,
-                State::Allocated => GameServerState::Allocated,
-            };
-            GameServerSelector { game_server_state: state.into(), ..selector.clone() }
-        };
-        let scheduling = match self.scheduling {
-            Scheduling::Packed => SchedulingStrategy::Packed,
-            Scheduling::Distributed => SchedulingStrategy::Distributed,
-        };
+        let in_state =
+            |&state: &State| GameServerSelector { game_server_state: state as i32, ..selector.clone() };
         Ok(AllocationRequest {
             game_server_selectors: self.state.iter().map(in_state).collect(),
-            scheduling: scheduling.into(),
+            scheduling: self.scheduling as i32,
             metadata: Some(MetaPatch {
                 labels: unique("--set-label", self.set_label.clone())?,
                 annotations: unique("--set-annotation", self.set_annotation.clone())?,
@@ -203,15 +194,12 @@ impl Wanted {
     }
 
     fn counter_actions(&self) -> anyhow::Result<BTreeMap<String, CounterAction>> {
-        let steps = [("Increment", &self.increment), ("Decrement", &self.decrement)];
-        let actions = steps.into_iter().flat_map(|(action, amounts)| {
-            amounts.iter().map(move |(name, amount)| {
-                (
-                    name.clone(),
-                    CounterAction { action: Some(action.into()), amount: Some(*amount), capacity: None },
-                )
-            })
-        });
+        let mut actions = Vec::new();
+        for (action, amounts) in [("Increment", &self.increment), ("Decrement", &self.decrement)] {
+            let by =
+                |amount| CounterAction { action: Some(action.into()), amount: Some(amount), capacity: None };
+            actions.extend(amounts.iter().map(|(name, amount)| (name.clone(), by(*amount))));
+        }
         unique("--increment and --decrement", actions)
     }
 

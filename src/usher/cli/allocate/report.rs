@@ -20,7 +20,7 @@ pub fn allocated(reply: &Response<AllocationResponse>, format: Format) -> anyhow
         return print(String::from_utf8_lossy(&json::encode(server)));
     }
     let cluster = reply.metadata().get("usher-cluster").and_then(|name| name.to_str().ok());
-    print(table(&rows(server, cluster)))
+    print(table(rows(server, cluster)))
 }
 
 fn rows(server: &AllocationResponse, cluster: Option<&str>) -> Vec<[String; 2]> {
@@ -37,15 +37,11 @@ fn rows(server: &AllocationResponse, cluster: Option<&str>) -> Vec<[String; 2]> 
         row("address", server.address.clone());
     }
     row("node", server.node_name.clone());
-    row(
-        "cluster",
-        cluster.map_or_else(|| server.source.clone(), |name| format!("{name} ({})", server.source)),
-    );
+    let source = &server.source;
+    row("cluster", cluster.map_or_else(|| source.clone(), |name| format!("{name} ({source})")));
     for (name, counter) in &server.counters {
-        row(
-            "counter",
-            format!("{name}: {} of {}", counter.count.unwrap_or(0), counter.capacity.unwrap_or(0)),
-        );
+        let (count, capacity) = (counter.count.unwrap_or(0), counter.capacity.unwrap_or(0));
+        row("counter", format!("{name}: {count} of {capacity}"));
     }
     for (name, list) in &server.lists {
         let (count, capacity) = (list.values.len(), list.capacity.unwrap_or(0));

@@ -5,17 +5,16 @@ use jiff::Timestamp;
 use crate::{
     admin::status::{Fleet, Problem, Status},
     routing::{Entry, Overview, Region},
-    terminal::{printable, table},
+    terminal::{printable, titled},
 };
 
 const NONE: &str = "-";
 
 pub fn render(status: &Status, address: &str, recent: usize) -> String {
     let cluster = status.allocation.as_ref().map(|overview| format!("cluster {}", overview.cluster));
-    let controllers = status
-        .controllers
-        .as_deref()
-        .map(|part| format!("{} controller", if part == "leads" { "leading" } else { "standby" }));
+    let standing =
+        status.controllers.as_ref().map(|part| if part == "leads" { "leading" } else { "standby" });
+    let controllers = standing.map(|standing| format!("{standing} controller"));
     let title = [Some(format!("usher {} at {address}", status.version)), cluster, controllers];
     let mut sections = vec![printable(&title.into_iter().flatten().collect::<Vec<_>>().join(", "))];
 
@@ -31,21 +30,13 @@ pub fn render(status: &Status, address: &str, recent: usize) -> String {
     sections.push(titled(["FLEET", "READY", "ALLOCATED", "DESIRED", "AUTOSCALER"], fleets));
     let requests = status.allocation.iter().flat_map(|overview| &overview.recent).take(recent).map(request);
     sections.push(titled(["TIME (UTC)", "FLEET", "TOOK", "PATH"], requests));
-    sections.extend(status.certificates.first().map(|next| {
-        let (subject, day) = (&next.subject, next.expires.strftime("%F"));
-        printable(&format!(
-            "The first certificate to expire is {subject}, of {} {}, on {day}.",
-            next.kind, next.name
-        ))
-    }));
+    if let Some(next) = status.certificates.first() {
+        let (subject, kind, name, day) = (&next.subject, &next.kind, &next.name, next.expires.strftime("%F"));
+        let line = format!("The first certificate to expire is {subject}, of {kind} {name}, on {day}.");
+        sections.push(printable(&line));
+    }
     sections.retain(|section| !section.is_empty());
     sections.join("\n\n")
-}
-
-/// Empty if there are no rows.
-fn titled<const N: usize>(headings: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
-    let rows: Vec<_> = [headings.map(String::from)].into_iter().chain(rows).collect();
-    if rows.len() > 1 { table(&rows) } else { String::new() }
 }
 
 fn or_none(value: Option<impl ToString>) -> String {

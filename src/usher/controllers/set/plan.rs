@@ -67,21 +67,22 @@ pub fn plan(
         spare.iter().filter(|s| !matches!(s.state, State::Ready | State::RequestReady)).count() + expected;
     let create = spare_wanted
         .saturating_sub(spare.len() + expected)
-        .min(settings.creations.size.get())
-        .min(settings.max_pending.get().saturating_sub(pending));
+        .min(settings.max_game_server_creations_per_batch.get())
+        .min(settings.max_pod_pending_count.get().saturating_sub(pending));
     let requeue = spare.iter().filter_map(|server| error_grace_left(server, now)).min();
     let surplus = spare.len().saturating_sub(spare_wanted);
     let not_ready = spare_wanted.saturating_sub(spare.iter().filter(|s| s.state == State::Ready).count());
     let unneeded = displaced.len().saturating_sub(not_ready);
     let retire =
         finished.into_iter().chain(first_to_go(spare, surplus)).chain(first_to_go(displaced, unneeded));
-    let retire = retire.take(settings.deletions.size.get()).collect();
+    let retire = retire.take(settings.max_game_server_deletions_per_batch.get()).collect();
 
     let mut mark = Vec::new();
     if let Some(marks) = &set.spec.allocation_overflow {
         let unmarked: Vec<_> =
             staying().filter(|s| s.state == State::Allocated && !s.carries(marks)).cloned().collect();
-        let due = unmarked.len().saturating_sub(target).min(settings.deletions.size.get());
+        let due =
+            unmarked.len().saturating_sub(target).min(settings.max_game_server_deletions_per_batch.get());
         mark.extend(first_to_go(unmarked, due));
     }
     Plan { create: if set.metadata.deletion_timestamp.is_some() { 0 } else { create }, retire, mark, requeue }

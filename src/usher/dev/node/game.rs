@@ -12,17 +12,38 @@ use std::{
     time::Duration,
 };
 
+use anyhow::{Context, bail};
 use parking_lot::Mutex;
 use tokio::{process::Command, time::Instant};
 use tracing::{error, warn};
+use usher_api::Gates;
 use usher_kube::ObjectKey;
 
-use super::{Error, environment::Environment, group::Group};
+use super::{environment::Environment, group::Group};
 
 /// This many failed starts in a row is a crash loop. A Fleet would otherwise replace servers as fast as they fail.
 const CRASH_LOOP: u32 = 3;
 const MAX_BACKOFF: Duration = Duration::from_secs(10);
 const REPORT_PERIOD: Duration = Duration::from_secs(30);
+
+/// The program that stands in for every game server's container.
+#[derive(Clone, clap::Args)]
+#[group(skip)]
+pub struct GameConfig {
+    /// Agones' feature gates, such as 'PlayerTracking=true'
+    #[arg(long, env = "FEATURE_GATES", value_name = "GATES", default_value = "", hide_default_value = true)]
+    pub feature_gates: Gates,
+
+    /// Your game server, in place of the example. It gets its port in PORT, and for $(PORT) in its arguments
+    #[arg(last = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+impl GameConfig {
+    pub fn is_example(&self) -> bool {
+        self.command.is_empty()
+    }
+}
 
 pub struct Game {
     program: OsString,
@@ -42,12 +63,27 @@ struct Failures {
 }
 
 impl Game {
-    pub fn new(command: Vec<OsString>, logs: PathBuf) -> Result<Self, Error> {
-        let mut words = command.into_iter();
-        let program = words.next().unwrap_or_default();
-        let path = locate(&program).ok_or_else(|| Error::NoSuchCommand(program.display().to_string()))?;
+    /// Each game's output goes into the directory `logs`.
+    pub fn new(config: GameConfig, logs: PathBuf) -> anyhow::Result<Self> {
+        fs::create_dir_all(&logs)
+            .with_context(|| format!("cannot create {} for the games' logs", logs.display()))?;
+        let mut words = config.command.into_iter();
+        let (program, arguments) = match words.next() {
+            Some(program) => (program, words.collect()),
+            // The flag overrides a template's LOG_LEVEL, which is meant for another program.
+            None => {
+                let usher = env::current_exe().context("cannot find usher's own program")?;
+                (usher.into(), vec!["example-game".into(), "--log-level=info".into()])
+            }
+        };
+        let Some(path) = locate(&program) else {
+            bail!(
+                "the game command {:?} is not a program that can be run: check its path, and that it is executable",
+                program.to_string_lossy()
+            );
+        };
         let (failures, omissions) = Default::default();
-        Ok(Self { program, path, arguments: words.collect(), logs, failures, omissions })
+        Ok(Self { program, path, arguments, logs, failures, omissions })
     }
 
     pub fn start(&self, pod: &ObjectKey, environment: &Environment) -> io::Result<Group> {
@@ -73,30 +109,27 @@ impl Game {
     }
 
     /// How long the next start should wait.
-    pub fn pause(&self) -> Duration {
+    pub fn backoff(&self) -> Duration {
         match self.failures.lock().in_a_row.checked_sub(CRASH_LOOP) {
             Some(excess) => Duration::from_secs(excess.saturating_add(1).into()).min(MAX_BACKOFF),
             None => Duration::ZERO,
         }
     }
 
-    pub fn worked(&self) {
+    pub fn reset_backoff(&self) {
         *self.failures.lock() = Failures::default();
     }
 
-    /// Reports the failure of a game that had started well, which slows no start.
-    pub fn failed_later(&self, pod: &ObjectKey, how: &str) {
-        let (program, log) = (self.program.display().to_string(), self.log(pod));
-        let said = last_line(&log).unwrap_or_default();
-        warn!(server = %pod, said, log = %log.display(), "the game command {program:?} {how}");
-    }
-
-    /// `how` completes the sentence "the game command ...".
-    pub fn failed_at_start(&self, pod: &ObjectKey, how: &str) {
+    /// `how` completes the sentence "the game command ...". A game that had started well resets the back-off.
+    pub fn failed(&self, pod: &ObjectKey, how: &str, had_started: bool) {
         let (program, log) = (self.program.display().to_string(), self.log(pod));
         let (said, log) = (last_line(&log).unwrap_or_default(), log.display());
         let mut failures = self.failures.lock();
-        failures.in_a_row = failures.in_a_row.saturating_add(1);
+        if had_started {
+            *failures = Failures::default();
+        } else {
+            failures.in_a_row = failures.in_a_row.saturating_add(1);
+        }
         if failures.in_a_row < CRASH_LOOP {
             warn!(server = %pod, said, %log, "the game command {program:?} {how}");
         } else if failures.loop_reported.is_none_or(|at| at.elapsed() >= REPORT_PERIOD) {

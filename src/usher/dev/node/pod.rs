@@ -26,7 +26,7 @@ const KILLED: i32 = 137;
 
 /// What the node needs to know of a Pod.
 #[derive(Clone)]
-pub struct Assignment {
+pub struct PodInfo {
     pub key: ObjectKey,
     pub uid: String,
     pub node: Option<String>,
@@ -39,7 +39,7 @@ pub struct Assignment {
     grace: Duration,
 }
 
-impl Assignment {
+impl PodInfo {
     pub fn of(pod: &Pod) -> Self {
         let mut spec = pod.spec.clone().unwrap_or_default();
         let game = pod.metadata.annotations.as_ref().and_then(|annotations| annotations.get(keys::CONTAINER));
@@ -57,32 +57,29 @@ impl Assignment {
             has_started: phase.is_some_and(|phase| phase != "Pending"),
             container: game.map(|game| game.name.clone()).unwrap_or_default(),
             image: game.and_then(|game| game.image.clone()).unwrap_or_default(),
-            grace: Duration::from_secs(
-                spec.termination_grace_period_seconds.unwrap_or(30).max(0).unsigned_abs(),
-            ),
+            grace: seconds(spec.termination_grace_period_seconds.unwrap_or(30)),
         }
     }
 
     /// Returns when the Pod has been removed or the node stops, and in both cases its processes are dead.
-    pub async fn live(&self, host: &Host, deleted: &CancellationToken) {
-        if self.node.is_none() && !self.persist(host, || self.bind(host)).await {
+    pub async fn run(&self, host: &Host, deleted: &CancellationToken) {
+        if self.node.is_none() && !self.retry(host, || self.bind(host)).await {
             return;
         }
         // A Pod that had started before this node did has lost its process.
-        let code = if self.has_started { KILLED } else { self.run(host, deleted).await };
+        let code = if self.has_started { KILLED } else { self.run_game(host, deleted).await };
         let phase = if code == 0 { "Succeeded" } else { "Failed" };
         self.report(host, phase, json!({"terminated": {"exitCode": code}})).await;
         host.stop.run_until_cancelled(deleted.cancelled()).await;
         let (path, only_if) =
             (self.path(), Preconditions { uid: Some(&self.uid), ..Preconditions::default() });
-        self.persist(host, || async { host.cluster.permit().await.delete_at_once(&path, only_if).await })
-            .await;
+        self.retry(host, || async { host.cluster.permit().await.delete_at_once(&path, only_if).await }).await;
     }
 
     /// Runs the game beside its sidecar, and returns its exit code.
-    async fn run(&self, host: &Host, deleted: &CancellationToken) -> i32 {
+    async fn run_game(&self, host: &Host, deleted: &CancellationToken) -> i32 {
         let syncer = async {
-            sleep(host.game.pause()).await;
+            sleep(host.game.backoff()).await;
             Syncer::open(host.cluster.clone(), self.key.clone(), host.gates).await
         };
         let Some(Some(syncer)) = host.stop.run_until_cancelled(deleted.run_until_cancelled(syncer)).await
@@ -93,7 +90,7 @@ impl Assignment {
         let (ports, group) = match started {
             Ok(started) => started,
             Err(error) => {
-                host.game.failed_at_start(&self.key, &format!("could not be started ({error})"));
+                host.game.failed(&self.key, &format!("could not be started ({error})"), false);
                 return NOT_STARTED;
             }
         };
@@ -128,28 +125,32 @@ impl Assignment {
         deleted: &CancellationToken,
     ) -> i32 {
         let began = Instant::now();
-        let attend = async {
+        let while_running = async {
             let first_probe = async {
                 let delay =
                     sidecar.read(|session, _| session.buffer.stored().spec.health.initial_delay_seconds);
-                sleep(Duration::from_secs(delay.max(0).unsigned_abs().into())).await;
+                sleep(seconds(delay.into())).await;
                 sidecar.update(sdk::Session::probe);
             };
-            let proven = async {
+            let stable = async {
                 sleep(STABLE_AFTER).await;
-                host.game.worked();
+                host.game.reset_backoff();
             };
-            tokio::join!(self.report(host, "Running", json!({"running": {}})), first_probe, proven);
+            tokio::join!(self.report(host, "Running", json!({"running": {}})), first_probe, stable);
             std::future::pending::<()>().await;
         };
-        let by_itself = tokio::select! {
+        let exited = tokio::select! {
             status = group.exited() => Some(status),
-            _ = host.stop.run_until_cancelled(deleted.run_until_cancelled(attend)) => None,
+            _ = host.stop.run_until_cancelled(deleted.run_until_cancelled(while_running)) => None,
         };
-        let code = match by_itself {
+        let code = match exited {
             Some(status) => {
-                let is_proven = began.elapsed() >= STABLE_AFTER || self.was_in_use(host).await;
-                self.judge(host, status, sidecar, is_proven)
+                let was_stable = began.elapsed() >= STABLE_AFTER || self.was_in_use(host).await;
+                match failure(&status, sidecar.read(|session, _| session.has_started())) {
+                    Some(how) => host.game.failed(&self.key, &how, was_stable),
+                    None => host.game.reset_backoff(),
+                }
+                status.map_or(KILLED, exit_code)
             }
             None => self.terminate(host, &mut group).await,
         };
@@ -169,36 +170,16 @@ impl Assignment {
             || server.metadata.annotations.is_some_and(|all| all.contains_key(keys::LAST_ALLOCATED))
     }
 
-    fn judge(&self, host: &Host, status: io::Result<ExitStatus>, sidecar: &Sidecar, is_proven: bool) -> i32 {
-        let has_played = sidecar.read(|session, _| session.has_started());
-        let code = status.as_ref().map_or(KILLED, |&status| exit_code(status));
-        let failure = match status {
-            Ok(status) if status.success() && has_played => None,
-            Ok(status) if status.success() => Some("exited without calling Ready".to_owned()),
-            Ok(status) => Some(format!("ended with {status}")),
-            Err(error) => Some(format!("was lost ({error})")),
-        };
-        match failure {
-            None => host.game.worked(),
-            Some(how) if is_proven => {
-                host.game.worked();
-                host.game.failed_later(&self.key, &how);
-            }
-            Some(how) => host.game.failed_at_start(&self.key, &how),
-        }
-        code
-    }
-
     async fn terminate(&self, host: &Host, group: &mut Group) -> i32 {
         group.signal(nix::sys::signal::SIGTERM);
-        let hurry = async {
+        let shutdown = async {
             host.stop.cancelled().await;
             sleep(SHUTDOWN_GRACE).await;
         };
         tokio::select! {
             status = group.exited() => status.map_or(KILLED, exit_code),
             () = sleep(self.grace) => KILLED,
-            () = hurry => KILLED,
+            () = shutdown => KILLED,
         }
     }
 
@@ -229,14 +210,11 @@ impl Assignment {
             }],
         }});
         let path = self.path().subresource("status");
-        self.persist(host, || async {
-            host.cluster.merge_patch::<IgnoredAny>(&path, &patch).await.map(drop)
-        })
-        .await;
+        self.retry(host, || host.cluster.merge_patch::<IgnoredAny>(&path, &patch)).await;
     }
 
     /// Repeats a write until it has an answer or the node stops, and returns whether it was stored.
-    async fn persist<F: Future<Output = Result<(), ApiError>>>(
+    async fn retry<T, F: Future<Output = Result<T, ApiError>>>(
         &self,
         host: &Host,
         write: impl Fn() -> F,
@@ -244,7 +222,7 @@ impl Assignment {
         let answered = async {
             loop {
                 match write().await {
-                    Ok(()) => return true,
+                    Ok(_) => return true,
                     Err(ApiError::Conflict(_) | ApiError::NotFound(_)) => return false,
                     Err(error) => {
                         warn!(pod = %self.key, %error, "cannot update a Pod");
@@ -262,6 +240,19 @@ impl Assignment {
     fn path(&self) -> ObjectPath {
         ObjectPath::of::<Pod>(&self.key)
     }
+}
+
+/// How a game that exited by itself failed, unless it ended well.
+fn failure(status: &io::Result<ExitStatus>, was_ready: bool) -> Option<String> {
+    match status {
+        Ok(status) if status.success() => (!was_ready).then(|| "exited without calling Ready".to_owned()),
+        Ok(status) => Some(format!("ended with {status}")),
+        Err(error) => Some(format!("was lost ({error})")),
+    }
+}
+
+fn seconds(count: i64) -> Duration {
+    Duration::from_secs(count.max(0).unsigned_abs())
 }
 
 /// As a shell and Kubernetes both report it.

@@ -7,21 +7,15 @@ mod view;
 mod watch;
 mod write;
 
-use std::{
-    convert::Infallible,
-    task::{Context, Poll},
-};
-
 use bytes::Bytes;
-use futures::future::BoxFuture;
-use http::{HeaderValue, Method, Request, Response, StatusCode, header::CONTENT_TYPE};
-use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
-use serde::Serialize;
-use tonic::body::Body;
-use tower::{BoxError, Service};
+use http::{Method, Request, Response, StatusCode};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use serde_json::Value;
+use tower::BoxError;
 
 use self::call::{Call, Subresource};
 use super::{StatusError, Store};
+use crate::net::{Body, respond};
 
 /// The API server's own limit.
 const MAX_BODY_BYTES: usize = 3 * 1024 * 1024;
@@ -31,51 +25,38 @@ type Reply = Result<Response<Body>, StatusError>;
 impl Store {
     /// Answers a request whose body has been read. Any write has happened by the time this returns.
     pub fn respond(&self, request: &Request<Bytes>) -> Response<Body> {
-        route(self, request).unwrap_or_else(|refusal| refuse(&refusal))
-    }
-}
-
-impl<B> Service<Request<B>> for Store
-where
-    B: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
-{
-    type Response = Response<Body>;
-    type Error = Infallible;
-    type Future = BoxFuture<'static, Result<Self::Response, Infallible>>;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
-        Poll::Ready(Ok(()))
+        route(self, request).unwrap_or_else(|error| refuse(&error))
     }
 
-    fn call(&mut self, request: Request<B>) -> Self::Future {
-        let store = self.clone();
-        Box::pin(async move {
-            let (head, body) = request.into_parts();
-            Ok(match Limited::new(body, MAX_BODY_BYTES).collect().await {
-                Ok(body) => store.respond(&Request::from_parts(head, body.to_bytes())),
-                Err(error) if error.is::<LengthLimitError>() => {
-                    let message = format!("the limit is {MAX_BODY_BYTES} bytes");
-                    refuse(&StatusError::new(StatusCode::PAYLOAD_TOO_LARGE, "RequestEntityTooLarge", message))
-                }
-                Err(error) => refuse(&StatusError::bad_request(error)),
-            })
-        })
+    pub async fn answer<B: http_body::Body<Error: Into<BoxError>>>(
+        self,
+        request: Request<B>,
+    ) -> Response<Body> {
+        let (head, body) = request.into_parts();
+        match Limited::new(body, MAX_BODY_BYTES).collect().await {
+            Ok(body) => self.respond(&Request::from_parts(head, body.to_bytes())),
+            Err(error) if error.is::<LengthLimitError>() => {
+                let message = format!("the limit is {MAX_BODY_BYTES} bytes");
+                refuse(&StatusError::new(StatusCode::PAYLOAD_TOO_LARGE, "RequestEntityTooLarge", message))
+            }
+            Err(error) => refuse(&StatusError::bad_request(error)),
+        }
     }
 }
 
 fn route(store: &Store, request: &Request<Bytes>) -> Reply {
     let path = request.uri().path();
-    let Some(call) = Call::parse(request)? else {
-        let document = discovery::document(path).ok_or_else(|| {
-            StatusError::new(
-                StatusCode::NOT_FOUND,
-                "NotFound",
-                format_args!("the embedded store does not serve {path}"),
-            )
-        })?;
-        return Ok(json(StatusCode::OK, &document));
+    let Some(call) = Call::parse(request) else {
+        let message = format!("the embedded store does not serve {path}");
+        let document = discovery::document(path).map(|document| json(StatusCode::OK, &document));
+        return document.ok_or_else(|| StatusError::new(StatusCode::NOT_FOUND, "NotFound", message));
     };
-    match (request.method(), call.name.is_some(), call.subresource) {
+    // Ignoring these would do something other than what was asked.
+    if let Some(option) = ["dryRun", "sendInitialEvents"].iter().find(|name| !call.option(name).is_empty()) {
+        return Err(StatusError::bad_request(format_args!("the embedded store does not support {option}")));
+    }
+    let (_, name) = &call.key;
+    match (request.method(), !name.is_empty(), call.subresource) {
         (&Method::POST, true, Some(Subresource::Binding)) => write::bind(store, &call),
         (_, _, Some(Subresource::Binding)) => Err(not_allowed(request)),
         (&Method::GET, true, _) => read::get(store, &call),
@@ -95,18 +76,10 @@ fn not_allowed(request: &Request<Bytes>) -> StatusError {
     StatusError::new(StatusCode::METHOD_NOT_ALLOWED, "MethodNotAllowed", message)
 }
 
-fn refuse(refusal: &StatusError) -> Response<Body> {
-    json(refusal.code, &refusal.status())
+fn refuse(error: &StatusError) -> Response<Body> {
+    json(error.code, &error.status())
 }
 
-fn json(code: StatusCode, document: &impl Serialize) -> Response<Body> {
-    let bytes = serde_json::to_vec(document).expect("JSON values always serialise");
-    with_body(code, Body::new(Full::from(bytes)))
-}
-
-fn with_body(code: StatusCode, body: Body) -> Response<Body> {
-    let mut response = Response::new(body);
-    *response.status_mut() = code;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    response
+fn json(code: StatusCode, document: &Value) -> Response<Body> {
+    respond(code, "application/json", serde_json::to_vec(document).expect("JSON values always serialise"))
 }

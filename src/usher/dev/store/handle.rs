@@ -3,8 +3,9 @@
 //! A store runs no task and has no timer of its own, and the same calls always give the same names, versions
 //! and order of events, so a simulation can replay a seed on it.
 
-use std::sync::Arc;
+use std::{convert::Infallible, sync::Arc};
 
+use futures::FutureExt as _;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
@@ -21,30 +22,16 @@ use super::{
 /// The direct methods follow the API's rules, except that they write status together with the rest, and do
 /// not require a namespace to exist.
 #[derive(Clone)]
-pub struct Store(Arc<Shared>);
-
-struct Shared {
-    objects: Mutex<Objects>,
+pub struct Store {
+    objects: Arc<Mutex<Objects>>,
     /// Wakes watches in the order that they went to sleep, which a `watch` channel would not.
-    changed: Notify,
-}
-
-impl Default for Store {
-    fn default() -> Self {
-        Self::new()
-    }
+    changed: Arc<Notify>,
 }
 
 impl Store {
-    /// A store that holds only the namespaces `default` and `kube-system`.
-    pub fn new() -> Self {
-        Self::seeded(0)
-    }
-
-    /// Like [`Store::new`]; the seed decides generated names and UIDs.
+    /// A store that holds only the namespaces `default` and `kube-system`. The seed decides generated names and UIDs.
     pub fn seeded(seed: u64) -> Self {
-        let store =
-            Self(Arc::new(Shared { objects: Mutex::new(Objects::new(seed)), changed: Notify::new() }));
+        let store = Self { objects: Arc::new(Mutex::new(Objects::new(seed))), changed: Arc::default() };
         for name in ["default", "kube-system"] {
             store.ensure_namespace(name).expect("the built-in namespaces have valid names");
         }
@@ -53,7 +40,9 @@ impl Store {
 
     /// A client for this store. kube spawns one task for it, so this needs a runtime.
     pub fn client(&self) -> kube::Client {
-        kube::Client::new(self.clone(), "default")
+        let store = self.clone();
+        let answer = move |request| store.clone().answer(request).map(Ok::<_, Infallible>);
+        kube::Client::new(tower::service_fn(answer), "default")
     }
 
     pub fn ensure_namespace(&self, name: &str) -> Result<(), StatusError> {
@@ -125,24 +114,24 @@ impl Store {
     }
 
     pub(super) fn read<T>(&self, read: impl FnOnce(&Objects) -> T) -> T {
-        read(&self.0.objects.lock())
+        read(&self.objects.lock())
     }
 
     pub(super) fn write<T>(&self, write: impl FnOnce(&mut Objects) -> T) -> T {
-        let mut objects = self.0.objects.lock();
+        let mut objects = self.objects.lock();
         let before = objects.version();
         let outcome = write(&mut objects);
         let has_changed = objects.version() != before;
         drop(objects);
         if has_changed {
-            self.0.changed.notify_waiters();
+            self.changed.notify_waiters();
         }
         outcome
     }
 
     /// Completes at the first change after this call, even one made before it is polled.
     pub(super) fn next_change(&self) -> impl Future<Output = ()> {
-        self.0.changed.notified()
+        self.changed.notified()
     }
 }
 

@@ -33,7 +33,6 @@ pub fn key_of(object: &Value) -> Key {
 }
 
 /// One stored write.
-#[derive(Clone)]
 pub struct Change {
     pub version: u64,
     pub old: Option<Arc<Value>>,
@@ -45,7 +44,7 @@ struct Table {
     objects: BTreeMap<Key, Arc<Value>>,
     history: VecDeque<Change>,
     /// `history` holds every change after this version.
-    horizon: u64,
+    compacted: u64,
 }
 
 pub struct Objects {
@@ -55,8 +54,8 @@ pub struct Objects {
     /// Starts every UID that this store issues.
     uid_prefix: String,
     by_uid: BTreeMap<String, (Kind, Key)>,
-    /// The UIDs of each owner's dependents.
-    dependents: BTreeMap<String, BTreeSet<String>>,
+    /// The UID of an owner, and that of one of its dependents.
+    dependents: BTreeSet<(String, String)>,
     /// Events, oldest first.
     events: VecDeque<Key>,
     names: SmallRng,
@@ -72,7 +71,7 @@ impl Objects {
             version: 1,
             uid_prefix: format!("{:08x}-0000-4000-8000-", names.random::<u32>()),
             by_uid: BTreeMap::new(),
-            dependents: BTreeMap::new(),
+            dependents: BTreeSet::new(),
             events: VecDeque::new(),
             names,
             observers: Vec::new(),
@@ -122,9 +121,9 @@ impl Objects {
         kind: Kind,
         version: u64,
     ) -> Result<impl DoubleEndedIterator<Item = &Change>, StatusError> {
-        let Table { history, horizon, .. } = self.table(kind);
+        let Table { history, compacted, .. } = self.table(kind);
         // A version from the future comes from an earlier run of the store, and a new list cures that too.
-        if !(*horizon..=self.version).contains(&version) {
+        if !(*compacted..=self.version).contains(&version) {
             return Err(StatusError::expired(version));
         }
         Ok(history.range(history.partition_point(|change| change.version <= version)..))
@@ -136,16 +135,15 @@ impl Objects {
         self.version += 1;
         for table in &mut self.tables {
             table.history.clear();
-            table.horizon = self.version;
+            table.compacted = self.version;
         }
     }
 
     pub fn create(&mut self, kind: Kind, part: Part, object: Value) -> Result<Arc<Value>, StatusError> {
         let mut object = rules::decode(kind, object)?;
         if !meta(&object, "resourceVersion").is_empty() {
-            return Err(StatusError::bad_request(
-                "resourceVersion should not be set on objects to be created",
-            ));
+            let message = "resourceVersion should not be set on objects to be created";
+            return Err(StatusError::bad_request(message));
         }
         if kind.is_namespaced() && meta(&object, "namespace").is_empty() {
             object["metadata"]["namespace"] = "default".into();
@@ -184,7 +182,7 @@ impl Objects {
         }
         let new = rules::updated(kind, part, &old, sent)?;
         rules::check(kind, &new)?;
-        Ok(self.settle(kind, &old, new))
+        Ok(self.commit(kind, &old, new))
     }
 
     fn admit(&self, kind: Kind, old: Option<&Value>, mut object: Value) -> Result<Value, StatusError> {
@@ -231,10 +229,12 @@ impl Objects {
     fn record(&mut self, kind: Kind, old: Option<Arc<Value>>, new: Option<Arc<Value>>) {
         self.version += 1;
         if let Some(old) = &old {
-            self.unindex(old);
+            self.by_uid.remove(meta(old, "uid"));
+            owner_edges(old).for_each(|edge| _ = self.dependents.remove(&edge));
         }
         if let Some(new) = &new {
-            self.index(kind, new);
+            self.by_uid.insert(meta(new, "uid").to_owned(), (kind, key_of(new)));
+            self.dependents.extend(owner_edges(new));
         }
         for observer in &mut self.observers {
             observer(kind, old.as_deref(), new.as_deref());
@@ -244,29 +244,13 @@ impl Objects {
         if table.history.len() > HISTORY
             && let Some(forgotten) = table.history.pop_front()
         {
-            table.horizon = forgotten.version;
+            table.compacted = forgotten.version;
         }
     }
+}
 
-    fn index(&mut self, kind: Kind, object: &Value) {
-        let uid = meta(object, "uid");
-        self.by_uid.insert(uid.to_owned(), (kind, key_of(object)));
-        for owner in owners(object) {
-            self.dependents.entry(owner.to_owned()).or_default().insert(uid.to_owned());
-        }
-    }
-
-    fn unindex(&mut self, object: &Value) {
-        let uid = meta(object, "uid");
-        self.by_uid.remove(uid);
-        for owner in owners(object) {
-            let Some(dependents) = self.dependents.get_mut(owner) else { continue };
-            dependents.remove(uid);
-            if dependents.is_empty() {
-                self.dependents.remove(owner);
-            }
-        }
-    }
+fn owner_edges(object: &Value) -> impl Iterator<Item = (String, String)> {
+    owners(object).map(|owner| (owner.to_owned(), meta(object, "uid").to_owned()))
 }
 
 /// The UIDs of an object's owners.

@@ -7,6 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 use usher_api::{
+    Cause, Violation,
     json::blank_null_metadata,
     syntax::{self, MAX_ANNOTATIONS_SIZE},
 };
@@ -70,20 +71,17 @@ pub fn decode(kind: Kind, mut object: Value) -> Result<Value, StatusError> {
 
 /// Refuses metadata that no kind allows.
 pub fn check(kind: Kind, object: &Value) -> Result<(), StatusError> {
-    let name = meta(object, "name");
-    let mut faults = Vec::new();
-    let mut require = |field, text: &str, rule: fn(&str) -> Result<(), String>| {
-        faults.extend(rule(text).err().map(|rule| (field, format!("Invalid value: {text:?}: {rule}"))));
+    let mut found = Vec::new();
+    let mut require = |field: &str, text: &str, rule: fn(&str) -> Result<(), String>| {
+        let message = rule(text).err().map(|rule| format!("Invalid value: {text:?}: {rule}"));
+        found.extend(message.map(|message| Violation::new(field, Cause::Invalid, message)));
     };
     let entries = |field| {
         let map = object["metadata"][field].as_object().into_iter().flatten();
         map.map(|(key, value)| (key, value.as_str().unwrap_or_default()))
     };
-    require(
-        "metadata.name",
-        name,
-        if kind == Kind::Namespace { syntax::dns_label } else { syntax::dns_subdomain },
-    );
+    let name_rule = if kind == Kind::Namespace { syntax::dns_label } else { syntax::dns_subdomain };
+    require("metadata.name", meta(object, "name"), name_rule);
     for (key, value) in entries("labels") {
         require("metadata.labels", key, syntax::label_key);
         require("metadata.labels", value, syntax::label_value);
@@ -91,13 +89,25 @@ pub fn check(kind: Kind, object: &Value) -> Result<(), StatusError> {
     for (key, _) in entries("annotations") {
         require("metadata.annotations", key, syntax::annotation_key);
     }
-    if entries("annotations").map(|(key, value)| key.len() + value.len()).sum::<usize>()
-        > MAX_ANNOTATIONS_SIZE
-    {
+    let size: usize = entries("annotations").map(|(key, value)| key.len() + value.len()).sum();
+    if size > MAX_ANNOTATIONS_SIZE {
         let message = format!("Too long: may not be more than {MAX_ANNOTATIONS_SIZE} bytes");
-        faults.push(("metadata.annotations", message));
+        found.push(Violation::new("metadata.annotations", Cause::TooLong, message));
     }
-    if faults.is_empty() { Ok(()) } else { Err(StatusError::invalid(kind, name, faults)) }
+    if found.is_empty() { Ok(()) } else { Err(StatusError::invalid(kind, object, &found)) }
+}
+
+/// Fails if a precondition on a field of `metadata` is given, and does not hold.
+pub fn check_precondition(
+    kind: Kind,
+    object: &Value,
+    field: &str,
+    wanted: Option<&str>,
+) -> Result<(), StatusError> {
+    let found = meta(object, field);
+    let Some(wanted) = wanted.filter(|wanted| *wanted != found) else { return Ok(()) };
+    let why = format!("Precondition failed: {field} is {found}, not {wanted}");
+    Err(StatusError::conflict(kind, meta(object, "name"), why))
 }
 
 /// Fills in what the server owns on a new object.
@@ -121,7 +131,7 @@ pub fn created(kind: Kind, part: Part, object: &mut Value, uid: &str) {
 /// What is stored when `sent` is written over `old`. It still carries the old version.
 pub fn updated(kind: Kind, part: Part, old: &Value, sent: Value) -> Result<Value, StatusError> {
     let name = meta(old, "name");
-    let invalid = |field, message| Err(StatusError::invalid(kind, name, [(field, message)]));
+    let invalid = |field, message| Err(StatusError::invalid_field(kind, old, field, message));
     let differs = |field| !meta(&sent, field).is_empty() && meta(&sent, field) != meta(old, field);
     if meta(&sent, "name") != name || differs("namespace") {
         return Err(StatusError::bad_request("the name or namespace of the object does not match the URL"));

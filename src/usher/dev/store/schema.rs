@@ -5,23 +5,19 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Map, Value};
-use usher_api::{Cause, Violation};
+use usher_api::{Cause, Violation, schema_of};
 
 use super::Kind;
 
 /// What is wrong with `object`, unknown fields included. Built-in kinds always pass.
 pub fn violations(kind: Kind, object: &Value) -> Vec<Violation> {
     let mut check = Check::default();
-    if let (Some(schema), Some(fields)) = (of(kind), object.as_object()) {
+    if let (Some(schema), Some(fields)) = (schema_of(kind.name()), object.as_object()) {
         let mut fields = fields.clone();
         fields.retain(|name, _| !matches!(name.as_str(), "apiVersion" | "kind" | "metadata"));
         check.fields(schema, &fields, "");
     }
     check.found
-}
-
-pub(super) fn of(kind: Kind) -> Option<&'static Value> {
-    usher_api::schema_of(kind.name())
 }
 
 #[derive(Default)]
@@ -44,7 +40,9 @@ impl Check {
             self.report(path, Cause::NotSupported, message);
         }
         match value {
-            Value::Number(number) => self.bounds(schema, ["minimum", "maximum"], number.as_f64(), "be", path),
+            Value::Number(number) => {
+                self.bounds(schema, ["minimum", "maximum"], number.as_f64().unwrap_or_default(), "be", path);
+            }
             Value::String(text) => self.size(schema, ["minLength", "maxLength"], text.chars().count(), path),
             Value::Array(items) => self.items(schema, items, path),
             Value::Object(fields) => self.fields(schema, fields, path),
@@ -83,18 +81,10 @@ impl Check {
     }
 
     fn size(&mut self, schema: &Value, keywords: [&str; 2], size: usize, path: &str) {
-        self.bounds(schema, keywords, Some(size as f64), "have a length of", path);
+        self.bounds(schema, keywords, size as f64, "have a length of", path);
     }
 
-    fn bounds(
-        &mut self,
-        schema: &Value,
-        [least, most]: [&str; 2],
-        found: Option<f64>,
-        verb: &str,
-        path: &str,
-    ) {
-        let Some(found) = found else { return };
+    fn bounds(&mut self, schema: &Value, [least, most]: [&str; 2], found: f64, verb: &str, path: &str) {
         let broken = match (schema[least].as_f64(), schema[most].as_f64()) {
             (Some(least), _) if found < least => format!("at least {least}"),
             (_, Some(most)) if found > most => format!("at most {most}"),

@@ -20,42 +20,39 @@ struct Requirement {
 }
 
 impl Selector {
-    pub fn parse(
-        kind: Kind,
-        namespace: Option<&str>,
-        labels: &str,
-        fields: &str,
-    ) -> Result<Self, StatusError> {
-        let unreadable =
-            |term: &str| StatusError::bad_request(format_args!("unable to parse selector {term:?}"));
-        let label = |term| Requirement::label(term).ok_or_else(|| unreadable(term));
-        let field = |term| {
+    pub fn in_namespace(namespace: &str) -> Self {
+        Self {
+            labels: Vec::new(),
+            fields: vec![Requirement::one_of("metadata.namespace", [namespace], false)],
+        }
+    }
+
+    /// An empty `namespace` stands for all of them.
+    pub fn parse(kind: Kind, namespace: &str, labels: &str, fields: &str) -> Result<Self, StatusError> {
+        let mut selector = if namespace.is_empty() { Self::default() } else { Self::in_namespace(namespace) };
+        let unreadable = |term| StatusError::bad_request(format_args!("unable to parse selector {term:?}"));
+        for term in terms(labels) {
+            selector.labels.push(Requirement::label(term).ok_or_else(|| unreadable(term))?);
+        }
+        for term in terms(fields) {
             let requirement = Requirement::equality(term).ok_or_else(|| unreadable(term))?;
             let key = requirement.key.as_str();
-            if matches!(key, "metadata.name" | "metadata.namespace")
-                || kind.selectable_fields().contains(&key)
+            if !matches!(key, "metadata.name" | "metadata.namespace")
+                && !kind.selectable_fields().contains(&key)
             {
-                Ok(requirement)
-            } else {
-                Err(StatusError::bad_request(format_args!("field label not supported: {key}")))
+                return Err(StatusError::bad_request(format_args!("field label not supported: {key}")));
             }
-        };
-        let scope =
-            namespace.map(|namespace| Ok(Requirement::one_of("metadata.namespace", [namespace], false)));
-        Ok(Self {
-            labels: terms(labels).map(label).collect::<Result<_, _>>()?,
-            fields: scope.into_iter().chain(terms(fields).map(field)).collect::<Result<_, _>>()?,
-        })
+            selector.fields.push(requirement);
+        }
+        Ok(selector)
     }
 
     pub fn matches(&self, object: &Value) -> bool {
         let field =
             |path: &str| path.split('.').fold(object, |value, step| &value[step]).as_str().unwrap_or("");
+        let label = |key: &str| object["metadata"]["labels"][key].as_str();
         self.fields.iter().all(|wanted| wanted.accepts(Some(field(&wanted.key))))
-            && self
-                .labels
-                .iter()
-                .all(|wanted| wanted.accepts(object["metadata"]["labels"][&wanted.key].as_str()))
+            && self.labels.iter().all(|wanted| wanted.accepts(label(&wanted.key)))
     }
 }
 

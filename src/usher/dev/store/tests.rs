@@ -46,7 +46,7 @@ fn a_seed_decides_names_uids_and_versions() {
 
 #[test]
 fn an_observer_sees_each_stored_change_and_nothing_else() {
-    let (store, seen) = (Store::new(), Arc::new(Mutex::new(Vec::new())));
+    let (store, seen) = (Store::seeded(0), Arc::new(Mutex::new(Vec::new())));
     let log = seen.clone();
     store.on_change(move |_, old, new| {
         log.lock().push(json!([old, new].map(|s| s.map(|s| &s["status"]["state"]))));
@@ -66,7 +66,7 @@ fn an_observer_sees_each_stored_change_and_nothing_else() {
 
 #[test]
 fn admission_edits_or_refuses_before_anything_is_stored() {
-    let store = Store::new();
+    let store = Store::seeded(0);
     store.admit_with(|_, old, new| {
         new["metadata"]["labels"] = json!({"admitted": "yes"});
         old.map_or(Ok(()), |_| Err(StatusError::bad_request("no updates")))
@@ -81,7 +81,7 @@ fn admission_edits_or_refuses_before_anything_is_stored() {
 
 #[test]
 fn a_dependent_created_after_its_owner_has_gone_is_collected() {
-    let store = Store::new();
+    let store = Store::seeded(0);
     let owner = store.create(server(&json!({"name": "a"}))).unwrap();
     store.delete(Kind::GameServer, "default", "a").unwrap();
 
@@ -92,7 +92,7 @@ fn a_dependent_created_after_its_owner_has_gone_is_collected() {
 
 #[test]
 fn only_the_newest_events_are_kept() {
-    let store = Store::new();
+    let store = Store::seeded(0);
     for index in 0..3000 {
         store.create(json!({"kind": "Event", "metadata": {"name": format!("e{index}")}})).unwrap();
     }
@@ -105,7 +105,7 @@ fn only_the_newest_events_are_kept() {
 
 #[tokio::test(start_paused = true)]
 async fn a_quiet_watch_gets_bookmarks_and_ends_on_time() {
-    let (store, began) = (Store::new(), tokio::time::Instant::now());
+    let (store, began) = (Store::seeded(0), tokio::time::Instant::now());
     let mut watch = watch(&store, "allowWatchBookmarks=true&timeoutSeconds=90");
     let other = store.create(json!({"kind": "Secret", "metadata": {"name": "other"}})).unwrap();
 
@@ -127,7 +127,7 @@ async fn a_watch_that_history_has_left_behind_ends_with_410() {
         }
     };
     for lose_history in [Store::expire_history as fn(&Store), overflow] {
-        let store = Store::new();
+        let store = Store::seeded(0);
         let first = store.create(server(&json!({"name": "a"}))).unwrap();
         let from_first = format!("resourceVersion={}", meta(&first, "resourceVersion"));
         let open = watch(&store, &from_first);
@@ -144,7 +144,7 @@ async fn a_watch_that_history_has_left_behind_ends_with_410() {
 
 #[test]
 fn what_is_not_implemented_is_refused_and_changes_nothing() {
-    let store = Store::new();
+    let store = Store::seeded(0);
     let before = store.create(json!({"kind": "Pod", "metadata": {"name": "a"}})).unwrap();
     for (query, content_type, code) in [
         ("?dryRun=All", "application/merge-patch+json", StatusCode::BAD_REQUEST),
@@ -183,7 +183,8 @@ fn with_and_without_defaults(schema: &Value) -> Option<(Value, Value)> {
 #[test]
 fn the_listed_defaults_are_those_of_the_crds() {
     for kind in Kind::ALL.into_iter().filter(|kind| kind.is_custom()) {
-        let (mut object, expected) = with_and_without_defaults(schema::of(kind).unwrap()).unwrap();
+        let (mut object, expected) =
+            with_and_without_defaults(usher_api::schema_of(kind.name()).unwrap()).unwrap();
         defaults::apply(kind, &mut object);
         assert_eq!(json_patch::diff(&object, &expected).0, [], "{kind:?}");
     }

@@ -5,10 +5,9 @@ use std::{
     sync::LazyLock,
 };
 
-use futures::future::try_join_all;
 use k8s_openapi::api::{core::v1::ServiceAccount, rbac::v1::PolicyRule};
 use serde::de::IgnoredAny;
-use usher_kube::{ApiError, ObjectKey};
+use usher_kube::ObjectKey;
 
 use self::Scope::{Cluster, Games, KubeSystem, Own};
 use super::{Finding, Findings, Installation, finding::Verdict};
@@ -99,11 +98,8 @@ impl Review<'_> {
                 "add {} to the chart's gameNamespaces (gameservers.namespaces in Agones'), or create the account",
                 self.account.namespace
             );
-            return Ok(vec![Finding::problem(
-                self.subject(),
-                "does not exist, so game Pods cannot start",
-                fix,
-            )]);
+            let message = "does not exist, so game Pods cannot start";
+            return Ok(vec![Finding::problem(self.subject(), message, fix)]);
         }
         let lacking = self.lacking(("sidecar", Own), Verdict::Problem, "which a game's sidecar must").await?;
         let complete = || vec![Finding::ok(self.subject(), "has the permissions of a game's sidecar")];
@@ -118,19 +114,12 @@ impl Review<'_> {
             for resource in rule.resources.iter().flatten() {
                 let resource = &qualified(resource, api_group);
                 for (namespace, verbs) in self.verbs_by_namespace(&rule.verbs, scope) {
-                    let lacked = self.lacked(verbs.into_iter().map(|verb| Permission {
-                        verb,
-                        resource,
-                        namespace,
-                        name,
-                    }));
-                    let lacked = lacked.await?.join(",");
-                    if !lacked.is_empty() {
+                    let needed = Permission { verbs, resource, namespace, name };
+                    if let Some(denied) = needed.denied_to(self.account, &self.installed.cluster).await? {
+                        let (verbs, fix) = (denied.verbs.join(","), denied.grant_command(self.account));
                         let place = if namespace.is_empty() { "all namespaces" } else { namespace };
-                        let message = format!("may not {lacked} {resource} in {place}, {consequence}");
-                        let grant =
-                            grant(self.account, Permission { verb: &lacked, resource, namespace, name });
-                        findings.push(Finding::new(verdict, self.subject(), message, grant));
+                        let message = format!("may not {verbs} {resource} in {place}, {consequence}");
+                        findings.push(Finding::new(verdict, self.subject(), message, fix));
                     }
                 }
             }
@@ -154,37 +143,10 @@ impl Review<'_> {
         }
         needed
     }
-
-    async fn lacked<'p>(
-        &self,
-        permissions: impl Iterator<Item = Permission<'p>>,
-    ) -> Result<Vec<&'p str>, ApiError> {
-        let ask = |permission: Permission<'p>| async move {
-            Ok((!permission.is_held_by(self.account, &self.installed.cluster).await?)
-                .then_some(permission.verb))
-        };
-        try_join_all(permissions.map(ask)).await.map(|verbs| verbs.into_iter().flatten().collect())
-    }
 }
 
 /// As kubectl spells it: `fleets.agones.dev/status`.
 fn qualified(resource: &str, api_group: &str) -> String {
     let (plural, subresource) = resource.split_at(resource.find('/').unwrap_or(resource.len()));
     if api_group.is_empty() { resource.to_owned() } else { format!("{plural}.{api_group}{subresource}") }
-}
-
-/// The commands that give `account` a permission, whose verb may be several with commas between them.
-pub fn grant(account: &ObjectKey, Permission { verb, resource, namespace, name }: Permission<'_>) -> String {
-    let role = [&account.name, verb, resource, name].join("-").replace([',', '/'], "-");
-    let role = role.trim_end_matches('-');
-    let (kubectl, kind) = match namespace {
-        "" => ("kubectl".to_owned(), "clusterrole"),
-        namespace => (format!("kubectl --namespace {namespace}"), "role"),
-    };
-    let only = if name.is_empty() { String::new() } else { format!(" --resource-name {name}") };
-    format!(
-        "{kubectl} create {kind} {role} --verb {verb} --resource {resource}{only} && \
-         {kubectl} create {kind}binding {role} --{kind} {role} --serviceaccount {}:{}",
-        account.namespace, account.name
-    )
 }

@@ -8,10 +8,10 @@ use serde::de::IgnoredAny;
 use usher_api::{ConnectionInfo, GameServerAllocationPolicy, syntax};
 use usher_kube::ObjectKey;
 
-use super::{Finding, Findings, Installation, permissions::grant};
+use super::{Finding, Findings, Installation};
 use crate::{
     ops::{
-        installation::{Permission, SECRET_VERBS, can_watch},
+        installation::Permission,
         probe::{ProbeError, how_to_add_name, probe},
     },
     routing::{Credentials, EndpointAddress, Network, Tls},
@@ -41,52 +41,36 @@ async fn check_one(
     let (key, connection) = (ObjectKey::of(policy), policy.spec.connection_info.clone().unwrap_or_default());
     let subject = format!("policy/{key}");
     let edit = format!("kubectl --namespace {} edit gameserverallocationpolicy {}", key.namespace, key.name);
+    let problem = |message: &str| Finding::problem(&subject, message, &edit);
     let mut findings = Vec::new();
     if policy.spec.weight <= 0 {
         findings.push(Finding::warning(&subject, "has weight 0, so it is never tried", &edit));
     }
     if connection.namespace.is_empty() {
-        findings.push(Finding::problem(
-            &subject,
-            "has no connectionInfo.namespace, so it finds no servers",
-            &edit,
-        ));
+        findings.push(problem("has no connectionInfo.namespace, so it finds no servers"));
     } else if connection.allocation_endpoints.is_empty() {
         let namespace = ObjectKey::new("", &connection.namespace);
         findings.push(match installed.cluster.find::<Namespace, IgnoredAny>(&namespace).await? {
             Some(_) => Finding::ok(&subject, format_args!("leads to {namespace} in this cluster")),
-            None => {
-                Finding::problem(&subject, format_args!("leads to {namespace}, which does not exist"), &edit)
-            }
+            None => problem(&format!("leads to {namespace}, which does not exist")),
         });
     } else if let Some(secret) = secret_of(policy) {
         findings.extend(check_readers(installed, &subject, &secret).await?);
         findings.extend(check_remote(installed, &subject, &connection, &secret, verifies).await?);
     } else {
-        findings.push(Finding::problem(
-            &subject,
-            "has endpoints, but no valid connectionInfo.secretName",
-            &edit,
-        ));
+        findings.push(problem("has endpoints, but no valid connectionInfo.secretName"));
     }
     Ok(findings)
 }
 
 async fn check_readers(installed: &Installation, subject: &str, secret: &ObjectKey) -> Findings {
-    let forwarding = installed.workloads.iter().filter(|workload| workload.role.forwards());
+    let forwarding = installed.workloads.iter().filter(|workload| workload.forwards());
     let mut findings = Vec::new();
     for account in forwarding.map(|workload| &workload.account).collect::<BTreeSet<_>>() {
-        if !can_watch(&installed.cluster, account, secret).await? {
-            let verb = &SECRET_VERBS.join(",");
-            let fix = grant(
-                account,
-                Permission { verb, resource: "secrets", namespace: &secret.namespace, name: &secret.name },
-            );
-            findings.push(Finding::problem(
-                subject,
-                format_args!("serviceaccount/{account} may not read its Secret"),
-                fix,
-            ));
+        let needed = Permission::to_watch(secret);
+        if needed.denied_to(account, &installed.cluster).await?.is_some() {
+            let message = format!("serviceaccount/{account} may not read its Secret");
+            findings.push(Finding::problem(subject, message, needed.grant_command(account)));
         }
     }
     Ok(findings)
@@ -104,46 +88,42 @@ async fn check_remote(
         Ok(credentials) => credentials,
         Err(fault) => return Ok(vec![Finding::problem(subject, fault, JOIN)]),
     };
-    let check = async |written: &String| match written.parse::<EndpointAddress>() {
-        Ok(endpoint) => {
-            check_endpoint(&format!("{subject} {endpoint}"), &endpoint, &credentials, verifies).await
-        }
-        Err(fault) => Finding::problem(subject, fault, "correct connectionInfo.allocationEndpoints"),
+    let check = async |written: &String| {
+        let endpoint = match written.parse::<EndpointAddress>() {
+            Ok(endpoint) => endpoint,
+            Err(fault) => {
+                return Finding::problem(subject, fault, "correct connectionInfo.allocationEndpoints");
+            }
+        };
+        let outcome = if verifies {
+            probe(&endpoint, &credentials)
+                .await
+                .map(|who| format!("{who} answers, and accepts the certificate"))
+        } else {
+            let prepared = Tls.prepare(&endpoint, &credentials).map_err(ProbeError::Credentials);
+            prepared.map(|_| "was not called".to_owned())
+        };
+        assess(&format!("{subject} {endpoint}"), &endpoint.host, outcome)
     };
     Ok(join_all(connection.allocation_endpoints.iter().map(check)).await)
 }
 
-async fn check_endpoint(
-    subject: &str,
-    endpoint: &EndpointAddress,
-    credentials: &Credentials,
-    verifies: bool,
-) -> Finding {
-    let outcome = if verifies {
-        probe(endpoint, credentials).await.map(|make| format!("{make} answers, and accepts the certificate"))
-    } else {
-        Tls.prepare(endpoint, credentials)
-            .map(|_| "was not called".to_owned())
-            .map_err(ProbeError::Credentials)
-    };
+fn assess(subject: &str, host: &str, outcome: Result<String, ProbeError>) -> Finding {
     let error = match outcome {
         Ok(message) => return Finding::ok(subject, message),
         Err(error) => error,
     };
     let fix = match error {
-        ProbeError::Credentials(_) => "run usher join --renew, or correct the Secret".to_owned(),
-        ProbeError::Refused(_) => JOIN.to_owned(),
+        ProbeError::Credentials(_) => "run usher join --renew, or correct the Secret",
+        ProbeError::Refused(_) => JOIN,
         ProbeError::Untrusted(_) => {
-            "renew it there if it has expired; else run usher join, which copies its CA".to_owned()
+            "renew it there if it has expired; else run usher join, which copies its CA"
         }
-        ProbeError::WrongName(_) => how_to_add_name(&endpoint.host),
+        ProbeError::WrongName(_) => &how_to_add_name(host),
         ProbeError::Unreachable(_) => {
             "check the address, its Service and the firewall; pass --no-verify if only gateways reach it"
-                .to_owned()
         }
-        ProbeError::Unhealthy(_) => {
-            "run usher doctor in that cluster, and look at its gateways' logs".to_owned()
-        }
+        ProbeError::Unhealthy(_) => "run usher doctor in that cluster, and look at its gateways' logs",
     };
     Finding::problem(subject, error, fix)
 }

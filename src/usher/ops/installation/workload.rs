@@ -1,36 +1,12 @@
 //! The Deployments that run a role, usher's or Agones'.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
 use k8s_openapi::api::apps::v1::Deployment;
 use serde_json::Value;
 use usher_kube::{ApiError, Cluster, Collection, ObjectKey};
 
-use super::{items, key_of, text};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    Gateway,
-    Controllers,
-    Extensions,
-}
-
-impl Role {
-    /// Whether it forwards by policy, and so reads policies' Secrets.
-    pub fn forwards(self) -> bool {
-        self != Self::Controllers
-    }
-}
-
-impl fmt::Display for Role {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Gateway => "gateway",
-            Self::Controllers => "controllers",
-            Self::Extensions => "extensions",
-        })
-    }
-}
+use super::{Role, items, key_of, text};
 
 /// A Deployment that runs one role, with at least one replica.
 #[derive(Clone, Debug)]
@@ -56,6 +32,11 @@ impl Workload {
         Ok(deployments.iter().filter_map(Self::of).collect())
     }
 
+    /// Whether it forwards by policy, and so reads policies' Secrets.
+    pub fn forwards(&self) -> bool {
+        self.role != Role::Controllers
+    }
+
     fn of(deployment: &Value) -> Option<Self> {
         let (key, pod) = (key_of(deployment), &deployment["spec"]["template"]);
         let pod_labels: BTreeMap<String, String> =
@@ -73,31 +54,24 @@ impl Workload {
         let runs_usher =
             |container| text(container, "/image").rsplit('/').next().is_some_and(|n| n.starts_with("usher"));
         let account = Some(text(pod, "/spec/serviceAccountName")).filter(|name| !name.is_empty());
-        let secret = |source: &Value, field| {
-            Some((
-                ObjectKey::new(&key.namespace, source["secret"][field].as_str()?),
-                source["secret"]["optional"] == true,
-            ))
-        };
-        let secrets = items(pod, "/spec/volumes").iter().flat_map(|volume| {
-            let projected =
-                items(volume, "/projected/sources").iter().filter_map(|source| secret(source, "name"));
-            projected.chain(secret(volume, "secretName"))
-        });
-        let config_maps = items(pod, "/spec/volumes")
-            .iter()
-            .flat_map(|volume| items(volume, "/projected/sources"))
-            .filter_map(|source| source["configMap"]["name"].as_str())
-            .map(|name| ObjectKey::new(&key.namespace, name));
+        let (containers, volumes) = (items(pod, "/spec/containers"), items(pod, "/spec/volumes"));
+        let projected = || volumes.iter().flat_map(|volume| items(volume, "/projected/sources"));
+        let beside = |name: &str| ObjectKey::new(&key.namespace, name);
+        let secret =
+            |source: &Value, field| Some((beside(source[field].as_str()?), source["optional"] == true));
+        let secrets = projected().filter_map(|source| secret(&source["secret"], "name"));
+        let whole = volumes.iter().filter_map(|volume| secret(&volume["secret"], "secretName"));
         (deployment["spec"]["replicas"] != 0).then(|| Self {
             role,
-            is_usher: is_ours || items(pod, "/spec/containers").iter().any(runs_usher),
-            account: ObjectKey::new(&key.namespace, account.unwrap_or("default")),
-            secrets: secrets.collect(),
-            config_maps: config_maps.collect(),
-            access_rules: access_rules(&pod["spec"])
-                .map(|(name, file)| (ObjectKey::new(&key.namespace, name), file.to_owned())),
-            sdk_account: items(pod, "/spec/containers").iter().find_map(sdk_account).map(String::from),
+            is_usher: is_ours || containers.iter().any(runs_usher),
+            account: beside(account.unwrap_or("default")),
+            secrets: secrets.chain(whole).collect(),
+            config_maps: projected()
+                .filter_map(|from| from["configMap"]["name"].as_str())
+                .map(beside)
+                .collect(),
+            access_rules: access_rules(&pod["spec"]).map(|(name, file)| (beside(name), file.to_owned())),
+            sdk_account: containers.iter().find_map(sdk_account).map(String::from),
             pod_labels: pod_labels.clone(),
             key: key.clone(),
         })

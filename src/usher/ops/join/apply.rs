@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::{object::Object, plan::Plan, snapshot::NamedCluster};
+use super::{config::Verification, object::Object, plan::Plan, snapshot::NamedCluster};
 use crate::{
     ops::probe::{ProbeError, how_to_add_name, probe},
     terminal::{print, printable},
@@ -20,31 +20,21 @@ const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// For the caller's gateways to see their new Secret, which they watch.
 const PROPAGATION_DELAY: Duration = Duration::from_secs(3);
 
-#[derive(Clone, Copy)]
-pub struct Verification {
-    pub wait: Duration,
-    pub verifies: bool,
-}
-
 /// Fails on a permanent error, before anything has been changed.
 pub async fn check_endpoints(plan: &Plan) -> anyhow::Result<()> {
     for endpoint in &plan.endpoints {
         let Err(error) = probe(endpoint, &plan.credentials).await else { continue };
         let advice = match error {
             ProbeError::Refused(_) | ProbeError::Unhealthy(_) => continue,
-            ProbeError::Credentials(_) => "pass --renew, or --server-ca if the CA is at fault".to_owned(),
+            ProbeError::Credentials(_) => "pass --renew, or --server-ca if the CA is at fault",
             ProbeError::Unreachable(_) => {
-                "check the address, or pass --no-verify if only the clusters reach it".to_owned()
+                "check the address, or pass --no-verify if only the clusters reach it"
             }
-            ProbeError::Untrusted(_) => {
-                "renew it if it has expired, or pass its CA as --server-ca".to_owned()
-            }
-            ProbeError::WrongName(_) => how_to_add_name(&endpoint.host),
+            ProbeError::Untrusted(_) => "renew it if it has expired, or pass its CA as --server-ca",
+            ProbeError::WrongName(_) => &how_to_add_name(&endpoint.host),
         };
-        bail!(
-            "nothing was changed, because of {endpoint}: {}. To fix it, {advice}",
-            printable(&error.to_string())
-        );
+        let error = printable(&error.to_string());
+        bail!("nothing was changed, because of {endpoint}: {error}. To fix it, {advice}");
     }
     Ok(())
 }
@@ -57,7 +47,7 @@ pub async fn apply(
 ) -> anyhow::Result<()> {
     let is_newly_pinned = !plan.trust.is_current();
     write(to, &plan.trust, false).await?;
-    if let Err(refusal) = until_accepted(to, plan, verification, is_newly_pinned).await {
+    if let Err(refusal) = until_accepted(&to.name, plan, verification, is_newly_pinned).await {
         if is_newly_pinned {
             unpin(to, plan, std::slice::from_ref(&plan.pin)).await?;
         }
@@ -70,57 +60,37 @@ pub async fn apply(
         sleep(PROPAGATION_DELAY).await;
         unpin(to, plan, &plan.stale_pins).await?;
     }
+    let (from, to, until) = (&from.name, &to.name, plan.expires.strftime("%Y-%m-%d"));
     if plan.found_no_gateway {
-        print(format_args!(
-            "{}: found no gateway Deployment; see that yours may list and watch that Secret",
-            from.name
-        ))?;
+        print(format!("{from}: found no gateway Deployment; see that yours may list and watch that Secret"))?;
     }
-    let until = plan.expires.strftime("%Y-%m-%d");
-    print(format_args!(
-        "{} can allocate in {}, with a certificate that lasts until {until}.",
-        from.name, to.name
-    ))
+    print(format_args!("{from} can allocate in {to}, with a certificate that lasts until {until}."))
 }
 
-async fn until_accepted(
-    to: &NamedCluster,
-    plan: &Plan,
-    verification: Verification,
-    is_new: bool,
-) -> anyhow::Result<()> {
-    let Verification { wait, verifies } = verification;
-    if !verifies {
+async fn until_accepted(to: &str, plan: &Plan, how: Verification, is_new: bool) -> anyhow::Result<()> {
+    let Verification { wait, no_verify } = how;
+    if no_verify {
         if plan.is_renewal {
-            print(format_args!("{}: waiting {wait:?} for its gateways to get the new certificate", to.name))?;
+            print(format_args!("{to}: waiting {wait:?} for its gateways to get the new certificate"))?;
             sleep(wait).await;
         }
         return Ok(());
     }
     if is_new {
-        print(format_args!(
-            "{}: waiting up to {wait:?} for its gateways to accept the certificate",
-            to.name
-        ))?;
+        print(format_args!("{to}: waiting up to {wait:?} for its gateways to accept the certificate"))?;
     }
-    let start = Instant::now();
+    let (start, connections) = (Instant::now(), if is_new { CONNECTIONS } else { 1 });
     for endpoint in &plan.endpoints {
-        let round = || {
-            try_join_all(
-                (0..if is_new { CONNECTIONS } else { 1 }).map(|_| probe(endpoint, &plan.credentials)),
-            )
-        };
+        let round = || try_join_all((0..connections).map(|_| probe(endpoint, &plan.credentials)));
         while let Err(error) = round().await {
             if start.elapsed() >= wait {
-                bail!(
-                    "after {wait:?}, {endpoint}: {}. See that its Pods mount all of {}, or pass a longer --wait",
-                    printable(&error.to_string()),
-                    plan.trust
-                );
+                let advice =
+                    format!("See that its Pods mount all of {}, or pass a longer --wait", plan.trust);
+                bail!("after {wait:?}, {endpoint}: {}. {advice}", printable(&error.to_string()));
             }
             sleep(POLL_INTERVAL).await;
         }
-        print(format_args!("{}: {endpoint} accepts the certificate", to.name))?;
+        print(format_args!("{to}: {endpoint} accepts the certificate"))?;
     }
     Ok(())
 }

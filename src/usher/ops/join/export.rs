@@ -1,15 +1,15 @@
 //! The files of `--out-dir`. An earlier run's may not have been applied yet, so each is read and added to.
 
 use std::{
-    fs::{self, File, OpenOptions},
+    fs::{self, File},
     io::{self, Write},
-    os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, ensure};
 use base64::{Engine as _, engine::general_purpose::STANDARD};
 use serde_json::Value;
+use tempfile::NamedTempFile;
 
 use super::{object::is_same, plan::Plan};
 use crate::{
@@ -124,15 +124,11 @@ fn read(path: &Path) -> anyhow::Result<Vec<Value>> {
     Ok(manifests)
 }
 
-/// A new file, so that a key never inherits an old one's wider mode.
+/// Replaces the file with a new one of mode 0600, so that a key never inherits an old one's wider mode.
 fn write_private(path: &Path, content: &str) -> io::Result<()> {
-    path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    let staged = path.with_extension(std::process::id().to_string());
-    OpenOptions::new()
-        .write(true)
-        .create_new(true)
-        .mode(0o600)
-        .open(&staged)?
-        .write_all(content.as_bytes())?;
-    fs::rename(staged, path)
+    let folder = path.parent().unwrap_or(path);
+    fs::create_dir_all(folder)?;
+    let mut staged = NamedTempFile::new_in(folder)?;
+    staged.write_all(content.as_bytes())?;
+    Ok(staged.persist(path).map(drop)?)
 }

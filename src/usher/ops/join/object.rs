@@ -2,8 +2,11 @@
 
 use std::fmt;
 
+use kube::Resource;
 use serde_json::{Value, json};
 use usher_kube::{Collection, ObjectKey, ObjectPath};
+
+use crate::ops::installation::key_of;
 
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 const MANAGER: &str = "usher-join";
@@ -14,9 +17,7 @@ pub fn is_managed(object: &Value) -> bool {
 
 /// Whether two manifests are of one object.
 pub fn is_same(a: &Value, b: &Value) -> bool {
-    ["/kind", "/metadata/namespace", "/metadata/name"]
-        .iter()
-        .all(|field| a.pointer(field) == b.pointer(field))
+    a["kind"] == b["kind"] && key_of(a) == key_of(b)
 }
 
 pub struct Object {
@@ -30,7 +31,7 @@ pub struct Object {
 
 impl Object {
     /// One that is join's own.
-    pub fn managed<K: kube::Resource<DynamicType = ()>>(
+    pub fn managed<K: Resource<DynamicType = ()>>(
         key: ObjectKey,
         body: Value,
         stored: Option<Value>,
@@ -41,16 +42,16 @@ impl Object {
     }
 
     /// One that join only adds to.
-    pub fn shared<K: kube::Resource<DynamicType = ()>>(
+    pub fn shared<K: Resource<DynamicType = ()>>(
         key: ObjectKey,
-        mut wanted: Value,
+        mut body: Value,
         stored: Option<Value>,
     ) -> Self {
         let metadata = json!({"namespace": key.namespace, "name": key.name});
         let head = json!({"apiVersion": K::api_version(&()), "kind": K::kind(&()), "metadata": metadata});
-        json_patch::merge(&mut wanted, &head);
+        json_patch::merge(&mut body, &head);
         let collection = Collection::of::<K>().in_namespace(&key.namespace);
-        Self { collection, path: ObjectPath::of::<K>(&key), key, wanted, stored }
+        Self { collection, path: ObjectPath::of::<K>(&key), key, wanted: body, stored }
     }
 
     pub fn manifest(&self) -> Value {
@@ -61,7 +62,7 @@ impl Object {
         self.stored.as_ref().is_some_and(|stored| self.applied_to(stored.clone()) == *stored)
     }
 
-    pub fn applied_to(&self, mut object: Value) -> Value {
+    fn applied_to(&self, mut object: Value) -> Value {
         json_patch::merge(&mut object, &self.wanted);
         object
     }

@@ -15,7 +15,10 @@ use serde_json::{Map, Value, json};
 use usher_api::{GameServerAllocationPolicy, receipt::Digest};
 use usher_kube::ObjectKey;
 
-use super::object::{Object, is_managed, is_same};
+use super::{
+    Options,
+    object::{Object, is_managed, is_same},
+};
 use crate::{
     ops::installation::{CLIENT_CA_SECRET, SECRET_VERBS, SERVICE, items, key_of, text},
     routing::{Credentials, EndpointAddress},
@@ -27,22 +30,6 @@ const REMOTE_PRIORITY: i32 = 2;
 const WEIGHT: u32 = 100;
 /// Annotation on the caller's Secret: its CA came from `--server-ca`, so the callee's own must not replace it.
 const KEEP_CA: &str = "usher.dev/keep-server-ca";
-
-/// What the flags ask of one direction. Whatever they leave out stays as it is.
-#[derive(Default)]
-pub struct Options {
-    pub namespace: String,
-    pub to_namespace: Option<String>,
-    pub gateway_namespace: Option<String>,
-    pub endpoints: Vec<EndpointAddress>,
-    pub endpoint_flag: &'static str,
-    pub server_ca: Option<Vec<u8>>,
-    pub priority: Option<i32>,
-    pub weight: Option<u32>,
-    pub has_servers: bool,
-    pub renew: bool,
-    pub lifetime: Duration,
-}
 
 #[derive(Default)]
 pub struct Snapshot {
@@ -130,10 +117,8 @@ impl Caller {
 
     /// The stored Secret or the exported one, whichever has the later certificate.
     fn newest_secret(&self) -> Option<&Value> {
-        self.secret
-            .iter()
-            .chain(&self.exported_secret)
-            .max_by_key(|secret| issued_at(&secret["data"]["tls.crt"]))
+        let secrets = self.secret.iter().chain(&self.exported_secret);
+        secrets.max_by_key(|secret| issued_at(&secret["data"]["tls.crt"]))
     }
 
     fn policy(&self, name: &str) -> Option<&Value> {
@@ -176,11 +161,9 @@ impl Plan {
         let policy = caller.policy(&callee.name);
         for (kind, object) in [("policy", policy), ("Secret", caller.secret.as_ref())] {
             if let Some(theirs) = object.filter(|object| !is_managed(object)) {
-                let name = text(theirs, "/metadata/name");
+                let (from, to, name) = (&caller.name, &callee.name, text(theirs, "/metadata/name"));
                 bail!(
-                    "{} has a {kind} {name} that usher join did not make; delete it, or call {} something else",
-                    caller.name,
-                    callee.name
+                    "{from} has a {kind} {name} that usher join did not make; delete it, or call {to} something else"
                 );
             }
         }
@@ -188,7 +171,7 @@ impl Plan {
         let newest = caller.newest_secret();
         let entry = |name: &str| decode(newest.map_or("", |s| text(s, &format!("/data/{name}"))));
         let (certificate, private_key) = if options.renew || newest.is_none() {
-            issue(&caller.name, options.lifetime)?
+            issue(&caller.name, Duration::from_hours(24) * options.days)?
         } else {
             (entry("tls.crt"), entry("tls.key"))
         };
@@ -212,7 +195,8 @@ impl Plan {
         let secrets = caller.secret.iter().chain(newest);
         let in_use: Vec<_> = secrets.map(|secret| pin_of(&decode(text(secret, "/data/tls.crt")))).collect();
         let mut kept_trust = callee.pending_trust();
-        kept_trust.extend(data(callee.trust.as_ref()).into_iter().filter(|(key, _)| in_use.contains(key)));
+        let stored_trust = data(callee.trust.as_ref());
+        kept_trust.extend(stored_trust.clone().into_iter().filter(|(key, _)| in_use.contains(key)));
         kept_trust.retain(|key, _| !is_stale(key) || in_use.contains(key));
         let trust = Object::shared::<Secret>(
             ObjectKey::new(&callee.namespace, CLIENT_CA_SECRET),
@@ -234,11 +218,7 @@ impl Plan {
         route.push(policy_object(&options.namespace, &connection, rank, REMOTE_PRIORITY, policy));
         Ok(Self {
             is_renewal: options.renew && caller.secret.is_some(),
-            stale_pins: data(callee.trust.as_ref())
-                .into_iter()
-                .map(|(key, _)| key)
-                .filter(is_stale)
-                .collect(),
+            stale_pins: stored_trust.keys().filter(|key| is_stale(key)).cloned().collect(),
             found_no_gateway: caller.accounts.is_empty(),
             endpoints,
             to_namespace,
@@ -327,11 +307,8 @@ fn load_balancers(service: &Value) -> Vec<String> {
     };
     let address = |ingress: &Value| {
         let host = ingress["hostname"].as_str().or(ingress["ip"].as_str())?;
-        Some(if host.contains(':') {
-            format!("[{host}]:{}", port["port"])
-        } else {
-            format!("{host}:{}", port["port"])
-        })
+        let host = if host.contains(':') { &format!("[{host}]") } else { host };
+        Some(format!("{host}:{}", port["port"]))
     };
     items(service, "/status/loadBalancer/ingress").iter().filter_map(address).collect()
 }
@@ -369,7 +346,7 @@ fn grant(caller: &Caller, key: &ObjectKey) -> Vec<Object> {
 fn home(caller: &Caller, options: &Options) -> Option<Object> {
     let existing = caller.policy(&caller.name).filter(|policy| is_managed(policy));
     let connection = json!({"clusterName": caller.name, "namespace": options.namespace});
-    (options.has_servers && (caller.policies.is_empty() || existing.is_some()))
+    (!options.front_door && (caller.policies.is_empty() || existing.is_some()))
         .then(|| policy_object(&options.namespace, &connection, (None, None), HOME_PRIORITY, existing))
 }
 

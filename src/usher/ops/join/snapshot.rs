@@ -7,15 +7,17 @@ use k8s_openapi::api::{
     core::v1::{Namespace, Secret, Service},
     rbac::v1::{Role, RoleBinding},
 };
+use kube::Resource;
 use serde_json::Value;
 use usher_kube::{ApiError, Cluster, Collection, ObjectKey};
 
 use super::{
+    Options,
     export::Export,
-    plan::{Callee, Caller, Options, Snapshot, secret_name},
+    plan::{Callee, Caller, Snapshot, secret_name},
 };
 use crate::ops::installation::{
-    CLIENT_CA_SECRET, SERVER_CA_SECRET, SERVER_SECRET, SERVICE, Workload, can_watch, key_of, routes, text,
+    CLIENT_CA_SECRET, Permission, SERVER_CA_SECRET, SERVER_SECRET, SERVICE, Workload, key_of, routes, text,
 };
 
 /// A cluster, and what to call it.
@@ -25,10 +27,7 @@ pub struct NamedCluster {
 }
 
 impl NamedCluster {
-    async fn find<K: kube::Resource<DynamicType = ()>>(
-        &self,
-        key: &ObjectKey,
-    ) -> anyhow::Result<Option<Value>> {
+    async fn find<K: Resource<DynamicType = ()>>(&self, key: &ObjectKey) -> anyhow::Result<Option<Value>> {
         self.cluster.find::<K, _>(key).await.with_context(|| format!("cannot read {} {key}", K::kind(&())))
     }
 
@@ -65,11 +64,11 @@ async fn caller(side: &NamedCluster, to: &str, options: &Options) -> anyhow::Res
     };
     let key = ObjectKey::new(&options.namespace, &secret_name(to));
     let workloads = Workload::all(&side.cluster).await.context("cannot list Deployments")?;
-    let accounts: BTreeSet<_> =
-        workloads.into_iter().filter(|w| w.role.forwards()).map(|w| w.account).collect();
+    let accounts: BTreeSet<_> = workloads.into_iter().filter(Workload::forwards).map(|w| w.account).collect();
     let mut all_can_read = true;
     for account in &accounts {
-        all_can_read &= can_watch(&side.cluster, account, &key).await.context("cannot review permissions")?;
+        let denied = Permission::to_watch(&key).denied_to(account, &side.cluster).await;
+        all_can_read &= denied.context("cannot review permissions")?.is_none();
     }
     Ok(Caller {
         name: side.name.clone(),
@@ -104,12 +103,6 @@ async fn callee(side: &NamedCluster, options: &Options) -> anyhow::Result<Callee
         // cert-manager keeps the CA beside the certificate.
         server_ca = text(&secret(SERVER_SECRET).await?.unwrap_or_default(), "/data/ca.crt").to_owned();
     }
-    Ok(Callee {
-        name: side.name.clone(),
-        service: services.pop(),
-        trust,
-        exported_trust: None,
-        server_ca,
-        namespace,
-    })
+    let (name, service) = (side.name.clone(), services.pop());
+    Ok(Callee { name, namespace, service, trust, exported_trust: None, server_ca })
 }

@@ -23,8 +23,8 @@ pub enum Subresource {
 /// A request about one object, or a collection.
 pub struct Call<'a> {
     pub kind: Kind,
-    pub namespace: Option<Cow<'a, str>>,
-    pub name: Option<Cow<'a, str>>,
+    /// Each part is empty if the path leaves it out.
+    pub key: Key,
     pub subresource: Option<Subresource>,
     pub view: View,
     pub content_type: &'a str,
@@ -34,18 +34,7 @@ pub struct Call<'a> {
 
 impl<'a> Call<'a> {
     /// `None` if the path names no resource that the store holds.
-    pub fn parse(request: &'a Request<Bytes>) -> Result<Option<Self>, StatusError> {
-        let Some(call) = Self::locate(request) else { return Ok(None) };
-        // Ignoring these would do something other than what was asked.
-        match ["dryRun", "sendInitialEvents"].into_iter().find(|option| !call.option(option).is_empty()) {
-            Some(option) => {
-                Err(StatusError::bad_request(format_args!("the embedded store does not support {option}")))
-            }
-            None => Ok(Some(call)),
-        }
-    }
-
-    fn locate(request: &'a Request<Bytes>) -> Option<Self> {
+    pub fn parse(request: &'a Request<Bytes>) -> Option<Self> {
         let segments: Vec<_> =
             request.uri().path().split('/').filter(|segment| !segment.is_empty()).collect();
         let (group, rest) = match segments[..] {
@@ -55,14 +44,14 @@ impl<'a> Call<'a> {
         };
         let (namespace, plural, rest) = match *rest {
             ["namespaces", namespace, plural, ref rest @ ..] if plural != "status" => {
-                (Some(namespace), plural, rest)
+                (namespace, plural, rest)
             }
-            [plural, ref rest @ ..] => (None, plural, rest),
+            [plural, ref rest @ ..] => ("", plural, rest),
             [] => return None,
         };
         let kind = Kind::ALL.into_iter().find(|kind| kind.group() == group && kind.plural() == plural)?;
         let subresource = match *rest {
-            _ if namespace.is_some() && !kind.is_namespaced() => return None,
+            _ if !namespace.is_empty() && !kind.is_namespaced() => return None,
             [] | [_] => None,
             [_, "status"] if kind.has_status_subresource() => Some(Subresource::Status),
             [_, "scale"] if kind.scale_field().is_some() => Some(Subresource::Scale),
@@ -70,11 +59,10 @@ impl<'a> Call<'a> {
             _ => return None,
         };
         let header = |name| request.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or("");
-        let decode = |segment| percent_decode_str(segment).decode_utf8_lossy();
+        let decode = |segment| percent_decode_str(segment).decode_utf8_lossy().into_owned();
         Some(Self {
             kind,
-            namespace: namespace.map(decode),
-            name: rest.first().copied().map(decode),
+            key: (decode(namespace), decode(rest.first().unwrap_or(&""))),
             subresource,
             view: View::accepted(header(ACCEPT)),
             content_type: header(CONTENT_TYPE).split(';').next().unwrap_or_default().trim(),
@@ -83,14 +71,8 @@ impl<'a> Call<'a> {
         })
     }
 
-    pub fn key(&self) -> Key {
-        let text = |part: &Option<Cow<'_, str>>| part.as_deref().unwrap_or_default().to_owned();
-        (text(&self.namespace), text(&self.name))
-    }
-
     pub fn selector(&self) -> Result<Selector, StatusError> {
-        let namespace = self.namespace.as_deref();
-        Selector::parse(self.kind, namespace, self.option("labelSelector"), self.option("fieldSelector"))
+        Selector::parse(self.kind, &self.key.0, self.option("labelSelector"), self.option("fieldSelector"))
     }
 
     /// A query parameter; empty if unset.
@@ -104,13 +86,9 @@ impl<'a> Call<'a> {
 
     /// A numeric query parameter. Kubernetes reads 0 as unset.
     pub fn number(&self, name: &str) -> Result<Option<u64>, StatusError> {
-        match self.option(name) {
-            "" | "0" => Ok(None),
-            text => text
-                .parse()
-                .map(Some)
-                .map_err(|_| StatusError::bad_request(format_args!("invalid {name} {text:?}"))),
-        }
+        let text = self.option(name);
+        let invalid = |_| StatusError::bad_request(format_args!("invalid {name} {text:?}"));
+        (!matches!(text, "" | "0")).then(|| text.parse().map_err(invalid)).transpose()
     }
 
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, StatusError> {

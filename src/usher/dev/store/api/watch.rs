@@ -1,7 +1,7 @@
 //! Watches. Each is a cursor into the store's history, moved only when its reader polls, so a slow reader
 //! costs no memory and delays no one.
 
-use std::{borrow::Cow, convert::Infallible, sync::Arc, time::Duration};
+use std::{borrow::Cow, convert::Infallible, time::Duration};
 
 use bytes::Bytes;
 use futures::{StreamExt, stream};
@@ -10,9 +10,8 @@ use http_body::Frame;
 use http_body_util::StreamBody;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
-use tonic::body::Body;
 
-use super::{Call, Reply, view::View, with_body};
+use super::{Body, Call, Reply, respond, view::View};
 use crate::dev::store::{Kind, Store, objects::Change, selector::Selector};
 
 const BOOKMARK_PERIOD: Duration = Duration::from_secs(60);
@@ -53,7 +52,7 @@ pub fn open(store: &Store, call: &Call<'_>) -> Reply {
     let existing = stream::iter(existing).map(move |object| line("ADDED", &view.one(kind, &object)));
     let changes = stream::unfold(watch, |mut watch| async move { Some((watch.next_line().await?, watch)) });
     let frames = existing.chain(changes).map(|line| Ok::<_, Infallible>(Frame::data(line)));
-    Ok(with_body(StatusCode::OK, Body::new(StreamBody::new(frames))))
+    Ok(respond(StatusCode::OK, "application/json", "").map(|_| Body::new(StreamBody::new(frames))))
 }
 
 impl Watch {
@@ -82,32 +81,26 @@ impl Watch {
 
     /// Moves the cursor to the next change that the reader should see, or to the present.
     fn advance(&mut self) -> Option<Bytes> {
-        let selected = |object: &Option<Arc<Value>>| object.clone().filter(|o| self.selector.matches(o));
-        let as_seen = |change: &Change| {
-            let seen =
-                Change { version: change.version, old: selected(&change.old), new: selected(&change.new) };
-            (seen.old.is_some() || seen.new.is_some()).then_some(seen)
-        };
-        let (present, next) = self.store.read(|objects| {
-            let next =
-                objects.changes_after(self.kind, self.cursor).map(|mut changes| changes.find_map(as_seen));
-            (objects.version(), next)
-        });
-        match next {
-            Ok(change) => {
-                self.cursor = change.as_ref().map_or(present, |change| change.version);
-                self.event(&change?)
-            }
-            Err(expired) => {
-                self.has_ended = true;
-                Some(line("ERROR", &expired.status()))
-            }
-        }
+        self.store.clone().read(|objects| {
+            let mut changes = match objects.changes_after(self.kind, self.cursor) {
+                Ok(changes) => changes,
+                Err(expired) => {
+                    self.has_ended = true;
+                    return Some(line("ERROR", &expired.status()));
+                }
+            };
+            let (version, line) =
+                changes.find_map(|change| Some((change.version, self.event(change)?))).unzip();
+            self.cursor = version.unwrap_or(objects.version());
+            line
+        })
     }
 
     /// An object that enters or leaves the selection is added or deleted, as far as the reader can tell.
     fn event(&self, change: &Change) -> Option<Bytes> {
-        let (event, object) = match (change.old.as_deref(), change.new.as_deref()) {
+        let [old, new] =
+            [&change.old, &change.new].map(|it| it.as_deref().filter(|it| self.selector.matches(it)));
+        let (event, object) = match (old, new) {
             (None, Some(new)) => ("ADDED", Cow::Borrowed(new)),
             (Some(_), Some(new)) => ("MODIFIED", Cow::Borrowed(new)),
             (old, None) => {

@@ -14,13 +14,11 @@ use crate::dev::store::{
 pub fn create(store: &Store, call: &Call<'_>) -> Reply {
     let mut object = rules::decode(call.kind, call.json()?)?;
     if call.kind.is_namespaced() {
-        let (namespace, _) = call.key();
-        if !["", &namespace].contains(&meta(&object, "namespace")) {
+        let namespace = call.key.0.as_str();
+        if !["", namespace].contains(&meta(&object, "namespace")) {
             return Err(StatusError::bad_request("the namespace of the object does not match the URL"));
         }
-        store
-            .get(Kind::Namespace, "", &namespace)
-            .ok_or_else(|| StatusError::not_found(Kind::Namespace, &namespace))?;
+        store.read(|objects| objects.get(Kind::Namespace, &(String::new(), namespace.to_owned())))?;
         object["metadata"]["namespace"] = namespace.into();
     }
     let stored = store.write(|objects| objects.create(call.kind, Part::Main, object))?;
@@ -29,13 +27,11 @@ pub fn create(store: &Store, call: &Call<'_>) -> Reply {
 
 pub fn replace(store: &Store, call: &Call<'_>) -> Reply {
     let sent: Value = call.json()?;
-    update(store, call, |old| match meta(&sent, "uid") {
+    update(store, call, |old| {
         // Here a UID is a precondition; in a patch it is only an immutable field.
-        uid if !uid.is_empty() && uid != meta(&old, "uid") => {
-            let why = format!("Precondition failed: uid is {}, not {uid}", meta(&old, "uid"));
-            Err(StatusError::conflict(call.kind, meta(&old, "name"), why))
-        }
-        _ => Ok(sent),
+        let uid = Some(meta(&sent, "uid")).filter(|uid| !uid.is_empty());
+        rules::check_precondition(call.kind, &old, "uid", uid)?;
+        Ok(sent)
     })
 }
 
@@ -79,7 +75,7 @@ fn update(store: &Store, call: &Call<'_>, edit: impl FnOnce(Value) -> Result<Val
         }
         _ => edit(old.clone()),
     };
-    let stored = store.write(|objects| objects.update(call.kind, &call.key(), part, edit))?;
+    let stored = store.write(|objects| objects.update(call.kind, &call.key, part, edit))?;
     Ok(show(call, StatusCode::OK, &stored))
 }
 
@@ -88,8 +84,8 @@ fn scaled(kind: Kind, old: &Value, field: &str, scale: &Value) -> Result<Value, 
         Value::Null => Some(0),
         replicas => replicas.as_u64().and_then(|replicas| i32::try_from(replicas).ok()),
     };
-    let fault = ("spec.replicas", "Invalid value: must be a non-negative integer");
-    let replicas = replicas.ok_or_else(|| StatusError::invalid(kind, meta(old, "name"), [fault]))?;
+    let message = "Invalid value: must be a non-negative integer";
+    let replicas = replicas.ok_or_else(|| StatusError::invalid_field(kind, old, "spec.replicas", message))?;
     let mut new = old.clone();
     json_patch::merge(&mut new, &json!({"spec": {field: replicas}}));
     if !meta(scale, "resourceVersion").is_empty() {
@@ -101,9 +97,8 @@ fn scaled(kind: Kind, old: &Value, field: &str, scale: &Value) -> Result<Value, 
 /// Puts a Pod on a node, as a scheduler does.
 pub fn bind(store: &Store, call: &Call<'_>) -> Reply {
     let binding: Value = call.json()?;
-    let node = binding["target"]["name"]
-        .as_str()
-        .ok_or_else(|| StatusError::bad_request("target.name is required"))?;
+    let node = binding["target"]["name"].as_str();
+    let node = node.ok_or_else(|| StatusError::bad_request("target.name is required"))?;
     let bound = |old: &Value| {
         if let Some(node) = old["spec"]["nodeName"].as_str().filter(|node| !node.is_empty()) {
             let why = format!("the Pod is already assigned to node {node:?}");
@@ -113,13 +108,13 @@ pub fn bind(store: &Store, call: &Call<'_>) -> Reply {
         json_patch::merge(&mut new, &json!({"spec": {"nodeName": node}}));
         Ok(new)
     };
-    store.write(|objects| objects.update(Kind::Pod, &call.key(), Part::Main, bound))?;
+    store.write(|objects| objects.update(Kind::Pod, &call.key, Part::Main, bound))?;
     Ok(json(StatusCode::CREATED, &success(&json!({}))))
 }
 
 pub fn delete(store: &Store, call: &Call<'_>) -> Reply {
     let options = delete_options(call)?;
-    let object = store.write(|objects| objects.delete(call.kind, &call.key(), &options))?;
+    let object = store.write(|objects| objects.delete(call.kind, &call.key, &options))?;
     if rules::is_finished(&object) && !matches!(call.kind, Kind::Pod | Kind::Namespace) {
         let (name, uid) = (meta(&object, "name"), meta(&object, "uid"));
         let details =
@@ -132,11 +127,8 @@ pub fn delete(store: &Store, call: &Call<'_>) -> Reply {
 pub fn delete_all(store: &Store, call: &Call<'_>) -> Reply {
     let (options, selector) = (delete_options(call)?, call.selector()?);
     let deleted: Vec<_> = store.write(|objects| {
-        let selected = objects.list(call.kind, &selector);
-        selected
-            .iter()
-            .filter_map(|object| objects.delete(call.kind, &key_of(object), &options).ok())
-            .collect()
+        let selected = objects.list(call.kind, &selector).into_iter();
+        selected.filter_map(|object| objects.delete(call.kind, &key_of(&object), &options).ok()).collect()
     });
     Ok(json(StatusCode::OK, &call.view.many(call.kind, &json!({}), &deleted)))
 }

@@ -25,21 +25,19 @@ impl Objects {
     ) -> Result<Arc<Value>, StatusError> {
         let old = self.get(kind, key)?;
         let wanted = options.preconditions.clone().unwrap_or_default();
-        for (field, wanted) in [("uid", wanted.uid), ("resourceVersion", wanted.resource_version)] {
-            if let Some(wanted) = wanted.filter(|wanted| wanted != meta(&old, field)) {
-                let why = format!("Precondition failed: {field} is {}, not {wanted}", meta(&old, field));
-                return Err(StatusError::conflict(kind, &key.1, why));
-            }
-        }
+        rules::check_precondition(kind, &old, "uid", wanted.uid.as_deref())?;
+        rules::check_precondition(kind, &old, "resourceVersion", wanted.resource_version.as_deref())?;
 
         let uid = meta(&old, "uid");
         let mut new = rules::deleting(kind, &old, options.grace_period_seconds);
         match options.propagation_policy.as_deref() {
             None | Some("Background") => {}
             Some("Orphan") => {
-                self.dependents_of(uid).iter().for_each(|dependent| self.disown(dependent, uid));
+                for dependent in Vec::from_iter(self.dependents_of(uid)) {
+                    self.remove_from_list(&dependent, "ownerReferences", |owner| owner["uid"] == uid);
+                }
             }
-            Some("Foreground") if !is_waiting(&old) && self.dependents.contains_key(uid) => {
+            Some("Foreground") if !is_waiting(&old) && self.dependents_of(uid).next().is_some() => {
                 let finalizers = meta_list(&old, "finalizers").iter().cloned().chain([FOREGROUND.into()]);
                 new["metadata"]["finalizers"] = finalizers.collect();
             }
@@ -48,22 +46,22 @@ impl Objects {
                 return Err(StatusError::bad_request(format_args!("unknown propagationPolicy {other:?}")));
             }
         }
-        let marked = self.settle(kind, &old, new);
+        let marked = self.commit(kind, &old, new);
         if is_waiting(&marked) && !is_waiting(&old) {
-            self.dependents_of(uid).iter().for_each(|dependent| self.collect_if_orphaned(dependent));
+            self.collect_dependents(uid);
         }
         Ok(marked)
     }
 
     /// Stores `new` in place of `old`, or removes the object if `new` lets its deletion finish.
-    pub(super) fn settle(&mut self, kind: Kind, old: &Arc<Value>, new: Value) -> Arc<Value> {
+    pub(super) fn commit(&mut self, kind: Kind, old: &Arc<Value>, new: Value) -> Arc<Value> {
         if new == **old {
             return old.clone();
         }
         let uid = meta(old, "uid");
         let new = if rules::is_finished(&new) {
             self.take(kind, &key_of(old));
-            self.dependents_of(uid).iter().for_each(|dependent| self.collect_if_orphaned(dependent));
+            self.collect_dependents(uid);
             if kind == Kind::Namespace {
                 self.empty_namespace(meta(old, "name"));
             }
@@ -88,18 +86,14 @@ impl Objects {
             None => owner.starts_with(&self.uid_prefix),
         };
         if !rules::is_deleting(&object) && owners(&object).next().is_some() && owners(&object).all(has_left) {
-            self.settle(kind, &object, rules::deleting(kind, &object, None));
+            self.commit(kind, &object, rules::deleting(kind, &object, None));
         }
     }
 
     fn release_if_childless(&mut self, uid: &str) {
-        if !self.dependents.contains_key(uid) {
+        if self.dependents_of(uid).next().is_none() {
             self.remove_from_list(uid, "finalizers", |finalizer| finalizer == FOREGROUND);
         }
-    }
-
-    fn disown(&mut self, uid: &str, owner: &str) {
-        self.remove_from_list(uid, "ownerReferences", |reference| reference["uid"] == owner);
     }
 
     fn remove_from_list(&mut self, uid: &str, field: &str, unwanted: impl Fn(&Value) -> bool) {
@@ -107,16 +101,14 @@ impl Objects {
         let kept: Vec<_> = meta_list(&old, field).iter().filter(|item| !unwanted(item)).cloned().collect();
         let mut new = Value::clone(&old);
         rules::put(&mut new["metadata"], field, (!kept.is_empty()).then(|| kept.into()).as_ref());
-        self.settle(kind, &old, new);
+        self.commit(kind, &old, new);
     }
 
     fn empty_namespace(&mut self, namespace: &str) {
         for kind in Kind::ALL {
-            for object in self.list(kind, &Selector::default()) {
-                if meta(&object, "namespace") == namespace {
-                    // It may have gone with an owner earlier in this loop.
-                    self.delete(kind, &key_of(&object), &DeleteOptions::default()).ok();
-                }
+            for object in self.list(kind, &Selector::in_namespace(namespace)) {
+                // It may have gone with an owner earlier in this loop.
+                self.delete(kind, &key_of(&object), &DeleteOptions::default()).ok();
             }
         }
     }
@@ -126,8 +118,15 @@ impl Objects {
         Some((*kind, self.get(*kind, key).ok()?))
     }
 
-    fn dependents_of(&self, uid: &str) -> Vec<String> {
-        self.dependents.get(uid).into_iter().flatten().cloned().collect()
+    fn dependents_of(&self, uid: &str) -> impl Iterator<Item = String> {
+        let edges = self.dependents.range((uid.to_owned(), String::new())..);
+        edges.take_while(move |(owner, _)| owner == uid).map(|(_, dependent)| dependent.clone())
+    }
+
+    fn collect_dependents(&mut self, uid: &str) {
+        Vec::from_iter(self.dependents_of(uid))
+            .iter()
+            .for_each(|dependent| self.collect_if_orphaned(dependent));
     }
 }
 

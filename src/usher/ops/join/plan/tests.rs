@@ -4,8 +4,7 @@ fn options() -> Options {
     Options {
         namespace: "games".into(),
         endpoints: vec!["us.example".parse().unwrap()],
-        has_servers: true,
-        lifetime: Duration::from_hours(24),
+        days: 1,
         ..Options::default()
     }
 }
@@ -118,7 +117,7 @@ fn only_a_namespaces_first_policy_brings_one_for_home() {
     };
     let mut snapshot = unjoined("1");
     assert_eq!(names(&snapshot, &options()), ["eu", "us"]);
-    assert_eq!(names(&snapshot, &Options { has_servers: false, ..options() }), ["us"]);
+    assert_eq!(names(&snapshot, &Options { front_door: true, ..options() }), ["us"]);
     snapshot.caller.policies.push(json!({"metadata": {"name": "asia"}}));
     assert_eq!(names(&snapshot, &options()), ["us"]);
 }

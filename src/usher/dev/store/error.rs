@@ -4,8 +4,9 @@ use std::fmt::Display;
 
 use http::StatusCode;
 use serde_json::{Value, json};
+use usher_api::{Cause, Violation};
 
-use super::Kind;
+use super::{Kind, rules::meta};
 
 /// Why the store did not do what it was asked.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -46,23 +47,19 @@ impl StatusError {
         Self::new(StatusCode::CONFLICT, "Conflict", message).about(kind, name)
     }
 
-    /// An object with faults, each given as the field's path and what is wrong with it.
-    pub fn invalid<F: Display, M: Display>(
-        kind: Kind,
-        name: &str,
-        faults: impl IntoIterator<Item = (F, M)>,
-    ) -> Self {
-        let (lines, causes): (Vec<_>, Vec<_>) = faults
-            .into_iter()
-            .map(|(field, message)| {
-                let (field, message) = (field.to_string(), message.to_string());
-                let cause = json!({"reason": "FieldValueInvalid", "field": field, "message": message});
-                (format!("{field}: {message}"), cause)
-            })
-            .unzip();
+    pub fn invalid(kind: Kind, object: &Value, violations: &[Violation]) -> Self {
+        let cause =
+            |it: &Violation| json!({"reason": "FieldValueInvalid", "field": it.field, "message": it.message});
+        let (lines, causes): (Vec<_>, Vec<_>) =
+            violations.iter().map(|it| (it.to_string(), cause(it))).unzip();
+        let name = meta(object, "name");
         let message = format!("{} {name:?} is invalid: {}", qualified(kind.name(), kind), lines.join("; "));
         let details = json!({"group": kind.group(), "kind": kind.name(), "name": name, "causes": causes});
         Self { code: StatusCode::UNPROCESSABLE_ENTITY, reason: "Invalid", message, details: details.into() }
+    }
+
+    pub(super) fn invalid_field(kind: Kind, object: &Value, field: &str, message: &str) -> Self {
+        Self::invalid(kind, object, &[Violation::new(field, Cause::Invalid, message)])
     }
 
     fn about(mut self, kind: Kind, name: &str) -> Self {
