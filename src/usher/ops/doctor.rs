@@ -8,10 +8,10 @@ mod finding;
 mod permissions;
 mod policies;
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::Context;
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use usher_api::{Fleet, GameServerAllocationPolicy};
@@ -45,30 +45,28 @@ struct Installation {
 
 impl Installation {
     async fn read(cluster: Cluster) -> anyhow::Result<Self> {
-        Ok(Self {
-            workloads: Workload::all(&cluster).await.context("cannot list Deployments")?,
-            policies: list_if_defined(&cluster, &routes())
-                .await
-                .context("cannot list allocation policies")?,
-            fleets: list_if_defined(&cluster, &Collection::of::<Fleet>())
-                .await
-                .context("cannot list Fleets")?,
-            hooks: Hook::all(&cluster).await.context("cannot list webhooks")?,
-            cluster,
-        })
+        let workloads = Workload::all(&cluster).await.context("cannot list Deployments")?;
+        let policies =
+            list_if_defined(&cluster, routes()).await.context("cannot list allocation policies")?;
+        let fleets =
+            list_if_defined(&cluster, Collection::of::<Fleet>()).await.context("cannot list Fleets")?;
+        let hooks = Hook::all(&cluster).await.context("cannot list webhooks")?;
+        Ok(Self { cluster, workloads, policies, fleets, hooks })
     }
 
     async fn secret(&self, key: &ObjectKey) -> Result<Option<Secret>, ApiError> {
         self.cluster.find::<Secret, _>(key).await
     }
+
+    /// The files in a ConfigMap. One that is missing has none.
+    async fn config_map(&self, key: &ObjectKey) -> Result<BTreeMap<String, String>, ApiError> {
+        Ok(self.cluster.find::<ConfigMap, ConfigMap>(key).await?.and_then(|map| map.data).unwrap_or_default())
+    }
 }
 
 /// A missing CRD is a finding of its own.
-async fn list_if_defined<T: DeserializeOwned>(
-    cluster: &Cluster,
-    kind: &Collection,
-) -> Result<Vec<T>, ApiError> {
-    match cluster.list(kind).await {
+async fn list_if_defined<T: DeserializeOwned>(cluster: &Cluster, of: Collection) -> Result<Vec<T>, ApiError> {
+    match cluster.list(&of).await {
         Err(ApiError::NotFound(_)) => Ok(Vec::new()),
         listed => listed,
     }

@@ -2,15 +2,12 @@
 
 use anyhow::Context;
 use serde::{Deserialize, de::IgnoredAny};
+use serde_json::Value;
 use usher_api::{GameServer, GameServerAllocationPolicy as Policy, State};
 use usher_kube::{ApiError, Cluster, Collection, ObjectKey, ObjectPath, Preconditions};
 
+use super::installation::text;
 use crate::routing::{MARK_LABEL, MARK_NAME, WHOLE_CLUSTER, mark};
-
-#[derive(Deserialize)]
-struct Named {
-    metadata: ObjectKey,
-}
 
 #[derive(Deserialize)]
 struct Server {
@@ -42,18 +39,17 @@ pub async fn add_mark(cluster: &Cluster, namespace: &str) -> Result<IgnoredAny, 
 
 pub async fn describe(cluster: &Cluster, namespace: Option<&str>) -> anyhow::Result<String> {
     let marks = Collection::of::<Policy>().labelled(MARK_LABEL).named(MARK_NAME);
-    let marks: Vec<Named> = match (cluster.list(&marks).await, namespace) {
+    let marks: Vec<Value> = match (cluster.list(&marks).await, namespace) {
         // Someone who may drain only their own namespace may not be able to see further.
         (Err(ApiError::Refused { code: 403, .. }), Some(own)) => cluster.list(&marks.in_namespace(own)).await,
         (listed, _) => listed,
     }
     .context("cannot list the drains")?;
-    let mut lines: Vec<_> = (marks.iter().map(|mark| mark.metadata.namespace.as_str()))
-        .map(|marked| match marked {
-            WHOLE_CLUSTER => "The cluster is drained, and takes no new match.".to_owned(),
-            marked => format!("Namespace {marked} is drained, and takes no new match."),
-        })
-        .collect();
+    let describe = |mark| match text(mark, "/metadata/namespace") {
+        WHOLE_CLUSTER => "The cluster is drained, and takes no new match.".to_owned(),
+        marked => format!("Namespace {marked} is drained, and takes no new match."),
+    };
+    let mut lines: Vec<_> = marks.iter().map(describe).collect();
     if lines.is_empty() {
         lines.push("Nothing is drained.".to_owned());
     }

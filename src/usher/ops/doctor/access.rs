@@ -1,6 +1,5 @@
 //! Whether a gateway's access rules load, and which of the CAs that it trusts they let vouch for clients.
 
-use k8s_openapi::api::core::v1::ConfigMap;
 use usher_kube::{ApiError, ObjectKey};
 
 use super::{Finding, Findings, Installation};
@@ -15,7 +14,7 @@ pub async fn check(installed: &Installation) -> Findings {
     for workload in &installed.workloads {
         let Some((key, file)) = &workload.access_rules else { continue };
         let subject = format!("configmap/{key} {file}");
-        let text = config_map(installed, key).await?.data.and_then(|mut data| data.remove(file));
+        let text = installed.config_map(key).await?.remove(file);
         let rules = text.ok_or_else(|| "it is missing".to_owned());
         match rules.and_then(|text| Rules::parse(&text).map_err(|error| error.to_string())) {
             Ok(rules) => {
@@ -34,10 +33,6 @@ pub async fn check(installed: &Installation) -> Findings {
     Ok(findings)
 }
 
-async fn config_map(installed: &Installation, key: &ObjectKey) -> Result<ConfigMap, ApiError> {
-    Ok(installed.cluster.find::<ConfigMap, _>(key).await?.unwrap_or_default())
-}
-
 /// The files of client CAs where the charts keep them, each with its place.
 async fn trusted(installed: &Installation, gateway: &Workload) -> Result<Vec<(String, Vec<u8>)>, ApiError> {
     let key = ObjectKey::new(&gateway.key.namespace, CLIENT_CA_SECRET);
@@ -45,7 +40,7 @@ async fn trusted(installed: &Installation, gateway: &Workload) -> Result<Vec<(St
     let mut files: Vec<_> =
         data.into_iter().map(|(name, pem)| (format!("secret/{key} {name}"), pem.0)).collect();
     for key in &gateway.config_maps {
-        let data = config_map(installed, key).await?.data.unwrap_or_default();
+        let data = installed.config_map(key).await?;
         files.extend(data.into_iter().map(|(name, pem)| (format!("configmap/{key} {name}"), pem.into())));
     }
     files.retain(|(place, _)| place.ends_with(".crt") || place.ends_with(".pem"));

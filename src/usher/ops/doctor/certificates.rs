@@ -4,7 +4,6 @@ use std::{collections::BTreeMap, time::Duration};
 
 use base64::{Engine as _, engine::general_purpose::STANDARD};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::ConfigMap;
 use usher_kube::ObjectKey;
 
 use super::{Finding, Findings, Installation, policies::secret_of};
@@ -27,40 +26,28 @@ pub async fn check(installed: &Installation, notice: Duration) -> Findings {
     for (key, is_required) in secrets(installed) {
         let Some(secret) = installed.secret(&key).await? else {
             let fix = "create it, or run helm upgrade to have the chart do so";
-            let missing = || {
-                Finding::problem(format!("secret/{key}"), "is mounted but missing, so Pods cannot start", fix)
-            };
-            findings.extend(is_required.then(missing));
+            let message = "is mounted but missing, so Pods cannot start";
+            findings.extend(is_required.then(|| Finding::problem(format!("secret/{key}"), message, fix)));
             continue;
         };
-        for (name, pem) in
-            secret.data.iter().flatten().filter(|(name, _)| name.ends_with(".crt") || name.ends_with(".pem"))
-        {
+        let files = secret.data.iter().flatten();
+        for (name, pem) in files.filter(|(name, _)| name.ends_with(".crt") || name.ends_with(".pem")) {
             let is_from_join =
                 name.starts_with("join.") || (key.name.starts_with("usher-join-") && name == "tls.crt");
-            findings.extend(assess(
-                format!("secret/{key} {name}"),
-                &pem.0,
-                if is_from_join { REJOIN } else { ROTATE },
-            ));
+            let fix = if is_from_join { REJOIN } else { ROTATE };
+            findings.extend(assess(format!("secret/{key} {name}"), &pem.0, fix));
         }
     }
     for key in installed.workloads.iter().flat_map(|workload| &workload.config_maps) {
-        let found = installed.cluster.find::<ConfigMap, ConfigMap>(key).await?;
-        for (name, pem) in found.and_then(|map| map.data).unwrap_or_default() {
-            if name.ends_with(".crt") {
-                findings.extend(assess(format!("configmap/{key} {name}"), pem.as_bytes(), ROTATE));
-            }
+        for (name, pem) in installed.config_map(key).await?.iter().filter(|(name, _)| name.ends_with(".crt"))
+        {
+            findings.extend(assess(format!("configmap/{key} {name}"), pem.as_bytes(), ROTATE));
         }
     }
-    let in_policies = installed.policies.iter().filter_map(|policy| {
-        Some((
-            format!("policy/{} serverCa", ObjectKey::of(policy)),
-            &policy.spec.connection_info.as_ref()?.server_ca,
-        ))
-    });
-    for (subject, base64) in in_policies {
+    for policy in &installed.policies {
+        let Some(base64) = policy.spec.connection_info.as_ref().map(|to| &to.server_ca) else { continue };
         let pem = STANDARD.decode(base64.split_whitespace().collect::<String>());
+        let subject = format!("policy/{} serverCa", ObjectKey::of(policy));
         findings.extend(assess(subject, pem.as_deref().unwrap_or(base64.as_bytes()), ROTATE));
     }
     for hook in &installed.hooks {
@@ -104,11 +91,8 @@ fn assess(subject: &str, pem: &[u8], fix: &str, now: i64, notice: Duration) -> O
         let message = format!("{} is not valid until {}", early.subject, date(early.begins));
         Finding::problem(subject, message, "check the clock of this machine, and of the one that issued it")
     } else if left.unsigned_abs() < notice.as_secs() {
-        Finding::warning(
-            subject,
-            format_args!("{name} expires on {end}, in under {} days", left / DAY + 1),
-            fix,
-        )
+        let days = left / DAY + 1;
+        Finding::warning(subject, format_args!("{name} expires on {end}, in under {days} days"), fix)
     } else {
         Finding::ok(subject, format_args!("lasts until {end}"))
     })

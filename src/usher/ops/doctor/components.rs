@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::Service;
 use serde_json::Value;
 
-use super::{Finding, Findings, Hook, Installation};
+use super::{Finding, Findings, Hook, Installation, finding::Verdict};
 use crate::ops::installation::{Role, Workload};
 
 pub async fn check(installed: &Installation) -> Findings {
@@ -35,50 +35,40 @@ fn assess(workload: &Workload, all: &[Workload]) -> Finding {
     let subject = format!("deployment/{key}");
     let is_leftover = !is_usher && all.iter().any(|other| other.is_usher && other.role == *role);
     let stop = format!("kubectl --namespace {} scale deployment {} --replicas 0", key.namespace, key.name);
-    match role {
-        Role::Controllers if is_leftover => Finding::problem(
-            subject,
-            "runs Agones' controller beside usher's, and either may act on a Fleet",
-            stop,
-        ),
-        Role::Extensions if is_leftover => {
-            Finding::warning(subject, "runs Agones' extensions beside usher's", stop)
+    let (verdict, message) = match role {
+        _ if !is_leftover => {
+            let whose = if *is_usher { "usher's" } else { "Agones'" };
+            return Finding::ok(subject, format_args!("runs {whose} {role}"));
         }
-        Role::Gateway if is_leftover => Finding::warning(
-            subject,
-            "runs Agones' allocator beside usher's, and ignores idempotency keys",
-            stop,
-        ),
-        _ => Finding::ok(
-            subject,
-            format_args!("runs {} {role}", if *is_usher { "usher's" } else { "Agones'" }),
-        ),
-    }
+        Role::Controllers => {
+            (Verdict::Problem, "runs Agones' controller beside usher's, and either may act on a Fleet")
+        }
+        Role::Extensions => (Verdict::Warning, "runs Agones' extensions beside usher's"),
+        Role::Gateway => {
+            (Verdict::Warning, "runs Agones' allocator beside usher's, and ignores idempotency keys")
+        }
+    };
+    Finding::new(verdict, subject, message, stop)
 }
 
 /// A webhook that reaches no one blocks every new GameServer, and such an APIService the deletion of namespaces.
 async fn check_hook(installed: &Installation, Hook { object, service, .. }: &Hook) -> Findings {
     let Some(key) = service else { return Ok(Vec::new()) };
     let fix = format!("start the extensions behind it, or if it is left over: kubectl delete {object}");
+    let problem = |fault| Finding::problem(object, format_args!("calls the Service {key}, {fault}"), &fix);
     let Some(service) = installed.cluster.find::<Service, Value>(key).await? else {
-        return Ok(vec![Finding::problem(
-            object,
-            format_args!("calls the Service {key}, which does not exist"),
-            fix,
-        )]);
+        return Ok(vec![problem("which does not exist")]);
     };
     // Without a selector, its endpoints are managed by hand, and cannot be checked.
     let Some(selector) = service["spec"]["selector"].as_object() else { return Ok(Vec::new()) };
     let is_selected = |workload: &&Workload| {
-        workload.key.namespace == key.namespace
-            && selector
-                .iter()
-                .all(|(label, value)| workload.pod_labels.get(label).is_some_and(|ours| value == ours))
+        let has = |(label, value): (&String, &Value)| {
+            workload.pod_labels.get(label).is_some_and(|ours| value == ours)
+        };
+        workload.key.namespace == key.namespace && selector.iter().all(has)
     };
     Ok(vec![match installed.workloads.iter().find(is_selected) {
         Some(workload) => Finding::ok(object, format_args!("calls deployment/{}", workload.key)),
-        None => {
-            Finding::problem(object, format_args!("calls the Service {key}, behind which nothing runs"), fix)
-        }
+        None => problem("behind which nothing runs"),
     }])
 }

@@ -42,11 +42,8 @@ fn assess(name: &str, crd: &Value) -> Finding {
         status["properties"][field].is_object() || status["x-kubernetes-preserve-unknown-fields"] == true
     };
     if crd["spec"]["names"]["kind"] == "GameServer" && !(keeps("counters") && keeps("lists")) {
-        return Finding::warning(
-            name,
-            "has no counters or lists, so the API server drops changes to them",
-            INSTALL,
-        );
+        let message = "has no counters or lists, so the API server drops changes to them";
+        return Finding::warning(name, message, INSTALL);
     }
     Finding::ok(name, "is served")
 }

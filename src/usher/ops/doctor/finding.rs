@@ -28,13 +28,8 @@ pub struct Finding {
 
 impl Finding {
     pub fn new(verdict: Verdict, subject: impl Display, message: impl Display, fix: impl Display) -> Self {
-        Self {
-            check: "",
-            verdict,
-            subject: subject.to_string(),
-            message: message.to_string(),
-            fix: fix.to_string(),
-        }
+        let (subject, message, fix) = (subject.to_string(), message.to_string(), fix.to_string());
+        Self { check: "", verdict, subject, message, fix }
     }
 
     pub fn ok(subject: impl Display, message: impl Display) -> Self {
@@ -57,11 +52,8 @@ impl Report {
     /// A check that could not look is a problem, so that a script does not take it for a pass.
     pub fn add(&mut self, check: &'static str, findings: Findings) {
         let findings = findings.unwrap_or_else(|error| {
-            vec![Finding::problem(
-                "this check",
-                format_args!("could not be made: {error}"),
-                "run it as an administrator",
-            )]
+            let message = format!("could not be made: {error}");
+            vec![Finding::problem("this check", message, "run it as an administrator")]
         });
         self.0.extend(findings.into_iter().map(|finding| Finding { check, ..finding }));
     }
@@ -96,11 +88,8 @@ impl Display for Report {
             1 => format!("1 {noun}"),
             count => format!("{count} {noun}s"),
         };
-        write!(
-            f,
-            "\nFound {} and {}.",
-            counted(Verdict::Problem, "problem"),
-            counted(Verdict::Warning, "warning")
-        )
+        let (problems, warnings) =
+            (counted(Verdict::Problem, "problem"), counted(Verdict::Warning, "warning"));
+        write!(f, "\nFound {problems} and {warnings}.")
     }
 }
