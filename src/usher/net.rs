@@ -21,7 +21,7 @@ pub use budget::Budget;
 use budget::Limit;
 use call::Activity;
 pub use call::{Incoming, is_grpc};
-use connection::{Shared, serve_connection};
+use connection::Server;
 use http::{Request, Response};
 use open_connections::OpenConnections;
 use rustls::pki_types::CertificateDer;
@@ -116,14 +116,13 @@ impl Listener {
     /// A handler that streams must end its stream on `stop`. Dropping this future cuts all connections.
     pub async fn serve<H, F>(self, tls: Option<ServerTls>, handler: H, stop: CancellationToken)
     where
-        H: Fn(Request<Incoming>) -> F + Clone + Send + Sync + 'static,
+        H: Fn(Request<Incoming>) -> F + Send + Sync + 'static,
         F: Future<Output = Response<Body>> + Send + 'static,
     {
-        let shared = Arc::new(Shared::new(tls.clone(), stop.clone()));
+        let server = Arc::new(Server::new(handler, tls.clone(), stop.clone()));
         let admit = |connections: &mut OpenConnections, (tcp, peer): (TcpStream, SocketAddr)| {
             let activity = Activity::new(self.budget.clone());
-            let serve = serve_connection(tcp, peer, activity.clone(), handler.clone(), shared.clone());
-            connections.admit(peer.ip(), activity, serve);
+            connections.admit(peer.ip(), activity.clone(), server.clone().serve(tcp, peer, activity));
         };
         let mut connections = OpenConnections::default();
         let mut reload = std::pin::pin!(async {
@@ -143,14 +142,14 @@ impl Listener {
                     Ok((tcp, peer)) => {
                         self.budget.count_refusal(Limit::Connections);
                         if connections.evict(Some(peer.ip())) {
-                            shared.warn_throttled(peer, "closed a connection to admit this one", &Limit::Connections);
+                            server.warn_throttled(peer, "closed a connection to admit this one", &Limit::Connections);
                             admit(&mut connections, (tcp, peer));
                         } else {
-                            shared.warn_throttled(peer, "refused a connection", &Limit::Connections);
+                            server.warn_throttled(peer, "refused a connection", &Limit::Connections);
                         }
                     }
                     Err(error) => {
-                        shared.warn_throttled(self.address, "cannot accept a connection", &error);
+                        server.warn_throttled(self.address, "cannot accept a connection", &error);
                         // Usually file descriptors have run out, and trying again at once would spin.
                         if error.raw_os_error() == Some(nix::libc::EMFILE) {
                             connections.evict(None);

@@ -10,7 +10,7 @@ mod process;
 mod traces;
 
 pub use logs::{LogArgs, causes};
-pub use metrics::Metrics;
+pub use metrics::{Metrics, Series, gauge};
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_sdk::trace::SdkTracerProvider;
 pub use otlp::Collector;

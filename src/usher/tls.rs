@@ -25,7 +25,7 @@ pub use expiry::{Expiry, InUse, Role};
 pub use issuer::{Fingerprint, Issuer, IssuerRefusal};
 pub use names::{Name, NameKind, common_name, names};
 use rustls::crypto::CryptoProvider;
-pub use server::{Admission, Clients, Roster, ServerTls, Withdrawal};
+pub use server::{ClientAuthorizer, ClientSession, Clients, Rejection, ServerTls};
 pub use trust::Trust;
 
 #[derive(Debug, thiserror::Error)]

@@ -26,19 +26,12 @@ pub use self::{
 };
 use crate::{
     config::{
-        ReadError, read_text,
+        read_text,
         watched::{POLL_INTERVAL, Snapshot, Watched},
     },
+    telemetry,
     tls::ServerTls,
 };
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Unreadable(#[from] ReadError),
-    #[error(transparent)]
-    Broken(#[from] rules::RulesError),
-}
 
 #[derive(PartialEq)]
 struct Text(String);
@@ -46,14 +39,14 @@ struct Text(String);
 impl Snapshot for Text {
     const NAME: &str = "access rules";
     type Loaded = Rules;
-    type Error = Error;
+    type Error = anyhow::Error;
 
-    fn read(path: &Path) -> Result<Self, Error> {
+    fn read(path: &Path) -> anyhow::Result<Self> {
         Ok(Self(read_text(path)?))
     }
 
-    fn load(&self) -> Result<Rules, Error> {
-        Ok(Rules::parse(&self.0)?)
+    fn load(&self) -> anyhow::Result<Rules> {
+        Rules::parse(&self.0).map_err(anyhow::Error::msg)
     }
 }
 
@@ -64,7 +57,7 @@ pub struct RulesFile {
 }
 
 impl RulesFile {
-    pub fn open(path: &Path) -> Result<Self, Error> {
+    pub fn open(path: &Path) -> anyhow::Result<Self> {
         Watched::open(path).map(|(file, rules)| Self { file, rules })
     }
 }
@@ -88,19 +81,16 @@ impl Access {
         meter: &Meter,
     ) -> (Self, impl Future<Output = Infallible> + use<>) {
         let is_broken = Arc::new(AtomicBool::new(false));
-        let observed = is_broken.clone();
-        meter
-            .u64_observable_gauge("usher_access_rules_broken")
-            .with_description("1 while the access rules file cannot be loaded, and older rules apply")
-            .with_callback(move |gauge| gauge.observe(observed.load(Relaxed).into(), &[]))
-            .build();
+        let help = "1 while the access rules file cannot be loaded, and older rules apply";
+        let read = |is_broken: &AtomicBool| vec![(is_broken.load(Relaxed).into(), vec![])];
+        telemetry::gauge(meter, "usher_access_rules_broken", help, &is_broken, read);
         let refusals = meter
             .u64_counter("usher_access_refusals_total")
             .with_description("Calls that the access rules refused, by reason")
             .build();
         let rules = watch::Sender::new(Arc::new(rules));
         let enforcer = Arc::new(Enforcer { rules, refusals, log_throttle: Throttle::default() });
-        tls.set_roster(enforcer.current());
+        tls.set_authorizer(enforcer.current());
 
         let (access, file) = (Self(Some(enforcer.clone())), Arc::new(Mutex::new(file)));
         let follow = async move {
@@ -109,7 +99,7 @@ impl Access {
                 let polled = file.clone();
                 if let Ok(Some(rules)) = tokio::task::spawn_blocking(move || polled.lock().poll()).await {
                     enforcer.rules.send_replace(Arc::new(rules));
-                    tls.set_roster(enforcer.current());
+                    tls.set_authorizer(enforcer.current());
                 }
                 is_broken.store(file.lock().is_broken(), Relaxed);
             }

@@ -37,7 +37,8 @@ pub struct Activity {
     pub is_http2: AtomicBool,
     /// Whether its client has shown a trusted certificate.
     pub is_verified: AtomicBool,
-    pub is_withdrawn: AtomicBool,
+    /// Whether it has since lost that trust.
+    pub is_untrusted: AtomicBool,
     begun: AtomicUsize,
     ended: AtomicUsize,
 }

@@ -1,27 +1,27 @@
-//! A socket whose TLS handshake counts against the budget: an unauthenticated peer can send 64 KiB of one and then
+//! A reader whose TLS handshake counts against the budget: an unauthenticated peer can send 64 KiB of one and then
 //! stall.
 
 use std::{
-    io::{self, IoSlice},
+    io,
     pin::Pin,
     sync::Arc,
     task::{Context, Poll, ready},
 };
 
 use tokio::{
-    io::{AsyncRead, AsyncWrite, ReadBuf},
-    net::TcpStream,
+    io::{AsyncRead, ReadBuf},
+    net::tcp::OwnedReadHalf,
 };
 
 use super::budget::{Budget, Reservation};
 
 pub struct Metered {
-    tcp: TcpStream,
+    tcp: OwnedReadHalf,
     handshake: Option<(Arc<Budget>, Reservation)>,
 }
 
 impl Metered {
-    pub fn new(tcp: TcpStream, budget: Arc<Budget>) -> Self {
+    pub fn new(tcp: OwnedReadHalf, budget: Arc<Budget>) -> Self {
         Self { tcp, handshake: Some((budget, Reservation::default())) }
     }
 
@@ -49,31 +49,5 @@ impl AsyncRead for Metered {
         let Some((budget, reservation)) = &mut self.handshake else { return Poll::Ready(Ok(())) };
         let charged = budget.charge_handshake(reservation, buffer.filled().len() - before);
         Poll::Ready(charged.map_err(|limit| io::Error::new(io::ErrorKind::InvalidData, limit)))
-    }
-}
-
-impl AsyncWrite for Metered {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, data: &[u8]) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.tcp).poll_write(cx, data)
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        data: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.tcp).poll_write_vectored(cx, data)
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        self.tcp.is_write_vectored()
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.tcp).poll_flush(cx)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.tcp).poll_shutdown(cx)
     }
 }

@@ -67,13 +67,15 @@ impl OpenConnections {
     /// Evicts one connection, and says whether it could: the oldest idle unauthenticated one, or else the oldest idle
     /// one, or else one from another address that holds most of them.
     pub fn evict(&mut self, newcomer: Option<IpAddr>) -> bool {
-        let oldest = |is_spare: &dyn Fn(&Connection) -> bool| {
+        let oldest = |is_evictable: &dyn Fn(&Connection) -> bool| {
             let now = Instant::now();
             let mut settled = self.by_age.iter().take_while(|((since, _), _)| now - *since >= GRACE);
-            settled.find(|(_, connection)| is_spare(connection)).map(|(_, connection)| connection.task.id())
+            settled
+                .find(|(_, connection)| is_evictable(connection))
+                .map(|(_, connection)| connection.task.id())
         };
         let is_idle = |connection: &Connection| connection.activity.in_progress() == 0;
-        let spare =
+        let victim =
             oldest(&|connection| is_idle(connection) && !connection.activity.is_verified.load(Relaxed))
                 .or_else(|| oldest(&is_idle))
                 .or_else(|| {
@@ -81,7 +83,7 @@ impl OpenConnections {
                     newcomer.filter(|newcomer| *newcomer != greedy)?;
                     oldest(&|connection| connection.address == greedy)
                 });
-        spare.and_then(|id| self.remove(id)).inspect(|connection| connection.task.abort()).is_some()
+        victim.and_then(|id| self.remove(id)).inspect(|connection| connection.task.abort()).is_some()
     }
 
     fn remove(&mut self, id: Id) -> Option<Connection> {

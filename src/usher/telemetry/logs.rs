@@ -93,9 +93,9 @@ impl LogArgs {
 
 /// An error and its causes on one line, leaving out each cause that its parent has already quoted.
 pub fn causes(error: &(dyn Error + 'static)) -> String {
-    let mut line = without_excerpt(error.to_string());
+    let mut line = without_excerpt(error);
     for cause in std::iter::successors(error.source(), |&cause| cause.source()) {
-        let cause = without_excerpt(cause.to_string());
+        let cause = without_excerpt(cause);
         if !line.contains(&cause) {
             line = format!("{line}: {cause}");
         }
@@ -104,13 +104,12 @@ pub fn causes(error: &(dyn Error + 'static)) -> String {
 }
 
 /// The YAML parser follows its message with the lines around the fault, which in a kubeconfig hold credentials.
-fn without_excerpt(mut message: String) -> String {
-    if let Some((head, _)) =
-        message.split_once('\n').filter(|(_, rest)| rest.trim_start().starts_with("--> "))
-    {
-        message.truncate(head.len());
+fn without_excerpt(error: &dyn Error) -> String {
+    let message = error.to_string();
+    match message.split_once('\n') {
+        Some((head, rest)) if rest.trim_start().starts_with("--> ") => head.to_owned(),
+        _ => message,
     }
-    message
 }
 
 /// The usual text, and the trace's id. A line break in a field is escaped, so that it cannot pass for a line.

@@ -1,6 +1,11 @@
 //! OpenTelemetry instruments, read out as Prometheus text.
 
-use opentelemetry::metrics::{Meter, MeterProvider};
+use std::sync::Arc;
+
+use opentelemetry::{
+    KeyValue,
+    metrics::{AsyncInstrument, Meter, MeterProvider},
+};
 use opentelemetry_otlp::MetricExporter;
 use opentelemetry_sdk::{
     error::OTelSdkResult,
@@ -68,14 +73,31 @@ impl Metrics {
     }
 }
 
+/// The value and labels of each series of a gauge.
+pub type Series = Vec<(i64, Vec<KeyValue>)>;
+
+/// Registers a gauge whose series are read from `source` when it is scraped. It does not keep `source` alive.
+pub fn gauge<T: Send + Sync + 'static>(
+    meter: &Meter,
+    name: &'static str,
+    help: &'static str,
+    source: &Arc<T>,
+    read: impl Fn(&T) -> Series + Send + Sync + 'static,
+) {
+    let source = Arc::downgrade(source);
+    let report = move |gauge: &dyn AsyncInstrument<i64>| {
+        let series = source.upgrade().map(|source| read(&source));
+        series.into_iter().flatten().for_each(|(value, labels)| gauge.observe(value, &labels));
+    };
+    meter.i64_observable_gauge(name).with_description(help).with_callback(report).build();
+}
+
 #[cfg(test)]
 mod tests {
     use std::sync::{
         Arc,
         atomic::{AtomicI64, Ordering::Relaxed},
     };
-
-    use opentelemetry::KeyValue;
 
     use super::*;
 

@@ -10,30 +10,20 @@ const TICKS_PER_SECOND: f64 = 100.0;
 
 /// Counts the tasks of the runtime that it is called on.
 pub fn observe_process(meter: &Meter) {
+    let gauge = |name, help, read: Box<dyn Fn() -> Option<u64> + Send + Sync>| {
+        let gauge = meter.u64_observable_gauge(name).with_description(help);
+        gauge.with_callback(move |gauge| read().into_iter().for_each(|it| gauge.observe(it, &[]))).build();
+    };
     let runtime = Handle::current().metrics();
-    meter
-        .u64_observable_gauge("usher_tasks")
-        .with_description("Async tasks that are alive")
-        .with_callback(move |gauge| gauge.observe(runtime.num_alive_tasks() as u64, &[]))
-        .build();
+    let tasks = move || Some(runtime.num_alive_tasks() as u64);
+    let descriptors = || Some(fs::read_dir("/proc/self/fd").ok()?.count() as u64);
+    gauge("usher_tasks", "Async tasks that are alive", Box::new(tasks));
+    gauge("process_resident_memory_bytes", "Resident memory", Box::new(resident_bytes));
+    gauge("process_open_fds", "Open file descriptors", Box::new(descriptors));
     meter
         .f64_observable_counter("process_cpu_seconds_total")
         .with_description("CPU time used, in user and system mode")
         .with_callback(|counter| cpu_seconds().into_iter().for_each(|seconds| counter.observe(seconds, &[])))
-        .build();
-    meter
-        .u64_observable_gauge("process_resident_memory_bytes")
-        .with_description("Resident memory")
-        .with_callback(|gauge| resident_bytes().into_iter().for_each(|bytes| gauge.observe(bytes, &[])))
-        .build();
-    meter
-        .u64_observable_gauge("process_open_fds")
-        .with_description("Open file descriptors")
-        .with_callback(|gauge| {
-            if let Ok(descriptors) = fs::read_dir("/proc/self/fd") {
-                gauge.observe(descriptors.count() as u64, &[]);
-            }
-        })
         .build();
 }
 

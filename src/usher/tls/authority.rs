@@ -1,9 +1,9 @@
 //! A small certificate authority, for `usher certs` and `usher dev`.
 
 use std::{
-    fs::{self, OpenOptions},
+    fs::{self, Permissions},
     io::{self, Write},
-    os::unix::fs::OpenOptionsExt,
+    os::unix::fs::PermissionsExt,
     path::Path,
     time::Duration,
 };
@@ -34,14 +34,10 @@ impl Issued {
         fs::create_dir_all(directory)?;
         for (extension, pem, mode) in [("key", &self.key, 0o600), ("crt", &self.certificate, 0o644)] {
             // A new file, renamed into place, never shows half a key or inherits an old file's wider mode.
-            let staged = directory.join(format!(".{stem}.{extension}.{}", std::process::id()));
-            OpenOptions::new()
-                .write(true)
-                .create_new(true)
-                .mode(mode)
-                .open(&staged)?
-                .write_all(pem.as_bytes())?;
-            fs::rename(staged, directory.join(format!("{stem}.{extension}")))?;
+            let permissions = Permissions::from_mode(mode);
+            let mut staged = tempfile::Builder::new().permissions(permissions).tempfile_in(directory)?;
+            staged.write_all(pem.as_bytes())?;
+            staged.persist(directory.join(format!("{stem}.{extension}")))?;
         }
         Ok(())
     }

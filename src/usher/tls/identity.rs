@@ -49,11 +49,7 @@ pub fn private_key(pem: &[u8]) -> Result<PrivateKeyDer<'static>, Error> {
 
 /// What one side of a connection presents.
 #[derive(Clone)]
-pub struct Identity {
-    key: Arc<CertifiedKey>,
-    /// In Unix seconds.
-    pub expires: i64,
-}
+pub struct Identity(Arc<CertifiedKey>);
 
 impl Identity {
     pub fn from_pem(chain: &[u8], key: &[u8]) -> Result<Self, Error> {
@@ -65,15 +61,14 @@ impl Identity {
         if key.public_key().is_some_and(|public| public.as_ref() != leaf.public_key().raw) {
             return Err(Error::KeyMismatch);
         }
-        let expires = leaf.validity().not_after.timestamp();
-        Ok(Self { key: Arc::new(CertifiedKey::new(chain, key)), expires })
+        Ok(Self(Arc::new(CertifiedKey::new(chain, key))))
     }
 
     pub fn expiries(&self) -> Vec<Expiry> {
-        Expiry::in_chain(Role::Own, &self.key.cert)
+        Expiry::in_chain(Role::Own, &self.0.cert)
     }
 
     pub fn resolver(&self) -> Arc<SingleCertAndKey> {
-        Arc::new(self.key.clone().into())
+        Arc::new(self.0.clone().into())
     }
 }

@@ -1,4 +1,4 @@
-//! The server side: handshakes with the current certificates, and withdrawing trust from open connections.
+//! The server side: handshakes with the current certificates, and verifying open connections again.
 
 use std::{convert::Infallible, fmt, fs, io, path::Path, sync::Arc, time::Duration};
 
@@ -40,7 +40,7 @@ pub enum Clients<'a> {
 }
 
 /// Rules about clients that are kept apart from the certificates.
-pub trait Roster: fmt::Debug + Send + Sync {
+pub trait ClientAuthorizer: fmt::Debug + Send + Sync {
     /// Whether a trusted client with these names has an entry.
     fn lists(&self, names: &[Name]) -> bool;
 
@@ -48,13 +48,13 @@ pub trait Roster: fmt::Debug + Send + Sync {
     fn check_issuer(&self, issuer: &Issuer) -> Result<(), IssuerRefusal>;
 }
 
-type CurrentRoster = Option<Arc<dyn Roster>>;
+type CurrentAuthorizer = Option<Arc<dyn ClientAuthorizer>>;
 
 /// A listener's certificates, which follow their files for as long as it serves.
 #[derive(Clone)]
 pub struct ServerTls {
     current: watch::Sender<Material>,
-    roster: watch::Sender<CurrentRoster>,
+    authorizer: watch::Sender<CurrentAuthorizer>,
     files: Arc<Mutex<Files>>,
     /// The `ca.crt` that cert-manager and the chart put beside the pair, which callers are given to trust.
     issuer_file: Arc<Path>,
@@ -69,25 +69,18 @@ struct Files {
 #[derive(Clone)]
 struct Material {
     identity: Identity,
-    verifier: Option<Arc<Verifier>>,
+    verifier: Arc<Verifier>,
     config: Arc<ServerConfig>,
 }
 
 impl Material {
-    fn new(identity: Identity, verifier: Option<Arc<Verifier>>) -> Result<Self, Error> {
-        let builder =
-            ServerConfig::builder_with_provider(PROVIDER.clone()).with_safe_default_protocol_versions()?;
-        let builder = match &verifier {
-            Some(verifier) => builder.with_client_cert_verifier(verifier.clone()),
-            None => builder.with_no_client_auth(),
-        };
-        let mut config = builder.with_cert_resolver(identity.resolver());
+    fn new(identity: Identity, verifier: Arc<Verifier>) -> Result<Self, Error> {
+        let mut config = ServerConfig::builder_with_provider(PROVIDER.clone())
+            .with_safe_default_protocol_versions()?
+            .with_client_cert_verifier(verifier.clone())
+            .with_cert_resolver(identity.resolver());
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         Ok(Self { identity, verifier, config: Arc::new(config) })
-    }
-
-    fn trust(&self) -> Option<&Trust> {
-        self.verifier.as_ref()?.trust.as_ref()
     }
 }
 
@@ -95,18 +88,15 @@ impl ServerTls {
     /// Reads `tls.crt` and `tls.key` from `directory`.
     pub fn load(directory: &Path, clients: Clients<'_>) -> Result<Self, Error> {
         let (pair, identity) = Watched::open(directory)?;
-        let (roster, followed) = watch::channel(None);
-        let (trust_files, verifier) = match clients {
-            Clients::Anyone => (None, None),
-            Clients::Identified => (None, Some(Verifier { trust: None, roster: followed })),
-            Clients::TrustedBy(directory) => {
-                let (files, trust) = Watched::open(directory)?;
-                (Some(files), Some(Verifier { trust: Some(trust), roster: followed }))
-            }
+        let (trust_files, trust) = match clients {
+            Clients::Anyone | Clients::Identified => (None, None),
+            Clients::TrustedBy(directory) => Some(Watched::open(directory)?).unzip(),
         };
+        let (authorizer, asks) = (watch::Sender::new(None), !matches!(clients, Clients::Anyone));
+        let verifier = Verifier { asks, trust, authorizer: authorizer.subscribe() };
         Ok(Self {
-            current: watch::Sender::new(Material::new(identity, verifier.map(Arc::new))?),
-            roster,
+            current: watch::Sender::new(Material::new(identity, Arc::new(verifier))?),
+            authorizer,
             files: Arc::new(Mutex::new(Files { pair, trust: trust_files })),
             issuer_file: directory.join("ca.crt").into(),
             callers: Arc::default(),
@@ -117,14 +107,14 @@ impl ServerTls {
     pub fn expiries(&self) -> Vec<Expiry> {
         let material = self.current.borrow().clone();
         let issuers = Expiry::in_pem(Role::Issuer, &fs::read(&self.issuer_file).unwrap_or_default());
-        let trusted = material.trust().map(Trust::expiries).unwrap_or_default();
+        let trusted = material.verifier.trust.as_ref().map(Trust::expiries).unwrap_or_default();
         [material.identity.expiries(), issuers, trusted, self.callers.expiries()].concat()
     }
 
-    /// A client that was on the last roster and is not on this one loses its connections. One that is on neither
-    /// may still connect, to be told why it is refused. One whose issuer the roster refuses is no longer trusted.
-    pub fn set_roster(&self, roster: Arc<dyn Roster>) {
-        self.roster.send_replace(Some(roster));
+    /// A client that the last one listed, and this one does not, loses its connections. One that neither lists may
+    /// still connect, to be told why it is refused. One whose issuer is refused is no longer trusted.
+    pub fn set_authorizer(&self, authorizer: Arc<dyn ClientAuthorizer>) {
+        self.authorizer.send_replace(Some(authorizer));
     }
 
     /// Follows the files until dropped.
@@ -144,8 +134,11 @@ impl ServerTls {
             return;
         }
         let old = self.current.borrow().clone();
-        let roster = self.roster.subscribe();
-        let verifier = trust.map(|trust| Arc::new(Verifier { trust: Some(trust), roster })).or(old.verifier);
+        let authorizer = self.authorizer.subscribe();
+        let verifier = match trust {
+            Some(_) => Arc::new(Verifier { asks: true, trust, authorizer }),
+            None => old.verifier,
+        };
         match Material::new(identity.unwrap_or(old.identity), verifier) {
             Ok(material) => drop(self.current.send_replace(material)),
             Err(error) => tracing::error!(%error, "keeping the previous certificates"),
@@ -155,21 +148,21 @@ impl ServerTls {
     pub async fn accept<S: AsyncRead + AsyncWrite + Unpin>(
         &self,
         tcp: S,
-    ) -> io::Result<(TlsStream<S>, Admission)> {
+    ) -> io::Result<(TlsStream<S>, ClientSession)> {
         // Subscribed first, so that a change during the handshake is not missed.
-        let (mut material, roster) = (self.current.subscribe(), self.roster.subscribe());
+        let (mut material, authorizer) = (self.current.subscribe(), self.authorizer.subscribe());
         let acceptor = TlsAcceptor::from(material.borrow_and_update().config.clone());
         let stream =
             acceptor.accept(tcp).await.map_err(|error| error.downcast().map_or_else(|io| io, refusal))?;
-        let (_, session) = stream.get_ref();
-        let chain = session.peer_certificates().unwrap_or_default().to_vec();
-        let mut admission = Admission { chain, material, roster, _listed: None };
-        // A resumed session skips the verifier, and its certificate may have expired, or the roster changed, since.
-        if session.handshake_kind() == Some(HandshakeKind::Resumed) {
-            admission.verify().map_err(refusal)?;
+        let (_, connection) = stream.get_ref();
+        let chain = connection.peer_certificates().unwrap_or_default().to_vec();
+        let mut session = ClientSession { chain, material, authorizer, _expiry: None };
+        // A resumed session skips the verifier, and its certificate may have expired, or the rules changed, since.
+        if connection.handshake_kind() == Some(HandshakeKind::Resumed) {
+            session.verify().map_err(refusal)?;
         }
-        admission._listed = admission.verified().and_then(|leaf| self.callers.note(leaf));
-        Ok((stream, admission))
+        session._expiry = session.verified().and_then(|leaf| self.callers.note(leaf));
+        Ok((stream, session))
     }
 }
 
@@ -183,24 +176,25 @@ fn refusal(error: rustls::Error) -> io::Error {
     }
 }
 
-/// The grounds on which one connection was let in.
-pub struct Admission {
+/// The client of one open connection, which is verified again when certificates or rules change.
+pub struct ClientSession {
     chain: Vec<CertificateDer<'static>>,
     material: watch::Receiver<Material>,
-    _listed: Option<Arc<Expiry>>,
-    roster: watch::Receiver<CurrentRoster>,
+    /// Keeps its certificate among those that are reported.
+    _expiry: Option<Arc<Expiry>>,
+    authorizer: watch::Receiver<CurrentAuthorizer>,
 }
 
-/// Why a connection that was let in must end.
+/// Why an open connection must end.
 #[derive(Debug, thiserror::Error)]
-pub enum Withdrawal {
+pub enum Rejection {
     #[error(transparent)]
     Untrusted(io::Error),
     #[error("it was removed from the access rules")]
     Unlisted,
 }
 
-impl Admission {
+impl ClientSession {
     /// What the client presented, leaf first. It holds the leaf's key; nothing else has been checked.
     pub fn chain(&self) -> &[CertificateDer<'static>] {
         &self.chain
@@ -208,37 +202,39 @@ impl Admission {
 
     /// The client's certificate, if this listener verifies them.
     pub fn verified(&self) -> Option<&CertificateDer<'static>> {
-        self.material.borrow().trust().and(self.chain.first())
+        self.material.borrow().verifier.trust.as_ref().and(self.chain.first())
     }
 
     fn verify(&self) -> Result<(), rustls::Error> {
         let verifier = self.material.borrow().verifier.clone();
-        let Some(verifier) = verifier.filter(|verifier| verifier.trust.is_some()) else { return Ok(()) };
+        if verifier.trust.is_none() {
+            return Ok(());
+        }
         let (leaf, intermediates) = self.chain.split_first().ok_or(rustls::Error::NoCertificatesPresented)?;
         verifier.verify_client_cert(leaf, intermediates, UnixTime::now()).map(drop)
     }
 
     fn is_listed(&self) -> bool {
-        let roster = self.roster.borrow().clone();
-        roster.zip(self.chain.first()).is_some_and(|(roster, leaf)| roster.lists(&names(leaf)))
+        let authorizer = self.authorizer.borrow().clone();
+        authorizer.zip(self.chain.first()).is_some_and(|(rules, leaf)| rules.lists(&names(leaf)))
     }
 
-    /// Resolves when the client would no longer pass a handshake, or leaves the roster.
-    pub async fn withdrawn(&mut self) -> Withdrawal {
+    /// Resolves when the client would no longer pass a handshake, or is no longer listed.
+    pub async fn until_rejected(&mut self) -> Rejection {
         let mut is_listed = self.is_listed();
         loop {
             tokio::select! {
                 Ok(()) = self.material.changed() => {}
                 () = tokio::time::sleep(EXPIRY_INTERVAL) => {}
-                Ok(()) = self.roster.changed() => {
+                Ok(()) = self.authorizer.changed() => {
                     let was_listed = std::mem::replace(&mut is_listed, self.is_listed());
                     if was_listed && !is_listed {
-                        return Withdrawal::Unlisted;
+                        return Rejection::Unlisted;
                     }
                 }
             }
             if let Err(error) = self.verify() {
-                return Withdrawal::Untrusted(refusal(error));
+                return Rejection::Untrusted(refusal(error));
             }
         }
     }
@@ -247,11 +243,17 @@ impl Admission {
 /// Without `trust`, a certificate is optional and any is taken.
 #[derive(Debug)]
 struct Verifier {
+    /// Whether a certificate is asked for.
+    asks: bool,
     trust: Option<Trust>,
-    roster: watch::Receiver<CurrentRoster>,
+    authorizer: watch::Receiver<CurrentAuthorizer>,
 }
 
 impl ClientCertVerifier for Verifier {
+    fn offer_client_auth(&self) -> bool {
+        self.asks
+    }
+
     fn client_auth_mandatory(&self) -> bool {
         self.trust.is_some()
     }
@@ -267,17 +269,12 @@ impl ClientCertVerifier for Verifier {
         intermediates: &[CertificateDer<'_>],
         now: UnixTime,
     ) -> Result<ClientCertVerified, rustls::Error> {
-        let roster = self.roster.borrow().clone();
-        match (&self.trust, roster) {
+        let authorizer = self.authorizer.borrow().clone();
+        match (&self.trust, authorizer) {
             (None, _) => {}
             (Some(trust), None) => trust.verify_client(leaf, intermediates, now)?,
-            (Some(trust), Some(roster)) => {
-                trust.verify_client_through(
-                    |issuer| roster.check_issuer(issuer),
-                    leaf,
-                    intermediates,
-                    now,
-                )?;
+            (Some(trust), Some(authorizer)) => {
+                trust.verify_client_through(|ca| authorizer.check_issuer(ca), leaf, intermediates, now)?;
             }
         }
         Ok(ClientCertVerified::assertion())

@@ -49,7 +49,7 @@ impl Snapshot for KeyPairFiles {
             let (path, _) = if error.is_about_key() { &self.key } else { &self.chain };
             error.in_file(path)
         })?;
-        if identity.expires < jiff::Timestamp::now().as_second() {
+        if identity.expiries().first().is_some_and(|own| own.expires < jiff::Timestamp::now().as_second()) {
             tracing::warn!(file = %self.chain.0.display(), "the server certificate has expired");
         }
         Ok(identity)
@@ -73,10 +73,8 @@ impl Snapshot for TrustFiles {
         let mut files = Vec::new();
         for entry in fs::read_dir(directory).map_err(unreadable)? {
             let path = entry.map_err(unreadable)?.path();
-            if !path
-                .extension()
-                .is_some_and(|end| end.eq_ignore_ascii_case("crt") || end.eq_ignore_ascii_case("pem"))
-            {
+            let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+            if extension != "crt" && extension != "pem" {
                 continue;
             }
             let contents = match read(&path) {

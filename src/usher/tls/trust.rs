@@ -67,11 +67,8 @@ impl Trust {
             && let Ok(anchor) = webpki::anchor_from_trusted_cert(&certificate)
         {
             let valid = parsed.validity().not_before.timestamp()..=parsed.validity().not_after.timestamp();
-            self.authorities.push(Authority {
-                anchor: anchor.to_owned(),
-                certificate: certificate.clone(),
-                valid,
-            });
+            let (anchor, certificate) = (anchor.to_owned(), certificate.clone());
+            self.authorities.push(Authority { certificate, anchor, valid });
         }
         self.pins.push(certificate);
         Ok(())
@@ -146,14 +143,8 @@ impl Trust {
     ) -> Result<(), rustls::Error> {
         let parsed = ParsedCertificate::try_from(leaf)?;
         if !self.vouches_directly(leaf, Side::Server, now)? {
-            let algorithms = PROVIDER.signature_verification_algorithms.all;
-            verify_server_cert_signed_by_trust_anchor(
-                &parsed,
-                &self.roots(now),
-                intermediates,
-                now,
-                algorithms,
-            )?;
+            let (roots, algorithms) = (self.roots(now), PROVIDER.signature_verification_algorithms.all);
+            verify_server_cert_signed_by_trust_anchor(&parsed, &roots, intermediates, now, algorithms)?;
         }
         verify_server_name(&parsed, name)
     }
@@ -189,18 +180,12 @@ impl Trust {
 
 impl Authority {
     fn has_signed(&self, leaf: &X509Certificate<'_>) -> bool {
+        let Ok(issuer) = identity::parse(&self.certificate) else { return false };
+        let algorithms = PROVIDER.signature_verification_algorithms.all;
         // Name constraints are webpki's to enforce, so a CA that has them gets no shortcut.
         self.anchor.name_constraints.is_none()
-            && identity::parse(&self.certificate).is_ok_and(|issuer| {
-                let algorithms = PROVIDER.signature_verification_algorithms.all;
-                issuer.subject().as_raw() == leaf.issuer().as_raw()
-                    && is_signed_by(
-                        &issuer,
-                        algorithms,
-                        leaf.tbs_certificate.as_ref(),
-                        &leaf.signature_value.data,
-                    )
-            })
+            && issuer.subject().as_raw() == leaf.issuer().as_raw()
+            && is_signed_by(&issuer, algorithms, leaf.tbs_certificate.as_ref(), &leaf.signature_value.data)
     }
 }
 

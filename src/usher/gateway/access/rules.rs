@@ -12,8 +12,7 @@ use std::{
 use parking_lot::Mutex;
 use usher_kube::rate::Bucket;
 
-pub use self::file::RulesError;
-use crate::tls::{Fingerprint, Issuer, IssuerRefusal, Name, NameKind, Roster};
+use crate::tls::{ClientAuthorizer, Fingerprint, Issuer, IssuerRefusal, Name, NameKind};
 
 /// How much of a caller's own text a refusal repeats.
 const LONGEST_QUOTE: usize = 120;
@@ -133,8 +132,8 @@ fn any_matches(patterns: &[Pattern], text: &str) -> bool {
 }
 
 impl Rules {
-    pub fn parse(text: &str) -> Result<Self, RulesError> {
-        file::read(text).map_err(RulesError)
+    pub fn parse(text: &str) -> Result<Self, String> {
+        file::read(text)
     }
 
     /// The name by which the rules know a client.
@@ -186,7 +185,7 @@ impl Rules {
     }
 }
 
-impl Roster for Rules {
+impl ClientAuthorizer for Rules {
     fn lists(&self, names: &[Name]) -> bool {
         self.rule_for(names).is_some()
     }

@@ -6,7 +6,7 @@ use super::{Finding, Findings, Installation};
 use crate::{
     gateway::Rules,
     ops::installation::{CLIENT_CA_SECRET, Workload},
-    tls::{Issuer, IssuerRefusal, Roster as _},
+    tls::{ClientAuthorizer as _, Issuer, IssuerRefusal},
 };
 
 pub async fn check(installed: &Installation) -> Findings {
@@ -16,7 +16,7 @@ pub async fn check(installed: &Installation) -> Findings {
         let subject = format!("configmap/{key} {file}");
         let text = installed.config_map(key).await?.remove(file);
         let rules = text.ok_or_else(|| "it is missing".to_owned());
-        match rules.and_then(|text| Rules::parse(&text).map_err(|error| error.to_string())) {
+        match rules.and_then(|text| Rules::parse(&text)) {
             Ok(rules) => {
                 findings.push(Finding::ok(subject, "holds valid access rules"));
                 for (subject, pem) in trusted(installed, workload).await? {

@@ -11,10 +11,6 @@ use crate::{config::yaml_documents, tls::NameKind};
 const MAX_CLIENTS: usize = 5000;
 const RATES: std::ops::RangeInclusive<f64> = 0.001..=1e6;
 
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct RulesError(pub(super) String);
-
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "a mapping with the key clients")]
 struct File {
