@@ -2,8 +2,8 @@
 
 mod access;
 mod allocation;
+mod call;
 mod capacity;
-mod codec;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
 mod health;
@@ -15,31 +15,27 @@ mod unary;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures::StreamExt as _;
 use http::{HeaderValue, Method, Request, Response, StatusCode};
-use http_body_util::{BodyStream, StreamBody};
 use opentelemetry::metrics::Meter;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
-use tower::ServiceExt as _;
+use tower::BoxError;
 
 pub use self::access::{Access, Rules, RulesFile};
 use self::{
     access::Client,
     allocation::AllocationService,
-    codec::Codec,
+    call::{Answer, Call, Codec, served_by},
     health::Services,
-    matchmaking::{Matchmaking, Route},
 };
 use crate::{
     net::{Body, is_grpc, respond},
     routing::Router,
-    wire::{headers, rest},
+    wire::{OPENAPI, headers, rest},
 };
 
 /// gRPC's usual limit, for both protocols.
 const MAX_MESSAGE: usize = 4 * 1024 * 1024;
-const REST_PATH: &str = "/gameserverallocation";
 
 /// Which protocols a listener answers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,18 +53,11 @@ struct Shared {
     access: Access,
     services: Services,
     allocation: AllocationService,
-    stop: CancellationToken,
 }
 
 /// Any request body.
-pub trait RequestBody:
-    http_body::Body<Data = Bytes, Error: Into<tower::BoxError> + Send> + Send + 'static
-{
-}
-impl<B: http_body::Body<Data = Bytes, Error: Into<tower::BoxError> + Send> + Send + 'static> RequestBody
-    for B
-{
-}
+pub trait RequestBody: http_body::Body<Data = Bytes, Error: Into<BoxError> + Send> + Send + 'static {}
+impl<B: http_body::Body<Data = Bytes, Error: Into<BoxError> + Send> + Send + 'static> RequestBody for B {}
 
 impl Gateway {
     /// From `draining` on, health checks say that it is going. At `stop`, its streams end.
@@ -80,14 +69,9 @@ impl Gateway {
         draining: CancellationToken,
         stop: CancellationToken,
     ) -> Self {
-        let services = Services::new(router.clone(), draining);
-        Self(Arc::new(Shared {
-            router,
-            access,
-            services,
-            allocation: AllocationService::new(unallocated_status, meter),
-            stop,
-        }))
+        let services = Services::new(router.clone(), draining, stop);
+        let allocation = AllocationService::new(unallocated_status, meter);
+        Self(Arc::new(Shared { router, access, services, allocation }))
     }
 
     pub async fn answer(self, request: Request<impl RequestBody>, protocols: Protocols) -> Response<Body> {
@@ -95,11 +79,11 @@ impl Gateway {
         let mut response = match (is_grpc(&request), protocols) {
             (true, Protocols::Both | Protocols::Grpc) => {
                 let answer = client.while_allowed(allocator, self.grpc(&client, request));
-                answer.await.unwrap_or_else(Status::into_http)
+                answer.await.flatten().unwrap_or_else(Status::into_http)
             }
             (false, Protocols::Both | Protocols::Rest) => {
                 let answer = client.while_allowed(allocator, self.rest(&client, request));
-                answer.await.unwrap_or_else(|status| Codec::Json.error(status))
+                answer.await.flatten().unwrap_or_else(|status| Codec::Json.error(status))
             }
             (true, Protocols::Rest) => Status::unimplemented("this port serves only REST").into_http(),
             (false, Protocols::Grpc) => {
@@ -110,56 +94,49 @@ impl Gateway {
         response
     }
 
-    async fn grpc(&self, client: &Client, request: Request<impl RequestBody>) -> Response<Body> {
+    /// Each handler is boxed, here and in [`Self::rest`], so that no call holds memory for the others.
+    async fn grpc(&self, client: &Client, request: Request<impl RequestBody>) -> Answer {
         if request.method() != Method::POST {
-            return plain(StatusCode::METHOD_NOT_ALLOWED, "gRPC requests must be POST");
+            return Ok(plain(StatusCode::METHOD_NOT_ALLOWED, "gRPC requests must be POST"));
         }
         if !unary::is_protobuf(request.headers()) {
-            return plain(StatusCode::UNSUPPORTED_MEDIA_TYPE, "the content type must be application/grpc");
+            let rule = "the content type must be application/grpc";
+            return Ok(plain(StatusCode::UNSUPPORTED_MEDIA_TYPE, rule));
         }
-        let router = &self.0.router;
+        let Shared { router, services, allocation, .. } = &*self.0;
+        let call = Call { router, client, codec: Codec::Grpc };
         match request.uri().path() {
-            "/allocation.AllocationService/Allocate" => {
-                Box::pin(self.0.allocation.allocate(router, Codec::Grpc, client, request)).await
-            }
-            "/usher.v1.Receipts/Revoke" => {
-                Box::pin(unary::answer(request, |message| receipts::revoke(router, client, message))).await
-            }
-            "/usher.v1.Receipts/Find" => {
-                Box::pin(unary::answer(request, |message| receipts::find(router, client, message))).await
-            }
-            "/usher.v1.Capacity/Offer" => {
-                Box::pin(unary::answer(request, |message| capacity::offer(router, client, message))).await
-            }
-            "/usher.v1.Capacity/Announce" => {
-                Box::pin(unary::answer(request, |message| capacity::announce(router, client, message))).await
-            }
-            path if let Some(route) = Route::of_grpc(path) => {
-                Matchmaking { router, codec: Codec::Grpc, client }.answer(route, request).await
-            }
-            path => match self.0.services.route(path) {
-                None => Status::unimplemented("unknown service or method").into_http(),
-                Some(service) => {
-                    let Ok(response) = service.oneshot(request.map(Body::new)).await;
-                    // Health watches and reflection are streams, which would otherwise hold up the drain.
-                    let stop = self.0.stop.clone().cancelled_owned();
-                    response.map(|body| Body::new(StreamBody::new(BodyStream::new(body).take_until(stop))))
-                }
-            },
+            "/allocation.AllocationService/Allocate" => Box::pin(allocation.allocate(call, request)).await,
+            "/usher.v1.Matchmaking/Allocate" => Box::pin(matchmaking::allocate(call, request)).await,
+            "/usher.v1.Matchmaking/Release" => Box::pin(matchmaking::release(call, request)).await,
+            "/usher.v1.Matchmaking/Explain" => Box::pin(matchmaking::explain(call, request)).await,
+            "/usher.v1.Matchmaking/ListRegions" => Box::pin(matchmaking::regions(call, request)).await,
+            "/usher.v1.Receipts/Revoke" => Box::pin(receipts::revoke(call, request.into_body())).await,
+            "/usher.v1.Receipts/Find" => Box::pin(receipts::find(call, request.into_body())).await,
+            "/usher.v1.Capacity/Offer" => Box::pin(capacity::offer(call, request.into_body())).await,
+            "/usher.v1.Capacity/Announce" => Box::pin(capacity::announce(call, request.into_body())).await,
+            _ => Box::pin(services.answer(request)).await,
         }
     }
 
-    async fn rest(&self, client: &Client, request: Request<impl RequestBody>) -> Response<Body> {
-        let router = &self.0.router;
-        match (request.method(), request.uri().path()) {
-            (&Method::POST, REST_PATH) => {
-                Box::pin(self.0.allocation.allocate(router, Codec::Json, client, request)).await
+    async fn rest(&self, client: &Client, request: Request<impl RequestBody>) -> Answer {
+        let Shared { router, allocation, .. } = &*self.0;
+        let call = Call { router, client, codec: Codec::Json };
+        let (is_get, is_post) = (request.method() == Method::GET, request.method() == Method::POST);
+        match request.uri().path() {
+            "/gameserverallocation" if is_post => Box::pin(allocation.allocate(call, request)).await,
+            "/v1/allocate" if is_post => Box::pin(matchmaking::allocate(call, request)).await,
+            "/v1/release" if is_post => Box::pin(matchmaking::release(call, request)).await,
+            "/v1/explain" if is_post => Box::pin(matchmaking::explain(call, request)).await,
+            "/v1/regions" if is_get => Box::pin(matchmaking::regions(call, request)).await,
+            "/v1/openapi.json" if is_get => {
+                Ok(served_by(router.cluster_name(), respond(StatusCode::OK, "application/json", OPENAPI)))
             }
-            (_, REST_PATH) => rest::error(&rest::method_not_allowed()),
-            (method, path) => match Route::of_rest(method, path) {
-                Ok(route) => Matchmaking { router, codec: Codec::Json, client }.answer(route, request).await,
-                Err(status) => rest::error(&status),
-            },
+            "/gameserverallocation" | "/v1/allocate" | "/v1/release" | "/v1/explain" => {
+                Err(rest::method_not_allowed())
+            }
+            "/v1/regions" | "/v1/openapi.json" => Err(rest::method_not_allowed()),
+            _ => Err(rest::not_found()),
         }
     }
 }

@@ -1,6 +1,5 @@
 //! Allocating across clusters: policies become a plan, and a request fails over along it until one cluster serves.
 
-mod audit;
 mod describe;
 mod explain;
 mod failover;
@@ -29,9 +28,8 @@ mod upstream;
 #[cfg(test)]
 pub use self::upstream::{Dial, SendError, Transport};
 pub use self::{
-    audit::AuditHook,
     limiter::{Caller, Permit},
-    options::Options,
+    options::{AuditHook, Options},
     overview::{Overview, Region, State},
     reply::Routed,
     request_log::{Entry, Verdict},

@@ -1,10 +1,7 @@
 //! Agones' `Allocate`, and the steps that usher's own shares with it.
 
-use std::sync::Arc;
-
-use http::{HeaderValue, Request, Response, StatusCode, request::Parts};
+use http::{Request, Response, StatusCode, request::Parts};
 use opentelemetry::metrics::Meter;
-use percent_encoding::{CONTROLS, utf8_percent_encode};
 use prost::Message as _;
 use tokio::time::Instant;
 use tonic::{Code, Status};
@@ -14,13 +11,13 @@ use usher_api::claim_window;
 
 use super::{
     RequestBody,
-    access::{Client, Operation},
-    codec::Codec,
+    access::Operation,
+    call::{Answer, Call, Codec, with_metadata},
     metrics::Metrics,
 };
 use crate::{
-    net::{Body, Peer},
-    routing::{Caller, Options, Permit, Routed, Router},
+    net::Body,
+    routing::{Options, Permit, Routed},
     telemetry,
     wire::{
         allocation::{Envelope, read_request, write_response},
@@ -51,23 +48,17 @@ impl AllocationService {
         Self { metrics: Metrics::new(meter), unallocated_status }
     }
 
-    pub async fn allocate(
-        &self,
-        router: &Router,
-        codec: Codec,
-        client: &Client,
-        request: Request<impl RequestBody>,
-    ) -> Response<Body> {
+    pub async fn allocate(&self, call: Call<'_>, request: Request<impl RequestBody>) -> Answer {
         let (began, mut received) = (Instant::now(), 0);
         let (head, body) = request.into_parts();
         let routed = async {
-            let (permit, options) = admit(router, client, &head)?;
+            let (permit, options) = call.admit(&head)?;
             // A block of its own, so that a request which waits keeps no room for its message.
             let routing = {
-                let message: AllocationRequest = codec.read(body).await?;
+                let message: AllocationRequest = call.read(body).await?;
                 received = message.encoded_len();
                 let envelope = read_envelope(message).map_err(write_failure)?;
-                route(router, client, head, envelope, options, permit)?
+                route(call, head, envelope, options, permit)?
             };
             routing.await.map_err(write_failure)
         };
@@ -76,59 +67,38 @@ impl AllocationService {
                 let token =
                     token.filter(|_| allocation.metadata.annotations.contains_key(claim_window::SIGNAL));
                 let reply = write_response(allocation, source);
-                let mut response = served_by(&cluster, codec.reply(&reply));
+                let mut response = call.reply_from(&cluster, &reply);
                 if let Some(token) = token.and_then(|token| token.to_string().parse().ok()) {
                     response.headers_mut().insert(headers::RELEASE_TOKEN, token);
                 }
                 (Code::Ok, reply.encoded_len(), response)
             }
-            Err(status) => (status.code(), 0, self.refusal(codec, status)),
+            Err(status) => (status.code(), 0, self.refusal(call.codec, status)),
         };
-        if matches!(codec, Codec::Grpc) {
+        if matches!(call.codec, Codec::Grpc) {
             self.metrics.grpc_call(code, began.elapsed(), received, sent);
         }
-        response
+        Ok(response)
     }
 
     /// Over REST, "no server" has the status that the operator chose.
     fn refusal(&self, codec: Codec, status: Status) -> Response<Body> {
-        let mut response = match (codec, status.code(), self.unallocated_status) {
-            (Codec::Json, Code::ResourceExhausted, StatusCode::OK) => {
-                rest::reply(&AllocationResponse::default())
-            }
-            (Codec::Json, Code::ResourceExhausted, wanted) => {
-                let mut response = rest::error(&Status::new(code_for(wanted), status.message()));
-                *response.status_mut() = wanted;
-                response
-            }
-            _ => return codec.error(status),
+        if !matches!((codec, status.code()), (Codec::Json, Code::ResourceExhausted)) {
+            return codec.error(status);
+        }
+        let mut response = match self.unallocated_status {
+            StatusCode::OK => rest::reply(&AllocationResponse::default()),
+            wanted => rest::error(&Status::new(code_for(wanted), status.message())),
         };
-        response.headers_mut().extend(status.metadata().clone().into_headers());
-        response
+        *response.status_mut() = self.unallocated_status;
+        with_metadata(response, &status)
     }
-}
-
-/// Comes before the body is read, so that overload is refused cheaply.
-pub fn admit(router: &Router, client: &Client, head: &Parts) -> Result<(Permit, Options), Status> {
-    // Studios often share one certificate among their matchmakers, so the address counts too.
-    let peer = head.extensions.get::<Arc<Peer>>();
-    let permit = router
-        .admit(Caller::new(peer.map(|peer| (peer.address.ip(), &peer.certificate))))
-        .map_err(write_failure)?;
-    Ok((
-        permit,
-        Options {
-            audit: client.audit_hook(),
-            ..Options::from_headers(&head.headers).map_err(write_failure)?
-        },
-    ))
 }
 
 /// Takes `head` so that a request which waits does not keep it.
 #[expect(clippy::needless_pass_by_value)]
 pub fn route(
-    router: &Router,
-    client: &Client,
+    Call { router, client, .. }: Call<'_>,
     head: Parts,
     envelope: Envelope,
     options: Options,
@@ -138,13 +108,6 @@ pub fn route(
     let span = info_span!("allocate", otel.kind = "server", namespace = envelope.namespace);
     telemetry::continue_trace(&span, &head.headers);
     Ok(router.allocate(envelope, options, permit).instrument(span))
-}
-
-pub fn served_by(cluster: &str, mut response: Response<Body>) -> Response<Body> {
-    if let Ok(name) = HeaderValue::try_from(utf8_percent_encode(cluster, CONTROLS).to_string()) {
-        response.headers_mut().insert(headers::CLUSTER, name);
-    }
-    response
 }
 
 /// The code that Agones puts in the body when "no server" has been given another status.

@@ -3,17 +3,18 @@
 use std::{convert::Infallible, sync::OnceLock, time::Duration};
 
 use futures::{StreamExt as _, stream::BoxStream};
-use http_body_util::Limited;
+use http_body_util::{BodyStream, Limited, StreamBody};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
-use tonic::{Request, Response, Status, body::Body, metadata::AsciiMetadataValue};
+use tonic::{Request, Response, Status, body::Body};
 use tonic_health::pb::{
     HealthCheckRequest, HealthCheckResponse,
     health_check_response::ServingStatus,
     health_server::{self, HealthServer},
 };
-use tower::{ServiceExt as _, service_fn, util::BoxCloneSyncService};
+use tower::{ServiceExt as _, util::BoxCloneSyncService};
 
+use super::{RequestBody, call::Answer};
 use crate::{
     net::{BodyError, READ_LIMIT},
     routing::Router,
@@ -32,15 +33,28 @@ pub struct Services {
     /// Built on first use, since the descriptors take memory that most gateways never need.
     reflection: OnceLock<Option<Service>>,
     reflection_v1alpha: OnceLock<Option<Service>>,
+    stop: CancellationToken,
 }
 
 impl Services {
-    pub fn new(router: Router, draining: CancellationToken) -> Self {
-        let health = bounded(Service::new(HealthServer::new(Health { router, draining })));
-        Self { health, reflection: OnceLock::new(), reflection_v1alpha: OnceLock::new() }
+    pub fn new(router: Router, draining: CancellationToken, stop: CancellationToken) -> Self {
+        let health = Service::new(HealthServer::new(Health { router, draining }));
+        Self { health, reflection: OnceLock::new(), reflection_v1alpha: OnceLock::new(), stop }
     }
 
-    pub fn route(&self, path: &str) -> Option<Service> {
+    pub async fn answer(&self, request: http::Request<impl RequestBody>) -> Answer {
+        let service = self.route(request.uri().path());
+        let service = service.ok_or_else(|| Status::unimplemented("unknown service or method"))?;
+        let request = request.map(|body| Body::new(Limited::new(Body::new(body), MAX_REQUEST_BYTES)));
+        // tonic would wait for a request for ever.
+        let answer = timeout(READ_LIMIT, service.oneshot(request)).await;
+        let Ok(response) = answer.map_err(|_| BodyError::TimedOut)?;
+        // Health watches and reflection are streams, which would otherwise hold up the drain.
+        let stop = self.stop.clone().cancelled_owned();
+        Ok(response.map(|body| Body::new(StreamBody::new(BodyStream::new(body).take_until(stop)))))
+    }
+
+    fn route(&self, path: &str) -> Option<Service> {
         let reflection = || {
             tonic_reflection::server::Builder::configure()
                 .register_encoded_file_descriptor_set(wire::DESCRIPTORS)
@@ -51,28 +65,15 @@ impl Services {
                 .with_service_name("usher.v1.Matchmaking")
                 .with_service_name("usher.v1.Receipts")
         };
+        let v1 = || reflection().build_v1().ok().map(Service::new);
+        let alpha = || reflection().build_v1alpha().ok().map(Service::new);
         match path.split('/').nth(1)? {
             "grpc.health.v1.Health" => Some(self.health.clone()),
-            "grpc.reflection.v1.ServerReflection" => self
-                .reflection
-                .get_or_init(|| reflection().build_v1().ok().map(Service::new).map(bounded))
-                .clone(),
-            "grpc.reflection.v1alpha.ServerReflection" => self
-                .reflection_v1alpha
-                .get_or_init(|| reflection().build_v1alpha().ok().map(Service::new).map(bounded))
-                .clone(),
+            "grpc.reflection.v1.ServerReflection" => self.reflection.get_or_init(v1).clone(),
+            "grpc.reflection.v1alpha.ServerReflection" => self.reflection_v1alpha.get_or_init(alpha).clone(),
             _ => None,
         }
     }
-}
-
-/// tonic would wait for a request for ever.
-fn bounded(service: Service) -> Service {
-    Service::new(service_fn(move |request: http::Request<Body>| {
-        let request = request.map(|body| Body::new(Limited::new(body, MAX_REQUEST_BYTES)));
-        let answer = timeout(READ_LIMIT, service.clone().oneshot(request));
-        async { answer.await.unwrap_or_else(|_| Ok(Status::from(BodyError::TimedOut).into_http())) }
-    }))
 }
 
 #[derive(Clone)]
@@ -115,23 +116,16 @@ impl health_server::Health for Health {
         &self,
         request: Request<HealthCheckRequest>,
     ) -> Result<Response<HealthCheckResponse>, Status> {
-        match self.status(&request.get_ref().service) {
-            ServingStatus::ServiceUnknown => Err(Status::not_found("unknown service")),
-            status => {
-                let mut response = Response::new(HealthCheckResponse { status: status.into() });
-                if let Some(drains) = self
-                    .router
-                    .drains()
-                    .to_string()
-                    .parse()
-                    .ok()
-                    .filter(|d: &AsciiMetadataValue| !d.is_empty())
-                {
-                    response.metadata_mut().insert(headers::DRAINS, drains);
-                }
-                Ok(response)
-            }
+        let status = self.status(&request.get_ref().service);
+        if status == ServingStatus::ServiceUnknown {
+            return Err(Status::not_found("unknown service"));
         }
+        let mut response = Response::new(HealthCheckResponse { status: status.into() });
+        let drains = self.router.drains();
+        if let Some(value) = drains.as_str().parse().ok().filter(|_| !drains.is_empty()) {
+            response.metadata_mut().insert(headers::DRAINS, value);
+        }
+        Ok(response)
     }
 
     async fn watch(

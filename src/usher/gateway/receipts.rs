@@ -3,31 +3,29 @@
 use tonic::Status;
 use usher_allocation::{Attempt, Key, Revoked};
 
-use super::access::{Client, Operation};
-use crate::{
-    routing::Router,
-    wire::pb::usher::{FindRequest, FindResponse, RevokeRequest, RevokeResponse},
+use super::{
+    RequestBody,
+    access::Operation,
+    call::{Answer, Call},
+    unary,
 };
+use crate::wire::pb::usher::{FindRequest, FindResponse, RevokeRequest, RevokeResponse};
 
-pub async fn revoke(
-    router: &Router,
-    client: &Client,
-    request: RevokeRequest,
-) -> Result<RevokeResponse, Status> {
-    client.authorize(Operation::Receipts, &request.namespace, [])?;
-    let attempt = Attempt::parse(request.attempt.as_bytes()).ok_or_else(|| {
-        Status::invalid_argument("attempt: must be the 32 hexadecimal digits of usher-attempt")
-    })?;
-    let revoked = router.allocator().revoke(&request.namespace, attempt).await;
-    Ok(RevokeResponse {
-        stranded: revoked.map_err(|e| Status::unavailable(e.to_string()))? == Revoked::Stranded,
-    })
+pub async fn revoke(call: Call<'_>, body: impl RequestBody) -> Answer {
+    let RevokeRequest { namespace, attempt } = unary::read(body).await?;
+    call.client.authorize(Operation::Receipts, &namespace, [])?;
+    let invalid = || Status::invalid_argument("attempt: must be the 32 hexadecimal digits of usher-attempt");
+    let attempt = Attempt::parse(attempt.as_bytes()).ok_or_else(invalid)?;
+    let revoked = call.router.allocator().revoke(&namespace, attempt).await;
+    let revoked = revoked.map_err(|error| Status::unavailable(error.to_string()))?;
+    Ok(unary::reply(&RevokeResponse { stranded: revoked == Revoked::Stranded }))
 }
 
-pub async fn find(router: &Router, client: &Client, request: FindRequest) -> Result<FindResponse, Status> {
-    client.authorize(Operation::Receipts, &request.namespace, [])?;
-    let key = Key::parse(request.key.as_bytes())
-        .map_err(|violation| Status::invalid_argument(violation.to_string()))?;
-    let issued = router.allocator().find_receipt(&request.namespace, &key).await;
-    Ok(FindResponse { issued: issued.map_err(|error| Status::unavailable(error.to_string()))? })
+pub async fn find(call: Call<'_>, body: impl RequestBody) -> Answer {
+    let FindRequest { namespace, key } = unary::read(body).await?;
+    call.client.authorize(Operation::Receipts, &namespace, [])?;
+    let key = Key::parse(key.as_bytes()).map_err(|fault| Status::invalid_argument(fault.to_string()))?;
+    let issued = call.router.allocator().find_receipt(&namespace, &key).await;
+    let issued = issued.map_err(|error| Status::unavailable(error.to_string()))?;
+    Ok(unary::reply(&FindResponse { issued }))
 }

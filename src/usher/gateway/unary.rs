@@ -6,7 +6,7 @@
 use std::convert::Infallible;
 
 use bytes::{BufMut as _, BytesMut};
-use http::{HeaderMap, HeaderValue, Request, Response, header::CONTENT_TYPE};
+use http::{HeaderMap, HeaderValue, Response, header::CONTENT_TYPE};
 use http_body::Frame;
 use http_body_util::StreamBody;
 use prost::{Message, Name};
@@ -21,14 +21,6 @@ use crate::{
 pub fn is_protobuf(headers: &HeaderMap) -> bool {
     let content_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
     matches!(content_type.map(str::trim), Some("application/grpc" | "application/grpc+proto"))
-}
-
-pub async fn answer<Q: Name + Default, A: Message, F: Future<Output = Result<A, Status>>>(
-    request: Request<impl RequestBody>,
-    handle: impl FnOnce(Q) -> F,
-) -> Response<Body> {
-    let result = async { handle(read(request.into_body()).await?).await }.await;
-    result.map_or_else(Status::into_http, |message| reply(&message))
 }
 
 pub async fn read<M: Name + Default>(body: impl RequestBody) -> Result<M, Status> {

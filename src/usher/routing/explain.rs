@@ -38,7 +38,7 @@ pub async fn explain(table: &RouteTable, request: &Request<'_>) -> Result<pb::Ex
 }
 
 async fn step(route: &Route, rank: Rank, request: &Request<'_>) -> pb::Step {
-    let (mut cluster, namespace) = (describe::cluster(route), route.policy.connection.namespace.clone());
+    let (mut cluster, namespace) = (describe::cluster(route), route.namespace().to_owned());
     let counted = match &route.upstream {
         Upstream::Local(local) => match local.allocator().explain(&namespace, &request.spec).await {
             Ok(funnels) => Ok(pb::Step {
@@ -63,12 +63,7 @@ async fn step(route: &Route, rank: Rank, request: &Request<'_>) -> pb::Step {
 /// A remote cluster's own account of itself.
 async fn ask(route: &Route, request: &Request<'_>) -> Result<pb::Step, String> {
     let Some(endpoint) = route.healthy_endpoint() else { return Ok(pb::Step::default()) };
-    let message = write_options(
-        &route.policy.connection.namespace,
-        &request.spec,
-        None,
-        request.options.actions_must_fit,
-    );
+    let message = write_options(route.namespace(), &request.spec, None, request.options.actions_must_fit);
     match endpoint.connection().await?.client(MatchmakingClient::with_origin).explain(message).await {
         Ok(reply) => reply.into_inner().plan.pop().ok_or_else(|| "it sent no counts".to_owned()),
         Err(status) if status.code() != Code::Unimplemented => Err(status.message().to_owned()),

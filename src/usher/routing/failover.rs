@@ -62,7 +62,7 @@ impl Progress {
 pub struct Failover<'a> {
     request: &'a Request<'a>,
     plan: &'a [Arc<Route>],
-    revoker: &'a Revoker,
+    revoker: &'a Arc<Revoker>,
     metrics: &'a Metrics,
     call_timeout: Duration,
     /// For a caller that gave none, so that a cluster's second endpoint replays what its first allocated.
@@ -77,7 +77,7 @@ impl<'a> Failover<'a> {
     pub fn new(
         request: &'a Request<'a>,
         plan: &'a [Arc<Route>],
-        revoker: &'a Revoker,
+        revoker: &'a Arc<Revoker>,
         metrics: &'a Metrics,
         call_timeout: Duration,
     ) -> Self {
@@ -140,7 +140,7 @@ impl<'a> Failover<'a> {
         let (route, request) = (&self.plan[candidate.route], self.request);
         let has_other_cluster = self.fallbacks().any(|other| other.route != candidate.route);
         let call = Call {
-            namespace: &route.policy.connection.namespace,
+            namespace: route.namespace(),
             request,
             deadline: self.call_deadline(),
             live_nodes_only: request.options.live_nodes_only
@@ -225,12 +225,10 @@ impl<'a> Failover<'a> {
         for other in passed.clone().filter(|&other| !self.progress[other].is_full()) {
             self.metrics.failover(&self.plan[other].policy);
         }
+        let endpoint = candidate.endpoint.as_ref();
         Routed {
             allocation,
-            source: candidate
-                .endpoint
-                .as_ref()
-                .map_or_else(|| "local".to_owned(), |e| e.address().to_string()),
+            source: endpoint.map_or_else(|| "local".to_owned(), |endpoint| endpoint.address().to_string()),
             cluster: policy.cluster.clone(),
             region: is_routed.then(|| policy.region.clone()),
             token: attempt.map(|attempt| ReleaseToken {
@@ -239,9 +237,7 @@ impl<'a> Failover<'a> {
                 namespace: self.request.namespace.to_owned(),
             }),
             namespace: policy.connection.namespace.clone(),
-            passed_over: passed
-                .map(|at| Reason::of(&self.plan[at].policy.cluster, &self.failure_at(at)))
-                .collect(),
+            passed_over: passed.map(|at| self.reason_at(at)).collect(),
         }
     }
 
@@ -253,22 +249,23 @@ impl<'a> Failover<'a> {
         })
     }
 
+    fn reason_at(&self, position: usize) -> Reason {
+        Reason::of(&self.plan[position].policy.cluster, &self.failure_at(position))
+    }
+
     fn failures(self) -> Failures {
         let of_route = |at| RouteFailure {
             failure: self.failure_at(at),
             may_have_leaked: self.progress[at].may_have_leaked,
         };
         let by_route: Vec<_> = (0..self.plan.len()).map(of_route).collect();
-        let reasons = || {
-            let clusters = self.plan.iter().map(|route| &route.policy.cluster);
-            clusters.zip(&by_route).map(|(cluster, of)| Reason::of(cluster, &of.failure)).collect::<Vec<_>>()
-        };
+        let reasons = || (0..self.plan.len()).map(|at| self.reason_at(at)).collect::<Vec<_>>();
         let late = |cause: Message| {
             let failure = Failure::from(FailureKind::DeadlineExceeded);
             Failure { message: failure.message.then(": ").then(cause), ..failure }
         };
-        let verdict = match (&by_route[..], self.request.is_routed(), Instant::now() >= self.request.deadline)
-        {
+        let is_late = Instant::now() >= self.request.deadline;
+        let verdict = match (&by_route[..], self.request.is_routed(), is_late) {
             _ if self.progress.iter().all(Progress::is_full) => FailureKind::Full.into(),
             ([only], false, false) => only.failure.clone(),
             ([only], false, true) => late(only.failure.message.clone()),

@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use opentelemetry::{
-    KeyValue,
-    metrics::{AsyncInstrument, Counter, Histogram, Meter, UpDownCounter},
+    KeyValue, Value,
+    metrics::{Counter, Histogram, Meter, UpDownCounter},
 };
 use tokio::time::Instant;
 use tracing::{Span, debug};
@@ -20,7 +20,10 @@ use super::{
     table::{Policy, RouteTable},
     upstream::Upstream,
 };
-use crate::wire::failure::code_of;
+use crate::{
+    telemetry::{Series, gauge},
+    wire::failure::code_of,
+};
 
 /// Agones' bounds, which dashboards name, with finer ones below and wider ones above.
 const SECONDS: [f64; 17] =
@@ -79,15 +82,7 @@ impl Metrics {
     }
 
     pub fn time_request(&self, is_routed: bool, scheduling: Scheduling) -> RequestTimer<'_> {
-        RequestTimer {
-            metrics: self,
-            began: Instant::now(),
-            is_routed,
-            scheduling,
-            status: "error",
-            served: None,
-            is_finished: false,
-        }
+        RequestTimer { metrics: self, began: Instant::now(), is_routed, scheduling, is_finished: false }
     }
 
     pub fn call(
@@ -145,9 +140,6 @@ pub struct RequestTimer<'a> {
     began: Instant,
     is_routed: bool,
     scheduling: Scheduling,
-    status: &'static str,
-    /// The cluster, and the Fleet if the server has one.
-    served: Option<(Arc<str>, Option<String>)>,
     is_finished: bool,
 }
 
@@ -169,9 +161,8 @@ impl RequestTimer<'_> {
         self.is_finished = true;
         let elapsed_ms = took.as_secs_f64() * 1000.0;
         match result {
-            Ok(Routed { allocation, cluster, passed_over, .. }) => {
-                let fleet = allocation.metadata.labels.get(keys::FLEET).filter(|fleet| !fleet.is_empty());
-                (self.status, self.served) = ("Allocated", Some((cluster.clone(), fleet.cloned())));
+            Ok(routed @ Routed { allocation, cluster, passed_over, .. }) => {
+                self.record("Allocated", Some(routed));
                 debug!(
                     forwarded,
                     served_by = &**cluster,
@@ -184,15 +175,29 @@ impl RequestTimer<'_> {
                 );
             }
             Err(error) => {
-                self.status = match error.kind {
+                let status = match error.kind {
                     FailureKind::Full => "UnAllocated",
                     FailureKind::Invalid(_) => "none",
                     FailureKind::KeyContended => "Contention",
                     _ => "error",
                 };
+                self.record(status, None);
                 debug!(forwarded, code = ?code_of(error), reason = %error, elapsed_ms, "allocation");
             }
         }
+    }
+
+    fn record(&self, status: &'static str, served: Option<&Routed>) {
+        let fleet = served.and_then(|routed| routed.allocation.metadata.labels.get(keys::FLEET));
+        let fleet = fleet.filter(|fleet| !fleet.is_empty()).cloned();
+        let labels = [
+            KeyValue::new("cluster_name", served.map_or("none".into(), |it| Value::from(it.cluster.clone()))),
+            KeyValue::new("fleet_name", fleet.map_or("none".into(), Value::from)),
+            KeyValue::new("is_multicluster", if self.is_routed { "true" } else { "false" }),
+            KeyValue::new("scheduling_strategy", self.scheduling.to_string()),
+            KeyValue::new("status", status),
+        ];
+        self.metrics.requests.record(self.began.elapsed().as_secs_f64(), &labels);
     }
 }
 
@@ -200,27 +205,14 @@ impl Drop for RequestTimer<'_> {
     fn drop(&mut self) {
         if !self.is_finished {
             self.metrics.unanswered("the caller left before its answer", Some(self.began.elapsed()));
+            self.record("error", None);
         }
-        let (cluster, fleet) = self.served.take().unzip();
-        let labels = [
-            cluster.map_or(KeyValue::new("cluster_name", "none"), |name| KeyValue::new("cluster_name", name)),
-            fleet
-                .flatten()
-                .map_or(KeyValue::new("fleet_name", "none"), |name| KeyValue::new("fleet_name", name)),
-            KeyValue::new("is_multicluster", if self.is_routed { "true" } else { "false" }),
-            KeyValue::new("scheduling_strategy", self.scheduling.to_string()),
-            KeyValue::new("status", self.status),
-        ];
-        self.metrics.requests.record(self.began.elapsed().as_secs_f64(), &labels);
     }
 }
 
-/// Each series of a gauge: its value and labels.
-type Readings = Vec<(u64, Vec<KeyValue>)>;
-
 /// Registers the gauges that are read when they are scraped.
 pub fn observe(meter: &Meter, limiter: &Arc<Limiter>, queue: &Arc<Queue>, table: &Arc<RouteTable>) {
-    let one = |value: usize| vec![(value as u64, Vec::new())];
+    let one = |value: usize| vec![(value as i64, Vec::new())];
     gauge(meter, "usher_requests_in_flight", "Requests that hold a place", limiter, move |it| {
         one(it.in_flight())
     });
@@ -234,35 +226,17 @@ pub fn observe(meter: &Meter, limiter: &Arc<Limiter>, queue: &Arc<Queue>, table:
     gauge(meter, "usher_cluster_healthy", help, table, healthy_endpoints);
 }
 
-/// The gauge does not keep its source alive.
-fn gauge<T: Send + Sync + 'static>(
-    meter: &Meter,
-    name: &'static str,
-    help: &'static str,
-    source: &Arc<T>,
-    read: impl Fn(&T) -> Readings + Send + Sync + 'static,
-) {
-    let source = Arc::downgrade(source);
-    let report = move |gauge: &dyn AsyncInstrument<u64>| {
-        let readings = source.upgrade().map(|source| read(&source));
-        readings.into_iter().flatten().for_each(|(value, labels)| gauge.observe(value, &labels));
-    };
-    meter.u64_observable_gauge(name).with_description(help).with_callback(report).build();
-}
-
-fn drained_clusters(table: &RouteTable) -> Readings {
+fn drained_clusters(table: &RouteTable) -> Series {
     let mut drained = BTreeMap::from([(table.local().name().clone(), !table.policies().drains().is_empty())]);
     for route in table.all_routes() {
         *drained.entry(route.policy.cluster.clone()).or_default() |=
             route.failure().is_some_and(|failure| failure.kind == FailureKind::Drained);
     }
-    drained
-        .into_iter()
-        .map(|(name, is_drained)| (is_drained.into(), vec![KeyValue::new("cluster", name)]))
-        .collect()
+    let labels = |name| vec![KeyValue::new("cluster", name)];
+    drained.into_iter().map(|(name, is_drained)| (is_drained.into(), labels(name))).collect()
 }
 
-fn healthy_endpoints(table: &RouteTable) -> Readings {
+fn healthy_endpoints(table: &RouteTable) -> Series {
     // Policies in several namespaces can name the same endpoint.
     let mut healthy = BTreeMap::new();
     for route in table.all_routes() {

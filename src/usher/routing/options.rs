@@ -1,6 +1,6 @@
 //! What comes with a request beside what it asks for. The headers are the same at every front door.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use http::HeaderMap;
 use tokio::time::Instant;
@@ -8,17 +8,17 @@ use tokio_util::sync::CancellationToken;
 use usher_allocation::{ACKNOWLEDGEMENT_TRIES, Attempt, Cause, Key, Violation};
 use usher_api::{parse_bool, parse_duration};
 
-use super::{
-    AuditHook,
-    regions::{Player, Preference},
-};
+use super::{Routed, regions::Preference};
 use crate::wire::{headers, pb::usher::AllocateRequest};
 
 const LONGEST_WAIT: Duration = Duration::from_mins(5);
 const USUAL_ACKNOWLEDGEMENT: Duration = Duration::from_secs(5);
 const LONGEST_ACKNOWLEDGEMENT: Duration = Duration::from_mins(1);
 
-#[derive(Clone, Debug, Default)]
+/// Is told of an allocation, whether or not its caller is still there.
+pub type AuditHook = Arc<dyn Fn(&Routed) + Send + Sync>;
+
+#[derive(Clone, Default)]
 pub struct Options {
     pub deadline: Option<Instant>,
     pub key: Option<Key>,
@@ -43,47 +43,27 @@ pub struct Options {
 
 impl Options {
     pub fn from_headers(headers: &HeaderMap) -> Result<Self, Violation> {
-        let text = |bytes| str::from_utf8(bytes).ok();
-        // The two marks of a retry are counts to gRPC, and switches to people.
-        let is_on = |bytes| {
-            text(bytes).and_then(|t| t.parse().map(|n: u32| n > 0).ok().or_else(|| parse_bool(t).ok()))
-        };
-        let switch = |name| {
-            Ok::<_, Violation>(parsed(headers, name, "must be true or false", is_on)?.unwrap_or(false))
-        };
-        let timeout = parsed(
-            headers,
-            headers::TIMEOUT,
-            "must be digits and a unit, such as 500m or 5S",
-            headers::parse_timeout,
-        )?;
-        let wait = parsed(headers, headers::WAIT, "must be a duration of at most 5m, such as 5s", |bytes| {
-            parse_duration(text(bytes)?).ok().filter(|wait| *wait <= LONGEST_WAIT)
+        let switch =
+            |name| parsed(headers, name, "must be true or false", parse_switch).map(|on| on == Some(true));
+        let rule = "must be digits and a unit, such as 500m or 5S";
+        let timeout =
+            parsed(headers, headers::TIMEOUT, rule, |text| headers::parse_timeout(text.as_bytes()))?;
+        let wait = parsed(headers, headers::WAIT, "must be a duration of at most 5m, such as 5s", |text| {
+            parse_duration(text).ok().filter(|wait| *wait <= LONGEST_WAIT)
         })?;
-        let acknowledge = parsed(
-            headers,
-            headers::ACKNOWLEDGE,
-            "must be true, false, or a duration from 1ms to 1m",
-            |bytes| {
-                let limit = parse_duration(text(bytes)?).ok().filter(|limit| !limit.is_zero());
-                match limit {
-                    Some(limit) => (Duration::from_millis(1)..=LONGEST_ACKNOWLEDGEMENT)
-                        .contains(&limit)
-                        .then_some(Some(limit)),
-                    None => Some(parse_bool(text(bytes)?).ok()?.then_some(USUAL_ACKNOWLEDGEMENT)),
-                }
-            },
-        )?;
+        let rule = "must be true, false, or a duration from 1ms to 1m";
+        let acknowledge = parsed(headers, headers::ACKNOWLEDGE, rule, parse_acknowledge)?;
         let regions =
-            parsed(headers, headers::REGIONS, "must be names of regions, joined by commas", |bytes| {
-                Some(text(bytes)?.split(',').map(str::to_owned).collect())
+            parsed(headers, headers::REGIONS, "must be names of regions, joined by commas", |text| {
+                Some(text.split(',').map(str::to_owned).collect())
             })?;
+        let attempt = |text: &str| Attempt::parse(text.as_bytes());
         Ok(Self {
             regions: Preference::order(headers::REGIONS, regions.unwrap_or_default())?,
             acknowledge: acknowledge.flatten(),
             deadline: timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
             key: single(headers, headers::KEY)?.map(Key::parse).transpose()?,
-            forwarded: parsed(headers, headers::ATTEMPT, "must be 32 hexadecimal digits", Attempt::parse)?,
+            forwarded: parsed(headers, headers::ATTEMPT, "must be 32 hexadecimal digits", attempt)?,
             live_nodes_only: switch(headers::LIVE_NODES_ONLY)?,
             is_retry: switch(headers::RETRY)? || switch(headers::GRPC_RETRY)?,
             wait: wait.unwrap_or_default(),
@@ -105,9 +85,7 @@ impl Options {
         {
             return Err(twice("acknowledgeMs", headers::ACKNOWLEDGE));
         }
-        let players =
-            options.players.into_iter().map(|player| Player { id: player.id, latencies: player.latency_ms });
-        let by_players = Preference::players(players.collect(), options.max_latency_ms)?;
+        let by_players = Preference::players(options.players, options.max_latency_ms)?;
         for preference in [Preference::order("regions", options.regions)?, by_players] {
             match (preference.field(), self.regions.field()) {
                 (None, _) => {}
@@ -129,6 +107,20 @@ impl Options {
     }
 }
 
+/// The two marks of a retry are counts to gRPC, and switches to people.
+fn parse_switch(text: &str) -> Option<bool> {
+    text.parse().map(|count: u32| count > 0).ok().or_else(|| parse_bool(text).ok())
+}
+
+fn parse_acknowledge(text: &str) -> Option<Option<Duration>> {
+    match parse_duration(text) {
+        Ok(limit) if (Duration::from_millis(1)..=LONGEST_ACKNOWLEDGEMENT).contains(&limit) => {
+            Some(Some(limit))
+        }
+        _ => Some(parse_bool(text).ok()?.then_some(USUAL_ACKNOWLEDGEMENT)),
+    }
+}
+
 /// None for zero, which is how protobuf says "unset".
 fn millis(field: &str, value: i32, longest: Duration) -> Result<Option<Duration>, Violation> {
     match u64::try_from(value).map(Duration::from_millis) {
@@ -137,15 +129,15 @@ fn millis(field: &str, value: i32, longest: Duration) -> Result<Option<Duration>
     }
 }
 
-fn parsed<'a, T>(
-    headers: &'a HeaderMap,
+fn parsed<T>(
+    headers: &HeaderMap,
     name: &'static str,
     rule: &str,
-    parse: impl FnOnce(&'a [u8]) -> Option<T>,
+    parse: impl FnOnce(&str) -> Option<T>,
 ) -> Result<Option<T>, Violation> {
-    single(headers, name)?
-        .map(|value| parse(value).ok_or_else(|| Violation::new(name, Cause::Invalid, rule)))
-        .transpose()
+    let Some(value) = single(headers, name)? else { return Ok(None) };
+    let parsed = str::from_utf8(value).ok().and_then(parse);
+    parsed.map(Some).ok_or_else(|| Violation::new(name, Cause::Invalid, rule))
 }
 
 fn single<'a>(headers: &'a HeaderMap, name: &'static str) -> Result<Option<&'a [u8]>, Violation> {
@@ -201,7 +193,7 @@ mod tests {
             &[(headers::REGIONS, "")],
             &[(headers::REGIONS, "eu,,us")],
         ] {
-            assert_eq!(parse(pairs).unwrap_err().field, pairs[0].0);
+            assert_eq!(parse(pairs).err().unwrap().field, pairs[0].0);
         }
     }
 }

@@ -1,6 +1,6 @@
-//! A picture of the router for people: where requests go, how each cluster is, and what has happened lately.
+//! The router as the status page shows it: where requests go, how each cluster is, and what has happened lately.
 
-use std::collections::BTreeMap;
+use std::{cmp::Reverse, collections::BTreeMap};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -75,31 +75,19 @@ pub enum State {
     Unknown,
 }
 
-/// Without the counts of requests in hand.
-pub fn overview(table: &RouteTable, recorder: &Recorder) -> Overview {
+pub fn overview(table: &RouteTable, recorder: &Recorder, in_flight: usize, waiting: usize) -> Overview {
     let mut regions: Vec<_> = table.all_routes().iter().map(|route| region(route, recorder)).collect();
-    share_out(&mut regions);
-    regions.sort_by_cached_key(|r| (r.namespace.clone(), r.priority, std::cmp::Reverse(r.weight)));
+    set_shares(&mut regions);
+    regions.sort_by_cached_key(|r| (r.namespace.clone(), r.priority, Reverse(r.weight)));
     let direct = region(&table.direct(WHOLE_CLUSTER), recorder);
     if regions.is_empty() || direct.last_minute.total() > 0 {
-        regions.push(Region {
-            region: direct.cluster.clone(),
-            policy: None,
-            priority: None,
-            weight: None,
-            ..direct
-        });
+        let region = direct.cluster.clone();
+        regions.push(Region { region, policy: None, priority: None, weight: None, ..direct });
     }
     let (last_minute, recent, plot) =
         recorder.read(|log, now| (log.last_minute(now), log.entries(), log.plot(now)));
-    Overview {
-        cluster: table.local().name().to_string(),
-        last_minute,
-        regions,
-        recent,
-        plot,
-        ..Overview::default()
-    }
+    let cluster = table.local().name().to_string();
+    Overview { cluster, in_flight, waiting, last_minute, regions, recent, plot }
 }
 
 fn region(route: &Route, recorder: &Recorder) -> Region {
@@ -113,9 +101,9 @@ fn region(route: &Route, recorder: &Recorder) -> Region {
         }
         (Upstream::Pending, failure) => (State::Unknown, failure.map(|failure| failure.to_string())),
         (Upstream::Remote(_), _) => {
-            judge(endpoints.iter().filter_map(|e| e.last_error()).collect(), endpoints.len(), calls)
+            state_of(endpoints.iter().filter_map(|e| e.last_error()).collect(), endpoints.len(), calls)
         }
-        (_, failure) => judge(failure.iter().map(ToString::to_string).collect(), 1, calls),
+        (_, failure) => state_of(failure.iter().map(ToString::to_string).collect(), 1, calls),
     };
     let failing_for = endpoints.iter().filter_map(|endpoint| endpoint.failing_for()).min();
     Region {
@@ -135,7 +123,7 @@ fn region(route: &Route, recorder: &Recorder) -> Region {
 }
 
 /// `errors` has a reason for each of the cluster's `endpoints` that is failing.
-fn judge(mut errors: Vec<String>, endpoints: usize, calls: Calls) -> (State, Option<String>) {
+fn state_of(mut errors: Vec<String>, endpoints: usize, calls: Calls) -> (State, Option<String>) {
     let (failing, Calls { lately, failure, declining, .. }) = (errors.len(), calls);
     let is_most = |count: u32| count * 2 > lately.total();
     errors.dedup();
@@ -155,7 +143,7 @@ fn judge(mut errors: Vec<String>, endpoints: usize, calls: Calls) -> (State, Opt
     }
 }
 
-fn share_out(regions: &mut [Region]) {
+fn set_shares(regions: &mut [Region]) {
     let mut totals = BTreeMap::<String, f64>::new();
     for region in &*regions {
         *totals.entry(region.namespace.clone()).or_default() += f64::from(region.last_minute.allocated);
@@ -184,7 +172,7 @@ mod tests {
             let lately = Tally { allocated, full, failed, refused: 0 };
             let calls =
                 Calls { lately, failure: last_failed.then(|| "forbidden".into()), ..Calls::default() };
-            let (state, reason) = judge(vec!["refused".into(); failing], 2, calls);
+            let (state, reason) = state_of(vec!["refused".into(); failing], 2, calls);
             assert_eq!(
                 (state, reason.is_some()),
                 (expected, expected != State::Healthy),

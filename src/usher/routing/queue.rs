@@ -75,10 +75,8 @@ struct State {
 impl State {
     fn leave(&mut self, number: Number) -> Option<oneshot::Sender<Turn>> {
         let (waker, locations) = self.lines.leave(number)?;
-        let deserted = locations.iter().filter(|location| !self.lines.has_any_at(location));
-        deserted
-            .filter_map(|location| self.watchers.get(location))
-            .for_each(|watcher| watcher.changed.notify_one());
+        let emptied = locations.iter().filter(|location| !self.lines.has_any_at(location));
+        emptied.filter_map(|at| self.watchers.get(at)).for_each(|watcher| watcher.changed.notify_one());
         Some(waker)
     }
 }
@@ -167,10 +165,8 @@ impl Queue {
         for location in lines.join(number, key, locations, waker) {
             let watcher = watchers.entry(location).or_insert_with_key(|location| {
                 let handle = Arc::<WatcherHandle>::default();
-                self.spawn(
-                    "capacity watcher",
-                    CapacityWatcher::new(self.clone(), location.clone()).run(handle.clone()),
-                );
+                let watcher = CapacityWatcher::new(self.clone(), location.clone());
+                self.spawn("capacity watcher", watcher.run(handle.clone()));
                 handle
             });
             watcher.changed.notify_one();
@@ -205,12 +201,8 @@ impl Queue {
     }
 
     fn watcher_status(&self, location: &Location) -> WatcherStatus {
-        self.state
-            .lock()
-            .watchers
-            .get(location)
-            .map(|watcher| watcher.status.lock().clone())
-            .unwrap_or_default()
+        let state = self.state.lock();
+        state.watchers.get(location).map(|watcher| watcher.status.lock().clone()).unwrap_or_default()
     }
 
     fn route_to(&self, location: &Location) -> Result<Arc<Route>, Failure> {
@@ -246,7 +238,7 @@ impl Drop for InLine<'_> {
 
 fn location_of(route: &Route) -> Location {
     match route.upstream {
-        Upstream::Local(_) => Location::Local(route.policy.connection.namespace.as_str().into()),
+        Upstream::Local(_) => Location::Local(route.namespace().into()),
         _ => Location::Remote(route.policy.key.clone()),
     }
 }

@@ -52,7 +52,7 @@ pub async fn search<'a>(
 }
 
 async fn find(route: &Route, key: &Key) -> Option<i64> {
-    let namespace = &route.policy.connection.namespace;
+    let namespace = route.namespace();
     if let Upstream::Local(local) = &route.upstream {
         return local.allocator().find_receipt(namespace, key).await.ok().flatten();
     }
@@ -60,13 +60,9 @@ async fn find(route: &Route, key: &Key) -> Option<i64> {
         let connecting = timeout(Connection::check_timeout(endpoint.round_trip()), endpoint.connection());
         let Ok(Ok(connection)) = connecting.await else { continue };
         let mut client = connection.client(ReceiptsClient::with_origin);
-        let request = FindRequest { namespace: namespace.clone(), key: key.as_str().to_owned() };
-        tokio::select! {
-            biased;
-            reply = client.find(request) => if let Ok(reply) = reply {
-                return reply.get_ref().issued;
-            },
-            _ = connection.until_unhealthy() => {}
+        let request = FindRequest { namespace: namespace.to_owned(), key: key.as_str().to_owned() };
+        if let Ok(reply) = connection.while_healthy(client.find(request)).await {
+            return reply.issued;
         }
     }
     None

@@ -22,7 +22,7 @@ pub struct Ended<'a> {
     /// None if it was not valid, or not read.
     pub request: Option<&'a ValidRequest>,
     pub forwarded: bool,
-    /// None if it was turned away, which would flatter the latency.
+    /// None if it was shed, which would lower the percentiles.
     pub took: Option<Duration>,
 }
 
@@ -36,9 +36,9 @@ impl Recorder {
         Self { began: Instant::now(), log: Mutex::default() }
     }
 
-    /// Runs `look` with the request log and its time.
-    pub fn read<T>(&self, look: impl FnOnce(&RequestLog, Duration) -> T) -> T {
-        look(&self.log.lock(), self.began.elapsed())
+    /// Runs `read` with the request log and its time.
+    pub fn read<T>(&self, read: impl FnOnce(&RequestLog, Duration) -> T) -> T {
+        read(&self.log.lock(), self.began.elapsed())
     }
 
     pub fn request(&self, ended: &Ended<'_>) {

@@ -7,6 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use usher_allocation::{Cause, Violation};
 
+use crate::wire::pb::usher::Player;
+
 const MAX_PLAYERS: usize = 1000;
 const MAX_REGIONS: usize = 100;
 const LONGEST_QUOTE: usize = 63;
@@ -25,13 +27,6 @@ pub enum Preference {
         players: Vec<Player>,
         cap: Option<i32>,
     },
-}
-
-#[derive(Clone, Debug)]
-pub struct Player {
-    pub id: String,
-    /// In milliseconds, by region.
-    pub latencies: BTreeMap<String, i32>,
 }
 
 /// Lower is better.
@@ -60,7 +55,7 @@ impl Preference {
         if players.len() > MAX_PLAYERS {
             return Err(too_many("players", MAX_PLAYERS));
         }
-        for (i, Player { latencies, .. }) in players.iter().enumerate() {
+        for (i, Player { latency_ms: latencies, .. }) in players.iter().enumerate() {
             let field = || format!("players[{i}].latencyMs");
             if latencies.is_empty() {
                 return Err(Violation::new(field(), Cause::Required, "must name at least one region"));
@@ -99,7 +94,7 @@ impl Preference {
             Self::None => 0,
             Self::Order { regions, .. } => names(&mut regions.iter()),
             Self::Players { players, .. } => {
-                names(&mut players.iter().flat_map(|player| player.latencies.keys().chain([&player.id])))
+                names(&mut players.iter().flat_map(|player| player.latency_ms.keys().chain([&player.id])))
             }
         }
     }
@@ -133,7 +128,7 @@ type Measured<'a> = (String, BTreeMap<&'a str, i32>);
 fn measurements<'a>(i: usize, player: &Player, known: &BTreeSet<&'a str>) -> Result<Measured<'a>, Violation> {
     let refuse = |cause, why| Violation::new(format!("players[{i}].latencyMs"), cause, why);
     let mut latencies = BTreeMap::new();
-    for (name, latency) in &player.latencies {
+    for (name, latency) in &player.latency_ms {
         let region = find(known, name).map_err(|why| refuse(Cause::NotSupported, why))?;
         if latencies.insert(region, *latency).is_some() {
             return Err(refuse(Cause::Duplicate, format!("names {} twice", quote(region))));

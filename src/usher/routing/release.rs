@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::timeout;
 use tonic::{Code, Status};
 use usher_allocation::{Attempt, ReleaseError, Released};
 
@@ -19,31 +19,16 @@ use crate::wire::{
 /// For one endpoint. A release may wait for a sidecar and then for a write.
 const CALL_TIMEOUT: Duration = Duration::from_secs(12);
 
-/// A release, and where it took place.
-pub struct ReleasedAt {
-    pub released: Released,
-    pub cluster: Arc<str>,
-    pub namespace: String,
-}
-
-pub async fn release(
-    table: &RouteTable,
-    token: &ReleaseToken,
-    deadline: Instant,
-) -> Result<ReleasedAt, Status> {
-    let releasing = async {
-        let route = route_of(table, token).await?;
-        let namespace = route.policy.connection.namespace.clone();
-        let released = match &route.upstream {
-            Upstream::Local(local) => {
-                local.allocator().release(&namespace, token.attempt).await.map_err(status_of)?
-            }
-            _ => release_at(&route, token.attempt).await?,
-        };
-        Ok(ReleasedAt { released, cluster: route.policy.cluster.clone(), namespace })
+/// Also returns the route to where it took place.
+pub async fn release(table: &RouteTable, token: &ReleaseToken) -> Result<(Released, Arc<Route>), Status> {
+    let route = route_of(table, token).await?;
+    let released = match &route.upstream {
+        Upstream::Local(local) => {
+            local.allocator().release(route.namespace(), token.attempt).await.map_err(status_of)?
+        }
+        _ => release_at(&route, token.attempt).await?,
     };
-    let late = |_| Status::deadline_exceeded("the release was not confirmed in time; ask again");
-    timeout_at(deadline, releasing).await.map_err(late)?
+    Ok((released, route))
 }
 
 async fn route_of(table: &RouteTable, token: &ReleaseToken) -> Result<Arc<Route>, Status> {
@@ -63,8 +48,7 @@ fn status_of(error: ReleaseError) -> Status {
 
 /// Tries each endpoint until one gives a verdict, since a release can be repeated.
 async fn release_at(route: &Route, attempt: Attempt) -> Result<Released, Status> {
-    let token =
-        ReleaseToken { attempt, destination: None, namespace: route.policy.connection.namespace.clone() };
+    let token = ReleaseToken { attempt, destination: None, namespace: route.namespace().to_owned() };
     let mut endpoints = route.endpoints().to_vec();
     endpoints.sort_by_key(|endpoint| endpoint.last_error().is_some());
     let mut reason = route.failure().map(|failure| failure.to_string()).unwrap_or_default();
@@ -75,9 +59,7 @@ async fn release_at(route: &Route, attempt: Attempt) -> Result<Released, Status>
                 code @ (Code::NotFound | Code::FailedPrecondition | Code::PermissionDenied) => {
                     return Err(Status::new(code, status.message()));
                 }
-                Code::Unimplemented => {
-                    reason = "stock Agones answered, which cannot release".into();
-                }
+                Code::Unimplemented => reason = "stock Agones answered, which cannot release".into(),
                 _ => reason = status.message().to_owned(),
             },
             Err(_) => reason = "it did not answer in time".into(),
@@ -89,12 +71,7 @@ async fn release_at(route: &Route, attempt: Attempt) -> Result<Released, Status>
 async fn forward(endpoint: &Arc<Endpoint>, token: &ReleaseToken) -> Result<Released, Status> {
     let connection = endpoint.connection().await.map_err(Status::unavailable)?;
     let mut client = connection.client(MatchmakingClient::with_origin);
-    tokio::select! {
-        biased;
-        reply = client.release(ReleaseRequest { release_token: token.to_string() }) => {
-            let reply = reply?.into_inner();
-            Ok(Released { server: reply.game_server_name, was_over: reply.already_over })
-        }
-        reason = connection.until_unhealthy() => Err(Status::unavailable(reason)),
-    }
+    let request = ReleaseRequest { release_token: token.to_string() };
+    let reply = connection.while_healthy(client.release(request)).await?;
+    Ok(Released { server: reply.game_server_name, was_over: reply.already_over })
 }

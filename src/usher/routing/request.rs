@@ -58,11 +58,10 @@ pub fn policies_for(
         _ if options.forwarded.is_some() => Ok(None),
         (Some(MultiClusterSetting { enabled: true, policy_selector }), _) => Ok(Some(policy_selector)),
         (Some(_), None) => Ok(None),
-        (Some(_), Some(field)) => Err(Violation::new(
-            field,
-            Cause::Forbidden,
-            "cannot apply while multiClusterSetting.enabled is false",
-        )),
+        (Some(_), Some(field)) => {
+            let rule = "cannot apply while multiClusterSetting.enabled is false";
+            Err(Violation::new(field, Cause::Forbidden, rule))
+        }
         (None, field) => Ok((field.is_some() || settings.route_by_policy).then(LabelSelector::default)),
     }
 }
@@ -79,10 +78,8 @@ pub fn check(
     }
     if !settings.gates.enabled(Gate::CountsAndLists) {
         if options.actions_must_fit && !(spec.counters.is_empty() && spec.lists.is_empty()) {
-            return forbidden(
-                headers::FIT,
-                "actions cannot be made to fit without the feature gate CountsAndLists",
-            );
+            let rule = "actions cannot be made to fit without the feature gate CountsAndLists";
+            return forbidden(headers::FIT, rule);
         }
         // The front door has the gate, so its caller relies on them.
         if options.forwarded.is_some() && spec.uses_counts_or_lists() {

@@ -127,16 +127,14 @@ struct Steps<T>(VecDeque<(u64, T)>);
 
 impl<T: Default> Steps<T> {
     /// Keeps `kept` whole steps before the current one.
-    fn update<R>(&mut self, now: Duration, kept: u64, change: impl FnOnce(&mut T) -> R) -> R {
+    fn current(&mut self, now: Duration, kept: u64) -> &mut T {
         let step = step_at(now);
-        if let Some((_, value)) = self.0.back_mut().filter(|(last, _)| *last >= step) {
-            return change(value);
+        if self.0.back().is_none_or(|(last, _)| *last < step) {
+            self.0.retain(|(old, _)| old + kept >= step);
+            self.0.push_back((step, T::default()));
         }
-        while self.0.pop_front_if(|(old, _)| *old + kept < step).is_some() {}
-        let mut value = T::default();
-        let result = change(&mut value);
-        self.0.push_back((step, value));
-        result
+        let last = self.0.len() - 1;
+        &mut self.0[last].1
     }
 
     /// The current step, and enough before it to make `count`.
@@ -184,12 +182,11 @@ impl RequestLog {
         took: Option<Duration>,
         now: Duration,
     ) -> bool {
-        self.requests.update(now, PLOTTED_STEPS, |step| {
-            step.tally.count(verdict);
-            took.into_iter().for_each(|took| step.latencies.count(took));
-            step.seen[usize::from(notable)] += 1;
-            step.seen[usize::from(notable)] <= DETAILS_PER_STEP
-        })
+        let step = self.requests.current(now, PLOTTED_STEPS);
+        step.tally.count(verdict);
+        took.into_iter().for_each(|took| step.latencies.count(took));
+        step.seen[usize::from(notable)] += 1;
+        step.seen[usize::from(notable)] <= DETAILS_PER_STEP
     }
 
     pub fn describe_request(&mut self, entry: Entry) {
@@ -201,23 +198,19 @@ impl RequestLog {
 
     /// Counts a call by `policy`, and says whether the reason for its failure is wanted.
     pub fn call(&mut self, policy: &ObjectKey, verdict: Verdict, is_declined: bool, now: Duration) -> bool {
-        let count = |route: &mut PolicyCalls| {
-            route.failure.take_if(|_| verdict != Verdict::Failed);
-            if matches!(verdict, Verdict::Allocated | Verdict::Full) {
-                (route.declined, route.declining) = (0, None);
-            }
-            route.declined = route.declined.saturating_add(is_declined.into());
-            route.calls.update(now, MINUTE, |tally| {
-                tally.count(verdict);
-                (verdict == Verdict::Failed && tally.failed <= DETAILS_PER_STEP)
-                    || (is_declined && route.declined.is_multiple_of(MANY_DECLINED))
-            })
-        };
-        if let Some(route) = self.routes.get_mut(policy) {
-            return count(route);
+        if !self.routes.contains_key(policy) {
+            self.routes.retain(|_, route| route.calls.last(MINUTE, now).next().is_some());
         }
-        self.routes.retain(|_, route| route.calls.last(MINUTE, now).next().is_some());
-        count(self.routes.entry(policy.clone()).or_default())
+        let route = self.routes.entry(policy.clone()).or_default();
+        route.failure.take_if(|_| verdict != Verdict::Failed);
+        if matches!(verdict, Verdict::Allocated | Verdict::Full) {
+            (route.declined, route.declining) = (0, None);
+        }
+        route.declined = route.declined.saturating_add(is_declined.into());
+        let tally = route.calls.current(now, MINUTE);
+        tally.count(verdict);
+        (verdict == Verdict::Failed && tally.failed <= DETAILS_PER_STEP)
+            || (is_declined && route.declined.is_multiple_of(MANY_DECLINED))
     }
 
     pub fn describe_call(&mut self, policy: &ObjectKey, was_declined: bool, reason: String) {

@@ -35,16 +35,7 @@ pub struct UnconfirmedAttempt {
     pub went_to_usher: bool,
 }
 
-/// Dropping it gives up the revocations that are pending.
-pub struct Revoker(Arc<Shared>);
-
-impl Drop for Revoker {
-    fn drop(&mut self) {
-        self.stop();
-    }
-}
-
-struct Shared {
+pub struct Revoker {
     table: Arc<RouteTable>,
     events: Events,
     metrics: Arc<Metrics>,
@@ -57,58 +48,51 @@ struct Shared {
 }
 
 /// Revokes its attempt when dropped, so that a caller who leaves is covered like any other unknown outcome.
-pub struct Unsettled<'a> {
-    revoker: &'a Revoker,
+pub struct RevokeGuard<'a> {
+    revoker: &'a Arc<Revoker>,
     unconfirmed: Option<UnconfirmedAttempt>,
 }
 
-impl Unsettled<'_> {
-    pub fn settle(mut self) {
+impl RevokeGuard<'_> {
+    pub fn disarm(mut self) {
         self.unconfirmed = None;
     }
 }
 
-impl Drop for Unsettled<'_> {
+impl Drop for RevokeGuard<'_> {
     fn drop(&mut self) {
         if let Some(unconfirmed) = self.unconfirmed.take() {
-            let shared = &self.revoker.0;
-            shared.tasks.spawn_on(shared.clone().revoke(unconfirmed), &shared.runtime);
+            self.revoker.tasks.spawn_on(self.revoker.clone().revoke(unconfirmed), &self.revoker.runtime);
         }
     }
 }
 
 impl Revoker {
-    pub fn new(table: Arc<RouteTable>, events: Events, metrics: Arc<Metrics>, lifetime: Duration) -> Self {
-        let (permits, tasks, stop) =
-            (Semaphore::new(MAX_PENDING), TaskTracker::new(), CancellationToken::new());
-        Self(Arc::new(Shared {
-            table,
-            events,
-            metrics,
-            lifetime,
-            permits,
-            tasks,
-            stop,
-            runtime: Handle::current(),
-        }))
+    pub fn new(
+        table: Arc<RouteTable>,
+        events: Events,
+        metrics: Arc<Metrics>,
+        lifetime: Duration,
+    ) -> Arc<Self> {
+        let (permits, runtime) = (Semaphore::new(MAX_PENDING), Handle::current());
+        let (tasks, stop) = (TaskTracker::new(), CancellationToken::new());
+        Arc::new(Self { table, events, metrics, lifetime, permits, tasks, stop, runtime })
     }
 
-    pub fn unless_settled(&self, unconfirmed: UnconfirmedAttempt) -> Unsettled<'_> {
-        Unsettled { revoker: self, unconfirmed: Some(unconfirmed) }
+    pub fn guard(self: &Arc<Self>, unconfirmed: UnconfirmedAttempt) -> RevokeGuard<'_> {
+        RevokeGuard { revoker: self, unconfirmed: Some(unconfirmed) }
     }
 
     pub async fn idle(&self) {
-        self.0.tasks.close();
-        self.0.tasks.wait().await;
+        self.tasks.close();
+        self.tasks.wait().await;
     }
 
     /// Gives up those that are pending, and reports each as a suspected stray.
     pub fn stop(&self) {
-        self.0.stop.cancel();
+        self.stop.cancel();
     }
-}
 
-impl Shared {
     async fn revoke(self: Arc<Self>, unconfirmed: UnconfirmedAttempt) {
         let policy = &unconfirmed.route.policy;
         // A proxy can pass calls on one connection to both kinds, so usher is asked if it has ever been seen.
@@ -122,11 +106,8 @@ impl Shared {
         let outcome = match self.permits.try_acquire() {
             Err(_) => Err("too many revocations are pending"),
             Ok(_permit) => {
-                match self
-                    .stop
-                    .run_until_cancelled(timeout(self.lifetime, self.until_confirmed(&unconfirmed)))
-                    .await
-                {
+                let confirming = timeout(self.lifetime, self.until_confirmed(&unconfirmed));
+                match self.stop.run_until_cancelled(confirming).await {
                     None => Err("the gateway stopped before the cluster confirmed"),
                     Some(Err(_)) => Err("the cluster did not confirm within a receipt's lifetime"),
                     Some(Ok(outcome)) => outcome,
@@ -142,7 +123,7 @@ impl Shared {
     }
 
     async fn until_confirmed(&self, unconfirmed: &UnconfirmedAttempt) -> Result<(), &'static str> {
-        let namespace = unconfirmed.route.policy.connection.namespace.clone();
+        let namespace = unconfirmed.route.namespace().to_owned();
         let request = RevokeRequest { namespace, attempt: unconfirmed.attempt.secret() };
         let (mut retries, mut reached_stock) = (0_u32, 0);
         let mut round = 0_usize;
@@ -174,8 +155,7 @@ impl Shared {
 
     /// Each of the cluster's endpoints in turn, with the credentials that its policy has now.
     fn endpoint_for(&self, unconfirmed: &UnconfirmedAttempt, round: usize) -> Arc<Endpoint> {
-        let same_policy = |route: &Arc<Route>| route.policy.key == unconfirmed.route.policy.key;
-        let current = self.table.all_routes().into_iter().find(same_policy);
+        let current = self.table.route(&unconfirmed.route.policy.key);
         let endpoints = current.as_ref().map_or(&[][..], |route| route.endpoints());
         match endpoints.iter().position(|endpoint| endpoint.address() == unconfirmed.endpoint.address()) {
             Some(first) => endpoints[(first + round % endpoints.len()) % endpoints.len()].clone(),
@@ -185,7 +165,7 @@ impl Shared {
 
     fn give_up(&self, unconfirmed: &UnconfirmedAttempt, reason: &str) {
         let (policy, endpoint) = (&unconfirmed.route.policy, unconfirmed.endpoint.address());
-        let (cluster, namespace) = (&*policy.cluster, &policy.connection.namespace);
+        let (cluster, namespace) = (&*policy.cluster, unconfirmed.route.namespace());
         let attempt = unconfirmed.attempt.digest(namespace);
         self.metrics.revocation(policy, "impossible");
         warn!(cluster, %endpoint, namespace, %attempt, reason, "suspected stray");
@@ -200,9 +180,6 @@ impl Shared {
 /// Returns whether the allocation is stranded.
 async fn call(connection: &Arc<Connection>, request: RevokeRequest) -> Result<bool, Code> {
     let mut client = connection.client(ReceiptsClient::with_origin);
-    tokio::select! {
-        biased;
-        reply = client.revoke(request) => reply.map(|reply| reply.get_ref().stranded).map_err(|status| status.code()),
-        _ = timeout(CALL_TIMEOUT, connection.until_unhealthy()) => Err(Code::Unavailable),
-    }
+    let reply = timeout(CALL_TIMEOUT, connection.while_healthy(client.revoke(request))).await;
+    Ok(reply.or(Err(Code::Unavailable))?.map_err(|status| status.code())?.stranded)
 }

@@ -10,14 +10,14 @@ use std::{
 
 use opentelemetry::metrics::Meter;
 use smol_str::SmolStr;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::{
     sync::CancellationToken,
     task::{AbortOnDropHandle, TaskTracker},
 };
 use tonic::Status;
 use tracing::Instrument as _;
-use usher_allocation::{Allocator, Failure, SelectorKey, ValidRequest, Violation};
+use usher_allocation::{Allocator, Failure, Released, SelectorKey, ValidRequest, Violation};
 use usher_api::demand::ByFleet;
 use usher_kube::{ApiError, Cluster, ObjectKey, Watch};
 
@@ -28,12 +28,11 @@ use super::{
     metrics::{self, Metrics},
     overview,
     queue::{self, Queue, Turn, Waiter},
-    receipts,
-    release::{self, ReleasedAt},
+    receipts, release,
     request::{self, Request},
     retry::{self, Budget, Retry},
     revoke::Revoker,
-    table::{Plan, Policies, Resolver, RouteTable, drain::Drains},
+    table::{Plan, Policies, Resolver, Route, RouteTable, drain::Drains},
     upstream::Local,
 };
 use crate::{
@@ -53,12 +52,18 @@ struct Inner {
     limiter: Arc<Limiter>,
     table: Arc<RouteTable>,
     queue: Arc<Queue>,
-    revoker: Revoker,
+    revoker: Arc<Revoker>,
     metrics: Arc<Metrics>,
     /// Keyed requests, and the work that is done for those that wait.
     tasks: TaskTracker,
     has_been_ready: AtomicBool,
     _resolver: AbortOnDropHandle<()>,
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        self.revoker.stop();
+    }
 }
 
 impl Router {
@@ -74,13 +79,8 @@ impl Router {
         let per_upstream = settings.max_in_flight.div_ceil(2);
         let (policies, events) = (Policies::watch(cluster), cluster.events("usher-gateway"));
         let allocator = Allocator::start(cluster, settings.allocator(), meter);
-        let local = Local::new(
-            settings.cluster_name.clone(),
-            allocator,
-            policies.clone(),
-            per_upstream,
-            stop.clone(),
-        );
+        let name = settings.cluster_name.clone();
+        let local = Local::new(name, allocator, policies.clone(), per_upstream, stop.clone());
         let table = RouteTable::new(policies, local);
         let resolver = Resolver::new(table.clone(), cluster.clone(), events.clone(), network, per_upstream);
         let (metrics, tasks) = (Arc::new(Metrics::new(meter)), TaskTracker::new());
@@ -155,7 +155,7 @@ impl Router {
         let spec = request.as_ref().ok().map(|request| &request.spec);
         timer.finish(&result, &namespace, spec, options.forwarded.is_some());
         if let (Some(hook), Ok(routed)) = (&options.audit, &result) {
-            hook.allocated(routed);
+            hook(routed);
         }
         result
     }
@@ -215,24 +215,22 @@ impl Router {
         request::check(spec, options, &self.0.settings)
     }
 
-    /// A dry run. It writes nothing, and neither earns nor costs a cluster any trust.
+    /// A dry run. It writes nothing, and changes no circuit breaker.
     pub async fn explain(&self, envelope: Envelope, options: &Options) -> Result<pb::Explanation, Failure> {
         let Envelope { namespace, multi_cluster, request: spec } = envelope;
-        explain::explain(
-            &self.0.table,
-            &Request::new(&namespace, spec, multi_cluster, options, &self.0.settings)?,
-        )
-        .await
+        let request = Request::new(&namespace, spec, multi_cluster, options, &self.0.settings)?;
+        explain::explain(&self.0.table, &request).await
     }
 
     pub async fn release(
         &self,
         token: &ReleaseToken,
         deadline: Option<Instant>,
-    ) -> Result<ReleasedAt, Status> {
+    ) -> Result<(Released, Arc<Route>), Status> {
         let longest = Instant::now() + self.0.settings.total_timeout;
-        release::release(&self.0.table, token, deadline.map_or(longest, |deadline| deadline.min(longest)))
-            .await
+        let deadline = deadline.map_or(longest, |deadline| deadline.min(longest));
+        let late = |_| Status::deadline_exceeded("the release was not confirmed in time; ask again");
+        timeout_at(deadline, release::release(&self.0.table, token)).await.map_err(late)?
     }
 
     /// The regions of a namespace's policies, by name.
@@ -256,31 +254,21 @@ impl Router {
 
     pub fn overview(&self) -> Overview {
         let Inner { table, metrics, limiter, queue, .. } = &*self.0;
-        Overview {
-            in_flight: limiter.in_flight(),
-            waiting: queue.len(),
-            ..overview::overview(table, &metrics.recorder)
-        }
+        overview::overview(table, &metrics.recorder, limiter.in_flight(), queue.len())
     }
 
     /// By policy, those of the certificates by which its cluster is reached.
     pub fn expiries(&self) -> Vec<(ObjectKey, Vec<Expiry>)> {
-        let routes = self.0.table.all_routes().into_iter();
-        routes
-            .map(|route| {
-                (route.policy.key.clone(), route.endpoints().iter().flat_map(|e| e.expiries()).collect())
-            })
-            .collect()
+        let of = |route: &Route| route.endpoints().iter().flat_map(|endpoint| endpoint.expiries()).collect();
+        self.0.table.all_routes().iter().map(|route| (route.policy.key.clone(), of(route))).collect()
     }
 
     /// Ready once servers, nodes and policies have been listed, or those that are to be had.
     /// It then stays ready: through an outage of the API server, other clusters can still serve.
     pub fn readiness(&self) -> Result<(), String> {
         let is_refused = |watch: &Watch| {
-            matches!(
-                watch.condition().failure,
-                Some(ApiError::NotFound(_) | ApiError::Refused { code: 403, .. })
-            )
+            let failure = watch.condition().failure;
+            matches!(failure, Some(ApiError::NotFound(_) | ApiError::Refused { code: 403, .. }))
         };
         let (servers, policies) = (self.allocator().health().watch(), self.0.table.policies().informer());
         let is_ready = || match (servers.is_synced(), self.0.table.is_settled()) {
@@ -294,10 +282,7 @@ impl Router {
             return Ok(());
         }
         let failure = servers.condition().failure.or(policies.condition().failure);
-        Err(failure.map_or_else(
-            || "listing GameServers, Nodes and policies".to_owned(),
-            |failure| failure.to_string(),
-        ))
+        Err(failure.map_or_else(|| "listing GameServers, Nodes and policies".into(), |it| it.to_string()))
     }
 
     /// Finishes what callers have left behind, for at most `limit`.

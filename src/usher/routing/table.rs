@@ -10,7 +10,7 @@ mod resolver;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use arc_swap::ArcSwap;
+use arc_swap::ArcSwapOption;
 use smol_str::SmolStr;
 use tokio::{
     sync::{Notify, futures::Notified},
@@ -42,6 +42,11 @@ pub struct Route {
 }
 
 impl Route {
+    /// Where it allocates, in the cluster that it leads to.
+    pub fn namespace(&self) -> &str {
+        &self.policy.connection.namespace
+    }
+
     pub fn endpoints(&self) -> &[Arc<Endpoint>] {
         if let Upstream::Remote(endpoints) = &self.upstream { endpoints } else { &[] }
     }
@@ -52,7 +57,7 @@ impl Route {
 
     /// Why it takes no new match, as far as this gateway already knows.
     pub fn failure(&self) -> Option<Failure> {
-        self.upstream.failure(&self.policy.connection.namespace)
+        self.upstream.failure(self.namespace())
     }
 
     fn is_pending(&self) -> bool {
@@ -60,25 +65,18 @@ impl Route {
     }
 }
 
-/// By namespace. None until the policies have been listed.
-type Snapshot = Option<BTreeMap<SmolStr, Arc<[Arc<Route>]>>>;
-
 /// A [`Resolver`] must run for it to fill.
 pub struct RouteTable {
     policies: Arc<Policies>,
     local: Arc<Local>,
-    snapshot: ArcSwap<Snapshot>,
+    /// By namespace. None until the policies have been listed.
+    snapshot: ArcSwapOption<BTreeMap<SmolStr, Arc<[Arc<Route>]>>>,
     published: Notify,
 }
 
 impl RouteTable {
-    pub fn new(policies: Arc<Policies>, local: Local) -> Arc<Self> {
-        Arc::new(Self {
-            policies,
-            local: Arc::new(local),
-            snapshot: ArcSwap::default(),
-            published: Notify::new(),
-        })
+    pub fn new(policies: Arc<Policies>, local: Arc<Local>) -> Arc<Self> {
+        Arc::new(Self { policies, local, snapshot: ArcSwapOption::empty(), published: Notify::new() })
     }
 
     pub fn policies(&self) -> &Policies {
@@ -107,12 +105,8 @@ impl RouteTable {
         if !violations.is_empty() {
             return Err(violations.into());
         }
-        Ranked::new(
-            &self.routes_in(request.namespace).await?,
-            selector,
-            &request.options.regions,
-            request.seed,
-        )
+        let routes = self.routes_in(request.namespace).await?;
+        Ranked::new(&routes, selector, &request.options.regions, request.seed)
     }
 
     /// To a namespace of this cluster, by no policy.
@@ -123,12 +117,10 @@ impl RouteTable {
 
     pub async fn routes_in(&self, namespace: &str) -> Result<Arc<[Arc<Route>]>, Failure> {
         if namespace.is_empty() {
-            return Err(
-                Violation::new("namespace", Cause::Required, "must name where the policies are").into()
-            );
+            let rule = "must name where the policies are";
+            return Err(Violation::new("namespace", Cause::Required, rule).into());
         }
-        let current =
-            || Some(self.snapshot.load().as_ref().as_ref()?.get(namespace).cloned().unwrap_or_default());
+        let current = || Some(self.snapshot.load().as_ref()?.get(namespace).cloned().unwrap_or_default());
         let failure = || self.policies.informer().condition().failure;
         let settled = async {
             loop {
@@ -151,18 +143,12 @@ impl RouteTable {
 
     pub fn route(&self, policy: &ObjectKey) -> Option<Arc<Route>> {
         let snapshot = self.snapshot.load();
-        snapshot
-            .as_ref()
-            .as_ref()?
-            .get(&policy.namespace)?
-            .iter()
-            .find(|route| route.policy.key == *policy)
-            .cloned()
+        snapshot.as_ref()?.get(&policy.namespace)?.iter().find(|route| route.policy.key == *policy).cloned()
     }
 
     pub fn all_routes(&self) -> Vec<Arc<Route>> {
         let snapshot = self.snapshot.load();
-        snapshot.iter().flatten().flat_map(|(_, routes)| routes.iter().cloned()).collect()
+        snapshot.iter().flat_map(|all| all.values()).flat_map(|routes| routes.iter().cloned()).collect()
     }
 
     pub fn is_settled(&self) -> bool {
@@ -177,7 +163,7 @@ impl RouteTable {
     fn publish(&self, by_namespace: BTreeMap<SmolStr, Vec<Arc<Route>>>) {
         let snapshot =
             by_namespace.into_iter().map(|(namespace, routes)| (namespace, routes.into())).collect();
-        self.snapshot.store(Arc::new(Some(snapshot)));
+        self.snapshot.store(Some(Arc::new(snapshot)));
         self.published.notify_waiters();
     }
 }

@@ -18,7 +18,7 @@ pub use self::{
     dial::{Credentials, Dial, DialError, Network, SendError, Tls, Transport},
     endpoint::Endpoint,
     forward::{Deferral, Forward, needs_usher},
-    local::{HOLD, Local},
+    local::{LONG_POLL, Local},
 };
 use super::request::Request;
 

@@ -103,9 +103,7 @@ impl Client {
     /// Audits an allocation even if its caller has left by then, and will come back for it by its key.
     pub fn audit_hook(&self) -> Option<AuditHook> {
         let client = Self(Some(self.0.clone()?));
-        Some(AuditHook::new(move |routed: &Routed| {
-            client.audit(&routed.cluster, &routed.namespace, &routed.allocation.name);
-        }))
+        Some(Arc::new(move |it: &Routed| client.audit(&it.cluster, &it.namespace, &it.allocation.name)))
     }
 }
 

@@ -26,8 +26,8 @@ use crate::wire::{
 };
 
 /// The least time between two announcements.
-const GATHER: Duration = Duration::from_millis(250);
-/// How often to look whether a request's place has changed with a cluster's health.
+const DEBOUNCE: Duration = Duration::from_millis(250);
+/// How often to look whether a request's location has changed with a cluster's health.
 const TICK: Duration = Duration::from_secs(1);
 const RENEW: Duration = Duration::from_secs(5);
 const CALL_TIMEOUT: Duration = Duration::from_secs(3);
@@ -99,7 +99,7 @@ impl Drop for CountedDemand<'_> {
     }
 }
 
-/// What was last sent to one place.
+/// What was last sent to one location.
 struct Sent {
     at: Instant,
     failure: Option<String>,
@@ -132,7 +132,7 @@ async fn keep_announcing(queue: Arc<Queue>) {
                     sent.insert(location, Sent { at: Instant::now(), failure });
                 }
             }
-            sleep(GATHER).await;
+            sleep(DEBOUNCE).await;
         }
         let mut counts = demand.counts.lock();
         if counts.by_kind.is_empty() && sent.is_empty() {
@@ -164,15 +164,14 @@ async fn announce_at(queue: &Queue, location: &Location, fleets: &ByFleet) -> Re
     let policy = match location {
         Location::Remote(policy) => policy,
         Location::Local(namespace) => {
-            return store_demand(&queue.cluster, namespace, &format!("{identity:x}"), fleets)
-                .await
-                .map_err(|e| e.to_string());
+            let stored = store_demand(&queue.cluster, namespace, &format!("{identity:x}"), fleets).await;
+            return stored.map_err(|error| error.to_string());
         }
     };
     let route = queue.table.route(policy).ok_or("its policy has been deleted")?;
     let connection = route.healthy_endpoint().ok_or("it is failing")?.connection().await?;
     let announcement = AnnounceRequest {
-        namespace: route.policy.connection.namespace.clone(),
+        namespace: route.namespace().to_owned(),
         source: format!("{identity:x}/{policy}"),
         fleets: fleets.iter().map(|(fleet, demand)| (fleet.clone(), write_demand(demand.clone()))).collect(),
     };

@@ -114,12 +114,8 @@ impl<Waker> Lines<Waker> {
     }
 
     pub fn keys_at(&self, location: &Location) -> Vec<SelectorKey> {
-        self.lines
-            .get(location)
-            .into_iter()
-            .flat_map(|lines| lines.by_key.values())
-            .map(|line| line.key.clone())
-            .collect()
+        let lines = self.lines.get(location).into_iter().flat_map(|lines| lines.by_key.values());
+        lines.map(|line| line.key.clone()).collect()
     }
 
     /// The requests to send for these servers, oldest first. One for which none is left holds up no other.

@@ -1,4 +1,4 @@
-//! One request's dealings with the wait queue.
+//! One request's state in the wait queue.
 
 use std::{collections::BTreeMap, pin::pin, sync::Arc, task::Poll, time::Duration};
 
@@ -22,7 +22,7 @@ use crate::routing::{
 
 /// A wait ends this long before its deadline, so that the caller is still there to hear why.
 const MARGIN: Duration = Duration::from_millis(100);
-/// A request that a cluster could not serve, though it had servers, stands aside there for this long.
+/// A request that a cluster could not serve, though it had servers, backs off there for this long.
 const BACK_OFF: Duration = Duration::from_secs(1);
 /// Each try at games that stay silent costs servers, so a request gets only this many in one cluster.
 const TRIES_AT_SILENT_GAMES: u32 = 3;
@@ -62,20 +62,20 @@ pub struct Waiter<'a> {
     request: &'a Request<'a>,
     in_flight: Option<Permit>,
     /// None for a request that does not wait, which then costs nothing here.
-    ticket: Option<Box<Ticket<'a>>>,
+    state: Option<Box<WaitState<'a>>>,
 }
 
-struct Ticket<'a> {
+struct WaitState<'a> {
     number: Number,
     key: SelectorKey,
     /// Where its last try ended in something other than "full".
-    setbacks: BTreeMap<Location, Setback>,
+    failures: BTreeMap<Location, LastFailure>,
     /// How often each location has declined it, if it asks for an acknowledgement.
     declines: BTreeMap<Location, u32>,
     place: Option<Place<'a>>,
 }
 
-struct Setback {
+struct LastFailure {
     failure: Failure,
     at: Instant,
     /// Asking there again would do harm.
@@ -94,32 +94,26 @@ struct Place<'a> {
 
 impl Drop for Place<'_> {
     fn drop(&mut self) {
-        self.queue
-            .durations
-            .record(self.began.elapsed().as_secs_f64(), &[KeyValue::new("outcome", self.outcome)]);
+        let labels = [KeyValue::new("outcome", self.outcome)];
+        self.queue.durations.record(self.began.elapsed().as_secs_f64(), &labels);
     }
 }
 
 impl<'a> Waiter<'a> {
     pub fn new(queue: &'a Arc<Queue>, request: &'a Request<'a>, permit: Permit) -> Self {
-        let ticket = (!request.options.wait.is_zero()).then(|| {
-            let (setbacks, declines, place) = Default::default();
-            Box::new(Ticket {
-                number: queue.next_number(),
-                key: request.spec.selector_key(),
-                setbacks,
-                declines,
-                place,
-            })
+        let state = (!request.options.wait.is_zero()).then(|| {
+            let (failures, declines, place) = Default::default();
+            let (number, key) = (queue.next_number(), request.spec.selector_key());
+            Box::new(WaitState { number, key, failures, declines, place })
         });
-        Self { queue, request, in_flight: Some(permit), ticket }
+        Self { queue, request, in_flight: Some(permit), state }
     }
 
     /// Leaves out the locations where others already wait for the same. A replay takes nothing from them.
     pub async fn without_lines(&self, mut plan: Plan) -> Plan {
-        let Some(ticket) = &self.ticket else { return plan };
+        let Some(state) = &self.state else { return plan };
         let mut behind_others = plan.clone();
-        behind_others.retain(|route| self.queue.has_line(&location_of(route), ticket.key.id));
+        behind_others.retain(|route| self.queue.has_line(&location_of(route), state.key.id));
         let mut receipts = receipts::search(behind_others.iter(), self.request).await.into_iter();
         behind_others.retain(|_| receipts.next().flatten().is_none());
         plan.retain(|route| !behind_others.iter().any(|other| Arc::ptr_eq(route, other)));
@@ -128,27 +122,27 @@ impl<'a> Waiter<'a> {
 
     /// Remembers how each route failed, and returns the verdict.
     pub fn note(&mut self, plan: &Plan, Failures { verdict, by_route }: Failures) -> Failure {
-        let Some(ticket) = &mut self.ticket else { return verdict };
+        let Some(state) = &mut self.state else { return verdict };
         for (location, RouteFailure { failure, may_have_leaked }) in
             locations_of(plan).into_iter().zip(by_route)
         {
             let mut is_final = may_have_leaked;
             if failure.kind == FailureKind::Full {
-                ticket.setbacks.remove(&location);
+                state.failures.remove(&location);
                 continue;
             } else if is_declined(&failure) && self.request.options.acknowledge.is_some() {
-                let declines = ticket.declines.entry(location.clone()).or_default();
+                let declines = state.declines.entry(location.clone()).or_default();
                 *declines += 1;
                 is_final |= *declines >= TRIES_AT_SILENT_GAMES;
             }
-            ticket.setbacks.insert(location, Setback { failure, at: Instant::now(), is_final });
+            state.failures.insert(location, LastFailure { failure, at: Instant::now(), is_final });
         }
         verdict
     }
 
     /// Names the outcome of the wait, if there was one.
     pub fn finish(&mut self, result: &Result<Routed, Failure>) {
-        let Some(place) = self.ticket.as_mut().and_then(|ticket| ticket.place.as_mut()) else { return };
+        let Some(place) = self.state.as_mut().and_then(|state| state.place.as_mut()) else { return };
         place.outcome = match result {
             Ok(_) => "allocated",
             Err(_) if self.request.options.left.is_cancelled() => "left",
@@ -160,25 +154,25 @@ impl<'a> Waiter<'a> {
     /// Waits until some location has a server for it, and returns the part of its plan that leads there.
     pub async fn next_turn(&mut self) -> Result<(Plan, Turn), Failure> {
         let (queue, request) = (self.queue, self.request);
-        let Some(ticket) = &mut self.ticket else { return Err(FailureKind::Full.into()) };
+        let Some(state) = &mut self.state else { return Err(FailureKind::Full.into()) };
         loop {
             let table_changed = queue.table.next_change();
             let mut plan = Box::pin(queue.table.plan(request)).await?;
             if let Some(in_flight) = self.in_flight.take() {
                 let size = serde_json::to_vec(&*request.spec).map_or(0, |json| json.len())
                     + request.options.regions.size();
-                ticket.place = Some(Place {
-                    _permits: queue.admit(in_flight.caller(), size, &ticket.key, &locations_of(&plan))?,
+                state.place = Some(Place {
+                    _permits: queue.admit(in_flight.caller(), size, &state.key, &locations_of(&plan))?,
                     demand: request.spec.demand().map(|demand| CountedDemand::new(queue, demand)),
                     queue,
                     began: Instant::now(),
                     outcome: "left",
                 });
             }
-            if let Some(demand) = ticket.place.as_mut().and_then(|place| place.demand.as_mut()) {
+            if let Some(demand) = state.place.as_mut().and_then(|place| place.demand.as_mut()) {
                 demand.prefers(locations_of(&plan));
             }
-            if let Some(turn) = ticket.stand(queue, request, &plan, table_changed).await? {
+            if let Some(turn) = state.wait_in_line(queue, request, &plan, table_changed).await? {
                 plan.retain(|route| location_of(route) == turn.location);
                 return Ok((plan, turn));
             }
@@ -186,9 +180,9 @@ impl<'a> Waiter<'a> {
     }
 }
 
-impl Ticket<'_> {
+impl WaitState<'_> {
     /// None if the plan has changed, or a back-off is over.
-    async fn stand(
+    async fn wait_in_line(
         &self,
         queue: &Arc<Queue>,
         Request { options, began, deadline, .. }: &Request<'_>,
@@ -198,13 +192,13 @@ impl Ticket<'_> {
         let now = Instant::now();
         let until = (*began + options.wait).min(*deadline - MARGIN.min(deadline.duration_since(*began) / 4));
         let (mut locations, mut wake) = (locations_of(plan), until);
-        let is_final = |location| self.setbacks.get(location).is_some_and(|setback| setback.is_final);
+        let is_final = |location| self.failures.get(location).is_some_and(|last| last.is_final);
         if !locations.is_empty() && locations.iter().all(is_final) {
             return Err(self.verdict(queue, plan));
         }
-        locations.retain(|location| match self.setbacks.get(location) {
-            Some(Setback { is_final: true, .. }) => false,
-            Some(Setback { at, .. }) if *at + BACK_OFF > now => {
+        locations.retain(|location| match self.failures.get(location) {
+            Some(LastFailure { is_final: true, .. }) => false,
+            Some(LastFailure { at, .. }) if *at + BACK_OFF > now => {
                 wake = wake.min(*at + BACK_OFF);
                 false
             }
@@ -223,8 +217,8 @@ impl Ticket<'_> {
 
     /// "None" only if every cluster has been listening, and none has turned this request away.
     fn verdict(&self, queue: &Queue, plan: &Plan) -> Failure {
-        let failure_at = |location| match self.setbacks.get(&location) {
-            Some(Setback { failure, at, is_final })
+        let failure_at = |location| match self.failures.get(&location) {
+            Some(LastFailure { failure, at, is_final })
                 if *is_final || is_declined(failure) || at.elapsed() < BACK_OFF * 2 =>
             {
                 failure.clone()

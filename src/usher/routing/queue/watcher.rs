@@ -11,7 +11,7 @@ use usher_api::receipt::Digest;
 
 use super::{Location, Offer, Queue, WatcherHandle, WatcherStatus};
 use crate::{
-    routing::upstream::{Connection, HOLD, Upstream},
+    routing::upstream::{Connection, LONG_POLL, Upstream},
     wire::{
         failure::read_failure,
         matchmaking::write_selector_key,
@@ -22,8 +22,8 @@ use crate::{
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(250);
 /// After turns that all came to nothing, most likely because another gateway was quicker.
 const PAUSE_AFTER_MISS: Duration = Duration::from_millis(20);
-/// New lines that begin this close together cost one question.
-const GATHER: Duration = Duration::from_millis(5);
+/// New lines that begin this close together cost one long poll.
+const DEBOUNCE: Duration = Duration::from_millis(5);
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 const KEYS_PER_POLL: usize = 4;
 const MAX_SEATS: usize = 64;
@@ -45,11 +45,11 @@ impl CapacityWatcher {
         loop {
             handle.changed.notified().now_or_never();
             let Some(keys) = self.queue.keys_or_close(&self.location) else { return };
-            // A question that was replaced sooner than it can be answered never would be.
+            // A long poll that was replaced sooner than it can be answered never would be.
             let answerable = Instant::now() + self.usual_call();
             let replaced = async {
                 sleep_until(answerable).await;
-                // A question that is being held has not failed.
+                // A long poll that is being held has not failed.
                 *handle.status.lock() = WatcherStatus::Listening;
                 handle.changed.notified().await;
             };
@@ -64,7 +64,7 @@ impl CapacityWatcher {
                 Err(failure) => WatcherStatus::Failed(failure.clone()),
             };
             match answer {
-                Ok(Some(servers)) => self.hand_out(&keys, servers).await,
+                Ok(Some(servers)) => self.wake_for(&keys, servers).await,
                 Ok(None) => self.poll(&keys).await,
                 Err(_) => sleep(PAUSE_AFTER_FAILURE).await,
             }
@@ -72,7 +72,7 @@ impl CapacityWatcher {
     }
 
     fn usual_call(&self) -> Duration {
-        let Location::Remote(policy) = &self.location else { return GATHER };
+        let Location::Remote(policy) = &self.location else { return DEBOUNCE };
         let round_trip =
             self.queue.table.route(policy).and_then(|route| Some(route.healthy_endpoint()?.round_trip()));
         Connection::usual_call(round_trip.unwrap_or_default())
@@ -81,7 +81,7 @@ impl CapacityWatcher {
     /// Servers for each key, in order; or for none, after a while. None if the cluster cannot say.
     async fn ask(&self, keys: &[SelectorKey]) -> Result<Option<Vec<Vec<SmolStr>>>, Failure> {
         let route = self.queue.route_to(&self.location)?;
-        let namespace = route.policy.connection.namespace.clone();
+        let namespace = route.namespace().to_owned();
         if let Upstream::Local(local) = &route.upstream {
             return local.vacancies(&namespace, keys).await.map(Some);
         }
@@ -91,7 +91,7 @@ impl CapacityWatcher {
         if !connection.is_usher() {
             return Ok(None);
         }
-        let question = OfferRequest { namespace, wants: keys.iter().map(write_selector_key).collect() };
+        let request = OfferRequest { namespace, wants: keys.iter().map(write_selector_key).collect() };
         let mut client = connection.client(CapacityClient::with_origin);
         // The endpoint's own probes find out if it falls silent.
         let given_up = async {
@@ -101,7 +101,7 @@ impl CapacityWatcher {
         };
         let reply = tokio::select! {
             biased;
-            reply = timeout(HOLD * 2, client.offer(question)) => reply,
+            reply = timeout(LONG_POLL * 2, client.offer(request)) => reply,
             () = given_up => return Ok(Some(Vec::new())),
         };
         match reply.map_err(|_| Failure::unavailable("it did not answer in time"))? {
@@ -116,7 +116,7 @@ impl CapacityWatcher {
         }
     }
 
-    async fn hand_out(&mut self, keys: &[SelectorKey], servers: Vec<Vec<SmolStr>>) {
+    async fn wake_for(&mut self, keys: &[SelectorKey], servers: Vec<Vec<SmolStr>>) {
         let offers =
             keys.iter().zip(servers).filter(|(_, servers)| !servers.is_empty()).map(|(key, servers)| Offer {
                 key: key.id,

@@ -3,7 +3,7 @@ use super::*;
 fn players(latencies: &[&[(&str, i32)]], cap: Option<i32>) -> Result<Preference, Violation> {
     let player = |measured: &&[(&str, i32)]| Player {
         id: String::new(),
-        latencies: measured.iter().map(|(region, latency)| ((*region).to_owned(), *latency)).collect(),
+        latency_ms: measured.iter().map(|(region, latency)| ((*region).to_owned(), *latency)).collect(),
     };
     Preference::players(latencies.iter().map(player).collect(), cap)
 }

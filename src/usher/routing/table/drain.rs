@@ -3,8 +3,6 @@
 //! A mark is a GameServerAllocationPolicy of weight 0. Every gateway already watches those, Agones' role for its
 //! allocator included, and lists them before it turns ready.
 
-use std::fmt;
-
 use serde_json::{Value, json};
 
 use super::Policy;
@@ -43,17 +41,15 @@ impl Drains {
         Self(text.to_owned())
     }
 
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
     pub fn cover(&self, namespace: &str) -> bool {
         !self.is_empty() && self.0.split(',').any(|marked| marked == WHOLE_CLUSTER || marked == namespace)
-    }
-}
-
-impl fmt::Display for Drains {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
     }
 }

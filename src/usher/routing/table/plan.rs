@@ -2,7 +2,7 @@
 
 use std::{
     borrow::Cow,
-    collections::{BTreeMap, BTreeSet, HashSet},
+    collections::{BTreeMap, HashSet},
     sync::Arc,
 };
 
@@ -36,20 +36,17 @@ impl Ranked {
         regions: &Preference,
         seed: u64,
     ) -> Result<Self, Failure> {
-        let (selected, unselected): (Vec<_>, Vec<_>) =
-            routes.iter().cloned().partition(|route| selector.matches(&route.policy.labels));
+        let is_selected = |route: &Arc<Route>| selector.matches(&route.policy.labels);
+        let (selected, unselected): (Vec<_>, Vec<_>) = routes.iter().cloned().partition(is_selected);
         if selected.is_empty() {
             return Err(FailureKind::NoPolicy.into());
         }
-        let ratings =
-            regions.rate(&routes.iter().map(|route| &*route.policy.region).collect::<BTreeSet<_>>())?;
+        let ratings = regions.rate(&routes.iter().map(|route| &*route.policy.region).collect())?;
 
         let because = |reason: &'static str| move |route| (route, Cow::from(reason));
-        let mut left_out: Vec<_> =
-            unselected.into_iter().map(because("policySelector rules it out")).collect();
-        left_out.extend(
-            selected.iter().filter(|route| route.policy.weight == 0).cloned().map(because(ZERO_WEIGHT)),
-        );
+        let unused = selected.iter().filter(|route| route.policy.weight == 0).cloned();
+        let unselected = unselected.into_iter().map(because("policySelector rules it out"));
+        let mut left_out: Vec<_> = unselected.chain(unused.map(because(ZERO_WEIGHT))).collect();
         let mut rated = Vec::new();
         for route in selected {
             match ratings.get(&*route.policy.region) {
@@ -68,17 +65,14 @@ impl Ranked {
         let field = request.options.regions.field().filter(|_| self.tried.is_empty())?;
         let reasons: Vec<_> =
             self.left_out.iter().map(|(route, why)| Reason::new(&route.policy.region, &**why)).collect();
-        Some(Violation::new(
-            field,
-            Cause::Invalid,
-            format!("no region can be tried: {}", Reason::summary(&reasons)),
-        ))
+        let message = format!("no region can be tried: {}", Reason::summary(&reasons));
+        Some(Violation::new(field, Cause::Invalid, message))
     }
 }
 
 /// Priorities ascending, a weighted draw within each, and every destination once.
 ///
-/// Each destination draws its own lot from `seed`, so the same seed gives the same order on every replica,
+/// Each destination makes its own draw from `seed`, so the same seed gives the same order on every replica,
 /// and a change to one policy leaves the order of the others alone.
 fn plan<T>(entries: Vec<T>, policy: fn(&T) -> &Policy, seed: u64) -> Vec<T> {
     // Policies for one destination at one priority count as one, with their mean weight.
@@ -98,16 +92,13 @@ fn plan<T>(entries: Vec<T>, policy: fn(&T) -> &Policy, seed: u64) -> Vec<T> {
         .collect();
     drawn.sort_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
     let mut tried = HashSet::new();
-    drawn
-        .into_iter()
-        .map(|(_, _, entry)| entry)
-        .filter(|entry| tried.insert(policy(entry).destination))
-        .collect()
+    drawn.retain(|(_, _, entry)| tried.insert(policy(entry).destination));
+    drawn.into_iter().map(|(_, _, entry)| entry).collect()
 }
 
 /// An exponential variate. Of several, each is the least with a chance in proportion to its rate.
-fn waiting_time(lot: u64, rate: u128) -> f64 {
-    let uniform = ((mix(lot) >> 11) + 1) as f64 / (1_u64 << 53) as f64;
+fn waiting_time(seed: u64, rate: u128) -> f64 {
+    let uniform = ((mix(seed) >> 11) + 1) as f64 / (1_u64 << 53) as f64;
     -uniform.ln() / rate as f64
 }
 

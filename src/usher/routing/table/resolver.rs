@@ -22,8 +22,12 @@ const TICK: Duration = Duration::from_millis(250);
 /// A policy that is deleted and applied again within this time keeps its connections and its health.
 const KEEP_UNUSED_ENDPOINTS: Duration = Duration::from_secs(10);
 
-/// None for a Secret that is known not to exist.
-type Secrets = Arc<Mutex<BTreeMap<ObjectKey, Option<Secret>>>>;
+/// Only the Secrets that policies name are watched, so only those need be readable.
+struct WatchedSecret {
+    watch: Watch,
+    /// None until it has been read, and then `Some(None)` if it does not exist.
+    latest: Arc<Mutex<Option<Option<Secret>>>>,
+}
 
 pub struct Resolver {
     table: Arc<RouteTable>,
@@ -31,9 +35,7 @@ pub struct Resolver {
     events: Events,
     network: Arc<dyn Network>,
     permits_per_endpoint: usize,
-    /// Only the Secrets that policies name are watched, so only those need be readable.
-    secret_watches: BTreeMap<ObjectKey, Watch>,
-    secrets: Secrets,
+    secrets: BTreeMap<ObjectKey, WatchedSecret>,
     pool: Cache<(EndpointAddress, Digest), Arc<Endpoint>>,
     in_use: Vec<(EndpointAddress, Digest)>,
     /// The faults that have been logged, so that each is logged once.
@@ -49,19 +51,8 @@ impl Resolver {
         permits_per_endpoint: usize,
     ) -> Self {
         let pool = Cache::builder().time_to_idle(KEEP_UNUSED_ENDPOINTS).build();
-        let (secret_watches, secrets, in_use, reported) = Default::default();
-        Self {
-            table,
-            cluster,
-            events,
-            network,
-            permits_per_endpoint,
-            secret_watches,
-            secrets,
-            pool,
-            in_use,
-            reported,
-        }
+        let (secrets, in_use, reported) = Default::default();
+        Self { table, cluster, events, network, permits_per_endpoint, secrets, pool, in_use, reported }
     }
 
     pub async fn run(mut self) {
@@ -73,11 +64,8 @@ impl Resolver {
                 self.publish();
                 is_settled = self.table.is_settled();
             }
-            self.table
-                .all_routes()
-                .iter()
-                .flat_map(|route| route.endpoints())
-                .for_each(Endpoint::probe_if_due);
+            let routes = self.table.all_routes();
+            routes.iter().flat_map(|route| route.endpoints()).for_each(Endpoint::probe_if_due);
             self.in_use.iter().for_each(|key| drop(self.pool.get(key)));
             self.pool.run_pending_tasks();
         }
@@ -87,13 +75,10 @@ impl Resolver {
         let Some(mut policies) = self.table.policies.list() else { return };
         policies.retain(|_, policy| !drain::is_mark(policy));
         let named: BTreeSet<_> = policies.values().filter_map(secret_of).collect();
-        self.secret_watches.retain(|key, _| named.contains(key));
-        self.secrets.lock().retain(|key, _| named.contains(key));
+        self.secrets.retain(|key, _| named.contains(key));
         for key in named {
-            let (secrets, changed) = (self.secrets.clone(), self.table.policies.changed());
-            self.secret_watches
-                .entry(key)
-                .or_insert_with_key(|key| watch_secret(&self.cluster, secrets, changed, key));
+            let watch = |key: &_| WatchedSecret::start(&self.cluster, key, self.table.policies.changed());
+            self.secrets.entry(key).or_insert_with_key(watch);
         }
 
         self.in_use.clear();
@@ -112,10 +97,8 @@ impl Resolver {
                 }
                 faults.insert(fault);
             }
-            by_namespace
-                .entry(policy.key.namespace.clone())
-                .or_default()
-                .push(Arc::new(Route { policy, upstream }));
+            let routes = by_namespace.entry(policy.key.namespace.clone()).or_default();
+            routes.push(Arc::new(Route { policy, upstream }));
         }
         self.reported = faults;
         self.table.publish(by_namespace);
@@ -149,15 +132,14 @@ impl Resolver {
     }
 
     fn credentials(&self, policy: &Policy, key: &ObjectKey) -> Result<Option<Credentials>, String> {
-        let failure = self.secret_watches.get(key).and_then(|watch| watch.condition().failure);
-        let secrets = self.secrets.lock();
-        let secret = match (secrets.get(key), failure) {
-            (Some(Some(secret)), _) => secret,
-            (Some(None), _) => return Err(format!("Secret {} does not exist", key.name)),
-            (None, Some(failure)) => return Err(format!("Secret {} cannot be read: {failure}", key.name)),
-            (None, None) => return Ok(None),
-        };
-        Credentials::of(&policy.connection, secret).map(Some)
+        let Some(WatchedSecret { watch, latest }) = self.secrets.get(key) else { return Ok(None) };
+        let failure = watch.condition().failure;
+        match (&*latest.lock(), failure) {
+            (Some(Some(secret)), _) => Credentials::of(&policy.connection, secret).map(Some),
+            (Some(None), _) => Err(format!("Secret {} does not exist", key.name)),
+            (None, Some(failure)) => Err(format!("Secret {} cannot be read: {failure}", key.name)),
+            (None, None) => Ok(None),
+        }
     }
 
     fn endpoint(
@@ -179,16 +161,19 @@ fn secret_of(policy: &Policy) -> Option<ObjectKey> {
     (!name.is_empty() && !endpoints.is_empty()).then(|| ObjectKey::new(&policy.key.namespace, name))
 }
 
-fn watch_secret(cluster: &Cluster, secrets: Secrets, changed: Arc<Notify>, key: &ObjectKey) -> Watch {
-    let (collection, key) =
-        (Collection::of::<Secret>().in_namespace(&key.namespace).named(&key.name), key.clone());
-    cluster.watch(collection, move |change| {
-        let secret = match change {
-            Change::Listed(mut listed) => listed.pop(),
-            Change::Applied(secret) => Some(secret),
-            Change::Deleted(_) => None,
-        };
-        secrets.lock().insert(key.clone(), secret);
-        changed.notify_one();
-    })
+impl WatchedSecret {
+    fn start(cluster: &Cluster, key: &ObjectKey, changed: Arc<Notify>) -> Self {
+        let collection = Collection::of::<Secret>().in_namespace(&key.namespace).named(&key.name);
+        let latest = Arc::new(Mutex::new(None));
+        let store = latest.clone();
+        let watch = cluster.watch(collection, move |change| {
+            *store.lock() = Some(match change {
+                Change::Listed(mut listed) => listed.pop(),
+                Change::Applied(secret) => Some(secret),
+                Change::Deleted(_) => None,
+            });
+            changed.notify_one();
+        });
+        Self { watch, latest }
+    }
 }

@@ -89,10 +89,8 @@ impl Feature {
             }),
             Self::Players => false,
             Self::DeleteValues => request.lists.iter().any(|(name, ListAction { delete_values, .. })| {
-                reply
-                    .lists
-                    .get(name)
-                    .is_some_and(|list| delete_values.iter().any(|value| list.contains(value)))
+                let list = reply.lists.get(name);
+                list.is_some_and(|list| delete_values.iter().any(|value| list.contains(value)))
             }),
         }
     }

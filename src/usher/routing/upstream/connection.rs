@@ -28,7 +28,7 @@ use crate::{routing::table::drain::Drains, wire::headers};
 /// The least that a health check is given. It is above one TCP retransmission, and still fails over in a second.
 const SHORTEST_CHECK_TIMEOUT: Duration = Duration::from_millis(600);
 const ROUND_TRIPS_PER_CHECK: u32 = 4;
-/// What a call may take beyond the upstream there and back before it is worth asking whether anyone is there.
+/// What a call may take beyond its round trip before a health check is worth making.
 const USUAL_WORK: Duration = Duration::from_millis(100);
 
 /// Work that several callers wait for, and that goes on when they leave.
@@ -60,7 +60,7 @@ impl tower::Service<Request<Body>> for Channel {
     }
 }
 
-/// How a call failed on the upstream, if it did not end in an answer from the other side.
+/// How a call failed in transit, if it did not end in an answer from the other side.
 pub fn send_error(status: &Status) -> Option<&SendError> {
     status.source()?.downcast_ref()
 }
@@ -87,7 +87,8 @@ impl Connection {
         origin: Uri,
     ) -> Result<Arc<Self>, String> {
         let (channel, began) = (Channel(transport), Instant::now());
-        let answer = ask_health(&endpoint, channel.clone(), origin.clone()).await?;
+        let answer =
+            ask_health(&endpoint, channel.clone(), origin.clone()).await.map_err(|e| e.to_string())?;
         Ok(Arc::new(Self {
             endpoint,
             channel,
@@ -154,6 +155,18 @@ impl Connection {
         }
     }
 
+    /// The reply to `call`, or UNAVAILABLE if the other side is first found to be unhealthy.
+    pub async fn while_healthy<T>(
+        self: &Arc<Self>,
+        call: impl Future<Output = Result<tonic::Response<T>, Status>>,
+    ) -> Result<T, Status> {
+        tokio::select! {
+            biased;
+            reply = call => reply.map(tonic::Response::into_inner),
+            reason = self.until_unhealthy() => Err(Status::unavailable(reason)),
+        }
+    }
+
     /// Asks whether the other side is there and able to allocate. Callers share a check that is recent.
     ///
     /// An HTTP/2 ping would not do: proxies answer those themselves, and Go closes connections over them.
@@ -193,12 +206,12 @@ impl Connection {
                         *round_trip = began.elapsed().min((*round_trip * 3 + began.elapsed()) / 4);
                         answer.verdict
                     }
-                    Err(Unanswered::Draining) => {
+                    Err(SendError::NotSent(_)) => {
                         // It takes no new calls but finishes those it has, so their callers keep waiting.
                         self.retire();
                         Ok(())
                     }
-                    Err(broken) => Err(broken.into()),
+                    Err(SendError::Lost(reason)) => Err(reason),
                 }
             }
             () = timed_out => {
@@ -211,7 +224,7 @@ impl Connection {
 
 /// Makes the call with which a connection opens, for a tool that wants only its answer.
 pub async fn health_check(transport: Arc<dyn Transport>, origin: Uri) -> Result<Answer, String> {
-    Ok(ask_health(&Weak::new(), Channel(transport), origin).await?)
+    ask_health(&Weak::new(), Channel(transport), origin).await.map_err(|error| error.to_string())
 }
 
 pub struct Answer {
@@ -219,40 +232,26 @@ pub struct Answer {
     pub verdict: Result<(), String>,
 }
 
-enum Unanswered {
-    Draining,
-    Broken(String),
-}
-
-impl From<Unanswered> for String {
-    fn from(unanswered: Unanswered) -> Self {
-        match unanswered {
-            Unanswered::Draining => "the connection was closed".to_owned(),
-            Unanswered::Broken(reason) => reason,
-        }
-    }
-}
-
-async fn ask_health(endpoint: &Weak<Endpoint>, channel: Channel, origin: Uri) -> Result<Answer, Unanswered> {
+async fn ask_health(endpoint: &Weak<Endpoint>, channel: Channel, origin: Uri) -> Result<Answer, SendError> {
     let request = HealthCheckRequest { service: headers::CLUSTER_HEALTH.to_owned() };
-    let reply = HealthClient::with_origin(channel, origin).check(request).await;
-    if let (Ok(reply), Some(endpoint)) = (&reply, endpoint.upgrade()) {
-        let drains = reply.metadata().get(headers::DRAINS).and_then(|value| value.to_str().ok());
-        endpoint.set_drains(Drains::parse(drains.unwrap_or_default()));
-    }
-    match reply {
-        Ok(reply) => Ok(Answer {
-            is_usher: reply.metadata().contains_key(headers::VERSION),
-            verdict: match reply.get_ref().status() {
-                ServingStatus::NotServing if reply.metadata().contains_key(headers::VERSION) => {
-                    Err("it reports that its API server is not answering".to_owned())
+    match HealthClient::with_origin(channel, origin).check(request).await {
+        Ok(reply) => {
+            let drains = reply.metadata().get(headers::DRAINS).and_then(|value| value.to_str().ok());
+            endpoint
+                .upgrade()
+                .inspect(|endpoint| endpoint.set_drains(Drains::parse(drains.unwrap_or_default())));
+            let is_usher = reply.metadata().contains_key(headers::VERSION);
+            let verdict = match reply.get_ref().status() {
+                ServingStatus::NotServing if is_usher => {
+                    Err("it reports that its API server is not answering".into())
                 }
                 _ => Ok(()),
-            },
-        }),
+            };
+            Ok(Answer { is_usher, verdict })
+        }
         Err(status) => match (send_error(&status), status.code()) {
-            (Some(SendError::NotSent(_)), _) => Err(Unanswered::Draining),
-            (Some(SendError::Lost(reason)), _) => Err(Unanswered::Broken(reason.clone())),
+            (Some(SendError::NotSent(_)), _) => Err(SendError::NotSent("the connection was closed".into())),
+            (Some(SendError::Lost(reason)), _) => Err(SendError::Lost(reason.clone())),
             // Agones does not know the service name, and before 1.42 has no health service. Both are answers.
             (None, Code::NotFound | Code::Unimplemented) => Ok(Answer { is_usher: false, verdict: Ok(()) }),
             (None, code) => {

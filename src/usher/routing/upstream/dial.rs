@@ -3,7 +3,7 @@
 use std::{error::Error, iter, sync::Arc, time::Duration};
 
 use base64::{Engine as _, engine::general_purpose::STANDARD};
-use futures::{FutureExt as _, future::BoxFuture};
+use futures::{FutureExt as _, TryFutureExt as _, future::BoxFuture};
 use http::{Request, Response};
 use hyper::client::conn::http2;
 use hyper_util::rt::{TokioExecutor, TokioIo};
@@ -114,7 +114,7 @@ struct TlsDial {
 }
 
 impl TlsDial {
-    async fn connect(&self) -> Result<http2::SendRequest<Body>, Box<dyn Error + Send + Sync>> {
+    async fn connect(&self) -> Result<Arc<dyn Transport>, Box<dyn Error + Send + Sync>> {
         let tcp = TcpStream::connect((self.endpoint.host.as_str(), self.endpoint.port)).await?;
         tcp.set_nodelay(true)?;
         SockRef::from(&tcp).set_tcp_keepalive(&TcpKeepalive::new().with_time(TCP_KEEP_ALIVE))?;
@@ -122,16 +122,13 @@ impl TlsDial {
         let (sender, connection) = http2::handshake(TokioExecutor::new(), TokioIo::new(tls)).await?;
         // It ends when the peer closes, or when the sender and its last call are gone.
         tokio::spawn(connection);
-        Ok(sender)
+        Ok(Arc::new(sender))
     }
 }
 
 impl Dial for TlsDial {
     fn dial(&self) -> BoxFuture<'_, Result<Arc<dyn Transport>, DialError>> {
-        Box::pin(async {
-            let sender = self.connect().await.map_err(DialError)?;
-            Ok(Arc::new(sender) as Arc<dyn Transport>)
-        })
+        self.connect().map_err(DialError).boxed()
     }
 
     fn expiries(&self) -> Vec<tls::Expiry> {
@@ -144,7 +141,7 @@ impl Transport for http2::SendRequest<Body> {
         let reply = self.clone().try_send_request(request);
         Box::pin(reply.map(|reply| match reply {
             Ok(response) => Ok(response.map(Body::new)),
-            Err(failure) if failure.message().is_some() || was_turned_away(failure.error()) => {
+            Err(failure) if failure.message().is_some() || was_refused(failure.error()) => {
                 Err(SendError::NotSent(root_cause(failure.error())))
             }
             Err(failure) => Err(SendError::Lost(root_cause(failure.error()))),
@@ -157,7 +154,7 @@ impl Transport for http2::SendRequest<Body> {
 }
 
 /// HTTP/2 guarantees that a refused stream, or one beyond a graceful GOAWAY's last, was not processed.
-fn was_turned_away(error: &hyper::Error) -> bool {
+fn was_refused(error: &hyper::Error) -> bool {
     error.source().and_then(|cause| cause.downcast_ref::<h2::Error>()).is_some_and(|error| {
         let graceful = error.is_go_away() && error.reason() == Some(h2::Reason::NO_ERROR);
         error.is_remote() && (graceful || error.reason() == Some(h2::Reason::REFUSED_STREAM))

@@ -50,10 +50,9 @@ pub struct Endpoint {
 
 impl Endpoint {
     pub fn new(address: EndpointAddress, dial: Box<dyn Dial>, permits: usize) -> Result<Arc<Self>, String> {
+        let origin = format!("https://{}", address.authority()).parse();
         Ok(Arc::new(Self {
-            origin: format!("https://{}", address.authority())
-                .parse()
-                .map_err(|e| format!("{address}: {e}"))?,
+            origin: origin.map_err(|error| format!("{address}: {error}"))?,
             address,
             permits: Semaphore::new(permits),
             one_at_a_time: tokio::sync::Mutex::new(()),
@@ -86,11 +85,10 @@ impl Endpoint {
     /// The pooled connection. If it needs opening, that happens once for all who ask.
     pub fn connection(self: &Arc<Self>) -> SingleFlight<Arc<Connection>> {
         let mut pooled = self.connection.lock();
-        let is_worth_waiting_for = |connection: &&SingleFlight<Arc<Connection>>| match connection.peek() {
-            None => true,
-            Some(opened) => opened.as_ref().is_ok_and(|connection| connection.is_usable()),
+        let is_live = |flight: &&SingleFlight<Arc<Connection>>| {
+            flight.peek().is_none_or(|opened| opened.as_ref().is_ok_and(|it| it.is_usable()))
         };
-        if let Some(connection) = pooled.as_ref().filter(is_worth_waiting_for) {
+        if let Some(connection) = pooled.as_ref().filter(is_live) {
             return connection.clone();
         }
         let endpoint = self.clone();
@@ -143,11 +141,8 @@ impl Endpoint {
     /// Starts a probe, if one is due. It also opens the connection ahead of need.
     pub fn probe_if_due(self: &Arc<Self>) {
         let is_closed = || {
-            self.connection
-                .lock()
-                .as_ref()
-                .and_then(SingleFlight::peek)
-                .is_some_and(|opened| opened.as_ref().is_ok_and(|connection| !connection.is_usable()))
+            let pooled = self.connection.lock();
+            matches!(pooled.as_ref().and_then(SingleFlight::peek), Some(Ok(opened)) if !opened.is_usable())
         };
         let is_due = {
             let breaker = self.breaker.lock();
@@ -197,9 +192,9 @@ impl Admitted<'_> {
     }
 
     pub fn report(mut self, failure: Option<&Failure>, request: &Request) {
-        match failure.map(|failure| (&failure.kind, failure)) {
-            Some((FailureKind::Declined | FailureKind::Drained, _)) => return,
-            Some((FailureKind::Unavailable, failure)) => {
+        match failure {
+            Some(Failure { kind: FailureKind::Declined | FailureKind::Drained, .. }) => return,
+            Some(failure @ Failure { kind: FailureKind::Unavailable, .. }) => {
                 // The reason is logged, and shown to other callers for as long as the breaker is open.
                 let (reason, jitter) = (failure.redacted(Some(request)), 0.8 + 0.3 * random::draw::<f64>());
                 self.endpoint.update_breaker(|breaker, now| breaker.failed(self.state, &reason, jitter, now));

@@ -49,7 +49,7 @@ pub struct Forward<'a> {
     pub route: &'a Arc<Route>,
     pub endpoint: &'a Arc<Endpoint>,
     pub key: &'a Key,
-    pub revoker: &'a Revoker,
+    pub revoker: &'a Arc<Revoker>,
     /// Why it has been moved to the back already.
     pub deferred: Option<Deferral>,
     /// Whether there is another endpoint to try after this one.
@@ -88,9 +88,9 @@ impl Forward<'_> {
 
         let may_defer = self.deferred.is_none() && self.has_prompt_fallback;
         // A silent endpoint would otherwise cost every request that nothing else can serve a whole connect time-out.
-        let is_hurried = may_defer || self.deferred == Some(Deferral::BreakerOpen);
+        let fails_fast = may_defer || self.deferred == Some(Deferral::BreakerOpen);
         let overdue = Instant::now() + Connection::check_timeout(endpoint.round_trip());
-        let limit = if is_hurried { self.call.deadline.min(overdue) } else { self.call.deadline };
+        let limit = if fails_fast { self.call.deadline.min(overdue) } else { self.call.deadline };
         let connected = timeout_at(limit, endpoint.connection()).await;
         let is_connecting = connected.is_err();
         let result = match connected {
@@ -135,7 +135,7 @@ impl Forward<'_> {
             return Ok(Err(failure));
         }
         let (attempt, began) = (Attempt::random(), Instant::now());
-        let unconfirmed = self.revoker.unless_settled(UnconfirmedAttempt {
+        let guard = self.revoker.guard(UnconfirmedAttempt {
             route: self.route.clone(),
             endpoint: self.endpoint.clone(),
             attempt,
@@ -163,7 +163,7 @@ impl Forward<'_> {
                 }
                 Err(status) => Err(match send_error(&status) {
                     Some(SendError::NotSent(reason)) => {
-                        unconfirmed.settle();
+                        guard.disarm();
                         return Err(NotSent(reason.clone()));
                     }
                     Some(SendError::Lost(reason)) => {
@@ -182,7 +182,7 @@ impl Forward<'_> {
             () = sleep_until(self.call.deadline) => Err(late()),
         };
         if !result.as_ref().is_err_and(|failure| failure.maybe_written) {
-            unconfirmed.settle();
+            guard.disarm();
         }
         Ok(result)
     }

@@ -13,8 +13,8 @@ use usher_allocation::{Allocator, Attempt, Failure, FailureKind, Key, SelectorKe
 use super::{Allocated, Call, too_busy};
 use crate::routing::table::Policies;
 
-/// How long a cluster holds a question about vacancies that it has no servers for.
-pub const HOLD: Duration = Duration::from_secs(10);
+/// How long a long poll for vacancies is held while there are none.
+pub const LONG_POLL: Duration = Duration::from_secs(10);
 
 pub struct Local {
     name: Arc<str>,
@@ -32,8 +32,8 @@ impl Local {
         policies: Arc<Policies>,
         permits: usize,
         stop: CancellationToken,
-    ) -> Self {
-        Self { name, allocator, policies, permits: Semaphore::new(permits), stop }
+    ) -> Arc<Self> {
+        Arc::new(Self { name, allocator, policies, permits: Semaphore::new(permits), stop })
     }
 
     /// What it is called when no policy names it.
@@ -87,14 +87,14 @@ impl Local {
         })
     }
 
-    /// For each of `keys`, some servers that match. It waits up to [`HOLD`] for there to be any.
+    /// For each of `keys`, some servers that match. It waits up to [`LONG_POLL`] for there to be any.
     pub async fn vacancies(
         &self,
         namespace: &str,
         keys: &[SelectorKey],
     ) -> Result<Vec<Vec<SmolStr>>, Failure> {
         let is_drained = || self.policies.drains().cover(namespace);
-        let vacancies = self.allocator.vacancies(namespace, keys, Instant::now() + HOLD);
+        let vacancies = self.allocator.vacancies(namespace, keys, Instant::now() + LONG_POLL);
         let vacancies = if is_drained() { None } else { self.stop.run_until_cancelled(vacancies).await };
         match vacancies {
             _ if is_drained() => Err(FailureKind::Drained.into()),
