@@ -26,13 +26,14 @@ use self::{
 pub use self::{certificates::Expiries, controls::Controls};
 use crate::{
     net::{Body, respond},
-    telemetry::Metrics,
+    telemetry::{self, Metrics},
 };
 
 const JSON: &str = "application/json; charset=utf-8";
 const TEXT: &str = "text/plain; charset=utf-8";
 const LOCAL_ONLY: &str = "only /live, /ready and /metrics are open; for the rest, use kubectl port-forward and \
     http://localhost, or start usher serve with --expose-status\n";
+const NOT_FOUND: &str = "not found; try /, /status.json, /live, /ready or /metrics\n";
 
 type Condition = Box<dyn Fn() -> Result<(), String> + Send + Sync>;
 type Reporter = Box<dyn Fn(&mut Status) + Send + Sync>;
@@ -51,26 +52,24 @@ pub struct Admin {
 struct Checks(RwLock<Vec<(&'static str, Condition)>>);
 
 impl Checks {
-    fn run(&self) -> Vec<(&'static str, Result<(), String>)> {
-        self.0.read().iter().map(|(name, check)| (*name, check())).collect()
+    fn run(&self) -> Vec<Check> {
+        let conditions = self.0.read();
+        conditions
+            .iter()
+            .map(|(name, holds)| Check { name: (*name).into(), failure: holds().err() })
+            .collect()
     }
 }
 
 impl Admin {
     pub fn new(metrics: Metrics) -> Self {
-        let checks = Arc::<Checks>::default();
-        let observed = Arc::downgrade(&checks);
-        metrics
-            .meter()
-            .u64_observable_gauge("agones_healthcheck_status")
-            .with_description("Each readiness check: 0 while it passes, 1 while it fails")
-            .with_callback(move |gauge| {
-                for (name, result) in observed.upgrade().map(|checks| checks.run()).unwrap_or_default() {
-                    gauge.observe(result.is_err().into(), &[KeyValue::new("check", name)]);
-                }
-            })
-            .build();
-        let certificates = Certificates::observed_by(&metrics.meter());
+        let (checks, meter) = (Arc::<Checks>::default(), metrics.meter());
+        let series = |it: Check| (it.failure.is_some().into(), vec![KeyValue::new("check", it.name)]);
+        let help = "Each readiness check: 0 while it passes, 1 while it fails";
+        telemetry::gauge(&meter, "agones_healthcheck_status", help, &checks, move |checks| {
+            checks.run().into_iter().map(series).collect()
+        });
+        let certificates = Certificates::observed_by(&meter);
         Self { metrics, checks, certificates, reporters: Arc::default(), controls: Arc::default() }
     }
 
@@ -84,7 +83,7 @@ impl Admin {
     }
 
     pub fn is_ready(&self) -> bool {
-        self.checks.run().iter().all(|(_, result)| result.is_ok())
+        self.checks.run().iter().all(|check| check.failure.is_none())
     }
 
     /// Adds a role's part of the status. It runs whenever someone looks, so it must not block.
@@ -110,10 +109,10 @@ impl Admin {
             return respond(StatusCode::FORBIDDEN, TEXT, LOCAL_ONLY);
         }
         if request.method() == Method::POST
-            && let Some((controls, order)) = self.controls.get().zip(path.strip_prefix("/dev/"))
+            && let Some((controls, command)) = self.controls.get().zip(path.strip_prefix("/dev/"))
         {
             let allowed = controls::check_sender(request.headers());
-            return match allowed.map(|()| controls.execute(&order.replace('/', " "))) {
+            return match allowed.map(|()| controls.execute(&command.replace('/', " "))) {
                 Ok(Ok(())) => respond(StatusCode::OK, TEXT, "done\n"),
                 Ok(Err(mistake)) => respond(StatusCode::BAD_REQUEST, TEXT, mistake + "\n"),
                 Err(refusal) => respond(StatusCode::FORBIDDEN, TEXT, format!("{refusal}\n")),
@@ -127,40 +126,23 @@ impl Admin {
         let full = request.uri().query().is_some_and(|query| query.split('&').any(|pair| pair == "full=1"));
         match path {
             // A task that dies ends the process, and a restart cures nothing else, so answering is the test.
-            "/live" => probe(vec![], full),
-            "/ready" if may_see_status => probe(self.checks.run(), full),
-            // A check's reason can quote addresses and the API server's errors.
-            "/ready" => {
-                let checks = self.checks.run().into_iter();
-                probe(
-                    checks.map(|(name, result)| (name, result.map_err(|_| "failing".to_owned()))).collect(),
-                    full,
-                )
-            }
+            "/live" => probe(&[], full, may_see_status),
+            "/ready" => probe(&self.checks.run(), full, may_see_status),
             "/metrics" => {
                 respond(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", self.metrics.render())
             }
             "/" => page::index(&self.status_json()),
             "/status.json" => page::guarded(JSON, self.status_json()),
-            _ => path.strip_prefix("/page/").and_then(page::file).unwrap_or_else(|| {
-                respond(
-                    StatusCode::NOT_FOUND,
-                    TEXT,
-                    "not found; try /, /status.json, /live, /ready or /metrics\n",
-                )
-            }),
+            _ if let Some(file) = path.strip_prefix("/page/").and_then(page::file) => file,
+            _ => respond(StatusCode::NOT_FOUND, TEXT, NOT_FOUND),
         }
     }
 
     fn status_json(&self) -> String {
-        let check = |(name, result): (&str, Result<(), String>)| Check {
-            name: name.to_owned(),
-            failure: result.err(),
-        };
         let mut status = Status {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             time: clock::now(),
-            checks: self.checks.run().into_iter().map(check).collect(),
+            checks: self.checks.run(),
             certificates: self.certificates.list(),
             dev: self.controls.get().map(|controls| controls.state()),
             ..Status::default()
@@ -172,16 +154,15 @@ impl Admin {
     }
 }
 
-fn verdict(result: Result<(), String>) -> String {
-    result.err().unwrap_or_else(|| "OK".to_owned())
-}
-
-fn probe(results: Vec<(&str, Result<(), String>)>, full: bool) -> Response<Body> {
-    let passes = results.iter().all(|(_, result)| result.is_ok());
-    let shown: BTreeMap<_, _> =
-        results.into_iter().filter(|_| full).map(|(name, r)| (name, verdict(r))).collect();
+/// A check's reason can quote addresses and the API server's errors, so not everyone is shown it.
+fn probe(checks: &[Check], full: bool, with_reasons: bool) -> Response<Body> {
+    let verdicts = checks.iter().filter(|_| full).map(|check| match &check.failure {
+        None => (&check.name, "OK"),
+        Some(reason) => (&check.name, if with_reasons { reason } else { "failing" }),
+    });
+    let passes = checks.iter().all(|check| check.failure.is_none());
     let status = if passes { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
-    respond(status, JSON, format!("{}\n", serde_json::json!(shown)))
+    respond(status, JSON, format!("{}\n", serde_json::json!(verdicts.collect::<BTreeMap<_, _>>())))
 }
 
 #[cfg(test)]

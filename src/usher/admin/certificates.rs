@@ -1,13 +1,13 @@
 //! Every certificate that the process depends on, for the page and for one alert.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc};
 
 use jiff::Timestamp;
 use opentelemetry::{KeyValue, metrics::Meter};
 use parking_lot::RwLock;
 
 use super::status::Certificate;
-use crate::tls::Expiry;
+use crate::{telemetry, tls::Expiry};
 
 /// By the name of what uses them.
 pub type Expiries = Vec<(String, Vec<Expiry>)>;
@@ -20,15 +20,8 @@ impl Certificates {
     pub fn observed_by(meter: &Meter) -> Arc<Self> {
         let this = Arc::<Self>::default();
         let gauge = |name, help, read: fn(&Certificate) -> i64| {
-            let observed = Arc::downgrade(&this);
-            let gauge = meter.i64_observable_gauge(name).with_description(help);
-            gauge
-                .with_callback(move |gauge| {
-                    for certificate in observed.upgrade().map(|all| all.list()).unwrap_or_default() {
-                        gauge.observe(read(&certificate), &labels(certificate));
-                    }
-                })
-                .build();
+            let series = move |certificate| (read(&certificate), labels(certificate));
+            telemetry::gauge(meter, name, help, &this, move |it| it.list().into_iter().map(series).collect());
         };
         gauge("usher_certificate_expiry_timestamp_seconds", "When each certificate in use expires", |each| {
             each.expires.as_second()
@@ -47,27 +40,23 @@ impl Certificates {
     pub fn list(&self) -> Vec<Certificate> {
         // The year 9999, which means "never" in a certificate, is beyond jiff.
         let time = |seconds| Timestamp::from_second(seconds).unwrap_or(Timestamp::MAX);
-        let mut earliest = BTreeMap::new();
+        let mut listed = Vec::new();
         for &(kind, ref source) in &*self.0.read() {
             for (name, expiries) in source() {
-                for Expiry { role, subject, begins, expires } in expiries {
-                    let known = earliest.entry((kind, name.clone(), role.as_str(), subject));
-                    let dates = known.or_insert((expires, begins));
-                    *dates = (expires, begins).min(*dates);
-                }
+                listed.extend(expiries.into_iter().map(|expiry| Certificate {
+                    kind: kind.to_owned(),
+                    name: name.clone(),
+                    role: expiry.role.as_str().to_owned(),
+                    subject: expiry.subject,
+                    begins: time(expiry.begins),
+                    expires: time(expiry.expires),
+                }));
             }
         }
-        let listed =
-            earliest.into_iter().map(|((kind, name, role, subject), (expires, begins))| Certificate {
-                kind: kind.to_owned(),
-                name,
-                role: role.to_owned(),
-                subject,
-                begins: time(begins),
-                expires: time(expires),
-            });
-        let mut listed: Vec<_> = listed.collect();
-        listed.sort_by_key(|certificate| certificate.expires);
+        let key = |it: &Certificate| [&it.kind, &it.name, &it.role, &it.subject].map(String::clone);
+        listed.sort_by_cached_key(|it| (it.expires, key(it), it.begins));
+        let mut seen = BTreeSet::new();
+        listed.retain(|it| seen.insert(key(it)));
         listed
     }
 }

@@ -24,11 +24,8 @@ pub fn of(status: &Status) -> Vec<Problem> {
     let certificates = status.certificates.iter().filter_map(|each| of_certificate(each, status.time));
     let autoscalers = status.autoscalers.iter().filter(|each| each.state == "unable").map(|each| {
         let reason = format!("see `kubectl describe fleetautoscaler -n {} {}`", each.namespace, each.name);
-        problem(
-            Severity::Warning,
-            format!("Autoscaler {}/{} cannot scale", each.namespace, each.name),
-            reason,
-        )
+        let summary = format!("Autoscaler {}/{} cannot scale", each.namespace, each.name);
+        problem(Severity::Warning, summary, reason)
     });
     let mut problems: Vec<_> =
         regions.chain(unready).chain(requests).chain(certificates).chain(autoscalers).collect();
@@ -72,10 +69,8 @@ fn of_requests(overview: &Overview) -> Vec<Problem> {
         let summary = format!("{count} of the last minute's {} requests {what}", tally.total());
         (share >= NOTABLE).then(|| problem(severity, summary, reason.unwrap_or_default()))
     };
-    [(Failed, tally.failed, "failed"), (Full, tally.full, "found no server")]
-        .into_iter()
-        .filter_map(found)
-        .collect()
+    let outcomes = [(Failed, tally.failed, "failed"), (Full, tally.full, "found no server")];
+    outcomes.into_iter().filter_map(found).collect()
 }
 
 fn of_certificate(certificate: &Certificate, now: Timestamp) -> Option<Problem> {

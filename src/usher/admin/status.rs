@@ -93,7 +93,7 @@ pub struct Dev {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct DevRegion {
     pub name: String,
-    /// The order that is in force: `heal`, `cut` or `silence`.
+    /// The fault that is in force: `heal`, `cut` or `silence`.
     pub order: String,
     pub page: String,
 }

@@ -163,11 +163,8 @@ fn check<T: DeserializeOwned>(
         // Its finalizers must stay removable.
         Err(_) if old.is_some_and(|old| old.get("spec") == object.get("spec")) => vec![],
         Err(error) => {
-            vec![Violation::new(
-                error.path().to_string(),
-                Cause::Invalid,
-                format!("Invalid value: {}", error.inner()),
-            )]
+            let message = format!("Invalid value: {}", error.inner());
+            vec![Violation::new(error.path().to_string(), Cause::Invalid, message)]
         }
     }
 }

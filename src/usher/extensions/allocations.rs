@@ -52,10 +52,8 @@ impl Allocations {
             return Err(document.invalid(&[Violation::new(field, Cause::Forbidden, rule)]));
         }
         // Only gateways forward, and they do not come this way.
-        let options = Options {
-            forwarded: None,
-            ..Options::from_headers(&head.headers).map_err(|fault| document.invalid(&[fault]))?
-        };
+        let options = Options::from_headers(&head.headers).map_err(|fault| document.invalid(&[fault]))?;
+        let options = Options { forwarded: None, ..options };
 
         let mut warnings: Vec<_> =
             document.unknown.iter().take(MAX_WARNINGS).map(|path| format!("unknown field {path}")).collect();
@@ -90,7 +88,7 @@ pub fn is_dry_run(query: &str) -> Result<bool, Status> {
     let mut stages = form_urlencoded::parse(query.as_bytes()).filter(|(name, _)| name == "dryRun");
     stages.try_fold(false, |_, (_, stage)| match &*stage {
         "All" => Ok(true),
-        _ => Err(Status::new(StatusCode::BAD_REQUEST, "dryRun must be All")),
+        _ => Err(Status::bad_request("dryRun must be All")),
     })
 }
 

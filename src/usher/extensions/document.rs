@@ -1,6 +1,5 @@
 //! The GameServerAllocation object: reading one, and sending it back with its status. Nothing is stored.
 
-use http::StatusCode;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -55,7 +54,7 @@ impl Document {
     /// `namespace` is the URL's, which overrides the object's.
     pub fn read(namespace: &str, object: Value) -> Result<Self, Status> {
         if !object.is_object() {
-            return Err(Status::new(StatusCode::BAD_REQUEST, format!("the body must be a {KIND} object")));
+            return Err(Status::bad_request(format!("the body must be a {KIND} object")));
         }
         let mut reader = Reader::default();
         let sent: Sent = reader.read("", object)?;
@@ -63,10 +62,7 @@ impl Document {
             [("apiVersion", sent.api_version, API_VERSION), ("kind", sent.kind, KIND)]
         {
             if let Some(given) = given.filter(|given| !given.is_empty() && given != wanted) {
-                return Err(Status::new(
-                    StatusCode::BAD_REQUEST,
-                    format!("{field} must be {wanted}, not {given:?}"),
-                ));
+                return Err(Status::bad_request(format!("{field} must be {wanted}, not {given:?}")));
             }
         }
         let (metadata, mut spec) = (sent.metadata.unwrap_or_default(), sent.spec.unwrap_or_default());
@@ -80,23 +76,11 @@ impl Document {
             setting.filter(|setting| is_explicit || *setting != MultiClusterSetting::default());
         let request = reader.read("spec.", spec.into())?;
 
-        let document = Self {
-            metadata,
-            envelope: Envelope { namespace: namespace.to_owned(), multi_cluster, request },
-            unknown: reader.unknown,
-        };
-        let misspelt: Vec<_> = document
-            .unknown
-            .iter()
-            .filter(|path| is_narrowing(path))
-            .map(|path| {
-                Violation::new(
-                    path,
-                    Cause::Invalid,
-                    "unknown field; ignoring it would let more servers match than was meant",
-                )
-            })
-            .collect();
+        let rule = "unknown field; ignoring it would let more servers match than was meant";
+        let misspelt = reader.unknown.iter().filter(|path| is_narrowing(path));
+        let misspelt: Vec<_> = misspelt.map(|path| Violation::new(path, Cause::Invalid, rule)).collect();
+        let envelope = Envelope { namespace: namespace.to_owned(), multi_cluster, request };
+        let document = Self { metadata, envelope, unknown: reader.unknown };
         if misspelt.is_empty() { Ok(document) } else { Err(document.invalid(&misspelt)) }
     }
 
@@ -194,7 +178,7 @@ impl Reader {
             let message = error.inner().to_string();
             // To Kubernetes, a wrong type is a malformed request, and a wrong word is an invalid object.
             if !message.starts_with("unknown variant") && !message.starts_with("missing field") {
-                return Status::new(StatusCode::BAD_REQUEST, format!("{field}: {message}"));
+                return Status::bad_request(format!("{field}: {message}"));
             }
             let cause = if field == "spec.scheduling" { Cause::NotSupported } else { Cause::Invalid };
             Status::invalid(GROUP, KIND, &self.name, &[Violation::new(field, cause, message)])

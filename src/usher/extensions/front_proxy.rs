@@ -61,10 +61,7 @@ impl FrontProxy {
     }
 
     pub fn expiries(&self) -> Vec<Expiry> {
-        match &**self.settings.load() {
-            Ok(settings) => settings.trust.expiries(),
-            Err(_) => Vec::new(),
-        }
+        self.settings.load().iter().flat_map(|settings| settings.trust.expiries()).collect()
     }
 
     /// The user on whose behalf the API server is calling.

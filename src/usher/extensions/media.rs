@@ -64,9 +64,7 @@ impl Media {
     }
 
     pub fn decode(self, body: &[u8]) -> Result<Value, Status> {
-        let unreadable = |cause: &dyn Display| {
-            Status::new(StatusCode::BAD_REQUEST, format!("cannot read the body: {cause}"))
-        };
+        let unreadable = |cause: &dyn Display| Status::bad_request(format!("cannot read the body: {cause}"));
         let text = decode_text(body).map_err(|error| unreadable(&error))?;
         if self == Self::Json {
             bulk::check(text.as_bytes())?;

@@ -23,6 +23,10 @@ impl Status {
         Self { code, message: message.to_string(), details: None }
     }
 
+    pub fn bad_request(message: impl Display) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
     /// In the form of the API server's own validation errors, which `kubectl` prints cause by cause.
     pub fn invalid(group: &str, kind: &str, name: &str, violations: &[Violation]) -> Self {
         let violations = &violations[..violations.len().min(MAX_CAUSES)];

@@ -1,7 +1,6 @@
 //! `/mutate` and `/validate`: the AdmissionReview exchange around [`Rules`].
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use http::StatusCode;
 use opentelemetry::{
     KeyValue,
     metrics::{Counter, Meter},
@@ -61,9 +60,8 @@ impl Webhooks {
 
     pub fn review(&self, phase: Phase, body: &[u8]) -> Result<Value, Status> {
         bulk::check(body)?;
-        let Review { request } = serde_json::from_slice(body).map_err(|error| {
-            Status::new(StatusCode::BAD_REQUEST, format!("not an AdmissionReview: {error}"))
-        })?;
+        let Review { request } = serde_json::from_slice(body)
+            .map_err(|error| Status::bad_request(format!("not an AdmissionReview: {error}")))?;
         let mut response = json!({"uid": request.uid, "allowed": true});
         let is_covered = ["CREATE", "UPDATE"].contains(&request.operation.as_str())
             && request.sub_resource.as_deref().is_none_or(str::is_empty);
