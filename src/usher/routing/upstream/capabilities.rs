@@ -177,8 +177,11 @@ mod tests {
             (json!({"selectors": [tier("NotIn")], "metadata": {"labels": {"tier": "canary"}}}), None),
             (json!({"selectors": [{"lists": {"players": {}}}]}), None),
             (json!({"selectors": [{"counters": {"rooms": {}}}]}), Some(Feature::CountsAndLists)),
-            (json!({"lists": {"players": {"deleteValues": ["p2"]}}}), None),
-            (json!({"lists": {"players": {"deleteValues": ["p1"]}}}), Some(Feature::DeleteValues)),
+            (json!({"selectors": [{}], "lists": {"players": {"deleteValues": ["p2"]}}}), None),
+            (
+                json!({"selectors": [{}], "lists": {"players": {"deleteValues": ["p1"]}}}),
+                Some(Feature::DeleteValues),
+            ),
         ] {
             let found = Capabilities::default().check(&from_value(request.clone()).unwrap(), &reply);
             assert_eq!(found, ignored, "{request}");
