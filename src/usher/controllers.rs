@@ -18,6 +18,7 @@ mod naming;
 mod ports;
 mod queue;
 mod records;
+mod requeue;
 mod scale_down;
 mod set;
 mod settings;
@@ -30,7 +31,11 @@ use tokio_util::sync::CancellationToken;
 use usher_api::{Fleet, FleetAutoscaler};
 use usher_kube::{Cluster, Lease, ObjectKey, Watch};
 
-use self::{autoscaler::Autoscalers, cache::Cache, context::Context, metrics::Instruments};
+use self::{
+    autoscaler::Autoscalers,
+    cache::{Cache, Object as _},
+    context::Context,
+};
 use crate::tls::Expiry;
 
 pub struct Controllers {
@@ -44,28 +49,24 @@ impl Controllers {
     /// Starts filling the caches. Nothing is written until [`Self::run`].
     pub fn start(cluster: &Cluster, settings: Settings, meter: &Meter) -> Self {
         let cache = Cache::new(&settings, meter);
-        let autoscalers = Autoscalers::new(cluster, cache.clone(), settings.gates, meter);
-        let watches = cache.watch(cluster).into_iter().chain(autoscalers.watch()).collect();
+        metrics::observe(meter, &cache, settings.gates);
+        let (watches, _demand) = (cache.watch(cluster), cache.watch_demand(cluster));
         let ctx = Context {
             cluster: cluster.clone(),
-            instruments: Instruments::new(meter, &cache, settings.gates),
             server_events: cluster.events("gameserver-controller"),
             set_events: cluster.events("gameserverset-controller"),
             fleet_events: cluster.events("fleet-controller"),
+            autoscaler_events: cluster.events("fleetautoscaler-controller"),
             cache,
             settings,
         };
-        Self { _demand: autoscalers.watch_demand(), ctx: Arc::new(ctx), autoscalers, watches }
+        Self { ctx: Arc::new(ctx), autoscalers: Arc::default(), watches, _demand }
     }
 
     /// Ready once the caches are full, whether leading or standing by.
     pub fn readiness(&self) -> Result<(), String> {
-        match self.watches.iter().find(|watch| !watch.is_synced()).map(Watch::condition) {
-            Some(waiting) => {
-                Err(waiting.failure.map_or("filling the caches".into(), |error| error.to_string()))
-            }
-            None => Ok(()),
-        }
+        let Some(waiting) = self.watches.iter().find(|watch| !watch.is_synced()) else { return Ok(()) };
+        Err(waiting.condition().failure.map_or("filling the caches".into(), |error| error.to_string()))
     }
 
     pub fn is_leading(&self) -> bool {
@@ -73,7 +74,9 @@ impl Controllers {
     }
 
     pub fn autoscalers(&self) -> Vec<Arc<FleetAutoscaler>> {
-        self.autoscalers.all()
+        let mut all: Vec<_> = self.ctx.cache.lock().autoscalers.objects.all().cloned().collect();
+        all.sort_by_cached_key(|autoscaler| autoscaler.key());
+        all
     }
 
     /// Reads each Fleet, with the cache locked.
@@ -111,8 +114,8 @@ async fn lead(ctx: Arc<Context>, autoscalers: Arc<Autoscalers>, term: Cancellati
         cache.server_queue.run(workers, &term, || cache.lock().servers.keys(), servers),
         cache.set_queue.run(workers, &term, || cache.lock().sets.keys(), sets),
         cache.fleet_queue.run(workers, &term, || cache.lock().fleets.keys(), fleets),
-        autoscalers.run(&term),
-        term.run_until_cancelled(ctx.instruments.keep_sampling(cache)),
+        autoscalers.run(&ctx, &term),
+        term.run_until_cancelled(metrics::keep_sampling(cache)),
     );
     cache.lock().leading = false;
 }

@@ -3,6 +3,8 @@
 //! A standby fills it too, so that it can take over at once. One lock covers it all, and is never held across a
 //! call to the API server.
 
+mod autoscalers;
+mod demand;
 mod kinds;
 mod store;
 mod unhealthy_nodes;
@@ -10,28 +12,32 @@ mod unhealthy_nodes;
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1 as core;
-pub use kinds::{Kind, fleet_of};
+use k8s_openapi::api::{coordination::v1::Lease, core::v1 as core};
 use opentelemetry::metrics::Meter;
 use parking_lot::{Mutex, MutexGuard};
-
 use smol_str::SmolStr;
-use store::Delta;
-pub use store::{EXPECTATION_TIMEOUT, Record, Store};
 use tokio::time::Instant;
-pub use unhealthy_nodes::UnhealthyNodes;
-use usher_api::{Fleet, GameServer, GameServerSet, State, keys, node::NodeHealth};
+use usher_api::{Fleet, FleetAutoscaler, GameServer, GameServerSet, State, keys, node::NodeHealth};
 use usher_kube::{Change, Cluster, Collection, ObjectKey, Watch, clock};
 
+use self::{autoscalers::AutoscalerStore, demand::Demands, store::Delta};
+pub use self::{
+    autoscalers::scale_target,
+    demand::Waiting,
+    kinds::{Kind, fleet_of},
+    store::{EXPECTATION_TIMEOUT, Object, Record, Store},
+    unhealthy_nodes::UnhealthyNodes,
+};
 use super::{
     Settings,
     crash_loop::CrashLoop,
     holds::{self, Holds},
-    metrics::Transitions,
+    metrics::Instruments,
     ports::Pool,
-    queue::{Queue, Requeue},
+    queue::Queue,
     records::{Node, Pod, Server},
-    scale_down::{self, NodeLoad},
+    requeue::Requeue,
+    scale_down::NodeLoad,
 };
 
 /// A set's reconcile reads every member, so a larger set is debounced for longer. That keeps the cost of a change the
@@ -39,6 +45,8 @@ use super::{
 const DEBOUNCE: Duration = Duration::from_millis(10);
 const DEBOUNCE_PER_MEMBER: Duration = Duration::from_micros(40);
 const FLEET_DEBOUNCE: Duration = Duration::from_secs(1);
+/// Changes to a Fleet within this time are coalesced into one reconcile of its autoscaler.
+const AUTOSCALER_DEBOUNCE: Duration = Duration::from_millis(50);
 
 pub struct Cache {
     stores: Mutex<Stores>,
@@ -46,22 +54,25 @@ pub struct Cache {
     pub set_queue: Queue,
     pub fleet_queue: Queue,
     pub autoscaler_queue: Queue,
+    pub instruments: Instruments,
 }
 
+#[derive(Default)]
 pub struct Stores {
     pub servers: Store<Server>,
     pub pods: Store<Pod>,
     pub nodes: Store<Node>,
     pub sets: Store<GameServerSet>,
     pub fleets: Store<Fleet>,
-    /// By Fleet, the one that acts on it.
-    pub autoscalers: HashMap<ObjectKey, ObjectKey>,
+    pub autoscalers: AutoscalerStore,
+    pub demands: Demands,
     pub ports: Pool,
     pub node_load: NodeLoad,
     pub unhealthy_nodes: UnhealthyNodes,
     /// Whether this process is the one that writes, and so the one that counts and reports.
     pub leading: bool,
-    pub transitions: Transitions,
+    /// How many servers of each Fleet have entered each state.
+    pub transitions: HashMap<(ObjectKey, State), u64>,
     /// By the UID of a set or Fleet, for as long as it exists.
     owners: HashMap<SmolStr, OwnerState>,
 }
@@ -86,60 +97,49 @@ pub struct OwnerState {
 
 impl Cache {
     pub fn new(settings: &Settings, meter: &Meter) -> Arc<Self> {
-        let stores = Stores {
-            servers: Store::default(),
-            pods: Store::default(),
-            nodes: Store::default(),
-            sets: Store::default(),
-            fleets: Store::default(),
-            autoscalers: HashMap::new(),
-            ports: Pool::new(&settings.port_ranges),
-            node_load: NodeLoad::new(),
-            unhealthy_nodes: UnhealthyNodes::default(),
-            leading: false,
-            transitions: Transitions::new(meter),
-            owners: HashMap::new(),
-        };
+        let stores = Stores { ports: Pool::new(&settings.port_ranges), ..Stores::default() };
         Arc::new(Self {
             stores: Mutex::new(stores),
             server_queue: Queue::new("agones.dev.GameServerController", meter),
             set_queue: Queue::new("agones.dev.GameServerSetController", meter),
             fleet_queue: Queue::new("agones.dev.FleetController", meter),
             autoscaler_queue: Queue::new("autoscaling.agones.dev.FleetAutoscalerController", meter),
+            instruments: Instruments::new(meter),
         })
     }
 
     /// Keeps the cache filled until the watches are dropped.
     pub fn watch(self: &Arc<Self>, cluster: &Cluster) -> Vec<Watch> {
         let game_pods = format!("{}={}", keys::ROLE, keys::GAME_SERVER_ROLE);
+        let cache = self.clone();
         vec![
             self.watch_kind(cluster, Collection::of::<GameServer>(), Self::server_changed),
             self.watch_kind(cluster, Collection::of::<core::Pod>().labelled(&game_pods), Self::pod_changed),
             self.watch_kind(cluster, Collection::of::<core::Node>(), Self::node_changed),
             self.watch_kind(cluster, Collection::of::<GameServerSet>(), Self::set_changed),
             self.watch_kind(cluster, Collection::of::<Fleet>(), Self::fleet_changed),
+            cluster
+                .watch(Collection::of::<FleetAutoscaler>(), move |change| cache.autoscalers_changed(change)),
         ]
+    }
+
+    /// Follows the demand of waiting requests. Autoscaling goes on without it, so readiness does not wait for it.
+    pub fn watch_demand(self: &Arc<Self>, cluster: &Cluster) -> Watch {
+        let cache = self.clone();
+        cluster.watch(Collection::of::<Lease>().labelled(usher_api::demand::LABEL), move |change| {
+            let stores = &mut *cache.lock();
+            stores.demands.apply(change).iter().for_each(|fleet| cache.enqueue_autoscalers(stores, fleet));
+        })
     }
 
     pub fn lock(&self) -> MutexGuard<'_, Stores> {
         self.stores.lock()
     }
 
-    /// Records which autoscaler, if any, now acts on each of these Fleets.
-    pub fn set_autoscalers(&self, elected: &[(ObjectKey, Option<ObjectKey>)]) {
-        let mut stores = self.lock();
-        for (fleet, autoscaler) in elected {
-            stores.autoscalers.remove(fleet);
-            stores.autoscalers.extend(autoscaler.clone().map(|autoscaler| (fleet.clone(), autoscaler)));
-            self.fleet_queue.add(fleet);
-        }
-    }
-
     fn watch_kind<T: Kind>(
         self: &Arc<Self>,
         cluster: &Cluster,
         collection: Collection,
-
         changed: fn(&Self, &mut Stores, Delta<T>),
     ) -> Watch {
         let cache = self.clone();
@@ -160,7 +160,8 @@ impl Cache {
             self.autoscaler_queue.add_after(&autoscaler, holds::MATCH_END_DEBOUNCE);
         }
         match (&old, &new) {
-            (Some(old), Some(new)) if old.uid == new.uid && old.state != new.state => {
+            (Some(old), Some(new)) if stores.leading && old.uid == new.uid && old.state != new.state => {
+                self.instruments.left_state(old, new);
                 stores.record_transition(old, new);
             }
             (Some(old), None) => {
@@ -179,14 +180,12 @@ impl Cache {
         let changed_state = old.as_ref().map(|s| s.state) != new.as_ref().map(|s| s.state);
         for server in old.iter().chain(&new) {
             let Some(set) = &server.set else { continue };
-            let sibling =
-                |name: &SmolStr| ObjectKey { namespace: server.key.namespace.clone(), name: name.clone() };
             let members = u32::try_from(stores.servers.count_owned_by(&set.uid)).unwrap_or(u32::MAX);
-            self.set_queue.add_after(&sibling(&set.name), DEBOUNCE + DEBOUNCE_PER_MEMBER * members);
+            self.set_queue.add_after(&server.sibling(&set.name), DEBOUNCE + DEBOUNCE_PER_MEMBER * members);
             // A Fleet hears of the rest through its sets' statuses, which these two need not change.
             let was_allocated = server.state == State::Allocated && changed_state;
             if (members == 0 || was_allocated) && !server.fleet.is_empty() {
-                self.fleet_queue.add_after(&sibling(&server.fleet), FLEET_DEBOUNCE);
+                self.fleet_queue.add_after(&server.fleet_key(), FLEET_DEBOUNCE);
             }
         }
     }
@@ -214,7 +213,7 @@ impl Cache {
     }
 
     fn set_changed(&self, stores: &mut Stores, (old, new): Delta<GameServerSet>) {
-        stores.track_owner(old.as_deref().map(Kind::uid), new.as_deref().map(Kind::uid));
+        stores.track_owner(old.as_deref().map(Object::uid), new.as_deref().map(Object::uid));
         if let (Some(set), None) = (&old, &new) {
             // No reconcile will check this set's expectations any more.
             let unseen: Vec<_> = stores.servers.expected_by(set.uid()).map(|(key, _)| key.clone()).collect();
@@ -229,11 +228,32 @@ impl Cache {
     }
 
     fn fleet_changed(&self, stores: &mut Stores, (old, new): Delta<Fleet>) {
-        stores.track_owner(old.as_deref().map(Kind::uid), new.as_deref().map(Kind::uid));
-        match (old, new) {
-            (_, Some(fleet)) => self.fleet_queue.add(&fleet.key()),
-            (Some(fleet), None) => stores.transitions.forget(&fleet.key()),
-            (None, None) => {}
+        stores.track_owner(old.as_deref().map(Object::uid), new.as_deref().map(Object::uid));
+        if let Some(fleet) = new.map(|fleet| fleet.key()) {
+            self.fleet_queue.add(&fleet);
+            self.enqueue_autoscalers(stores, &fleet);
+        } else if let Some(gone) = old.map(|fleet| fleet.key()) {
+            stores.transitions.retain(|(fleet, _), _| *fleet != gone);
+        }
+    }
+
+    fn autoscalers_changed(&self, change: Change<FleetAutoscaler>) {
+        let stores = &mut *self.lock();
+        for delta in stores.autoscalers.apply(change) {
+            for fleet in autoscalers::reelections(&delta) {
+                self.fleet_queue.add(&fleet);
+                self.enqueue_autoscalers(stores, &fleet);
+            }
+            // The reconcile sees whether anything is due: most changes are its own writes of the status.
+            if let Some(autoscaler) = delta.1.or(delta.0) {
+                self.autoscaler_queue.add(&autoscaler.key());
+            }
+        }
+    }
+
+    fn enqueue_autoscalers(&self, stores: &Stores, fleet: &ObjectKey) {
+        for autoscaler in stores.autoscalers.of_fleet(fleet) {
+            self.autoscaler_queue.add_after(&autoscaler.key(), AUTOSCALER_DEBOUNCE);
         }
     }
 }
@@ -270,15 +290,12 @@ impl Stores {
         self.unhealthy_nodes.settles_in(now)
     }
 
-    /// The servers of `fleet` that count towards its status and are not in use, in the order that scaling down
-    /// would remove them.
-    pub fn removable(&self, fleet: &Fleet) -> Vec<Arc<Server>> {
-        let members = self.sets.owned_by(fleet.uid()).flat_map(|set| self.members(set));
-        let mut servers: Vec<_> =
-            members.filter(|s| !s.is_leaving() && !s.state.is_in_use()).cloned().collect();
-        let scheduling = fleet.spec.scheduling.unwrap_or_default();
-        scale_down::sort(&mut servers, scheduling, &fleet.spec.priorities, &self.node_load);
-        servers
+    /// The members of the sets of `fleet` that are not leaving.
+    pub fn servers_of(&self, fleet: &Fleet) -> impl Iterator<Item = &Arc<Server>> {
+        self.sets
+            .owned_by(fleet.uid())
+            .flat_map(|set| self.members(set))
+            .filter(|server| !server.is_leaving())
     }
 
     /// Forgets a create that is known not to have been stored.
@@ -313,8 +330,8 @@ impl Stores {
 
     /// Keeps the place of `ended` empty if an autoscaler will say whether it is needed, and returns that one.
     fn hold_vacancy(&mut self, ended: &Server) -> Option<ObjectKey> {
-        let set = self.sets.get(&ObjectKey::new(&ended.key.namespace, &ended.set.as_ref()?.name))?.clone();
-        let autoscaler = self.autoscalers.get(&fleet_of(&set)?.0)?.clone();
+        let set = self.sets.get(&ended.sibling(&ended.set.as_ref()?.name))?.clone();
+        let autoscaler = self.autoscalers.elected(&fleet_of(&set)?.0)?;
         self.holds_over(&set).filter(|holds| holds.follows_matches)?.vacate(set.uid(), Instant::now());
         Some(autoscaler)
     }
@@ -338,15 +355,12 @@ impl Stores {
     }
 
     fn record_transition(&mut self, old: &Server, new: &Server) {
-        if !self.leading {
-            return;
-        }
-        self.transitions.record(old, new);
+        *self.transitions.entry((new.fleet_key(), new.state)).or_default() += 1;
         if let Some(owner) = new.set.as_ref().and_then(|set| self.owners.get_mut(&set.uid)) {
             owner.crash_loop.observe(old, new);
         }
         if new.state == State::Allocated
-            && let Some(fleet) = self.fleets.get(&ObjectKey::new(&new.key.namespace, &new.fleet))
+            && let Some(fleet) = self.fleets.get(&new.fleet_key())
             && let Some(owner) = self.owners.get_mut(fleet.uid())
         {
             owner.allocations += 1;

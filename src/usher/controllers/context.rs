@@ -2,30 +2,27 @@
 
 use std::{sync::Arc, time::Duration};
 
-use serde::{Deserialize, Serialize, de::IgnoredAny};
+use serde::{Serialize, de::IgnoredAny};
 use serde_json::{Map, Value, json};
 use tokio::time::Instant;
-use usher_api::dropped_fields;
-use usher_kube::{ApiError, Cluster, Collection, Events, ObjectKey, ObjectPath, Preconditions, Subject};
+use usher_kube::{
+    ApiError, Cluster, Collection, Events, Head, ObjectKey, ObjectPath, Preconditions, Subject,
+};
 
 use super::{
     Settings,
     cache::{Cache, EXPECTATION_TIMEOUT, Kind},
-    metrics::Instruments,
-    queue::Requeue,
+    requeue::Requeue,
 };
-
-/// How many dropped fields an Event names.
-const MAX_NAMED_FIELDS: usize = 10;
 
 pub struct Context {
     pub cluster: Cluster,
     pub cache: Arc<Cache>,
     pub settings: Settings,
-    pub instruments: Instruments,
     pub server_events: Events,
     pub set_events: Events,
     pub fleet_events: Events,
+    pub autoscaler_events: Events,
 }
 
 /// What became of a write that was conditional on the version that had been read.
@@ -36,17 +33,6 @@ pub enum Written {
     Conflict,
 }
 
-#[derive(Deserialize)]
-struct Reply {
-    metadata: ReplyMetadata,
-}
-
-#[derive(Deserialize)]
-struct ReplyMetadata {
-    #[serde(rename = "resourceVersion")]
-    version: String,
-}
-
 impl Context {
     /// Creates an object, which counts as expected by `owner` until the watch shows it or it is known not to exist.
     pub async fn create<T: Kind>(
@@ -54,39 +40,17 @@ impl Context {
         key: &ObjectKey,
         owner: &str,
         object: &Value,
-    ) -> Result<(), ApiError> {
+    ) -> Result<Value, ApiError> {
         T::store(&mut self.cache.lock()).expect(key.clone(), owner);
         let collection = Collection::of::<T::Resource>().in_namespace(&key.namespace);
-        // Only a Pod is read back, since only its schema is not usher's own.
-        let (permit, is_pod) = (self.cluster.permit().await, object["kind"] == "Pod");
-        let permit = if is_pod { permit } else { permit.metadata_only() };
-        let created = permit.create::<Value>(&collection, object).await;
+        // Only a Pod is read back whole, since only its schema is not usher's own.
+        let permit = self.cluster.permit().await;
+        let permit = if object["kind"] == "Pod" { permit } else { permit.metadata_only() };
+        let created = permit.create(&collection, object).await;
         if created.as_ref().is_err_and(|error| !error.is_ambiguous()) {
             self.cache.lock().never_created::<T>(key);
         }
-        let stored = created?;
-        if is_pod {
-            self.warn_of_dropped_fields(key, object, &stored);
-        }
-        Ok(())
-    }
-
-    /// The API server drops a Pod field that it does not know, and does not even warn if its feature gate is off.
-    fn warn_of_dropped_fields(&self, key: &ObjectKey, sent: &Value, stored: &Value) {
-        let dropped = Vec::from_iter(dropped_fields(sent, stored).into_iter().take(MAX_NAMED_FIELDS));
-        if dropped.is_empty() {
-            return;
-        }
-        let Some(server) = self.cache.lock().servers.get(key).cloned() else { return };
-        let message = format!(
-            "the Pod runs without {}: misspelt, or not supported by this cluster",
-            dropped.join(", ")
-        );
-        if server.fleet.is_empty() {
-            self.server_events.warning(subject(&*server), "FieldsDropped", &message);
-        } else {
-            self.warn_fleet(&ObjectKey::new(&key.namespace, &server.fleet), "FieldsDropped", &message);
-        }
+        created
     }
 
     /// Checks the expired expectations of `owner` against the API server, and says when the next one expires.
@@ -107,6 +71,16 @@ impl Context {
 
     pub async fn patch<T: Kind>(&self, read: &T, patch: Value) -> Result<Written, ApiError> {
         self.patch_at(&path::<T>(&read.key()), read, patch).await
+    }
+
+    /// `None` removes the annotation.
+    pub async fn annotate<T: Kind>(
+        &self,
+        read: &T,
+        key: &str,
+        to: Option<&str>,
+    ) -> Result<Written, ApiError> {
+        self.patch(read, json!({"metadata": {"annotations": {key: to}}})).await
     }
 
     /// `replacement` carries the version of `read`.
@@ -147,8 +121,8 @@ impl Context {
         if let Some(wait) = written.and_then(|at| interval.checked_sub(at.elapsed())) {
             return Ok(StatusUpdate::Due(wait));
         }
-        let status = path::<T>(&read.key()).subresource("status");
-        if self.patch_at(&status, read, json!({"status": replacing(&stored, wanted)})).await?
+        let patch = json!({"status": replacing(&stored, wanted)});
+        if self.patch_at(&path::<T>(&read.key()).subresource("status"), read, patch).await?
             == Written::Conflict
         {
             return Ok(StatusUpdate::Unchanged);
@@ -180,11 +154,13 @@ impl Context {
     fn record_write<T: Kind>(
         &self,
         read: &T,
-        reply: Result<Option<Reply>, ApiError>,
+        reply: Result<Option<Head>, ApiError>,
     ) -> Result<Written, ApiError> {
         let written = match reply {
             // A write that changed nothing leaves the watch nothing to show.
-            Ok(Some(reply)) if reply.metadata.version == read.version() => return Ok(Written::Stored),
+            Ok(Some(reply)) if reply.metadata.resource_version == read.version() => {
+                return Ok(Written::Stored);
+            }
             Ok(_) => Written::Stored,
             Err(ApiError::Conflict(_)) => Written::Conflict,
             // A 404 too is retried: proxies send them, and then no newer version would ever come.
@@ -214,11 +190,6 @@ pub fn path<T: Kind>(key: &ObjectKey) -> ObjectPath {
 
 pub fn subject<T: Kind>(object: &T) -> Subject {
     Subject::new::<T::Resource>(&object.key(), object.uid())
-}
-
-/// The earliest of several requeue delays.
-pub fn earliest(requests: impl IntoIterator<Item = Requeue>) -> Requeue {
-    requests.into_iter().flatten().min()
 }
 
 /// The merge patch that turns `stored` into `wanted`: all of `wanted`, and a null for each key that it lacks.

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use usher_api::State;
 use usher_kube::Backoff;
 
-use super::records::Server;
+use super::{records::Server, requeue::remaining};
 
 const PAUSE: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(60));
 /// A server that stays Ready for this long has started well.
@@ -56,9 +56,7 @@ impl CrashLoop {
             *self = Self::default();
         }
         // The first replacements are made at once.
-        let pause = PAUSE.delay(self.rounds.checked_sub(2)?);
-        let waited = Duration::try_from(now.duration_since(self.latest)).unwrap_or_default();
-        pause.checked_sub(waited).filter(|left| !left.is_zero())
+        remaining(PAUSE.delay(self.rounds.checked_sub(2)?), self.latest, now)
     }
 }
 

@@ -22,12 +22,12 @@ use self::{
     version::{PROVEN, Version, Versions},
 };
 use super::{
-    cache::{Kind as _, Record as _, Stores},
-    context::{Context, StatusUpdate, Written, earliest, replacing, subject},
+    cache::{Object as _, Record as _, Stores},
+    context::{Context, StatusUpdate, Written, replacing, subject},
     crash_loop::CrashLoop,
     holds::Holds,
     naming,
-    queue::Requeue,
+    requeue::{Requeue, earliest},
     set::fleet_status,
 };
 
@@ -68,7 +68,7 @@ pub async fn reconcile(ctx: Arc<Context>, key: ObjectKey) -> Result<Requeue, Api
 
 /// How long the Fleet waits for its autoscaler before it shrinks, and when the next vacancy stops waiting.
 fn check_holds(stores: &mut Stores, fleet: &Fleet) -> (Requeue, Requeue) {
-    let (is_autoscaled, now) = (stores.autoscalers.contains_key(&fleet.key()), Instant::now());
+    let (is_autoscaled, now) = (stores.autoscalers.elected(&fleet.key()).is_some(), Instant::now());
     let Some(owner) = stores.owner_state(fleet.uid()) else { return (None, None) };
     if !is_autoscaled {
         owner.holds = Holds::default();
@@ -100,7 +100,7 @@ impl Reconciler<'_> {
             active.as_ref().is_some_and(|active| rollout.is_proof(self.peak_floor(active, &rollout)));
         // The sizes follow from what is stored, so that a new leader comes to the same ones.
         if let Some((version, rank)) = self.versions.unrecorded_proof(shows_proof) {
-            return self.annotate(&version.set, PROVEN, Some(rank.to_string())).await.map(|_| None);
+            return self.ctx.annotate(&*version.set, PROVEN, Some(&rank.to_string())).await.map(|_| None);
         }
         if let Some(active) = active {
             let Some(phase) = self.preempt(active, &rollout, is_rolling).await? else { return Ok(None) };
@@ -183,7 +183,8 @@ impl Reconciler<'_> {
         if next == *stored {
             return Ok(Some(stored.phase(&progress, deadline, now)));
         }
-        if self.annotate(&active.set, preemption::ANNOTATION, next.to_annotation()).await? != Written::Stored
+        let text = next.to_annotation();
+        if self.ctx.annotate(&*active.set, preemption::ANNOTATION, text.as_deref()).await? != Written::Stored
         {
             return Ok(None);
         }
@@ -199,15 +200,6 @@ impl Reconciler<'_> {
             self.ctx.cache.set_queue.add(&version.set.key());
         }
         Ok(None)
-    }
-
-    async fn annotate(
-        &self,
-        set: &GameServerSet,
-        key: &str,
-        value: Option<String>,
-    ) -> Result<Written, ApiError> {
-        self.ctx.patch(set, json!({"metadata": {"annotations": {key: value}}})).await
     }
 
     async fn create(&self, size: i64) -> Result<(), ApiError> {
@@ -229,10 +221,8 @@ impl Reconciler<'_> {
         set["metadata"]["labels"][keys::FLEET] = fleet.name.as_str().into();
         set["spec"]["template"] = template.json().clone();
         self.ctx.create::<GameServerSet>(&key, self.fleet.uid(), &set).await?;
-        self.report(
-            "CreatingGameServerSet",
-            &format!("Created GameServerSet {} with {size} replicas", key.name),
-        );
+        let message = format!("Created GameServerSet {} with {size} replicas", key.name);
+        self.report("CreatingGameServerSet", &message);
         Ok(())
     }
 
@@ -264,22 +254,14 @@ impl Reconciler<'_> {
         }
         let written = self.ctx.patch(set, json!({"spec": replacing(&stored, wanted)})).await?;
         let (name, was) = (set.key().name, i64::from(set.spec.replicas));
-        match written {
-            Written::Conflict => {}
-            Written::Stored if size == was => {
-                self.report(
-                    "UpdatingGameServerSet",
-                    &format!("Updated the settings of GameServerSet {name}"),
-                );
-            }
-            // An event for each match would bury the others.
-            Written::Stored if self.versions.follows_a_match => {}
-            Written::Stored => {
-                self.report(
-                    "ScalingGameServerSet",
-                    &format!("Scaled GameServerSet {name} from {was} to {size}"),
-                );
-            }
+        let (reason, message) = if size == was {
+            ("UpdatingGameServerSet", format!("Updated the settings of GameServerSet {name}"))
+        } else {
+            ("ScalingGameServerSet", format!("Scaled GameServerSet {name} from {was} to {size}"))
+        };
+        // An event for each match would bury the others.
+        if written == Written::Stored && (size == was || !self.versions.follows_a_match) {
+            self.report(reason, &message);
         }
         Ok(written)
     }
@@ -293,10 +275,8 @@ impl Reconciler<'_> {
             return Ok(Some(Duration::from_secs(10)));
         }
         if self.ctx.delete(set).await? == Written::Stored {
-            self.report(
-                "DeletingGameServerSet",
-                &format!("Deleted GameServerSet {}, which was empty", key.name),
-            );
+            let message = format!("Deleted GameServerSet {}, which was empty", key.name);
+            self.report("DeletingGameServerSet", &message);
         }
         Ok(None)
     }

@@ -11,19 +11,21 @@ use std::{sync::Arc, time::Duration};
 
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
-use usher_api::{GameServer, State, Verbatim, keys};
+use usher_api::{GameServer, State, Verbatim, dropped_fields, keys};
 use usher_kube::{ApiError, ObjectKey, clock, no_managed_fields};
 
 use self::lifecycle::{PodView, Step, Update};
 use super::{
     cache::EXPECTATION_TIMEOUT,
-    context::{Context, Written, earliest, path, subject},
-    queue::Requeue,
+    context::{Context, Written, path, subject},
     records::{FAILURE, Pod, Server},
+    requeue::{Requeue, earliest},
 };
 
 /// A Pod that has lost its label is outside the watch, and has to be polled.
 const UNWATCHED_POD_INTERVAL: Duration = Duration::from_secs(10);
+/// How many dropped fields an Event names.
+const MAX_NAMED_FIELDS: usize = 10;
 
 pub async fn reconcile(ctx: Arc<Context>, key: ObjectKey) -> Result<Requeue, ApiError> {
     let ctx = &*ctx;
@@ -71,6 +73,7 @@ impl Reconciler<'_> {
         {
             self.warn(reason, &message);
         }
+        let state = server.state.as_str();
         match lifecycle::next_step(server, pod, node.as_deref(), clock::now()) {
             Step::Wait(requeue) => return Ok(Outcome::Done(requeue)),
             Step::ReadPod => return Ok(Outcome::NeedsLivePod),
@@ -78,12 +81,10 @@ impl Reconciler<'_> {
             Step::Prepare => self.prepare().await?,
             Step::Update(update) => self.update(update).await?,
             Step::RecordReadyContainer(pod, id) => {
-                ctx.patch(&*pod, json!({"metadata": {"annotations": {keys::READY_CONTAINER_ID: id}}}))
-                    .await?;
+                ctx.annotate(&*pod, keys::READY_CONTAINER_ID, Some(&id)).await?;
             }
             Step::ForbidDisruption(pod) => {
-                ctx.patch(&*pod, json!({"metadata": {"annotations": {keys::DO_NOT_DISRUPT: "true"}}}))
-                    .await?;
+                ctx.annotate(&*pod, keys::DO_NOT_DISRUPT, Some("true")).await?;
             }
             Step::MarkPodTerminating => {
                 // On any version, since a conditional write could lose to joins for as long as they keep coming.
@@ -92,15 +93,9 @@ impl Reconciler<'_> {
                 ctx.cluster.merge_patch::<IgnoredAny>(&path::<Server>(&server.key), &patch).await?;
             }
             Step::Delete => self.report(ctx.delete(server).await?, "Shutdown", "Deletion started"),
-            Step::DeletePod(pod) => {
-                self.report(ctx.delete(&*pod).await?, server.state.as_str(), "Deleting the Pod");
-            }
+            Step::DeletePod(pod) => self.report(ctx.delete(&*pod).await?, state, "Deleting the Pod"),
             Step::ForceDeletePod(pod) => {
-                self.report(
-                    ctx.force_delete(&*pod).await?,
-                    server.state.as_str(),
-                    "Deleting the Pod by force",
-                );
+                self.report(ctx.force_delete(&*pod).await?, state, "Deleting the Pod by force");
             }
             Step::KeepFinalizers(others) => {
                 ctx.patch(server, json!({"metadata": {"finalizers": others}})).await?;
@@ -148,22 +143,19 @@ impl Reconciler<'_> {
     async fn create_pod(&self) -> Result<Outcome, ApiError> {
         let Self { ctx, server } = *self;
         let unhealthy: Vec<_> = ctx.cache.lock().unhealthy_nodes.trusted().cloned().collect();
-        let failure = match self
-            .full_object()
-            .and_then(|full_object| pod::build(&full_object, &ctx.settings, &unhealthy))
-        {
+        let pod = self.full_object().and_then(|object| pod::build(&object, &ctx.settings, &unhealthy));
+        let failure = match pod {
             Err(failure) => failure,
             Ok(pod) => match ctx.create::<Pod>(&server.key, &server.uid, &pod).await {
-                Ok(()) => {
+                Ok(stored) => {
+                    self.warn_of_dropped_fields(&pod, &stored);
                     self.report(Written::Stored, "Creating", "Pod created");
                     return Ok(Outcome::Done(Some(EXPECTATION_TIMEOUT)));
                 }
                 Err(ApiError::Conflict(_)) => return Ok(Outcome::NeedsLivePod),
                 Err(ApiError::Refused { code: 400 | 403 | 413 | 422, message }) => {
-                    format!(
-                        "the Pod was refused: {}",
-                        message.replace(&format!(" {:?}", server.key.name), "")
-                    )
+                    let message = message.replace(&format!(" {:?}", server.key.name), "");
+                    format!("the Pod was refused: {message}")
                 }
                 Err(error) => {
                     // Sending it again is safe, because its name is taken if it was stored.
@@ -176,25 +168,40 @@ impl Reconciler<'_> {
         self.update(Update::failed(State::Error, failure)).await.map(|()| Outcome::Done(None))
     }
 
+    /// The API server drops a Pod field that it does not know, and does not even warn if its feature gate is off.
+    fn warn_of_dropped_fields(&self, sent: &Value, stored: &Value) {
+        let dropped = Vec::from_iter(dropped_fields(sent, stored).into_iter().take(MAX_NAMED_FIELDS));
+        if dropped.is_empty() {
+            return;
+        }
+        let fields = dropped.join(", ");
+        let message = format!("the Pod runs without {fields}: misspelt, or not supported by this cluster");
+        if self.server.fleet.is_empty() {
+            self.ctx.server_events.warning(subject(self.server), "FieldsDropped", &message);
+        } else {
+            self.ctx.warn_fleet(&self.server.fleet_key(), "FieldsDropped", &message);
+        }
+    }
+
     async fn update(&self, update: Update) -> Result<(), ApiError> {
         if update.state == Some(State::Ready) {
             replacement::pair(&mut self.ctx.cache.lock(), self.server);
         }
         let written = self.ctx.patch(self.server, patch(self.server, &update)).await?;
+        if written == Written::Conflict {
+            return Ok(());
+        }
         let Server { address, state, .. } = self.server;
         if let Some(place) = update.place.as_ref().filter(|place| place.address != *address)
             && !address.is_empty()
             && state.is_in_use()
-            && written == Written::Stored
         {
-            self.warn(
-                "AddressChanged",
-                &format!("node {} has moved from {address} to {}", place.node, place.address),
-            );
+            let message = format!("node {} has moved from {address} to {}", place.node, place.address);
+            self.warn("AddressChanged", &message);
         }
         match (update.state, &update.failure) {
-            (Some(State::Error), Some(failure)) if written == Written::Stored => self.warn("Error", failure),
-            (Some(State::Unhealthy), Some(failure)) if written == Written::Stored => {
+            (Some(State::Error), Some(failure)) => self.warn("Error", failure),
+            (Some(State::Unhealthy), Some(failure)) => {
                 self.ctx.server_events.warning(subject(self.server), "Unhealthy", failure);
             }
             (Some(State::Shutdown), _) => self.report(written, "Shutdown", "The game has finished"),
@@ -222,7 +229,7 @@ impl Reconciler<'_> {
 
     fn warn(&self, reason: &str, message: &str) {
         self.ctx.server_events.warning(subject(self.server), reason, message);
-        self.ctx.warn_fleet(&ObjectKey::new(&self.server.key.namespace, &self.server.fleet), reason, message);
+        self.ctx.warn_fleet(&self.server.fleet_key(), reason, message);
     }
 }
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 use smol_str::SmolStr;
 use tokio::time::Instant;
 
-use super::{queue::Requeue, records::Server};
+use super::{records::Server, requeue::Requeue};
 
 /// Matches that end within this time are coalesced into one evaluation.
 pub const MATCH_END_DEBOUNCE: Duration = Duration::from_millis(200);

@@ -12,11 +12,13 @@ use opentelemetry::{
     metrics::{AsyncInstrument, Histogram, Meter},
 };
 use smol_str::SmolStr;
-use usher_api::{Fleet, Gates, State, Totals, claim_window};
+use usher_api::{
+    BufferPolicy, BufferSize, Fleet, FleetAutoscaler, Gates, ScalingPolicyKind, State, Totals, claim_window,
+};
 use usher_kube::{ObjectKey, clock};
 
 use super::{
-    cache::{Cache, Kind as _, Record as _, Stores},
+    cache::{Cache, Object as _, Stores},
     records::Server,
 };
 
@@ -38,74 +40,43 @@ const STATES: [State; 11] = [
 ];
 
 type Gauge<'a> = &'a dyn AsyncInstrument<i64>;
+/// An autoscaler's values of one gauge, each with its `type` label if the gauge has one.
+type Samples = Vec<(Option<&'static str>, i64)>;
 
-/// Changes of state, by Fleet.
-pub struct Transitions {
-    into: HashMap<(ObjectKey, State), u64>,
-    durations: Histogram<f64>,
-}
-
-impl Transitions {
-    pub fn new(meter: &Meter) -> Self {
-        let durations = meter
-            .f64_histogram("agones_gameserver_state_duration")
-            .with_description("Seconds that a server spent in the state that it left")
-            .with_boundaries((0..=14).map(|power| f64::from(1 << power)).collect());
-        Self { into: HashMap::new(), durations: durations.build() }
-    }
-
-    pub fn record(&mut self, old: &Server, new: &Server) {
-        let fleet = fleet_key(new);
-        if old.state != State::New {
-            let seconds = new.entered.duration_since(old.entered).as_secs_f64().max(0.0);
-            self.durations.record(seconds, &by_state(&fleet, old.state));
-        }
-        *self.into.entry((fleet, new.state)).or_default() += 1;
-    }
-
-    pub fn forget(&mut self, fleet: &ObjectKey) {
-        self.into.retain(|(key, _), _| key != fleet);
-    }
-}
-
-/// The instruments that reconcilers record to.
+/// The histograms, which unlike the other metrics cannot be read from the cache when scraped.
 pub struct Instruments {
+    state_duration: Histogram<f64>,
     per_node: Histogram<u64>,
     creation: Histogram<f64>,
 }
 
 impl Instruments {
-    /// Also registers every gauge.
-    pub fn new(meter: &Meter, cache: &Arc<Cache>, gates: Gates) -> Self {
-        let registry = Registry { meter, cache };
-        registry.fleets();
-        registry.servers(gates);
-        registry.transitions();
+    pub fn new(meter: &Meter) -> Self {
+        let state_duration = meter
+            .f64_histogram("agones_gameserver_state_duration")
+            .with_description("Seconds that a server spent in the state that it left")
+            .with_boundaries((0..=14).map(|power| f64::from(1 << power)).collect());
+        let counts = (0..=16).chain([32]).chain((40..=120).step_by(10));
         let per_node = meter
             .u64_histogram("agones_gameservers_node_count")
             .with_description("Servers on each node, sampled")
-            .with_boundaries(
-                (0..=16).chain([32]).chain((40..=120).step_by(10)).map(|n| f64::from(n) + 0.00001).collect(),
-            );
+            .with_boundaries(counts.map(|count| f64::from(count) + 0.00001).collect());
         let creation = meter
             .f64_histogram("agones_gameserver_creation_duration")
             .with_description("Seconds that a set took to create a batch of servers")
             .with_boundaries(vec![0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1.0, 2.0, 3.0]);
-        Self { per_node: per_node.build(), creation: creation.build() }
-    }
-
-    pub async fn keep_sampling(&self, cache: &Cache) {
-        loop {
-            self.sample(&mut cache.lock());
-            tokio::time::sleep(SAMPLE_INTERVAL).await;
+        Self {
+            state_duration: state_duration.build(),
+            per_node: per_node.build(),
+            creation: creation.build(),
         }
     }
 
-    /// Also drops the counts of Fleets whose last servers outlived them.
-    fn sample(&self, stores: &mut Stores) {
-        servers_per_node(stores).into_values().for_each(|count| self.per_node.record(count, &[]));
-        let Stores { transitions, fleets, .. } = stores;
-        transitions.into.retain(|(fleet, _), _| fleet.name.is_empty() || fleets.get(fleet).is_some());
+    pub fn left_state(&self, old: &Server, new: &Server) {
+        if old.state != State::New {
+            let seconds = new.entered.duration_since(old.entered).as_secs_f64().max(0.0);
+            self.state_duration.record(seconds, &by_state(&new.fleet_key(), old.state));
+        }
     }
 
     pub fn created(&self, fleet: &ObjectKey, took: Duration, failed: bool) {
@@ -113,6 +84,29 @@ impl Instruments {
         let outcome = label("type", if failed { "error" } else { "none" });
         self.creation.record(took.as_secs_f64(), &[fleet, namespace, outcome]);
     }
+
+    /// Also drops the counts of Fleets whose last servers outlived them.
+    fn sample(&self, stores: &mut Stores) {
+        servers_per_node(stores).into_values().for_each(|count| self.per_node.record(count, &[]));
+        stores
+            .transitions
+            .retain(|(fleet, _), _| fleet.name.is_empty() || stores.fleets.get(fleet).is_some());
+    }
+}
+
+pub async fn keep_sampling(cache: &Cache) {
+    loop {
+        cache.instruments.sample(&mut cache.lock());
+        tokio::time::sleep(SAMPLE_INTERVAL).await;
+    }
+}
+
+/// Registers the metrics that are read from the cache.
+pub fn observe(meter: &Meter, cache: &Arc<Cache>, gates: Gates) {
+    let registry = Registry { meter, cache };
+    registry.fleets();
+    registry.servers(gates);
+    registry.autoscalers();
 }
 
 struct Registry<'a> {
@@ -136,17 +130,14 @@ impl Registry<'_> {
         }
     }
 
-    fn gauge(
-        &self,
-        name: &'static str,
-        help: &'static str,
-        read: impl Fn(&Stores, Gauge) + Send + Sync + 'static,
-    ) {
-        self.meter
-            .i64_observable_gauge(name)
-            .with_description(help)
-            .with_callback(self.callback(read))
-            .build();
+    fn gauge(&self, name: &str, help: &'static str, read: impl Fn(&Stores, Gauge) + Send + Sync + 'static) {
+        let gauge = self.meter.i64_observable_gauge(name.to_owned());
+        gauge.with_description(help).with_callback(self.callback(read)).build();
+    }
+
+    fn counter(&self, name: &'static str, help: &'static str, read: fn(&Stores, &dyn AsyncInstrument<u64>)) {
+        let counter = self.meter.u64_observable_counter(name);
+        counter.with_description(help).with_callback(self.callback(read)).build();
     }
 
     fn fleets(&self) {
@@ -164,19 +155,16 @@ impl Registry<'_> {
                 }
             }
         });
-        self.gauge(
-            "agones_fleet_rollout_percent",
-            "Servers of the newest template, and wanted",
-            |stores, gauge| {
-                for fleet in stores.fleets.all() {
-                    let sets = stores.sets.owned_by(fleet.uid());
-                    let active = sets.filter(|set| set.spec.template.is_equivalent(&fleet.spec.template));
-                    let current = active.map(|set| i64::from(set.status.replicas)).sum();
-                    gauge.observe(current, &of_fleet(fleet, "current_replicas"));
-                    gauge.observe(fleet.spec.replicas.into(), &of_fleet(fleet, "desired_replicas"));
-                }
-            },
-        );
+        let help = "Servers of the newest template, and wanted";
+        self.gauge("agones_fleet_rollout_percent", help, |stores, gauge| {
+            for fleet in stores.fleets.all() {
+                let sets = stores.sets.owned_by(fleet.uid());
+                let active = sets.filter(|set| set.spec.template.is_equivalent(&fleet.spec.template));
+                let current = active.map(|set| i64::from(set.status.replicas)).sum();
+                gauge.observe(current, &of_fleet(fleet, "current_replicas"));
+                gauge.observe(fleet.spec.replicas.into(), &of_fleet(fleet, "desired_replicas"));
+            }
+        });
         self.gauge("agones_fleet_counters", "The totals of each counter of each Fleet", |stores, gauge| {
             stores.fleets.all().for_each(|fleet| totals(gauge, fleet, "counter", &fleet.status.counters));
         });
@@ -189,34 +177,37 @@ impl Registry<'_> {
         self.gauge("agones_gameservers_count", "Servers in each state", |stores, gauge| {
             for (fleet, servers) in servers_per_fleet(stores) {
                 for state in STATES {
-                    gauge.observe(
-                        count(servers.iter().filter(|s| s.state == state)),
-                        &by_state(&fleet, state),
-                    );
+                    let in_state = servers.iter().filter(|server| server.state == state);
+                    gauge.observe(count(in_state), &by_state(&fleet, state));
                 }
             }
+        });
+        self.counter("agones_gameservers_total", "Transitions into each state", |stores, counter| {
+            for ((fleet, state), &total) in &stores.transitions {
+                counter.observe(total, &by_state(fleet, *state));
+            }
+        });
+        let help = "Transitions into Allocated";
+        self.counter("agones_gameservers_allocations_total", help, |stores, counter| {
+            let allocations = stores.transitions.iter().filter(|((_, state), _)| *state == State::Allocated);
+            allocations.for_each(|((fleet, _), &total)| counter.observe(total, &by_fleet(fleet)));
         });
         let help = "Allocated servers that are past their claim window with no sign of a player";
         self.gauge("usher_gameservers_overdue", help, move |stores, gauge| {
             let now = clock::now();
             for (fleet, servers) in servers_per_fleet(stores) {
                 let claims = servers.iter().filter_map(|server| server.claim.as_ref());
-                gauge.observe(
-                    count(claims.filter(|s| claim_window::is_overdue(s, gates, now))),
-                    &by_fleet(&fleet),
-                );
+                let overdue = claims.filter(|server| claim_window::is_overdue(server, gates, now));
+                gauge.observe(count(overdue), &by_fleet(&fleet));
             }
         });
         self.gauge("agones_gameserver_player_connected_total", "Players on each server", |stores, gauge| {
             players(stores, gauge, |count, _| count);
         });
-        self.gauge(
-            "agones_gameserver_player_capacity_total",
-            "Free places on each server",
-            |stores, gauge| {
-                players(stores, gauge, |count, capacity| capacity.saturating_sub(count));
-            },
-        );
+        let help = "Free places on each server";
+        self.gauge("agones_gameserver_player_capacity_total", help, |stores, gauge| {
+            players(stores, gauge, |count, capacity| capacity.saturating_sub(count));
+        });
         self.gauge("agones_nodes_count", "Nodes without and with game servers", |stores, gauge| {
             let nodes = servers_per_node(stores);
             for empty in [true, false] {
@@ -226,25 +217,43 @@ impl Registry<'_> {
         });
     }
 
-    fn transitions(&self) {
-        let all = self.callback(|stores, counter| {
-            for ((fleet, state), &total) in &stores.transitions.into {
-                counter.observe(total, &by_state(fleet, *state));
+    fn autoscalers(&self) {
+        let gauge = |suffix: &str, help, read: fn(&FleetAutoscaler) -> Samples| {
+            self.gauge(&format!("agones_fleet_autoscalers_{suffix}"), help, move |stores, gauge| {
+                for autoscaler in stores.autoscalers.objects.all() {
+                    for (kind, value) in read(autoscaler) {
+                        gauge.observe(value, &of_autoscaler(autoscaler, kind));
+                    }
+                }
+            });
+        };
+        gauge("current_replicas_count", "The Fleet's size at the last evaluation", |a| {
+            one(a.status.current_replicas)
+        });
+        gauge("desired_replicas_count", "The size last decided on", |a| one(a.status.desired_replicas));
+        gauge("able_to_scale", "1 if the Fleet exists and its policy works", |a| one(a.status.able_to_scale));
+        gauge("limited", "1 if a minimum or maximum shaped the size", |a| one(a.status.scaling_limited));
+        gauge("buffer_limits", "The bounds of a Buffer policy", |a| match buffer(a) {
+            Some(b) => vec![(Some("min"), b.min_replicas.into()), (Some("max"), b.max_replicas.into())],
+            None => vec![],
+        });
+        gauge("buffer_size", "The size of a Buffer policy", |a| {
+            match buffer(a).map(|b| BufferSize::parse(&b.buffer_size)) {
+                Some(Ok(BufferSize::Fixed(count))) => vec![(Some("count"), count)],
+                Some(Ok(BufferSize::Percent(percent))) => vec![(Some("percentage"), percent)],
+                _ => vec![],
             }
         });
-        let counter = self.meter.u64_observable_counter("agones_gameservers_total");
-        counter.with_description("Transitions into each state").with_callback(all).build();
-
-        let allocations = self.callback(|stores, counter| {
-            for ((fleet, _), &total) in
-                stores.transitions.into.iter().filter(|((_, s), _)| *s == State::Allocated)
-            {
-                counter.observe(total, &by_fleet(fleet));
-            }
-        });
-        let counter = self.meter.u64_observable_counter("agones_gameservers_allocations_total");
-        counter.with_description("Transitions into Allocated").with_callback(allocations).build();
     }
+}
+
+fn one(value: impl Into<i64>) -> Samples {
+    vec![(None, value.into())]
+}
+
+fn buffer(autoscaler: &FleetAutoscaler) -> Option<&BufferPolicy> {
+    let policy = &autoscaler.spec.policy;
+    policy.buffer.as_ref().filter(|_| policy.kind == Some(ScalingPolicyKind::Buffer))
 }
 
 fn totals(gauge: Gauge, fleet: &Fleet, of: &'static str, all: &BTreeMap<String, Totals>) {
@@ -262,11 +271,9 @@ fn totals(gauge: Gauge, fleet: &Fleet, of: &'static str, all: &BTreeMap<String, 
 
 fn players(stores: &Stores, gauge: Gauge, value: fn(i64, i64) -> i64) {
     for (server, players) in stores.servers.all().filter_map(|server| Some((server, server.players?))) {
-        let [fleet, namespace] = by_fleet(&fleet_key(server));
-        gauge.observe(
-            value(players.count, players.capacity),
-            &[label("name", &server.key.name), fleet, namespace],
-        );
+        let [fleet, namespace] = by_fleet(&server.fleet_key());
+        let labels = [label("name", &server.key.name), fleet, namespace];
+        gauge.observe(value(players.count, players.capacity), &labels);
     }
 }
 
@@ -274,7 +281,7 @@ fn players(stores: &Stores, gauge: Gauge, value: fn(i64, i64) -> i64) {
 fn servers_per_fleet(stores: &Stores) -> HashMap<ObjectKey, Vec<&Server>> {
     let mut fleets: HashMap<_, Vec<&Server>> =
         stores.fleets.all().map(|fleet| (fleet.key(), Vec::new())).collect();
-    stores.servers.all().for_each(|server| fleets.entry(fleet_key(server)).or_default().push(server));
+    stores.servers.all().for_each(|server| fleets.entry(server.fleet_key()).or_default().push(server));
     fleets
 }
 
@@ -289,10 +296,6 @@ fn servers_per_node(stores: &Stores) -> HashMap<SmolStr, u64> {
 
 fn count(items: impl Iterator) -> i64 {
     items.count().try_into().unwrap_or(i64::MAX)
-}
-
-fn fleet_key(server: &Server) -> ObjectKey {
-    ObjectKey { namespace: server.key.namespace.clone(), name: server.fleet.clone() }
 }
 
 fn label(name: &'static str, value: &str) -> KeyValue {
@@ -312,4 +315,10 @@ fn by_state(fleet: &ObjectKey, state: State) -> [KeyValue; 3] {
 fn of_fleet(fleet: &Fleet, kind: &'static str) -> [KeyValue; 3] {
     let key = fleet.key();
     [label("name", &key.name), label("namespace", &key.namespace), KeyValue::new("type", kind)]
+}
+
+fn of_autoscaler(autoscaler: &FleetAutoscaler, kind: Option<&str>) -> Vec<KeyValue> {
+    let (key, fleet) = (autoscaler.key(), &autoscaler.spec.fleet_name);
+    let named = [label("name", &key.name), label("namespace", &key.namespace), label("fleet_name", fleet)];
+    named.into_iter().chain(kind.map(|kind| label("type", kind))).collect()
 }

@@ -20,6 +20,7 @@ pub enum PortError {
     RangeTooSmall(String),
 }
 
+#[derive(Default)]
 pub struct Pool {
     ranges: BTreeMap<String, Range>,
     held: HashMap<ObjectKey, Vec<u16>>,

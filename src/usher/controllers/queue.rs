@@ -26,10 +26,9 @@ use tokio_util::sync::CancellationToken;
 use tracing::warn;
 use usher_kube::{Backoff, ObjectKey, resume_panic};
 
-const RETRY: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(15));
+use super::requeue::Requeue;
 
-/// The delay after which to reconcile again, unless a change comes first.
-pub type Requeue = Option<Duration>;
+const RETRY: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(15));
 
 pub struct Queue {
     name: &'static str,

@@ -13,13 +13,13 @@ use usher_kube::{ApiError, ObjectKey, clock, random};
 
 pub use self::{plan::Counts, totals::fleet_status};
 use super::{
-    cache::{Kind as _, Record as _, Stores, fleet_of},
-    context::{Context, Written, earliest, subject},
+    cache::{Object as _, Record as _, Stores, fleet_of},
+    context::{Context, Written, subject},
     fleet::victim_of,
     game_server::prepare,
     naming,
-    queue::Requeue,
     records::{FAILURE, Server},
+    requeue::{Requeue, earliest},
 };
 
 const STATUS_INTERVAL: Duration = Duration::from_millis(500);
@@ -28,7 +28,7 @@ const REFUSAL_PAUSE: Duration = Duration::from_secs(1);
 pub async fn reconcile(ctx: Arc<Context>, key: ObjectKey) -> Result<Requeue, ApiError> {
     let ctx = &*ctx;
     let now = clock::now();
-    let (set, mut plan, status, pause, settling, node_fault) = {
+    let (set, mut plan, status, pause, node_fault) = {
         let stores = &mut *ctx.cache.lock();
         let Some(set) = stores.sets.current(&key).cloned() else { return Ok(None) };
         let settling = stores.mark_displaced(&set, now);
@@ -47,7 +47,7 @@ pub async fn reconcile(ctx: Arc<Context>, key: ObjectKey) -> Result<Requeue, Api
         let mut plan =
             plan::plan(&set, &members, expected, is_quota_full, &stores.node_load, &ctx.settings, now);
         plan.retire.extend(victim);
-        plan.requeue = earliest([plan.requeue, expiry]);
+        plan.requeue = earliest([plan.requeue, expiry, settling]);
         for servers in [&mut plan.retire, &mut plan.mark] {
             servers.retain(|server| !stores.servers.is_outdated(&server.key));
         }
@@ -57,17 +57,16 @@ pub async fn reconcile(ctx: Arc<Context>, key: ObjectKey) -> Result<Requeue, Api
             Some((pause, owner.crash_loop.cause.clone()))
         });
         let status = totals::set_status(&set, &members, &stores.unhealthy_nodes, ctx.settings.gates);
-        (set, plan, status, pause, settling, node_fault)
+        (set, plan, status, pause, node_fault)
     };
     let reconciler = Reconciler { ctx, set: &set };
     if let Some(fault) = node_fault {
         reconciler.warn("NodeUnhealthy", &format!("{fault}, so its spare servers are being replaced"));
     }
-    if let Some((_, cause)) = &pause {
-        reconciler.warn(
-            "BackOff",
-            &format!("new servers of {} keep failing, and are made more slowly: {cause}", key.name),
-        );
+    let (pause, cause) = pause.unzip();
+    if let Some(cause) = cause {
+        let message = format!("new servers of {} keep failing, and are made more slowly: {cause}", key.name);
+        reconciler.warn("BackOff", &message);
         plan.create = 0;
     }
 
@@ -80,14 +79,7 @@ pub async fn reconcile(ctx: Arc<Context>, key: ObjectKey) -> Result<Requeue, Api
         ctx.update_status(&*set, [&set.status, &status], STATUS_INTERVAL),
     );
     retired.and(marked)?;
-    Ok(earliest([
-        created?,
-        expectations?,
-        status_update?.requeue(),
-        plan.requeue,
-        settling,
-        pause.map(|(pause, _)| pause),
-    ]))
+    Ok(earliest([created?, expectations?, status_update?.requeue(), plan.requeue, pause]))
 }
 
 /// Takes out of `members` the one whose room another set needs, if `set` has a server too many.
@@ -125,10 +117,9 @@ impl Reconciler<'_> {
             return Ok(None);
         }
         let began = Instant::now();
-        let created =
-            in_parallel(vec![(); count], self.ctx.settings.max_creation_parallelism, |()| self.create_one())
-                .await;
-        self.ctx.instruments.created(&self.fleet(), began.elapsed(), created.is_err());
+        let limit = self.ctx.settings.max_creation_parallelism;
+        let created = in_parallel(vec![(); count], limit, |()| self.create_one()).await;
+        self.ctx.cache.instruments.created(&self.fleet(), began.elapsed(), created.is_err());
         match created {
             Err(ApiError::Refused { message, .. }) => {
                 self.warn("FailedCreate", &message);
@@ -149,7 +140,7 @@ impl Reconciler<'_> {
     async fn create_one(&self) -> Result<(), ApiError> {
         let (key, server) = self.new_member().map_err(|message| ApiError::Refused { code: 422, message })?;
         match self.ctx.create::<Server>(&key, self.set.uid(), server.json()).await {
-            Ok(()) => {
+            Ok(_) => {
                 let message = format!("Created GameServer {}", key.name);
                 self.ctx.set_events.routine(subject(self.set), "SuccessfulCreate", &message);
                 Ok(())

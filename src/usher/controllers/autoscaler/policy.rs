@@ -123,13 +123,8 @@ impl Policy {
     ) -> BoxFuture<'a, Result<Option<Decision>, PolicyError>> {
         Box::pin(async move {
             let fleet = inputs.fleet;
-            let review = || {
-                review::request(
-                    fleet,
-                    inputs.gates.enabled(Gate::FleetAutoscaleRequestMetaData),
-                    random::draw(),
-                )
-            };
+            let with_metadata = inputs.gates.enabled(Gate::FleetAutoscaleRequestMetaData);
+            let review = || review::request(fleet, with_metadata, random::draw());
             let replied =
                 |reply: &[u8]| review::answer(reply).map(|size| size.map(|n| Size::new(n.into(), None)));
             let size = match &mut self.rule {
@@ -218,13 +213,12 @@ impl Rule {
                 Self::Schedule(times, Policy::new(&schedule.policy, gates).into())
             }
             Kind::Chain if spec.chain.is_empty() => return Err(missing()),
-            Kind::Chain => Self::Chain(
-                spec.chain
-                    .iter()
-                    .enumerate()
-                    .map(|(i, entry)| (entry.name(i), Policy::new(&entry.policy, gates)))
-                    .collect(),
-            ),
+            Kind::Chain => {
+                let entries = spec.chain.iter().enumerate();
+                Self::Chain(
+                    entries.map(|(i, entry)| (entry.name(i), Policy::new(&entry.policy, gates))).collect(),
+                )
+            }
         })
     }
 }

@@ -10,17 +10,20 @@ use usher_api::{Fleet, FleetAutoscaler, FleetAutoscalerStatus as Status, Priorit
 use usher_kube::{ApiError, Head, ObjectKey, ObjectPath, Subject, clock};
 
 use super::{
-    Autoscalers,
     capacity::{Member, Usage},
-    demand::Waiting,
-    election::fleet_key,
     manifest,
     policy::{Decision, Inputs, PolicyError},
     size::Bound,
     state::{ScalerState, Trigger},
     window::Window,
 };
-use crate::controllers::{cache::Kind as _, holds::Holds, records::Server};
+use crate::controllers::{
+    cache::{Object as _, Waiting, scale_target},
+    context::Context,
+    holds::Holds,
+    records::Server,
+    scale_down,
+};
 
 #[derive(Debug, thiserror::Error)]
 enum Failure {
@@ -31,7 +34,7 @@ enum Failure {
 }
 
 pub struct Reconciler<'a> {
-    pub autoscalers: &'a Autoscalers,
+    pub ctx: &'a Context,
     pub object: &'a FleetAutoscaler,
     pub state: &'a mut ScalerState,
 }
@@ -39,8 +42,8 @@ pub struct Reconciler<'a> {
 impl Reconciler<'_> {
     /// Returns how long it is until the next evaluation.
     pub async fn run(mut self) -> Duration {
-        let acting = self.autoscalers.cache.lock().autoscalers.get(&self.fleet_key()).cloned();
-        if let Some(older) = acting.filter(|acting| *acting != ObjectKey::of(self.object)) {
+        let acting = self.ctx.cache.lock().autoscalers.elected(&scale_target(self.object));
+        if let Some(older) = acting.filter(|acting| *acting != self.object.key()) {
             return self.stand_by(&older).await;
         }
         let (fleet, began) = (self.fleet(), Instant::now());
@@ -64,7 +67,7 @@ impl Reconciler<'_> {
             // After a failure too: the size stays, and the sets should go on filling it.
             let generation = self.state.generation_of(fleet);
             self.with_holds(fleet, |holds| holds.answer(began, generation));
-            self.autoscalers.cache.fleet_queue.add(&self.fleet_key());
+            self.ctx.cache.fleet_queue.add(&scale_target(self.object));
         }
         debounce.unwrap_or(Duration::MAX).min(self.state.until_due())
     }
@@ -84,7 +87,7 @@ impl Reconciler<'_> {
             Ok(()) if trigger != Trigger::Interval => {}
             Ok(()) => self.state.succeeded(self.object.interval()),
             Err(error) => {
-                let autoscaler = ObjectKey::of(self.object);
+                let autoscaler = self.object.key();
                 tracing::warn!(%autoscaler, %error, "cannot autoscale, and will try again");
                 self.state.failed(self.object.interval());
             }
@@ -97,9 +100,9 @@ impl Reconciler<'_> {
     /// added only when the demand is fresh, or each would count twice.
     fn count_demand(&mut self, fleet: &Fleet) -> bool {
         let (before, state) = (self.state.needed(), &mut *self.state);
-        let waiting = self.autoscalers.demands.for_fleet(fleet).filter(|_| state.policy.has_buffer());
+        let waiting = self.ctx.cache.lock().demands.for_fleet(fleet).filter(|_| state.policy.has_buffer());
         if waiting != state.needed.map(|(counted, _)| counted) {
-            let allocated = || count(self.autoscalers, fleet, State::Allocated);
+            let allocated = || count(self.ctx, fleet, State::Allocated);
             let total = |waiting: Waiting| i32::try_from(waiting.servers.saturating_add(allocated().into()));
             state.needed = waiting.map(|waiting| (waiting, total(waiting).unwrap_or(i32::MAX)));
         }
@@ -108,22 +111,20 @@ impl Reconciler<'_> {
 
     async fn evaluate(&mut self, fleet: Option<&Fleet>, trigger: Trigger) -> Result<(), Failure> {
         let Some(fleet) = fleet else {
-            self.warn(
-                "FailedGetFleet",
-                &format!("there is no Fleet {} in this namespace", self.object.spec.fleet_name),
-            );
+            let message = format!("there is no Fleet {} in this namespace", self.object.spec.fleet_name);
+            self.warn("FailedGetFleet", &message);
             return Ok(self.report_unable().await?);
         };
         if fleet.metadata.deletion_timestamp.is_some() {
             return Ok(());
         }
-        let autoscalers = self.autoscalers;
-        let members = |kind, key: &str| members(autoscalers, fleet, kind, key);
+        let ctx = self.ctx;
+        let members = |kind, key: &str| members(ctx, fleet, kind, key);
         let inputs = Inputs {
             fleet,
-            gates: autoscalers.gates,
-            allocated: count(autoscalers, fleet, State::Allocated),
-            reserved: count(autoscalers, fleet, State::Reserved),
+            gates: ctx.settings.gates,
+            allocated: count(ctx, fleet, State::Allocated),
+            reserved: count(ctx, fleet, State::Reserved),
             needed: self.state.needed(),
             scales_to_zero: self.object.scales_to_zero() == Ok(true),
             members: &members,
@@ -132,7 +133,7 @@ impl Reconciler<'_> {
             Ok(answer) => Ok(self.apply(fleet, answer, trigger).await?),
             Err(error) => {
                 // Agones' tools match the start of this message.
-                let name = ObjectKey::of(self.object).name;
+                let name = self.object.key().name;
                 let message =
                     format!("Error calculating desired fleet size on FleetAutoscaler {name}: {error}");
                 self.warn("FleetAutoscaler", &message);
@@ -178,34 +179,23 @@ impl Reconciler<'_> {
             return Ok(());
         }
         self.with_holds(&fleet, |holds| holds.confirm(desired));
-        self.autoscalers.cache.fleet_queue.add(&self.fleet_key());
+        self.ctx.cache.fleet_queue.add(&scale_target(self.object));
+        if policy != previous.last_applied_policy && policy.contains(':') {
+            let failures: String = skipped.iter().map(|failure| format!("; passed over {failure}")).collect();
+            self.normal_event("ChainPolicy", &format!("{policy} now applies{failures}"));
+        }
         let status = Status {
             current_replicas: fleet.status.replicas,
             desired_replicas: desired,
-            last_scale_time: if desired == current {
-                previous.last_scale_time
-            } else {
-                Some(Time(clock::now()))
-            },
+            last_scale_time: (desired != current).then(|| Time(clock::now())).or(previous.last_scale_time),
             able_to_scale: true,
             scaling_limited: limit.is_some(),
             last_applied_policy: policy,
         };
-        if status.last_applied_policy != previous.last_applied_policy
-            && status.last_applied_policy.contains(':')
-        {
-            let failures: String = skipped.iter().map(|failure| format!("; passed over {failure}")).collect();
-            self.normal_event(
-                "ChainPolicy",
-                &format!("{} now applies{failures}", status.last_applied_policy),
-            );
-        }
         if let Some(limit) = limit.filter(|_| status != self.state.status) {
             let bound = if limit == Bound::Maximum { "maximum" } else { "minimum" };
-            self.warn(
-                "ScalingLimited",
-                &format!("the policy's {bound} limits the Fleet to {wanted} replicas"),
-            );
+            let message = format!("the policy's {bound} limits the Fleet to {wanted} replicas");
+            self.warn("ScalingLimited", &message);
         }
         self.report(status).await
     }
@@ -228,13 +218,12 @@ impl Reconciler<'_> {
 
     /// Not conditional on `resourceVersion`: a busy Fleet's status changes too often for that to succeed.
     async fn resize(&mut self, fleet: &Fleet, from: i32, to: i32, trigger: Trigger) -> Result<(), ApiError> {
-        let key = ObjectKey::of(fleet);
+        let key = fleet.key();
         let patch = json!({"metadata": {"uid": fleet.metadata.uid}, "spec": {"replicas": to}});
-        let written: Head =
-            (self.autoscalers.cluster.merge_patch(&ObjectPath::of::<Fleet>(&key), &patch).await)
-                .inspect_err(|error| {
-                    self.warn("AutoScalingFleetError", &format!("cannot scale Fleet {}: {error}", key.name));
-                })?;
+        let written = self.ctx.cluster.merge_patch::<Head>(&ObjectPath::of::<Fleet>(&key), &patch).await;
+        let written = written.inspect_err(|error| {
+            self.warn("AutoScalingFleetError", &format!("cannot scale Fleet {}: {error}", key.name));
+        })?;
         self.state.resized(written.metadata, to);
         // An event for each match would bury the others.
         if !matches!(trigger, Trigger::Vacancies(_)) {
@@ -245,70 +234,59 @@ impl Reconciler<'_> {
     }
 
     async fn report_unable(&mut self) -> Result<(), ApiError> {
-        self.report(Status {
-            last_scale_time: self.state.status.last_scale_time.clone(),
-            ..Status::default()
-        })
-        .await
+        let last_scale_time = self.state.status.last_scale_time.clone();
+        self.report(Status { last_scale_time, ..Status::default() }).await
     }
 
     async fn report(&mut self, status: Status) -> Result<(), ApiError> {
         if status == self.state.status && !self.state.status_unconfirmed {
             return Ok(());
         }
-        let path = ObjectPath::of::<FleetAutoscaler>(&ObjectKey::of(self.object)).subresource("status");
+        let path = ObjectPath::of::<FleetAutoscaler>(&self.object.key()).subresource("status");
         let patch = json!({"metadata": {"uid": self.object.metadata.uid}, "status": status});
-        let written = self.autoscalers.cluster.merge_patch::<IgnoredAny>(&path, &patch).await;
+        let written = self.ctx.cluster.merge_patch::<IgnoredAny>(&path, &patch).await;
         (self.state.status, self.state.status_unconfirmed) = (status, written.is_err());
         written.map(drop)
     }
 
-    fn fleet_key(&self) -> ObjectKey {
-        fleet_key(self.object)
-    }
-
     fn fleet(&self) -> Option<Arc<Fleet>> {
-        self.autoscalers.cache.lock().fleets.get(&self.fleet_key()).cloned()
+        self.ctx.cache.lock().fleets.get(&scale_target(self.object)).cloned()
     }
 
     fn with_holds<T>(&self, fleet: &Fleet, change: impl FnOnce(&mut Holds) -> T) -> Option<T> {
-        self.autoscalers.cache.lock().owner_state(fleet.uid()).map(|owner| change(&mut owner.holds))
+        self.ctx.cache.lock().owner_state(fleet.uid()).map(|owner| change(&mut owner.holds))
     }
 
     fn normal_event(&self, reason: &str, message: &str) {
-        self.autoscalers.events.normal(Subject::of(self.object), reason, message);
+        self.ctx.autoscaler_events.normal(Subject::of(self.object), reason, message);
     }
 
     fn warn(&self, reason: &str, message: &str) {
-        self.autoscalers.events.warning(Subject::of(self.object), reason, message);
+        self.ctx.autoscaler_events.warning(Subject::of(self.object), reason, message);
     }
 }
 
-fn count(autoscalers: &Autoscalers, fleet: &Fleet, state: State) -> i32 {
-    let stores = autoscalers.cache.lock();
-    let all = stores.sets.owned_by(fleet.uid()).flat_map(|set| stores.members(set));
-    all.filter(|server| server.state == state && !server.is_leaving()).count().try_into().unwrap_or(i32::MAX)
+fn count(ctx: &Context, fleet: &Fleet, state: State) -> i32 {
+    let count = ctx.cache.lock().servers_of(fleet).filter(|server| server.state == state).count();
+    count.try_into().unwrap_or(i32::MAX)
 }
 
 /// The servers that `fleet` counts: those that a scale-down could remove, in its order, and then those in use.
-fn members(autoscalers: &Autoscalers, fleet: &Fleet, kind: PriorityKind, key: &str) -> Vec<Member> {
-    let member = |server: &Arc<Server>| Member {
-        usage: server
-            .tally(kind, key)
-            .map(|tally| {
-                // Joins avoid a match on a dead or leaving node, or in a terminating Pod, so its room is no buffer.
-                let is_closed =
-                    (server.displaced.is_some() || server.pod_terminating) && server.state.is_in_use();
-                Usage::new(tally.count, if is_closed { tally.count } else { tally.capacity })
-            })
-            .unwrap_or_default(),
-        is_allocated: server.state == State::Allocated,
-        is_removable: !server.state.is_in_use(),
+fn members(ctx: &Context, fleet: &Fleet, kind: PriorityKind, key: &str) -> Vec<Member> {
+    let member = |server: &Arc<Server>| {
+        let tally = server.tally(kind, key).unwrap_or_default();
+        // Joins avoid a match on a dead or leaving node, or in a terminating Pod, so its room is no buffer.
+        let is_closed = (server.displaced.is_some() || server.pod_terminating) && server.state.is_in_use();
+        Member {
+            usage: Usage::new(tally.count, if is_closed { tally.count } else { tally.capacity }),
+            is_allocated: server.state == State::Allocated,
+            is_removable: !server.state.is_in_use(),
+        }
     };
-    let stores = autoscalers.cache.lock();
-    let removable = stores.removable(fleet);
-    let all = stores.sets.owned_by(fleet.uid()).flat_map(|set| stores.members(set));
-    let in_use = all.filter(|server| server.state.is_in_use() && !server.is_leaving());
+    let (stores, spec) = (ctx.cache.lock(), &fleet.spec);
     // A server that has failed still shows the room that it had.
-    removable.iter().filter(|server| !server.state.is_terminal()).chain(in_use).map(member).collect()
+    let working = stores.servers_of(fleet).filter(|server| !server.state.is_terminal());
+    let (in_use, mut spare): (Vec<_>, Vec<_>) = working.cloned().partition(|server| server.state.is_in_use());
+    scale_down::sort(&mut spare, spec.scheduling.unwrap_or_default(), &spec.priorities, &stores.node_load);
+    spare.iter().chain(&in_use).map(member).collect()
 }

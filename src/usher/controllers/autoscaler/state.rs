@@ -6,8 +6,8 @@ use tokio::time::Instant;
 use usher_api::{Fleet, FleetAutoscaler, FleetAutoscalerStatus as Status, Gates};
 use usher_kube::{Backoff, Metadata};
 
-use super::{demand::Waiting, policy::Policy, window::Window};
-use crate::controllers::cache::Kind as _;
+use super::{policy::Policy, window::Window};
+use crate::controllers::cache::{Object as _, Waiting};
 
 const RETRY: Backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(10));
 

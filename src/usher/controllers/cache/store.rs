@@ -16,12 +16,15 @@ use usher_kube::{Change, ObjectKey};
 /// A create that the watch has not shown after this long is looked up.
 pub const EXPECTATION_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub trait Record {
+/// The identity of a Kubernetes object, or of a record made from one.
+pub trait Object {
     fn key(&self) -> ObjectKey;
-
+    fn uid(&self) -> &str;
     fn version(&self) -> &str;
+}
 
-    /// The UID under which [`Store::owned_by`] lists it.
+pub trait Record: Object {
+    /// What [`Store::owned_by`] lists it under: its controller's UID, or the name of an autoscaler's Fleet.
     fn owner(&self) -> Option<&str> {
         None
     }
@@ -33,23 +36,13 @@ pub trait Record {
 /// An object before and after a change. It is missing on one side when it was created or deleted.
 pub type Delta<T> = (Option<Arc<T>>, Option<Arc<T>>);
 
+#[derive(Default)]
 pub struct Store<T> {
     objects: HashMap<ObjectKey, Arc<T>>,
     by_owner: HashMap<SmolStr, BTreeMap<ObjectKey, Arc<T>>>,
     outdated: HashSet<ObjectKey>,
     /// Creates that were sent and have not been seen, with their owner's UID.
     expected: HashMap<ObjectKey, (SmolStr, Instant)>,
-}
-
-impl<T> Default for Store<T> {
-    fn default() -> Self {
-        Self {
-            objects: HashMap::new(),
-            by_owner: HashMap::new(),
-            outdated: HashSet::new(),
-            expected: HashMap::new(),
-        }
-    }
 }
 
 impl<T: Record> Store<T> {
@@ -79,8 +72,8 @@ impl<T: Record> Store<T> {
         self.objects.keys().cloned().collect()
     }
 
-    pub fn owned_by(&self, uid: &str) -> impl Iterator<Item = &Arc<T>> {
-        self.by_owner.get(uid).into_iter().flat_map(BTreeMap::values)
+    pub fn owned_by(&self, owner: &str) -> impl Iterator<Item = &Arc<T>> {
+        self.by_owner.get(owner).into_iter().flat_map(BTreeMap::values)
     }
 
     pub fn count_owned_by(&self, uid: &str) -> usize {
@@ -89,14 +82,14 @@ impl<T: Record> Store<T> {
 
     /// Records that `read` is no longer the stored version.
     pub fn mark_outdated(&mut self, read: &T) {
-        if self.holds(read) {
+        if self.has_version_of(read) {
             self.outdated.insert(read.key());
         }
     }
 
     /// Replaces the cached record with another of the same version.
     pub fn amend(&mut self, record: T) {
-        if self.holds(&record) {
+        if self.has_version_of(&record) {
             self.insert(&Arc::new(record));
         }
     }
@@ -134,7 +127,7 @@ impl<T: Record> Store<T> {
             Change::Applied(record) => Vec::from_iter(self.put(record)),
             Change::Deleted(key) => Vec::from_iter(self.delete(&key)),
             Change::Listed(records) => {
-                let listed: HashSet<_> = records.iter().map(Record::key).collect();
+                let listed: HashSet<_> = records.iter().map(Object::key).collect();
                 let gone: Vec<_> = self.objects.keys().filter(|key| !listed.contains(key)).cloned().collect();
                 let mut deltas: Vec<_> = gone.iter().filter_map(|key| self.delete(key)).collect();
                 deltas.extend(records.into_iter().filter_map(|record| self.put(record)));
@@ -143,12 +136,12 @@ impl<T: Record> Store<T> {
         }
     }
 
-    fn holds(&self, record: &T) -> bool {
+    fn has_version_of(&self, record: &T) -> bool {
         self.get(&record.key()).is_some_and(|held| held.version() == record.version())
     }
 
     fn put(&mut self, mut record: T) -> Option<Delta<T>> {
-        if self.holds(&record) {
+        if self.has_version_of(&record) {
             return None;
         }
         let earlier = self.delete(&record.key()).and_then(|(earlier, _)| earlier);
@@ -188,10 +181,10 @@ mod tests {
     use super::*;
 
     /// A name and a version.
-    #[derive(Debug, PartialEq)]
+    #[derive(Debug, Default, PartialEq)]
     struct Thing(&'static str, &'static str);
 
-    impl Record for Thing {
+    impl Object for Thing {
         fn key(&self) -> ObjectKey {
             ObjectKey::new("", self.0)
         }
@@ -200,6 +193,12 @@ mod tests {
             self.1
         }
 
+        fn uid(&self) -> &str {
+            self.0
+        }
+    }
+
+    impl Record for Thing {
         fn owner(&self) -> Option<&str> {
             Some("owner")
         }

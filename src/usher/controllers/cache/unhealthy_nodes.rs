@@ -2,15 +2,18 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use smol_str::SmolStr;
 use tracing::warn;
 use usher_api::node::{NodeHealth, Sign, is_suspect};
 
-use crate::controllers::records::{Node, Pod};
+use crate::controllers::{
+    records::{Node, Pod},
+    requeue::remaining,
+};
 
 /// Nodes are marked one at a time, so the first of many to look dead must not be acted on at once.
-const SETTLE: SignedDuration = SignedDuration::from_secs(2);
+const SETTLE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct UnhealthyNodes {
@@ -90,8 +93,7 @@ impl UnhealthyNodes {
     }
 
     fn unsettled(&self, node: &Node, now: Timestamp) -> Option<Duration> {
-        let since = node.unhealthy_since.max(self.trusted_since);
-        Duration::try_from(SETTLE - now.duration_since(since)).ok().filter(|left| !left.is_zero())
+        remaining(SETTLE, node.unhealthy_since.max(self.trusted_since), now)
     }
 
     fn is_suspect(&self) -> bool {

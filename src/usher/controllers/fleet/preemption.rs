@@ -20,7 +20,7 @@ use super::{
     rollout::{Phase, Rollout},
     version::{Version, Versions},
 };
-use crate::controllers::crash_loop::MIN_READY_TIME;
+use crate::controllers::{crash_loop::MIN_READY_TIME, requeue::remaining};
 
 pub const ANNOTATION: &str = "usher.dev/preemption";
 /// Annotation on Fleets: the deadline of the first try.
@@ -141,7 +141,8 @@ impl Preemption {
         let start = || Self { since: Some(now), ..self.clone() };
         // A server that got Ready just in time may still show that it stays up.
         let extra = if progress.is_settling { MIN_READY_TIME.unsigned_abs() } else { Duration::ZERO };
-        let is_late = |since| has_passed(self.time_allowed(deadline).saturating_add(extra), since, now);
+        let is_late =
+            |since| remaining(self.time_allowed(deadline).saturating_add(extra), since, now).is_none();
         match (&self.victim, self.since) {
             _ if progress.started > self.started => Self::default(),
             (_, Some(since)) if is_late(since) && progress.is_below_floor => Self {
@@ -192,10 +193,9 @@ impl Preemption {
             return Some(("ProgressDeadlineExceeded", message));
         }
         let victim = self.victim.as_ref().filter(|_| before.victim.is_none())?;
-        Some((
-            "Preempting",
-            format!("the new version needs the room of GameServer {victim}, and has {allowed} to get Ready"),
-        ))
+        let message =
+            format!("the new version needs the room of GameServer {victim}, and has {allowed} to get Ready");
+        Some(("Preempting", message))
     }
 
     fn idle(&self) -> Self {
@@ -203,7 +203,7 @@ impl Preemption {
     }
 
     fn is_backing_off(&self, deadline: Duration, now: Timestamp) -> bool {
-        self.failed_at.is_some_and(|at| !has_passed(self.pause(deadline), at, now))
+        self.failed_at.is_some_and(|at| remaining(self.pause(deadline), at, now).is_some())
     }
 
     fn time_allowed(&self, deadline: Duration) -> Duration {
@@ -214,8 +214,4 @@ impl Preemption {
         deadline
             .saturating_mul(FIRST_PAUSE_IN_DEADLINES << self.failures.saturating_sub(1).min(PAUSE_DOUBLINGS))
     }
-}
-
-pub fn has_passed(period: Duration, since: Timestamp, now: Timestamp) -> bool {
-    Duration::try_from(now.duration_since(since)).is_ok_and(|age| age >= period)
 }

@@ -8,13 +8,14 @@ use usher_kube::{ObjectKey, clock};
 
 use super::{
     fit,
-    preemption::{self, Preemption, has_passed},
+    preemption::{self, Preemption},
     rollout::{self, Condition},
 };
 use crate::controllers::{
-    cache::{Kind as _, Record as _, Stores},
+    cache::{Object as _, Stores},
     crash_loop::MIN_READY_TIME,
     records::{Pod, Server},
+    requeue::remaining,
     set::Counts,
 };
 
@@ -147,11 +148,12 @@ impl Version {
             |pod: &&Arc<Pod>| pod.unschedulable.as_ref().is_some_and(|(why, _)| fit::is_about_room(why));
         let unschedulable = pods().find(lacks_room).map(|pod| Blocker::Unschedulable(pod.key.clone()));
         let is_refused = unready.is_empty() && counted.started() < counted.size;
+        let is_overdue = |server: &&Arc<Server>| {
+            server.started.is_none() && remaining(deadline, server.first_seen, now).is_none()
+        };
         let is_stalled = cause.as_ref().is_some_and(|cause| !cause.is_empty())
             || pods().any(|pod| pod.unschedulable.is_some())
-            || unready
-                .iter()
-                .any(|server| server.started.is_none() && has_passed(deadline, server.first_seen, now));
+            || unready.iter().any(is_overdue);
         let condition = match staying().any(|server| has_stayed_up(server, now)) {
             false => Condition::Unavailable,
             true if is_stalled => Condition::Stalled,
@@ -193,6 +195,7 @@ fn has_stayed_up(server: &Server, now: Timestamp) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::controllers::cache::Record as _;
 
     #[test]
     fn a_server_has_stayed_up_five_seconds_after_it_first_worked_in_whatever_state() {

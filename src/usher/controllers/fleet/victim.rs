@@ -18,11 +18,7 @@ use super::{
     rollout::Rollout,
     version::{Blocker, Versions},
 };
-use crate::controllers::{
-    cache::{Kind as _, Record as _},
-    context::Context,
-    records::Server,
-};
+use crate::controllers::{cache::Object as _, context::Context, records::Server};
 
 const FIRST_SEARCH: Duration = Duration::from_secs(1);
 /// If the old version has given up servers already, their room may do. The scheduler retries within 10 s.

@@ -6,8 +6,10 @@ use jiff::Timestamp;
 use smol_str::SmolStr;
 use usher_api::Address;
 
-use super::health::remaining;
-use crate::controllers::records::{Node, Pod, Server, is_ipv6, is_superseded};
+use crate::controllers::{
+    records::{Node, Pod, Server, is_ipv6, is_superseded},
+    requeue::remaining,
+};
 
 /// A cloud controller can drop one of a node's addresses for a moment, while it goes on working.
 const MISSING_GRACE: Duration = Duration::from_secs(10);

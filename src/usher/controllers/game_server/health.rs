@@ -8,7 +8,10 @@ use jiff::Timestamp;
 use usher_api::State;
 
 use super::{address::has_moved, lifecycle::Update};
-use crate::controllers::records::{Exit, Node, Phase, Pod, Server};
+use crate::controllers::{
+    records::{Exit, Node, Phase, Pod, Server},
+    requeue::remaining,
+};
 
 /// Long enough for the cluster autoscaler to notice the Pod, or for a port's last user to leave.
 const PORT_CLASH_GRACE: Duration = Duration::from_secs(30);
@@ -86,10 +89,4 @@ fn final_exit<'a>(server: &Server, pod: &'a Pod) -> Option<&'a Exit> {
         }
         None => pod.exit.as_ref().filter(|_| !server.state.is_before_ready()),
     }
-}
-
-/// What is left of `period`, counted from `since`.
-pub fn remaining(period: Duration, since: Timestamp, now: Timestamp) -> Option<Duration> {
-    let passed = Duration::try_from(now.duration_since(since)).unwrap_or_default();
-    period.checked_sub(passed).filter(|left| !left.is_zero())
 }

@@ -11,11 +11,11 @@ use usher_api::{Address, State, keys, node::NodeHealth};
 
 use super::{
     address::{self, Placement},
-    health::{self, remaining},
+    health,
 };
 use crate::controllers::{
-    context::earliest,
     records::{Node, Pod, Server},
+    requeue::{earliest, remaining},
 };
 
 /// A set's server goes from Creating straight to Scheduled, which saves a write, unless it waits this long.

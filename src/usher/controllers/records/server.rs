@@ -75,6 +75,15 @@ pub struct Server {
 }
 
 impl Server {
+    /// The key of another object in its namespace.
+    pub fn sibling(&self, name: &SmolStr) -> ObjectKey {
+        ObjectKey { namespace: self.key.namespace.clone(), name: name.clone() }
+    }
+
+    pub fn fleet_key(&self) -> ObjectKey {
+        self.sibling(&self.fleet)
+    }
+
     /// Whether it is on its way out, and so counts for nothing.
     pub fn is_leaving(&self) -> bool {
         self.deleting || self.retiring || self.state == State::Shutdown
@@ -104,11 +113,8 @@ fn marks<'a, T: AsRef<str> + 'a>(
     labels: impl IntoIterator<Item = (&'a T, &'a T)>,
     annotations: impl IntoIterator<Item = (&'a T, &'a T)>,
 ) -> impl Iterator<Item = u64> {
-    let all = labels
-        .into_iter()
-        .map(|entry| (true, entry))
-        .chain(annotations.into_iter().map(|entry| (false, entry)));
-    all.map(|(is_label, (key, value))| {
+    let labels = labels.into_iter().map(|entry| (true, entry));
+    labels.chain(annotations.into_iter().map(|entry| (false, entry))).map(|(is_label, (key, value))| {
         let mut hasher = DefaultHasher::new();
         (is_label, key.as_ref(), value.as_ref()).hash(&mut hasher);
         hasher.finish()
@@ -150,9 +156,6 @@ impl Server {
             entered: now,
             started: (status.state == State::Ready || status.state.is_in_use()).then_some(now),
             deleting: metadata.deletion_timestamp.is_some(),
-            retiring: false,
-            displaced: None,
-            replacement: None,
             has_managed_fields: metadata.managed_fields.is_some(),
             is_member: set.is_some()
                 && metadata.label(keys::GAME_SERVER_SET) == set.as_ref().map(|s| s.name.clone()),
@@ -185,6 +188,7 @@ impl Server {
             uid: metadata.uid,
             version: metadata.resource_version,
             finalizers: metadata.finalizers.unwrap_or_default(),
+            ..Self::default()
         })
     }
 }

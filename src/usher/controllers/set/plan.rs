@@ -5,17 +5,18 @@ mod tests;
 
 use std::{sync::Arc, time::Duration};
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use usher_api::{GameServerSet, State, node::NodeHealth};
 
 use crate::controllers::{
     Settings,
     records::Server,
+    requeue::remaining,
     scale_down::{self, NodeLoad},
 };
 
 /// A server in Error is kept this long, so that there is something to look at and a refusal is not hammered.
-const ERROR_GRACE: SignedDuration = SignedDuration::from_secs(30);
+const ERROR_GRACE: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Default)]
 pub struct Plan {
@@ -39,16 +40,12 @@ pub fn plan(
     settings: &Settings,
     now: Timestamp,
 ) -> Plan {
-    let target = usize::try_from(set.spec.replicas).unwrap_or(0);
+    let spec = &set.spec;
+    let target = usize::try_from(spec.replicas).unwrap_or(0);
     let staying = || members.iter().filter(|server| !server.is_leaving());
     let first_to_go = |mut servers: Vec<Arc<Server>>, count: usize| {
         if count > 0 {
-            scale_down::sort(
-                &mut servers,
-                set.spec.scheduling.unwrap_or_default(),
-                &set.spec.priorities,
-                load,
-            );
+            scale_down::sort(&mut servers, spec.scheduling.unwrap_or_default(), &spec.priorities, load);
         }
         servers.into_iter().take(count)
     };
@@ -78,7 +75,7 @@ pub fn plan(
     let retire = retire.take(settings.max_game_server_deletions_per_batch.get()).collect();
 
     let mut mark = Vec::new();
-    if let Some(marks) = &set.spec.allocation_overflow {
+    if let Some(marks) = &spec.allocation_overflow {
         let unmarked: Vec<_> =
             staying().filter(|s| s.state == State::Allocated && !s.carries(marks)).cloned().collect();
         let due =
@@ -99,9 +96,8 @@ fn is_broken(server: &Server, now: Timestamp) -> bool {
 }
 
 fn error_grace_left(server: &Server, now: Timestamp) -> Option<Duration> {
-    let age =
-        now.duration_since(server.errored_at.filter(|_| server.state == State::Error)?.min(server.entered));
-    Duration::try_from(ERROR_GRACE.checked_sub(age)?).ok().filter(|left| !left.is_zero())
+    let errored_at = server.errored_at.filter(|_| server.state == State::Error)?;
+    remaining(ERROR_GRACE, errored_at.min(server.entered), now)
 }
 
 /// A set's servers, as its Fleet's rollout counts them.

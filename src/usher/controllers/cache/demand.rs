@@ -3,13 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::coordination::v1::Lease;
-use parking_lot::Mutex;
 use tokio::time::Instant;
 use usher_api::{
     Fleet,
     demand::{self, ByFleet, Demand},
 };
-use usher_kube::{Change, Collection, ObjectKey, clock};
+use usher_kube::{Change, ObjectKey, clock};
 
 /// What is waiting for one Fleet.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,24 +25,19 @@ struct Announcement {
 }
 
 #[derive(Default)]
-pub struct Demands(Mutex<BTreeMap<ObjectKey, Announcement>>);
+pub struct Demands(BTreeMap<ObjectKey, Announcement>);
 
 impl Demands {
-    pub fn collection() -> Collection {
-        Collection::of::<Lease>().labelled(demand::LABEL)
-    }
-
     /// Returns the Fleets that are now wanted.
-    pub fn observe(&self, change: Change<Lease>) -> BTreeSet<ObjectKey> {
-        let mut known = self.0.lock();
+    pub fn apply(&mut self, change: Change<Lease>) -> BTreeSet<ObjectKey> {
         let leases = match change {
             Change::Deleted(key) => {
-                known.remove(&key);
+                self.0.remove(&key);
                 Vec::new()
             }
             Change::Applied(lease) => vec![lease],
             Change::Listed(leases) => {
-                known.clear();
+                self.0.clear();
                 leases
             }
         };
@@ -51,14 +45,14 @@ impl Demands {
         for lease in leases {
             let (key, fleets) = (ObjectKey::of(&lease), read(&lease).unwrap_or_default());
             wanted.extend(fleets.keys().map(|fleet| ObjectKey::new(&key.namespace, fleet)));
-            known.insert(key, Announcement { fleets, received: Instant::now() });
+            self.0.insert(key, Announcement { fleets, received: Instant::now() });
         }
         wanted
     }
 
     pub fn for_fleet(&self, fleet: &Fleet) -> Option<Waiting> {
-        let (key, known) = (ObjectKey::of(fleet), self.0.lock());
-        let from_namespace = known.range(ObjectKey::new(&key.namespace, "")..);
+        let key = ObjectKey::of(fleet);
+        let from_namespace = self.0.range(ObjectKey::new(&key.namespace, "")..);
         let (mut total, mut received) = (Demand::default(), None);
         for (_, announcement) in from_namespace.take_while(|(lease, _)| lease.namespace == key.namespace) {
             if let Some(demand) = announcement.fleets.get(key.name.as_str())
