@@ -73,9 +73,15 @@ impl WriteBuffer {
     }
 
     /// The object as the game has asked for it to be.
-    pub fn expected(&self, now: Timestamp) -> GameServer {
+    pub fn expected(&self) -> GameServer {
+        self.preview(&self.pending)
+    }
+
+    /// The object as it would be if `pending` followed the in-flight write. A change of state that is not written
+    /// yet has no time, and shows the epoch.
+    pub fn preview(&self, pending: &Changes) -> GameServer {
         let mut server = self.base();
-        self.pending.apply(&mut server, now);
+        pending.apply(&mut server, Timestamp::UNIX_EPOCH);
         server
     }
 
@@ -199,7 +205,8 @@ impl WriteBuffer {
         if self.pending.is_empty() {
             return false;
         }
-        let mut after = self.expected(now);
+        let mut after = self.base();
+        self.pending.apply(&mut after, now);
         if after.status.state == State::RequestReady {
             after.status.state = State::Ready;
         }

@@ -12,7 +12,7 @@ use usher_api::{Counter, List, Players};
 use super::{
     Checklist, Session, Sidecar,
     changes::Transition,
-    session::{CallError, CounterUpdate, ListUpdate},
+    session::{CallError, CounterUpdate, Editor, ListUpdate},
 };
 use crate::wire::{
     json::same_name,
@@ -74,6 +74,10 @@ impl Service {
         Response::new(pb::Empty {})
     }
 
+    fn edit<T>(&self, edit: impl FnOnce(&mut Editor<'_>) -> T) -> T {
+        self.sidecar.update(|session, _| edit(&mut session.edit()))
+    }
+
     fn metadata(&self) -> pb::game_server::ObjectMeta {
         self.sidecar.game_server().object_meta.unwrap_or_default()
     }
@@ -127,14 +131,14 @@ impl pb::sdk_server::Sdk for Service {
 
     async fn set_label(&self, request: Request<pb::KeyValue>) -> Reply<pb::Empty> {
         let pb::KeyValue { key, value } = request.into_inner();
-        self.sidecar.update(|session, now| session.edit().set_label(&key, &value, now))?;
+        self.edit(|editor| editor.set_label(&key, &value))?;
         self.record_if("setlabel", || value == self.metadata().creation_timestamp.to_string());
         Ok(Response::new(pb::Empty {}))
     }
 
     async fn set_annotation(&self, request: Request<pb::KeyValue>) -> Reply<pb::Empty> {
         let pb::KeyValue { key, value } = request.into_inner();
-        self.sidecar.update(|session, now| session.edit().set_annotation(&key, &value, now))?;
+        self.edit(|editor| editor.set_annotation(&key, &value))?;
         self.record_if("setannotation", || value == self.metadata().uid);
         Ok(Response::new(pb::Empty {}))
     }
@@ -144,20 +148,20 @@ impl pb::sdk_server::Sdk for Service {
 impl alpha::sdk_server::Sdk for Service {
     async fn player_connect(&self, request: Request<alpha::PlayerId>) -> Reply<alpha::Bool> {
         let id = &request.get_ref().player_id;
-        let bool = self.sidecar.update(|session, now| session.edit().connect_player(id, now))?;
+        let bool = self.edit(|editor| editor.connect_player(id))?;
         self.record_if("playerconnect", || bool && self.players_are(&["1234"]));
         Ok(Response::new(alpha::Bool { bool }))
     }
 
     async fn player_disconnect(&self, request: Request<alpha::PlayerId>) -> Reply<alpha::Bool> {
         let id = &request.get_ref().player_id;
-        let bool = self.sidecar.update(|session, now| session.edit().disconnect_player(id, now))?;
+        let bool = self.edit(|editor| editor.disconnect_player(id))?;
         self.record_if("playerdisconnect", || bool && self.players_are(&[]));
         Ok(Response::new(alpha::Bool { bool }))
     }
 
     async fn set_player_capacity(&self, request: Request<alpha::Count>) -> Reply<alpha::Empty> {
-        self.sidecar.update(|session, _| session.edit().set_player_capacity(request.get_ref().count))?;
+        self.edit(|editor| editor.set_player_capacity(request.get_ref().count))?;
         self.record("setplayercapacity");
         Ok(Response::new(alpha::Empty {}))
     }
@@ -193,8 +197,7 @@ impl beta::sdk_server::Sdk for Service {
     async fn get_counter(&self, request: Request<beta::GetCounterRequest>) -> Reply<beta::Counter> {
         let name = request.into_inner().name;
         self.record("getcounter");
-        let counter = self.sidecar.read(|session, now| session.counter(&name, now))?;
-        Ok(counter_reply(name, counter))
+        Ok(counter_reply(&name, self.sidecar.read(|session, _| session.counter(&name))?))
     }
 
     async fn update_counter(&self, request: Request<beta::UpdateCounterRequest>) -> Reply<beta::Counter> {
@@ -204,16 +207,13 @@ impl beta::sdk_server::Sdk for Service {
         self.record_if("setcountcounter", || count.is_some());
         self.record_if("updatecounter", || step != 0);
         let update = CounterUpdate { capacity, count, step };
-        let counter =
-            self.sidecar.update(|session, now| session.edit().update_counter(&name, update, now))?;
-        Ok(counter_reply(name, counter))
+        Ok(counter_reply(&name, self.edit(|editor| editor.update_counter(&name, update))?))
     }
 
     async fn get_list(&self, request: Request<beta::GetListRequest>) -> Reply<beta::List> {
         let name = request.into_inner().name;
         self.record("getlist");
-        let list = self.sidecar.read(|session, now| session.list(&name, now))?;
-        Ok(list_reply(name, list))
+        Ok(list_reply(&name, self.sidecar.read(|session, _| session.list(&name))?))
     }
 
     async fn update_list(&self, request: Request<beta::UpdateListRequest>) -> Reply<beta::List> {
@@ -221,22 +221,19 @@ impl beta::sdk_server::Sdk for Service {
         let beta::List { name, capacity, values } = list.ok_or_else(|| missing("list"))?;
         let update = masked(capacity, values, &update_mask.ok_or_else(|| missing("update_mask"))?.paths)?;
         self.record("updatelist");
-        let list = self.sidecar.update(|session, now| session.edit().update_list(&name, &update, now))?;
-        Ok(list_reply(name, list))
+        Ok(list_reply(&name, self.edit(|editor| editor.update_list(&name, &update))?))
     }
 
     async fn add_list_value(&self, request: Request<beta::AddListValueRequest>) -> Reply<beta::List> {
         let beta::AddListValueRequest { name, value } = request.into_inner();
         self.record("addlistvalue");
-        let list = self.sidecar.update(|session, now| session.edit().add_to_list(&name, &value, now))?;
-        Ok(list_reply(name, list))
+        Ok(list_reply(&name, self.edit(|editor| editor.add_to_list(&name, &value))?))
     }
 
     async fn remove_list_value(&self, request: Request<beta::RemoveListValueRequest>) -> Reply<beta::List> {
         let beta::RemoveListValueRequest { name, value } = request.into_inner();
         self.record("removelistvalue");
-        let list = self.sidecar.update(|session, now| session.edit().remove_from_list(&name, &value, now))?;
-        Ok(list_reply(name, list))
+        Ok(list_reply(&name, self.edit(|editor| editor.remove_from_list(&name, &value))?))
     }
 }
 
@@ -261,10 +258,10 @@ fn missing(field: &str) -> CallError {
     CallError::Invalid(format!("{field} must be given"))
 }
 
-fn counter_reply(name: String, Counter { count, capacity }: Counter) -> Response<beta::Counter> {
-    Response::new(beta::Counter { name, count, capacity })
+fn counter_reply(name: &str, Counter { count, capacity }: Counter) -> Response<beta::Counter> {
+    Response::new(beta::Counter { name: name.into(), count, capacity })
 }
 
-fn list_reply(name: String, List { capacity, values }: List) -> Response<beta::List> {
-    Response::new(beta::List { name, capacity, values })
+fn list_reply(name: &str, List { capacity, values }: List) -> Response<beta::List> {
+    Response::new(beta::List { name: name.into(), capacity, values })
 }

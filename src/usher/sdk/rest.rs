@@ -17,7 +17,7 @@ use tonic::{Request as Call, Status};
 
 use super::{grpc::Service, ports::MAX_MESSAGE, streams};
 use crate::{
-    net::{Body, read_routed},
+    net::read_routed,
     wire::{
         json,
         pb::sdk::{
@@ -29,13 +29,19 @@ use crate::{
     },
 };
 
-type Answer = Result<http::Response<Body>, Error>;
+type Answer = Result<Response, Error>;
 
-/// A handler that calls one of the gRPC methods, with the body as its message. `empty` ignores the body.
+/// A handler that calls one of the gRPC methods. Its message is the body, or is made from the path's parameter, or
+/// is `empty`.
 macro_rules! rpc {
     ($method:ident) => {
         async |State(service): State<Service>, Payload(body)| {
             reply(service.$method(Call::new(decode(&body)?)).await)
+        }
+    };
+    ($method:ident, |$param:ident| $message:expr) => {
+        async |State(service): State<Service>, Param($param)| {
+            reply(service.$method(Call::new($message)).await)
         }
     };
     ($method:ident, empty) => {
@@ -46,6 +52,9 @@ macro_rules! rpc {
 }
 
 pub fn routes(service: Service) -> Router {
+    let is_connected = rpc!(is_player_connected, |player_id| alpha::PlayerId { player_id });
+    let get_counter = rpc!(get_counter, |name| beta::GetCounterRequest { name });
+    let get_list = rpc!(get_list, |name| beta::GetListRequest { name });
     let mut router = Router::new()
         .route("/ready", post(rpc!(ready)))
         .route("/allocate", post(rpc!(allocate)))
@@ -83,14 +92,6 @@ async fn watch(State(service): State<Service>, request: Request) -> Answer {
     Ok(streams::watch(&service, request)?)
 }
 
-async fn is_connected(State(service): State<Service>, Param(player_id): Param) -> Answer {
-    reply(service.is_player_connected(Call::new(alpha::PlayerId { player_id })).await)
-}
-
-async fn get_counter(State(service): State<Service>, Param(name): Param) -> Answer {
-    reply(service.get_counter(Call::new(beta::GetCounterRequest { name })).await)
-}
-
 async fn update_counter(
     State(service): State<Service>,
     Param(name): Param,
@@ -98,10 +99,6 @@ async fn update_counter(
 ) -> Answer {
     let counter_update_request = Some(beta::CounterUpdateRequest { name, ..decode(&body)? });
     reply(service.update_counter(Call::new(beta::UpdateCounterRequest { counter_update_request })).await)
-}
-
-async fn get_list(State(service): State<Service>, Param(name): Param) -> Answer {
-    reply(service.get_list(Call::new(beta::GetListRequest { name })).await)
 }
 
 async fn update_list(
@@ -148,7 +145,7 @@ fn decode<M: Name + Default>(body: &[u8]) -> Result<M, Status> {
 }
 
 fn reply<M: Name>(outcome: Result<tonic::Response<M>, Status>) -> Answer {
-    Ok(rest::reply(outcome?.get_ref()))
+    Ok(rest::reply(outcome?.get_ref()).into_response())
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -17,8 +17,8 @@ use usher_api::{
     keys,
 };
 
-pub use self::calls::{CallError, CounterUpdate, ListUpdate};
-use self::calls::{Editor, missing};
+use self::calls::missing;
+pub use self::calls::{CallError, CounterUpdate, Editor, ListUpdate};
 use super::{
     buffer::{Observation, WriteBuffer},
     changes::Transition,
@@ -94,14 +94,14 @@ impl Session {
         self.require(Gate::PlayerTracking).map(|()| &self.players)
     }
 
-    pub fn counter(&self, name: &str, now: Now) -> Result<Counter, CallError> {
+    pub fn counter(&self, name: &str) -> Result<Counter, CallError> {
         self.require(Gate::CountsAndLists)?;
-        self.buffer.expected(now.wall).status.counters.remove(name).ok_or_else(|| missing("counter", name))
+        self.buffer.expected().status.counters.remove(name).ok_or_else(|| missing("counter", name))
     }
 
-    pub fn list(&self, name: &str, now: Now) -> Result<List, CallError> {
+    pub fn list(&self, name: &str) -> Result<List, CallError> {
         self.require(Gate::CountsAndLists)?;
-        self.buffer.expected(now.wall).status.lists.remove(name).ok_or_else(|| missing("list", name))
+        self.buffer.expected().status.lists.remove(name).ok_or_else(|| missing("list", name))
     }
 
     fn require(&self, gate: Gate) -> Result<(), CallError> {
@@ -110,11 +110,8 @@ impl Session {
 
     /// Starts afresh on another object: a reloaded file, or a new GameServer of the same name.
     pub fn replace(&mut self, server: GameServer, now: Now) {
-        *self = Self {
-            has_update: true,
-            is_stopping: self.is_stopping,
-            ..Self::new(server, self.backend, self.gates, now)
-        };
+        let fresh = Self::new(server, self.backend, self.gates, now);
+        *self = Self { has_update: true, is_stopping: self.is_stopping, ..fresh };
     }
 
     /// Merges `object` into the buffer, and acts on what changed.
@@ -280,9 +277,7 @@ impl Session {
 
     /// Whether that work uses up room that an allocation could soon give away again.
     pub fn takes_scarce_room(&self) -> bool {
-        // The time only goes into a change of state.
-        let expected = self.buffer.expected(Timestamp::UNIX_EPOCH);
-        occupancy::takes_scarce_room(&self.buffer.stored().status, &expected.status)
+        occupancy::takes_scarce_room(&self.buffer.stored().status, &self.buffer.expected().status)
     }
 
     pub fn has_started(&self) -> bool {

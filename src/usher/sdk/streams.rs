@@ -2,14 +2,16 @@
 
 use std::{collections::BTreeMap, convert::Infallible, pin::pin, sync::Arc};
 
-use bytes::Bytes;
+use axum::{
+    body::Body,
+    extract::Request,
+    response::{IntoResponse, Response},
+};
 use futures::{FutureExt, SinkExt, Stream, StreamExt};
 use http::{
-    HeaderValue, Request, Response, StatusCode,
+    StatusCode,
     header::{CONNECTION, CONTENT_TYPE, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY, UPGRADE},
 };
-use http_body::Frame;
-use http_body_util::StreamBody;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use serde::de::IgnoredAny;
@@ -24,16 +26,13 @@ use tokio_tungstenite::{
 use tonic::Status;
 
 use super::grpc::Service;
-use crate::{
-    net::Body,
-    wire::{json, pb::sdk as pb, rest},
-};
+use crate::wire::{json, pb::sdk as pb, rest};
 
 /// For one ping, and for one message from a WebSocket's client. Neither has anything to say.
 const MAX_UNREAD: usize = 64 << 10;
 
 /// Each JSON object in the body is a ping from the moment that it arrives.
-pub async fn health(service: &Service, body: axum::body::Body) -> Result<Response<Body>, Status> {
+pub async fn health(service: &Service, body: Body) -> Result<Response, Status> {
     let refuse = |cause: &dyn std::fmt::Display| {
         Status::invalid_argument(format!("each health ping must be a JSON object such as {{}}: {cause}"))
     };
@@ -60,20 +59,21 @@ pub async fn health(service: &Service, body: axum::body::Body) -> Result<Respons
         }
     }
     match (pinged, unread.trim_ascii()) {
-        (true, []) => Ok(rest::reply(&pb::Empty {})),
+        (true, []) => Ok(rest::reply(&pb::Empty {}).into_response()),
         (false, []) => Err(refuse(&"the body is empty")),
         _ => Err(refuse(&"the body ends inside one")),
     }
 }
 
-pub fn watch(service: &Service, mut request: Request<axum::body::Body>) -> Result<Response<Body>, Status> {
+pub fn watch(service: &Service, mut request: Request) -> Result<Response, Status> {
     let headers = request.headers();
     if !headers.get(UPGRADE).is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket")) {
-        return Ok(lines(service.versions()));
+        let lines = service.versions().map(|server| Ok::<_, Infallible>(wrapped(&server) + "\n"));
+        return Ok(([(CONTENT_TYPE, "application/json")], Body::from_stream(lines)).into_response());
     }
     let accept = headers
         .get(SEC_WEBSOCKET_KEY)
-        .and_then(|key| HeaderValue::try_from(derive_accept_key(key.as_bytes())).ok())
+        .map(|key| derive_accept_key(key.as_bytes()))
         .ok_or_else(|| Status::invalid_argument("a WebSocket needs the header Sec-WebSocket-Key"))?;
     let permit = service.websockets.clone().try_acquire_owned();
     let permit = permit.map_err(|_| Status::unavailable("too many WebSockets are open"))?;
@@ -82,26 +82,12 @@ pub fn watch(service: &Service, mut request: Request<axum::body::Body>) -> Resul
         send_to_websocket(hyper::upgrade::on(&mut request), service.versions()).map(|_| drop(permit));
     tokio::spawn(service.stop.clone().run_until_cancelled_owned(sending));
 
-    let mut response = Response::new(Body::empty());
-    *response.status_mut() = StatusCode::SWITCHING_PROTOCOLS;
-    response.headers_mut().extend([
-        (CONNECTION, HeaderValue::from_static("Upgrade")),
-        (UPGRADE, HeaderValue::from_static("websocket")),
-        (SEC_WEBSOCKET_ACCEPT, accept),
-    ]);
-    Ok(response)
+    let headers = [(CONNECTION, "Upgrade"), (UPGRADE, "websocket"), (SEC_WEBSOCKET_ACCEPT, &accept)];
+    Ok((StatusCode::SWITCHING_PROTOCOLS, headers).into_response())
 }
 
 fn wrapped(server: &pb::GameServer) -> String {
     format!(r#"{{"result":{}}}"#, String::from_utf8_lossy(&json::encode(server)))
-}
-
-fn lines(versions: impl Stream<Item = Arc<pb::GameServer>> + Send + 'static) -> Response<Body> {
-    let frames =
-        versions.map(|server| Ok::<_, Infallible>(Frame::data(Bytes::from(wrapped(&server) + "\n"))));
-    let mut response = Response::new(Body::new(StreamBody::new(frames)));
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    response
 }
 
 async fn send_to_websocket(

@@ -189,11 +189,8 @@ impl Syncer {
         if let Some(change) = &dropped {
             let change = format!("{:.300}", change.summary());
             error!(server = %self.key, error = error.for_log(), change, "gave up one of the game's changes");
-            self.events.warning(
-                subject,
-                "ChangeRefused",
-                &format!("Gave up one of the game's changes: {error}"),
-            );
+            let message = format!("Gave up one of the game's changes: {error}");
+            self.events.warning(subject, "ChangeRefused", &message);
         }
         dropped.is_some()
     }

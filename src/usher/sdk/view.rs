@@ -1,7 +1,10 @@
 //! A GameServer as the SDK presents it to the game.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use usher_api::{GameServer, GameServerStatus, Gate, Gates, claim_window, keys, receipt};
+use usher_api::{
+    Address, Counter, GameServer, GameServerStatus, Gate, Gates, List, Players, StatusPort, claim_window,
+    keys, receipt,
+};
 
 use crate::wire::pb::sdk::{
     self as pb,
@@ -40,31 +43,25 @@ pub fn of(server: &GameServer, gates: Gates) -> pb::GameServer {
     }
 }
 
-fn status_of(stored: GameServerStatus, gates: Gates) -> game_server::Status {
-    let counts = gates.enabled(Gate::CountsAndLists);
-    let counters = stored.counters.into_iter().filter(|_| counts).map(|(name, counter)| {
-        (name, status::CounterStatus { count: counter.count, capacity: counter.capacity })
-    });
-    let lists = stored
-        .lists
-        .into_iter()
-        .filter(|_| counts)
-        .map(|(name, list)| (name, status::ListStatus { capacity: list.capacity, values: list.values }));
-    let players = stored.players.filter(|_| gates.enabled(Gate::PlayerTracking));
-    let addresses = stored.addresses.into_iter();
+fn status_of(mut stored: GameServerStatus, gates: Gates) -> game_server::Status {
+    if !gates.enabled(Gate::CountsAndLists) {
+        (stored.counters, stored.lists) = Default::default();
+    }
+    let address = |Address { kind, address }| status::Address { r#type: kind, address };
+    let players = |Players { count, capacity, ids }| status::PlayerStatus { count, capacity, ids };
+    let counter = |(name, Counter { count, capacity })| (name, status::CounterStatus { count, capacity });
+    let list = |(name, List { capacity, values })| (name, status::ListStatus { capacity, values });
     game_server::Status {
         state: stored.state.to_string(),
         address: stored.address,
-        addresses: addresses
-            .map(|entry| status::Address { r#type: entry.kind, address: entry.address })
-            .collect(),
+        addresses: stored.addresses.into_iter().map(address).collect(),
         ports: stored
             .ports
             .into_iter()
-            .map(|port| status::Port { name: port.name, port: port.port })
+            .map(|StatusPort { name, port }| status::Port { name, port })
             .collect(),
-        players: players.map(|p| status::PlayerStatus { count: p.count, capacity: p.capacity, ids: p.ids }),
-        counters: counters.collect(),
-        lists: lists.collect(),
+        players: stored.players.filter(|_| gates.enabled(Gate::PlayerTracking)).map(players),
+        counters: stored.counters.into_iter().map(counter).collect(),
+        lists: stored.lists.into_iter().map(list).collect(),
     }
 }

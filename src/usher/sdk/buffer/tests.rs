@@ -14,7 +14,7 @@ use crate::sdk::{
 fn a_patch_holds_its_condition_its_stamp_and_only_what_changed() {
     let mut world =
         World::new(&json!({"metadata": {"labels": {"theirs": "1"}}, "status": {"state": "Scheduled"}}));
-    world.session.edit().set_label("map", "dust", world.now).unwrap();
+    world.session.edit().set_label("map", "dust").unwrap();
     world.request_transition(Transition::Ready);
     assert_eq!(
         world.session.buffer.next_write(255, world.now.wall).unwrap().patch,
@@ -30,7 +30,7 @@ fn a_patch_holds_its_condition_its_stamp_and_only_what_changed() {
 fn setting_a_label_to_its_value_makes_no_new_version_unless_our_copy_was_stale() {
     let mut world = World::new(&json!({"metadata": {"labels": {"agones.dev/sdk-open": "yes"}}}));
     let open = |world: &mut World| {
-        world.session.edit().set_label("open", "yes", world.now).unwrap();
+        world.session.edit().set_label("open", "yes").unwrap();
         world.settle();
     };
     open(&mut world);
@@ -45,7 +45,7 @@ fn setting_a_count_keeps_an_allocation_that_the_game_has_not_seen() {
     let mut world = World::new(&json!({}));
     world.store(&json!({"status": {"counters": {"rooms": {"count": 3}}}}));
     let empty = CounterUpdate { count: Some(0), ..CounterUpdate::default() };
-    world.session.edit().update_counter("rooms", empty, world.now).unwrap();
+    world.session.edit().update_counter("rooms", empty).unwrap();
     world.settle();
     assert_eq!(world.object["status"]["counters"]["rooms"]["count"], 2);
 }
@@ -54,11 +54,7 @@ fn setting_a_count_keeps_an_allocation_that_the_game_has_not_seen() {
 fn a_lower_capacity_cuts_only_what_the_game_has_seen() {
     let mut world = World::new(&json!({"status": {"lists": {"seats": {"values": ["a", "b"]}}}}));
     world.store(&json!({"status": {"lists": {"seats": {"values": ["a", "b", "unseen"]}}}}));
-    world
-        .session
-        .edit()
-        .update_list("seats", &ListUpdate { capacity: Some(1), values: None }, world.now)
-        .unwrap();
+    world.session.edit().update_list("seats", &ListUpdate { capacity: Some(1), values: None }).unwrap();
     world.settle();
     assert_eq!(world.object["status"]["lists"]["seats"], json!({"capacity": 1, "values": ["a", "unseen"]}));
 }
@@ -67,7 +63,7 @@ fn a_lower_capacity_cuts_only_what_the_game_has_seen() {
 fn a_refused_write_costs_only_the_change_at_fault() {
     let mut world = World::new(&json!({}));
     for key in ["a", "banned", "c"] {
-        world.session.edit().set_label(key, "1", world.now).unwrap();
+        world.session.edit().set_label(key, "1").unwrap();
     }
     world.step(1).unwrap();
     world.request_transition(Transition::Shutdown);
@@ -136,8 +132,7 @@ impl Race {
         let before = world.object.clone();
         match step {
             Step::GameAdds => {
-                let (room, permit) =
-                    (world.step(1), world.session.edit().add_to_list("seats", &seat, world.now));
+                let (room, permit) = (world.step(1), world.session.edit().add_to_list("seats", &seat));
                 assert_eq!(room.is_ok(), permit.is_ok());
                 if room.is_err() {
                     return;
@@ -148,7 +143,7 @@ impl Race {
             Step::GameRemoves => {
                 let Some(seat) = self.games_own.pop() else { return };
                 world.step(-1).unwrap();
-                world.session.edit().remove_from_list("seats", &seat, world.now).unwrap();
+                world.session.edit().remove_from_list("seats", &seat).unwrap();
                 self.seats.remove(&seat);
             }
             Step::GameIsReady => {

@@ -8,7 +8,7 @@ use usher_api::{
     syntax,
 };
 
-use super::{Now, Session};
+use super::Session;
 use crate::sdk::changes::{Changes, CounterChange, ListChange};
 
 /// Kubernetes' limit, less room for the annotations that a change of state adds.
@@ -50,22 +50,22 @@ pub struct ListUpdate {
 pub struct Editor<'a>(pub(super) &'a mut Session);
 
 impl Editor<'_> {
-    pub fn set_label(&mut self, key: &str, value: &str, now: Now) -> Result<(), CallError> {
+    pub fn set_label(&mut self, key: &str, value: &str) -> Result<(), CallError> {
         self.0.signal(&Signal::Label(key.into()));
         let key = format!("{}{key}", keys::SDK_PREFIX);
         syntax::label_key(&key).map_err(|rule| invalid("Label key", &key, &rule))?;
         syntax::label_value(value).map_err(|rule| invalid("Label value", value, &rule))?;
-        self.queue(Changes { labels: [(key, value.into())].into(), ..Changes::default() }, now)
+        self.queue(Changes { labels: [(key, value.into())].into(), ..Changes::default() })
     }
 
-    pub fn set_annotation(&mut self, key: &str, value: &str, now: Now) -> Result<(), CallError> {
+    pub fn set_annotation(&mut self, key: &str, value: &str) -> Result<(), CallError> {
         let key = format!("{}{key}", keys::SDK_PREFIX);
         syntax::annotation_key(&key).map_err(|rule| invalid("Annotation key", &key, &rule))?;
-        self.queue(Changes { annotations: [(key, value.into())].into(), ..Changes::default() }, now)
+        self.queue(Changes { annotations: [(key, value.into())].into(), ..Changes::default() })
     }
 
     /// Returns whether the player is new.
-    pub fn connect_player(&mut self, id: &str, now: Now) -> Result<bool, CallError> {
+    pub fn connect_player(&mut self, id: &str) -> Result<bool, CallError> {
         self.0.signal(&Signal::Player);
         let Players { ids, capacity, .. } = self.0.players()?;
         if ids.iter().any(|known| known == id) {
@@ -74,14 +74,14 @@ impl Editor<'_> {
         if ids.len() >= usize::try_from(*capacity).unwrap_or(0) {
             return Err(CallError::NoRoomForPlayer);
         }
-        self.set_player_ids(ids.iter().cloned().chain([id.into()]).collect(), now).map(|()| true)
+        self.set_player_ids(ids.iter().cloned().chain([id.into()]).collect()).map(|()| true)
     }
 
     /// Returns whether the player was connected.
-    pub fn disconnect_player(&mut self, id: &str, now: Now) -> Result<bool, CallError> {
+    pub fn disconnect_player(&mut self, id: &str) -> Result<bool, CallError> {
         let ids = &self.0.players()?.ids;
         let others: Vec<_> = ids.iter().filter(|known| *known != id).cloned().collect();
-        if others.len() == ids.len() { Ok(false) } else { self.set_player_ids(others, now).map(|()| true) }
+        if others.len() == ids.len() { Ok(false) } else { self.set_player_ids(others).map(|()| true) }
     }
 
     pub fn set_player_capacity(&mut self, capacity: i64) -> Result<(), CallError> {
@@ -93,28 +93,23 @@ impl Editor<'_> {
         Ok(())
     }
 
-    fn set_player_ids(&mut self, ids: Vec<String>, now: Now) -> Result<(), CallError> {
+    fn set_player_ids(&mut self, ids: Vec<String>) -> Result<(), CallError> {
         // A status without players has no capacity either, and would otherwise be given 0.
         let player_capacity =
             self.0.buffer.stored().status.players.is_none().then_some(self.0.players.capacity);
-        self.queue(Changes { player_ids: Some(ids.clone()), player_capacity, ..Changes::default() }, now)?;
+        self.queue(Changes { player_ids: Some(ids.clone()), player_capacity, ..Changes::default() })?;
         self.0.players.count = i64::try_from(ids.len()).unwrap_or(i64::MAX);
         self.0.players.ids = ids;
         Ok(())
     }
 
-    pub fn update_counter(
-        &mut self,
-        name: &str,
-        update: CounterUpdate,
-        now: Now,
-    ) -> Result<Counter, CallError> {
+    pub fn update_counter(&mut self, name: &str, update: CounterUpdate) -> Result<Counter, CallError> {
         self.0.signal(&Signal::Counter(name.into()));
         self.0.require(Gate::CountsAndLists)?;
         if let CounterUpdate { capacity: None, count: None, step: 0 } = update {
             return Err(CallError::Invalid("Give a count, a capacity or a countDiff other than 0".into()));
         }
-        let mut counter = self.0.counter(name, now)?;
+        let mut counter = self.0.counter(name)?;
         match update.capacity {
             Some(capacity @ ..0) => return Err(bad_capacity("greater than or equal to 0", capacity)),
             Some(capacity) => counter.set_capacity(capacity),
@@ -131,8 +126,8 @@ impl Editor<'_> {
         Ok(counter)
     }
 
-    pub fn add_to_list(&mut self, name: &str, value: &str, now: Now) -> Result<List, CallError> {
-        self.edit_list(name, now, |list| {
+    pub fn add_to_list(&mut self, name: &str, value: &str) -> Result<List, CallError> {
+        self.edit_list(name, |list| {
             if list.room() == 0 {
                 return Err(no_room(list.capacity, list.values.len()));
             }
@@ -143,25 +138,22 @@ impl Editor<'_> {
         })
     }
 
-    pub fn remove_from_list(&mut self, name: &str, value: &str, now: Now) -> Result<List, CallError> {
+    pub fn remove_from_list(&mut self, name: &str, value: &str) -> Result<List, CallError> {
         let absent =
             || CallError::NotFound(format!("not found: value {} not in list {}", start(value), start(name)));
-        self.edit_list(name, now, |list| list.remove(value).then_some(()).ok_or_else(absent))
+        self.edit_list(name, |list| list.remove(value).then_some(()).ok_or_else(absent))
     }
 
     /// A lower capacity drops the newest of the old values, but new values that do not fit are refused.
-    pub fn update_list(&mut self, name: &str, update: &ListUpdate, now: Now) -> Result<List, CallError> {
-        if let Err(CallError::NotFound(_)) = self.0.list(name, now) {
+    pub fn update_list(&mut self, name: &str, update: &ListUpdate) -> Result<List, CallError> {
+        if let Err(CallError::NotFound(_)) = self.0.list(name) {
             return Err(CallError::NotFound(format!("not found. {} List not found", start(name))));
         }
-        self.edit_list(name, now, |list| {
-            let capacity = match update.capacity {
-                Some(capacity @ 0..=MAX_LIST_CAPACITY) => capacity,
-                Some(capacity) => {
-                    return Err(bad_capacity(&format!("within range [0,{MAX_LIST_CAPACITY}]"), capacity));
-                }
-                None => list.capacity,
-            };
+        self.edit_list(name, |list| {
+            let capacity = update.capacity.unwrap_or(list.capacity);
+            if update.capacity.is_some() && !(0..=MAX_LIST_CAPACITY).contains(&capacity) {
+                return Err(bad_capacity(&format!("within range [0,{MAX_LIST_CAPACITY}]"), capacity));
+            }
             if let Some(values) = &update.values {
                 let wanted: HashSet<_> = values.iter().collect();
                 list.values.retain(|value| wanted.contains(value));
@@ -179,32 +171,29 @@ impl Editor<'_> {
     fn edit_list(
         &mut self,
         name: &str,
-        now: Now,
         edit: impl FnOnce(&mut List) -> Result<(), CallError>,
     ) -> Result<List, CallError> {
         // Even a call that fails shows a player: the allocation may have put that one in the list already.
         self.0.signal(&Signal::List(name.into()));
-        let mut list = self.0.list(name, now)?;
+        let mut list = self.0.list(name)?;
         edit(&mut list)?;
         let before = self.0.buffer.base().status.lists.remove(name).unwrap_or_default();
         let mut pending = self.0.buffer.pending.clone();
         pending.lists.insert(name.into(), ListChange::between(&before, &list));
-        self.set_pending(pending, now).map(|()| list)
+        self.set_pending(pending).map(|()| list)
     }
 
-    fn queue(&mut self, changes: Changes, now: Now) -> Result<(), CallError> {
-        self.set_pending(self.0.buffer.pending.clone().then(changes), now)
+    fn queue(&mut self, changes: Changes) -> Result<(), CallError> {
+        self.set_pending(self.0.buffer.pending.clone().then(changes))
     }
 
     /// Refuses now, while the game is listening, what would make the object too large to store.
-    fn set_pending(&mut self, pending: Changes, now: Now) -> Result<(), CallError> {
-        let (before, mut after) = (self.0.buffer.expected(now.wall), self.0.buffer.base());
-        pending.apply(&mut after, now.wall);
+    fn set_pending(&mut self, pending: Changes) -> Result<(), CallError> {
+        let (before, after) = (self.0.buffer.expected(), self.0.buffer.preview(&pending));
         let outgrows = |size: fn(&GameServer) -> usize, limit: usize| size(&after) > limit.max(size(&before));
         if outgrows(annotations_size, MAX_ANNOTATIONS) {
-            return Err(CallError::Invalid(format!(
-                "Annotations must total at most {MAX_ANNOTATIONS} bytes"
-            )));
+            let rule = format!("Annotations must total at most {MAX_ANNOTATIONS} bytes");
+            return Err(CallError::Invalid(rule));
         }
         if outgrows(other_text_size, MAX_OTHER_TEXT) {
             let rule =

@@ -103,11 +103,7 @@ impl World {
     }
 
     pub fn step(&mut self, step: i64) -> Result<Counter, CallError> {
-        self.session.edit().update_counter(
-            "rooms",
-            CounterUpdate { step, ..CounterUpdate::default() },
-            self.now,
-        )
+        self.session.edit().update_counter("rooms", CounterUpdate { step, ..CounterUpdate::default() })
     }
 
     /// The stored state, once all is written.
@@ -118,8 +114,8 @@ impl World {
 }
 
 #[test]
-fn shutdown_is_final_and_otherwise_the_last_wish_wins() {
-    for (wishes, state) in [
+fn shutdown_is_final_and_otherwise_the_last_request_wins() {
+    for (requests, state) in [
         ([Transition::Shutdown, Transition::Ready], State::Shutdown),
         ([Transition::Ready, Transition::Allocate], State::Allocated),
         ([Transition::Allocate, Transition::Ready], State::RequestReady),
@@ -127,13 +123,13 @@ fn shutdown_is_final_and_otherwise_the_last_wish_wins() {
     ] {
         for write_between in [false, true] {
             let mut world = World::new(&json!({"status": {"state": "Scheduled"}}));
-            for transition in wishes {
+            for transition in requests {
                 world.request_transition(transition);
                 if write_between {
                     world.settle();
                 }
             }
-            assert_eq!(world.state(), state, "{wishes:?}");
+            assert_eq!(world.state(), state, "{requests:?}");
         }
     }
 }
@@ -155,7 +151,7 @@ fn ready_undoes_an_allocation_only_if_it_was_seen_first() {
 #[test]
 fn a_server_that_is_being_deleted_keeps_its_state_and_still_gets_its_labels() {
     let mut world = World::new(&json!({"metadata": {"deletionTimestamp": "2030-01-01T00:00:00Z"}}));
-    world.session.edit().set_label("winner", "blue", world.now).unwrap();
+    world.session.edit().set_label("winner", "blue").unwrap();
     world.request_transition(Transition::Shutdown);
     assert_eq!(world.state(), State::Ready);
     assert_eq!(world.object["metadata"]["labels"]["agones.dev/sdk-winner"], "blue");
@@ -273,10 +269,10 @@ fn allocated_unclaimed(signal: &str) -> World {
 fn only_the_named_signal_claims_a_server() {
     type Call = fn(&mut World);
     let calls: [(&str, Call); 4] = [
-        ("player", |w| assert!(w.session.edit().connect_player("p", w.now).is_ok())),
+        ("player", |w| assert!(w.session.edit().connect_player("p").is_ok())),
         ("counter:rooms", |w| assert!(w.step(1).is_ok())),
-        ("list:seats", |w| assert!(w.session.edit().add_to_list("seats", "a", w.now).is_err())),
-        ("label:joined", |w| assert!(w.session.edit().set_label("joined", "", w.now).is_ok())),
+        ("list:seats", |w| assert!(w.session.edit().add_to_list("seats", "a").is_err())),
+        ("label:joined", |w| assert!(w.session.edit().set_label("joined", "").is_ok())),
     ];
     for (signal, _) in calls {
         for (given, call) in calls.into_iter().filter(|&(given, _)| given != "player" || signal == given) {
@@ -395,8 +391,7 @@ fn a_counter_update_applies_capacity_then_count_then_step_or_nothing() {
         (None, None, 0, None),
     ] {
         let mut world = World::new(&json!({}));
-        let reply =
-            world.session.edit().update_counter("rooms", CounterUpdate { capacity, count, step }, world.now);
+        let reply = world.session.edit().update_counter("rooms", CounterUpdate { capacity, count, step });
         assert_eq!(reply.ok().map(|counter| (counter.count, counter.capacity)), expected);
         world.settle();
         let (count, capacity) = expected.unwrap_or((1, 10));
@@ -418,9 +413,9 @@ fn a_list_update_keeps_old_values_in_order_and_never_cuts_a_new_one() {
         (Some(1001), None, None),
     ] {
         let mut world = World::new(&json!({}));
-        world.session.edit().add_to_list("seats", "b", world.now).unwrap();
+        world.session.edit().add_to_list("seats", "b").unwrap();
         let values = values.map(|values| values.split_whitespace().map(String::from).collect());
-        let reply = world.session.edit().update_list("seats", &ListUpdate { capacity, values }, world.now);
+        let reply = world.session.edit().update_list("seats", &ListUpdate { capacity, values });
         assert_eq!(reply.ok().map(|list| list.values.join(" ")).as_deref(), expected);
         world.settle();
         let stored: Vec<_> = expected.unwrap_or("a b").split_whitespace().collect();
@@ -431,18 +426,17 @@ fn a_list_update_keeps_old_values_in_order_and_never_cuts_a_new_one() {
 #[test]
 fn what_kubernetes_could_not_store_is_refused_at_the_call() {
     let mut world = World::new(&json!({}));
-    let now = world.now;
-    assert_eq!(world.session.edit().set_label(&"k".repeat(59), "", now), Ok(()));
+    assert_eq!(world.session.edit().set_label(&"k".repeat(59), ""), Ok(()));
     world.settle();
 
     let (session, large) = (&mut world.session, "<".repeat(200_000));
     for refused in [
-        session.edit().set_label(&"k".repeat(60), "", now),
-        session.edit().set_label("a/b", "", now),
-        session.edit().set_label("", "", now),
-        session.edit().set_annotation("k", &large.repeat(2), now),
-        session.edit().add_to_list("seats", &large, now).map(drop),
-        session.edit().connect_player(&large, now).map(drop),
+        session.edit().set_label(&"k".repeat(60), ""),
+        session.edit().set_label("a/b", ""),
+        session.edit().set_label("", ""),
+        session.edit().set_annotation("k", &large.repeat(2)),
+        session.edit().add_to_list("seats", &large).map(drop),
+        session.edit().connect_player(&large).map(drop),
     ] {
         assert!(refused.unwrap_err().to_string().len() < 300);
     }
