@@ -13,8 +13,7 @@ use std::{collections::BTreeMap, mem, ops::Deref, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use usher_api::{
-    Cause, Metadata, Priority, Scheduling, Violation,
-    json::{is_empty, or_empty, or_unset},
+    Cause, Metadata, Priority, Scheduling, Violation, go_json,
     receipt::{Digest, eviction},
 };
 
@@ -30,37 +29,30 @@ pub use self::{
 };
 use super::cache::Server;
 
-/// Which server to take and what to change on it. The default takes any Ready server.
-///
-/// Its serde form is the `spec` of a GameServerAllocation.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct Request {
-    /// Alternatives, best first. The first that any server matches decides.
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub selectors: Vec<Selector>,
-    /// The older form of `selectors`, used only when that is empty: these are tried before `required`.
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub preferred: Vec<Selector>,
-    /// The last alternative of the older form.
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub required: Selector,
-    /// How the servers that match are ranked.
-    #[serde(deserialize_with = "or_unset")]
-    pub scheduling: Scheduling,
-    /// Further ranking by the room in counters and lists, the weightiest first.
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub priorities: Vec<Priority>,
-    /// Set on the server in the same write that allocates it.
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub metadata: Metadata,
-    /// Changes to its counters, by name.
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub counters: BTreeMap<String, CounterAction>,
-    /// Changes to its lists, by name.
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub lists: BTreeMap<String, ListAction>,
+go_json! {
+    /// Which server to take and what to change on it. The default takes any Ready server.
+    ///
+    /// Its serde form is the `spec` of a GameServerAllocation.
+    #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+    #[non_exhaustive]
+    pub struct Request {
+        /// Alternatives, best first. The first that any server matches decides.
+        pub selectors: Vec<Selector> [omitempty],
+        /// The older form of `selectors`, used only when that is empty: these are tried before `required`.
+        pub preferred: Vec<Selector> [omitempty],
+        /// The last alternative of the older form.
+        pub required: Selector [omitempty],
+        /// How the servers that match are ranked.
+        pub scheduling: Scheduling [enum],
+        /// Further ranking by the room in counters and lists, the weightiest first.
+        pub priorities: Vec<Priority> [omitempty],
+        /// Set on the server in the same write that allocates it.
+        pub metadata: Metadata [omitempty],
+        /// Changes to its counters, by name.
+        pub counters: BTreeMap<String, CounterAction> [omitempty],
+        /// Changes to its lists, by name.
+        pub lists: BTreeMap<String, ListAction> [omitempty],
+    }
 }
 
 impl Request {

@@ -2,40 +2,31 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::json::{is_empty, or_empty};
-use super::kind::kind;
+use super::{go_json, kind::kind};
 
 kind! {
     pub struct GameServerAllocationPolicy { spec: GameServerAllocationPolicySpec }
     group = "multicluster.agones.dev", plural = "gameserverallocationpolicies"
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct GameServerAllocationPolicySpec {
-    /// Lower is tried first.
-    #[serde(deserialize_with = "or_empty")]
-    pub priority: i32,
-    /// The share within one priority.
-    #[serde(deserialize_with = "or_empty")]
-    pub weight: i64,
-    #[serde(skip_serializing_if = "is_empty")]
-    pub connection_info: Option<ConnectionInfo>,
-}
+go_json! {
+    #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+    pub struct GameServerAllocationPolicySpec {
+        /// Lower is tried first.
+        pub priority: i32,
+        /// The share within one priority.
+        pub weight: i64,
+        pub connection_info: Option<ConnectionInfo> [omitempty],
+    }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct ConnectionInfo {
-    #[serde(deserialize_with = "or_empty")]
-    pub namespace: String,
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub cluster_name: String,
-    /// None means this cluster.
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub allocation_endpoints: Vec<String>,
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub secret_name: String,
-    /// A PEM bundle, still in base64.
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub server_ca: String,
+    #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+    pub struct ConnectionInfo {
+        pub namespace: String,
+        pub cluster_name: String [omitempty],
+        /// None means this cluster.
+        pub allocation_endpoints: Vec<String> [omitempty],
+        pub secret_name: String [omitempty],
+        /// A PEM bundle, still in base64.
+        pub server_ca: String [omitempty],
+    }
 }

@@ -6,9 +6,7 @@ pub use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::core::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
-use super::json::{is_empty, or_empty, or_unset};
-use super::kind::kind;
-use super::{GameServerSpec, Priority, Scheduling, Verbatim};
+use super::{GameServerSpec, Priority, Scheduling, Verbatim, go_json, kind::kind};
 
 kind! {
     /// A stock of like game servers, kept at a size and rolled from one version to the next.
@@ -16,91 +14,70 @@ kind! {
     group = "agones.dev", plural = "fleets"
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct FleetSpec {
-    #[serde(deserialize_with = "or_empty")]
-    pub replicas: i32,
-    #[serde(skip_serializing_if = "is_empty")]
-    pub allocation_overflow: Option<AllocationOverflow>,
-    #[serde(deserialize_with = "or_empty")]
-    pub strategy: Strategy,
-    #[serde(deserialize_with = "or_unset", skip_serializing_if = "is_empty")]
-    pub scheduling: Option<Scheduling>,
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub priorities: Vec<Priority>,
-    #[serde(deserialize_with = "or_empty")]
-    pub template: Verbatim<GameServerTemplate>,
-}
+go_json! {
+    #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+    pub struct FleetSpec {
+        pub replicas: i32,
+        pub allocation_overflow: Option<AllocationOverflow> [omitempty],
+        pub strategy: Strategy,
+        pub scheduling: Option<Scheduling> [omitempty, enum],
+        pub priorities: Vec<Priority> [omitempty],
+        pub template: Verbatim<GameServerTemplate>,
+    }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct GameServerTemplate {
-    #[serde(deserialize_with = "or_empty")]
-    pub metadata: ObjectMeta,
-    #[serde(deserialize_with = "or_empty")]
-    pub spec: GameServerSpec,
+    #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+    pub struct GameServerTemplate {
+        pub metadata: ObjectMeta,
+        pub spec: GameServerSpec,
+    }
+
+    /// Labels and annotations.
+    #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+    pub struct Metadata {
+        /// Labels, by key.
+        pub labels: BTreeMap<String, String> [omitempty],
+        /// Annotations, by key.
+        pub annotations: BTreeMap<String, String> [omitempty],
+    }
+
+    #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+    pub struct Strategy {
+        #[serde(rename = "type")]
+        pub kind: Option<StrategyKind> [omitempty, enum],
+        pub rolling_update: Option<RollingUpdate> [omitempty],
+    }
+
+    #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+    pub struct RollingUpdate {
+        pub max_surge: Option<IntOrString> [omitempty],
+        pub max_unavailable: Option<IntOrString> [omitempty],
+    }
+
+    /// The plain numbers are always written, so that `kubectl get` shows no blank column.
+    #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+    pub struct FleetStatus {
+        pub replicas: i32,
+        pub ready_replicas: i32,
+        pub reserved_replicas: i32,
+        pub allocated_replicas: i32,
+        /// A running total of transitions into Allocated.
+        pub allocations: i64,
+        pub players: Option<PlayerTotals> [omitempty],
+        pub counters: BTreeMap<String, Totals> [omitempty],
+        pub lists: BTreeMap<String, Totals> [omitempty],
+        /// For the scale subresource. Agones' own CRDs prune it.
+        pub label_selector: String [omitempty],
+    }
 }
 
 /// Marks for Allocated servers in excess of `replicas`.
 pub type AllocationOverflow = Metadata;
-
-/// Labels and annotations.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Metadata {
-    /// Labels, by key.
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub labels: BTreeMap<String, String>,
-    /// Annotations, by key.
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub annotations: BTreeMap<String, String>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Strategy {
-    #[serde(rename = "type", deserialize_with = "or_unset", skip_serializing_if = "is_empty")]
-    pub kind: Option<StrategyKind>,
-    #[serde(skip_serializing_if = "is_empty")]
-    pub rolling_update: Option<RollingUpdate>,
-}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum StrategyKind {
     #[default]
     RollingUpdate,
     Recreate,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct RollingUpdate {
-    #[serde(skip_serializing_if = "is_empty")]
-    pub max_surge: Option<IntOrString>,
-    #[serde(skip_serializing_if = "is_empty")]
-    pub max_unavailable: Option<IntOrString>,
-}
-
-/// The plain numbers are always written, so that `kubectl get` shows no blank column.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct FleetStatus {
-    pub replicas: i32,
-    pub ready_replicas: i32,
-    pub reserved_replicas: i32,
-    pub allocated_replicas: i32,
-    /// A running total of transitions into Allocated.
-    pub allocations: i64,
-    #[serde(skip_serializing_if = "is_empty")]
-    pub players: Option<PlayerTotals>,
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub counters: BTreeMap<String, Totals>,
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub lists: BTreeMap<String, Totals>,
-    /// For the scale subresource. Agones' own CRDs prune it.
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub label_selector: String,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -126,37 +103,28 @@ kind! {
     group = "agones.dev", plural = "gameserversets"
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct GameServerSetSpec {
-    #[serde(deserialize_with = "or_empty")]
-    pub replicas: i32,
-    #[serde(skip_serializing_if = "is_empty")]
-    pub allocation_overflow: Option<AllocationOverflow>,
-    #[serde(deserialize_with = "or_unset", skip_serializing_if = "is_empty")]
-    pub scheduling: Option<Scheduling>,
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub priorities: Vec<Priority>,
-    #[serde(deserialize_with = "or_empty")]
-    pub template: Verbatim<GameServerTemplate>,
-}
+go_json! {
+    #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+    pub struct GameServerSetSpec {
+        pub replicas: i32,
+        pub allocation_overflow: Option<AllocationOverflow> [omitempty],
+        pub scheduling: Option<Scheduling> [omitempty, enum],
+        pub priorities: Vec<Priority> [omitempty],
+        pub template: Verbatim<GameServerTemplate>,
+    }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct GameServerSetStatus {
-    pub replicas: i32,
-    pub ready_replicas: i32,
-    pub reserved_replicas: i32,
-    pub allocated_replicas: i32,
-    /// Servers in Shutdown or being deleted. They are in none of the other numbers.
-    pub shutdown_replicas: i32,
-    #[serde(skip_serializing_if = "is_empty")]
-    pub players: Option<PlayerTotals>,
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub counters: BTreeMap<String, Totals>,
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub lists: BTreeMap<String, Totals>,
-    /// For the scale subresource. Agones' own CRDs prune it.
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub label_selector: String,
+    #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+    pub struct GameServerSetStatus {
+        pub replicas: i32,
+        pub ready_replicas: i32,
+        pub reserved_replicas: i32,
+        pub allocated_replicas: i32,
+        /// Servers in Shutdown or being deleted. They are in none of the other numbers.
+        pub shutdown_replicas: i32,
+        pub players: Option<PlayerTotals> [omitempty],
+        pub counters: BTreeMap<String, Totals> [omitempty],
+        pub lists: BTreeMap<String, Totals> [omitempty],
+        /// For the scale subresource. Agones' own CRDs prune it.
+        pub label_selector: String [omitempty],
+    }
 }

@@ -5,9 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::json::{is_empty, or_empty, or_unset};
-use super::kind::kind;
-use super::{Counter, GameServerStatus, List, PodTemplate, Scheduling, keys};
+use super::{Counter, GameServerStatus, List, PodTemplate, Scheduling, go_json, keys, kind::kind};
 
 /// The port range that a port draws from when it names none.
 pub const DEFAULT_PORT_RANGE: &str = "default";
@@ -33,54 +31,62 @@ impl GameServer {
     }
 }
 
-/// Zero, an empty string and `None` all mean "not given": a template keeps them, and defaulting fills them.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct GameServerSpec {
-    /// Which container is the game.
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub container: String,
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "Vec::is_empty")]
-    pub ports: Vec<Port>,
-    #[serde(deserialize_with = "or_empty")]
-    pub health: Health,
-    #[serde(deserialize_with = "or_unset", skip_serializing_if = "is_empty")]
-    pub scheduling: Option<Scheduling>,
-    #[serde(deserialize_with = "or_empty")]
-    pub sdk_server: SdkServer,
-    #[serde(skip_serializing_if = "is_empty")]
-    pub template: PodTemplate,
-    #[serde(skip_serializing_if = "is_empty")]
-    pub players: Option<PlayersSpec>,
-    /// Starting values. The live ones are in the status.
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub counters: BTreeMap<String, Counter>,
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub lists: BTreeMap<String, List>,
-    #[serde(skip_serializing_if = "is_empty")]
-    pub eviction: Option<Eviction>,
-}
+go_json! {
+    /// Zero, an empty string and `None` all mean "not given": a template keeps them, and defaulting fills them.
+    #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+    pub struct GameServerSpec {
+        /// Which container is the game.
+        pub container: String [omitempty],
+        pub ports: Vec<Port> [omitempty],
+        pub health: Health,
+        pub scheduling: Option<Scheduling> [omitempty, enum],
+        pub sdk_server: SdkServer,
+        pub template: PodTemplate [omitempty],
+        pub players: Option<PlayersSpec> [omitempty],
+        /// Starting values. The live ones are in the status.
+        pub counters: BTreeMap<String, Counter> [omitempty],
+        pub lists: BTreeMap<String, List> [omitempty],
+        pub eviction: Option<Eviction> [omitempty],
+    }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Port {
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub name: String,
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub range: String,
-    #[serde(deserialize_with = "or_unset", skip_serializing_if = "is_empty")]
-    pub port_policy: Option<PortPolicy>,
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub container: String,
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub container_port: i32,
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub host_port: i32,
-    #[serde(deserialize_with = "or_unset", skip_serializing_if = "is_empty")]
-    pub protocol: Option<Protocol>,
-    /// A merge patch replaces the whole list of ports, so each must carry what usher does not know.
-    #[serde(flatten)]
-    pub unknown: Map<String, Value>,
+    #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+    pub struct Port {
+        pub name: String [omitempty],
+        pub range: String [omitempty],
+        pub port_policy: Option<PortPolicy> [omitempty, enum],
+        pub container: String [omitempty],
+        pub container_port: i32 [omitempty],
+        pub host_port: i32 [omitempty],
+        pub protocol: Option<Protocol> [omitempty, enum],
+        /// A merge patch replaces the whole list of ports, so each must carry what usher does not know.
+        #[serde(flatten)]
+        pub unknown: Map<String, Value>,
+    }
+
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+    pub struct Health {
+        pub disabled: bool [omitempty],
+        pub period_seconds: i32 [omitempty],
+        pub failure_threshold: i32 [omitempty],
+        pub initial_delay_seconds: i32 [omitempty],
+    }
+
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+    pub struct SdkServer {
+        pub log_level: Option<SdkLogLevel> [omitempty, enum],
+        pub grpc_port: i32 [omitempty],
+        pub http_port: i32 [omitempty],
+    }
+
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+    pub struct PlayersSpec {
+        pub initial_capacity: i64 [omitempty],
+    }
+
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+    pub struct Eviction {
+        pub safe: EvictionSafe [enum],
+    }
 }
 
 impl Port {
@@ -122,50 +128,12 @@ pub enum Protocol {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Health {
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub disabled: bool,
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub period_seconds: i32,
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub failure_threshold: i32,
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub initial_delay_seconds: i32,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct SdkServer {
-    #[serde(deserialize_with = "or_unset", skip_serializing_if = "is_empty")]
-    pub log_level: Option<SdkLogLevel>,
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub grpc_port: i32,
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub http_port: i32,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum SdkLogLevel {
     Error,
     #[default]
     Info,
     Debug,
     Trace,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct PlayersSpec {
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub initial_capacity: i64,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Eviction {
-    #[serde(deserialize_with = "or_unset")]
-    pub safe: EvictionSafe,
 }
 
 /// Which disruptions a game can bear.

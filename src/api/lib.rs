@@ -3,6 +3,9 @@
 //! Every type reads a missing or null field as empty, and ignores fields that it does not know. Where those
 //! must survive a copy, the object is held in a [`Verbatim`].
 
+// So that the paths in `go_json!` resolve in this crate too.
+extern crate self as usher_api;
+
 mod allocation_policy;
 mod autoscaler;
 mod capacity;

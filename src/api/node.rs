@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use smol_str::{SmolStr, format_smolstr};
 
-use super::json::or_empty;
+use super::go_json;
 use NodeHealth::{Dead, Healthy, Leaving};
 
 /// The taint that mirrors `spec.unschedulable`.
@@ -90,27 +90,21 @@ pub struct Taint {
     time_added: Option<Timestamp>,
 }
 
-/// One of a Pod's `tolerations`.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
-pub struct Toleration {
-    #[serde(deserialize_with = "or_empty")]
-    key: SmolStr,
-    #[serde(deserialize_with = "or_empty")]
-    operator: SmolStr,
-    #[serde(deserialize_with = "or_empty")]
-    value: SmolStr,
-    #[serde(deserialize_with = "or_empty")]
-    pub effect: SmolStr,
-}
+go_json! {
+    /// One of a Pod's `tolerations`.
+    #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+    pub struct Toleration {
+        key: SmolStr,
+        operator: SmolStr,
+        value: SmolStr,
+        pub effect: SmolStr,
+    }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Spec {
-    #[serde(deserialize_with = "or_empty")]
-    unschedulable: bool,
-    #[serde(deserialize_with = "or_empty")]
-    taints: Vec<Taint>,
+    #[derive(Default, Deserialize)]
+    struct Spec {
+        unschedulable: bool,
+        taints: Vec<Taint>,
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -178,28 +172,24 @@ impl Condition {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Stored {
-    metadata: Metadata,
-    #[serde(deserialize_with = "or_empty")]
-    spec: Spec,
-    #[serde(deserialize_with = "or_empty")]
-    status: Status,
-}
+go_json! {
+    #[derive(Default, Deserialize)]
+    struct Stored {
+        metadata: Metadata,
+        spec: Spec,
+        status: Status,
+    }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Metadata {
-    name: SmolStr,
-    deletion_timestamp: Option<Timestamp>,
-}
+    #[derive(Default, Deserialize)]
+    struct Metadata {
+        name: SmolStr,
+        deletion_timestamp: Option<Timestamp>,
+    }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Status {
-    #[serde(deserialize_with = "or_empty")]
-    conditions: Vec<Condition>,
+    #[derive(Default, Deserialize)]
+    struct Status {
+        conditions: Vec<Condition>,
+    }
 }
 
 impl From<Stored> for NodeSigns {

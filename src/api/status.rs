@@ -6,32 +6,24 @@ use std::fmt;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::{Deserialize, Serialize};
 
-use super::json::{is_empty, or_empty};
-use super::{Counter, Eviction, List};
+use super::{Counter, Eviction, List, go_json};
 
-/// Go clients patch with `replace`, which needs its path to exist. So the fields that Go always writes are
-/// always written here too, even when empty.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct GameServerStatus {
-    #[serde(deserialize_with = "or_empty")]
-    pub state: State,
-    #[serde(deserialize_with = "or_empty")]
-    pub ports: Vec<StatusPort>,
-    #[serde(deserialize_with = "or_empty")]
-    pub address: String,
-    #[serde(deserialize_with = "or_empty")]
-    pub addresses: Vec<Address>,
-    #[serde(deserialize_with = "or_empty")]
-    pub node_name: String,
-    pub reserved_until: Option<Time>,
-    pub players: Option<Players>,
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub counters: BTreeMap<String, Counter>,
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub lists: BTreeMap<String, List>,
-    #[serde(skip_serializing_if = "is_empty")]
-    pub eviction: Option<Eviction>,
+go_json! {
+    /// Go clients patch with `replace`, which needs its path to exist. So the fields that Go always writes are
+    /// always written here too, even when empty.
+    #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+    pub struct GameServerStatus {
+        pub state: State,
+        pub ports: Vec<StatusPort>,
+        pub address: String,
+        pub addresses: Vec<Address>,
+        pub node_name: String,
+        pub reserved_until: Option<Time>,
+        pub players: Option<Players>,
+        pub counters: BTreeMap<String, Counter> [omitempty],
+        pub lists: BTreeMap<String, List> [omitempty],
+        pub eviction: Option<Eviction> [omitempty],
+    }
 }
 
 /// Where a game server is in its life.
@@ -106,28 +98,32 @@ impl fmt::Display for State {
     }
 }
 
-/// A port that players connect to.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(default)]
-pub struct StatusPort {
-    /// Its name in the GameServer's spec.
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub name: String,
-    /// Its number.
-    #[serde(deserialize_with = "or_empty")]
-    pub port: i32,
-}
+go_json! {
+    /// A port that players connect to.
+    #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+    pub struct StatusPort {
+        /// Its name in the GameServer's spec.
+        pub name: String [omitempty],
+        /// Its number.
+        pub port: i32,
+    }
 
-/// One address of a game server's node or Pod.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Address {
-    /// A node address type such as `ExternalIP`, or `PodIP`.
-    #[serde(rename = "type", deserialize_with = "or_empty")]
-    pub kind: String,
-    /// The IP address or DNS name.
-    #[serde(deserialize_with = "or_empty")]
-    pub address: String,
+    /// One address of a game server's node or Pod.
+    #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+    pub struct Address {
+        /// A node address type such as `ExternalIP`, or `PodIP`.
+        #[serde(rename = "type")]
+        pub kind: String,
+        /// The IP address or DNS name.
+        pub address: String,
+    }
+
+    #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+    pub struct Players {
+        pub count: i64,
+        pub capacity: i64,
+        pub ids: Vec<String>,
+    }
 }
 
 impl Address {
@@ -135,15 +131,4 @@ impl Address {
     pub fn is_external(&self) -> bool {
         self.kind.starts_with("External")
     }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Players {
-    #[serde(deserialize_with = "or_empty")]
-    pub count: i64,
-    #[serde(deserialize_with = "or_empty")]
-    pub capacity: i64,
-    #[serde(deserialize_with = "or_empty")]
-    pub ids: Vec<String>,
 }

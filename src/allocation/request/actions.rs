@@ -3,28 +3,22 @@
 use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
-use usher_api::{
-    Counter, List, State, append_missing,
-    json::{is_empty, or_empty},
-    receipt::Effect,
-};
+use usher_api::{Counter, List, State, append_missing, go_json, receipt::Effect};
 
 use super::{Request, Selector};
 use crate::cache::Server;
 
-/// A change to one counter: first the capacity, then the step. The step stops at zero and at the capacity.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct CounterAction {
-    /// The direction of the step. It is given together with `amount`.
-    #[serde(skip_serializing_if = "is_empty")]
-    pub action: Option<Step>,
-    /// The size of the step.
-    #[serde(skip_serializing_if = "is_empty")]
-    pub amount: Option<i64>,
-    /// A new capacity.
-    #[serde(skip_serializing_if = "is_empty")]
-    pub capacity: Option<i64>,
+go_json! {
+    /// A change to one counter: first the capacity, then the step. The step stops at zero and at the capacity.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+    pub struct CounterAction {
+        /// The direction of the step. It is given together with `amount`.
+        pub action: Option<Step> [omitempty],
+        /// The size of the step.
+        pub amount: Option<i64> [omitempty],
+        /// A new capacity.
+        pub capacity: Option<i64> [omitempty],
+    }
 }
 
 /// The direction of a [`CounterAction`].
@@ -63,19 +57,17 @@ impl CounterAction {
     }
 }
 
-/// A change to one list: first the capacity, then the deletions, then the additions that fit.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct ListAction {
-    /// Values to append. Those that it holds already, or that are also to be deleted, are skipped.
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub add_values: Vec<String>,
-    /// A new capacity, of at most 1,000.
-    #[serde(skip_serializing_if = "is_empty")]
-    pub capacity: Option<i64>,
-    /// Values to remove, if it holds them.
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub delete_values: Vec<String>,
+go_json! {
+    /// A change to one list: first the capacity, then the deletions, then the additions that fit.
+    #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+    pub struct ListAction {
+        /// Values to append. Those that it holds already, or that are also to be deleted, are skipped.
+        pub add_values: Vec<String> [omitempty],
+        /// A new capacity, of at most 1,000.
+        pub capacity: Option<i64> [omitempty],
+        /// Values to remove, if it holds them.
+        pub delete_values: Vec<String> [omitempty],
+    }
 }
 
 impl ListAction {

@@ -5,38 +5,33 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 use usher_api::{
-    Counter, List, State,
-    json::{is_empty, or_empty, or_unset},
+    Counter, List, State, go_json,
+    json::{is_empty, or_empty},
     keys,
 };
 
 use crate::cache::Server;
 
-/// Conditions that a server must all meet. The default takes any Ready server.
-///
-/// Bounds are inclusive, and a maximum of zero means no maximum.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct Selector {
-    /// Labels that the server must have, with these values.
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub match_labels: BTreeMap<String, String>,
-    /// Further tests on its labels.
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub match_expressions: Vec<Expression>,
-    /// The state that it must be in.
-    #[serde(deserialize_with = "or_unset")]
-    pub game_server_state: WantedState,
-    /// Bounds on its free player slots. A server that does not track players passes.
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub players: PlayerSelector,
-    /// Counters that it must have, by name.
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub counters: BTreeMap<String, CounterSelector>,
-    /// Lists that it must have, by name.
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub lists: BTreeMap<String, ListSelector>,
+go_json! {
+    /// Conditions that a server must all meet. The default takes any Ready server.
+    ///
+    /// Bounds are inclusive, and a maximum of zero means no maximum.
+    #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+    #[non_exhaustive]
+    pub struct Selector {
+        /// Labels that the server must have, with these values.
+        pub match_labels: BTreeMap<String, String> [omitempty],
+        /// Further tests on its labels.
+        pub match_expressions: Vec<Expression> [omitempty],
+        /// The state that it must be in.
+        pub game_server_state: WantedState [enum],
+        /// Bounds on its free player slots. A server that does not track players passes.
+        pub players: PlayerSelector [omitempty],
+        /// Counters that it must have, by name.
+        pub counters: BTreeMap<String, CounterSelector> [omitempty],
+        /// Lists that it must have, by name.
+        pub lists: BTreeMap<String, ListSelector> [omitempty],
+    }
 }
 
 impl Selector {
@@ -109,15 +104,14 @@ impl From<WantedState> for State {
     }
 }
 
-/// A Kubernetes label selector. The default matches everything.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-#[doc(hidden)]
-pub struct LabelSelector {
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub match_labels: BTreeMap<String, String>,
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub match_expressions: Vec<Expression>,
+go_json! {
+    /// A Kubernetes label selector. The default matches everything.
+    #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+    #[doc(hidden)]
+    pub struct LabelSelector {
+        pub match_labels: BTreeMap<String, String> [omitempty],
+        pub match_expressions: Vec<Expression> [omitempty],
+    }
 }
 
 #[doc(hidden)]
@@ -175,16 +169,15 @@ pub enum Operator {
     DoesNotExist,
 }
 
-/// Bounds on a server's free player slots.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct PlayerSelector {
-    /// The fewest free slots.
-    #[serde(deserialize_with = "or_empty")]
-    pub min_available: i64,
-    /// The most free slots.
-    #[serde(deserialize_with = "or_empty")]
-    pub max_available: i64,
+go_json! {
+    /// Bounds on a server's free player slots.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+    pub struct PlayerSelector {
+        /// The fewest free slots.
+        pub min_available: i64,
+        /// The most free slots.
+        pub max_available: i64,
+    }
 }
 
 impl PlayerSelector {
@@ -193,22 +186,19 @@ impl PlayerSelector {
     }
 }
 
-/// Bounds on one counter.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct CounterSelector {
-    /// The lowest count.
-    #[serde(deserialize_with = "or_empty")]
-    pub min_count: i64,
-    /// The highest count.
-    #[serde(deserialize_with = "or_empty")]
-    pub max_count: i64,
-    /// The least room, which is the capacity less the count.
-    #[serde(deserialize_with = "or_empty")]
-    pub min_available: i64,
-    /// The most room.
-    #[serde(deserialize_with = "or_empty")]
-    pub max_available: i64,
+go_json! {
+    /// Bounds on one counter.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+    pub struct CounterSelector {
+        /// The lowest count.
+        pub min_count: i64,
+        /// The highest count.
+        pub max_count: i64,
+        /// The least room, which is the capacity less the count.
+        pub min_available: i64,
+        /// The most room.
+        pub max_available: i64,
+    }
 }
 
 impl CounterSelector {
@@ -219,19 +209,17 @@ impl CounterSelector {
     }
 }
 
-/// Conditions on one list.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct ListSelector {
-    /// A value that it must hold, unless this is empty.
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "is_empty")]
-    pub contains_value: String,
-    /// The least room, which is the capacity less the length.
-    #[serde(deserialize_with = "or_empty")]
-    pub min_available: i64,
-    /// The most room.
-    #[serde(deserialize_with = "or_empty")]
-    pub max_available: i64,
+go_json! {
+    /// Conditions on one list.
+    #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+    pub struct ListSelector {
+        /// A value that it must hold, unless this is empty.
+        pub contains_value: String [omitempty],
+        /// The least room, which is the capacity less the length.
+        pub min_available: i64,
+        /// The most room.
+        pub max_available: i64,
+    }
 }
 
 impl ListSelector {
