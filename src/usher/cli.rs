@@ -8,15 +8,12 @@ mod completions;
 mod crds;
 mod dev;
 mod doctor;
-mod drain;
-mod example_game;
 mod explain;
 #[cfg(any(test, feature = "fuzzing"))]
 pub(crate) mod fuzz;
 mod invocation;
 mod modes;
 mod output;
-mod purge;
 mod status;
 mod strays;
 
@@ -24,7 +21,8 @@ use std::process::{ExitCode, Termination};
 
 pub use self::invocation::command;
 use crate::{
-    ops::{certs, join},
+    dev::example_game,
+    ops::{certs, drain, join, purge},
     runtime::single_threaded,
     serve::{self, ping, sidecar},
 };
@@ -52,7 +50,7 @@ enum Command {
     #[command(after_help = explain::AFTER_HELP)]
     Explain(Box<allocate::Call>),
     /// Keep new matches off a cluster, and leave running ones alone.
-    Drain(drain::Args),
+    Drain(drain::Config),
     /// List the servers that a stock Agones cluster allocated for requests that were served elsewhere.
     Strays(strays::Args),
     /// Let one cluster's gateways allocate in another.
@@ -64,13 +62,13 @@ enum Command {
     /// Print the CustomResourceDefinitions as YAML, for `kubectl apply -f -`.
     Crds(crds::Args),
     /// Delete the CustomResourceDefinitions, and with them every game server.
-    Purge(purge::Args),
+    Purge(purge::Config),
     /// Run the sidecar that a game's SDK talks to, or with --local a stand-in that needs no cluster.
     SdkServer(Box<sidecar::Config>),
     /// Answer HTTP and UDP, so that game clients can measure their latency to this cluster.
     Ping(ping::Config),
     /// Run a small UDP game server, for trying usher.
-    ExampleGame(example_game::Args),
+    ExampleGame(example_game::Config),
     /// Print a script that completes usher's commands in a shell.
     Completions(completions::Args),
 }
@@ -90,15 +88,15 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Status(args) => status::run(&args),
         Command::Completions(args) => completions::run(&args).map(Termination::report),
         Command::Explain(call) => explain::run(&call),
-        Command::Drain(args) => drain::run(&args).map(Termination::report),
+        Command::Drain(config) => single_threaded(drain::run(&config)).map(Termination::report),
         Command::Strays(args) => strays::run(&args).map(Termination::report),
         Command::Join(config) => single_threaded(join::run(*config)).map(Termination::report),
         Command::Doctor(args) => doctor::run(&args),
         Command::Certs(options) => certs::run(options).map(Termination::report),
         Command::SdkServer(config) => single_threaded(sidecar::run(&config)).map(Termination::report),
         Command::Ping(config) => single_threaded(ping::run(config)).map(Termination::report),
-        Command::ExampleGame(args) => example_game::run(&args).map(Termination::report),
-        Command::Purge(args) => purge::run(&args).map(Termination::report),
+        Command::ExampleGame(config) => single_threaded(example_game::run(config)).map(Termination::report),
+        Command::Purge(config) => single_threaded(purge::run(&config)).map(Termination::report),
         Command::Crds(args) => crds::run(&args).map(Termination::report),
     }
 }

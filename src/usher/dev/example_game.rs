@@ -14,11 +14,44 @@ use tokio_util::task::AbortOnDropHandle;
 use tonic::transport::Channel;
 use tracing::info;
 
-use crate::wire::pb::sdk::{Empty, GameServer, KeyValue, sdk_client::SdkClient};
+use crate::{
+    runtime::Signals,
+    telemetry::LogArgs,
+    wire::pb::sdk::{Empty, GameServer, KeyValue, sdk_client::SdkClient},
+};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(30);
 
-pub async fn play(address: IpAddr, port: u16, sdk_port: u16) -> anyhow::Result<()> {
+#[derive(clap::Args)]
+#[command(
+    after_help = "Datagrams: MATCH (what the game knows of its match), READY (back to the pool), EXIT (end \
+    the match), UNHEALTHY (stop the health pings), CRASH. Any other is echoed after \"ACK: \".\n\n\
+    Examples:\n  usher example-game --port 7654"
+)]
+pub struct Config {
+    /// The UDP port that players use
+    #[arg(long, env = "PORT", default_value_t = 7654)]
+    port: u16,
+    /// The address that players use
+    #[arg(long, env = "GAME_ADDRESS", value_name = "IP", default_value = "0.0.0.0")]
+    address: IpAddr,
+    /// The sidecar's gRPC port
+    #[arg(long, env = "AGONES_SDK_GRPC_PORT", value_name = "PORT", default_value_t = 9357)]
+    sdk_port: u16,
+    #[command(flatten)]
+    log: LogArgs,
+}
+
+pub async fn run(Config { port, address, sdk_port, log }: Config) -> anyhow::Result<()> {
+    log.install();
+    let mut signals = Signals::listen()?;
+    tokio::select! {
+        outcome = play(address, port, sdk_port) => outcome,
+        () = signals.next() => Ok(()),
+    }
+}
+
+async fn play(address: IpAddr, port: u16, sdk_port: u16) -> anyhow::Result<()> {
     let socket = UdpSocket::bind((address, port)).await;
     let socket = socket.with_context(|| format!("cannot listen on UDP port {port}"))?;
     info!(listener = "game", address = %socket.local_addr()?, "listening");
