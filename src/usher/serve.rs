@@ -9,7 +9,6 @@ pub mod roles;
 mod shutdown;
 pub mod sidecar;
 mod status;
-mod supervisor;
 
 use std::time::Duration;
 
@@ -36,12 +35,12 @@ async fn serve(config: &Config) -> anyhow::Result<()> {
         tracing::warn!("there is no Stackdriver exporter: scrape /metrics, or set --otlp-endpoint");
     }
     let (cluster, expiries) = connect(config.kubeconfig.as_deref(), None, config.rate_limit()).await?;
-    let context = Context::new(cluster, telemetry.metrics.clone(), config.feature_gates);
+    let context = Context::new(cluster, telemetry.metrics.clone());
     context.admin.certificates("kubernetes", move || vec![("api-server".to_owned(), expiries.clone())]);
 
     let outcome = tokio::select! {
         Err(error) = roles::start(config, &context) => Err(error),
-        error = context.supervisor.failed() => Err(error),
+        error = context.failed() => Err(error),
         () = signals.next() => Ok(()),
     };
     let notice = if outcome.is_ok() { config.readiness_shutdown_duration } else { Duration::ZERO };
@@ -51,4 +50,8 @@ async fn serve(config: &Config) -> anyhow::Result<()> {
     };
     telemetry.flush().await;
     outcome.and(drained)
+}
+
+fn died(task: &str) -> anyhow::Error {
+    anyhow::anyhow!("the {task} task ended unexpectedly")
 }

@@ -42,21 +42,16 @@ pub struct Directory {
 }
 
 impl Directory {
-    pub fn claim(path: PathBuf) -> anyhow::Result<Self> {
-        let shown = path.display().to_string();
-        Self::try_claim(path).with_context(|| format!("cannot use {shown}"))
-    }
-
-    fn try_claim(path: PathBuf) -> anyhow::Result<Self> {
+    pub fn claim(path: &Path) -> anyhow::Result<Self> {
         let is_ours = !path.exists() || path.join(LOCK).exists();
-        DirBuilder::new().recursive(true).mode(0o700).create(&path)?;
+        DirBuilder::new().recursive(true).mode(0o700).create(path)?;
         // The default has a predictable name in a shared place, where someone else could have got there first.
-        ensure!(fs::symlink_metadata(&path)?.uid() == user_id()?, "it belongs to another user; pass --dir");
+        ensure!(fs::symlink_metadata(path)?.uid() == user_id()?, "it belongs to another user; pass --dir");
         ensure!(
-            is_ours || fs::read_dir(&path)?.next().is_none(),
+            is_ours || fs::read_dir(path)?.next().is_none(),
             "it is not empty; give --dir a new directory"
         );
-        fs::set_permissions(&path, Permissions::from_mode(0o700))?;
+        fs::set_permissions(path, Permissions::from_mode(0o700))?;
 
         let lock = File::create(path.join(LOCK))?;
         match lock.try_lock() {
@@ -66,7 +61,7 @@ impl Directory {
             }
             Err(TryLockError::Error(error)) => return Err(error.into()),
         }
-        let directory = Self { path, is_ours, _lock: lock };
+        let directory = Self { path: path.to_owned(), is_ours, _lock: lock };
         directory.clear();
         Ok(directory)
     }

@@ -8,7 +8,6 @@ mod pod;
 
 use std::{
     collections::{BTreeMap, HashMap},
-    path::PathBuf,
     sync::Arc,
 };
 
@@ -16,52 +15,58 @@ use anyhow::Context;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use serde::de::IgnoredAny;
 use serde_json::json;
-use tokio::{sync::watch, task::JoinSet};
+use tokio::{
+    sync::watch,
+    task::{AbortHandle, JoinSet},
+};
 use tokio_util::sync::CancellationToken;
-use usher_api::{Gates, keys};
+use usher_api::keys;
 use usher_kube::{ApiError, Change, Cluster, Collection, ObjectKey, ObjectPath};
 
-pub use self::game::GameConfig;
-use self::{game::Game, pod::PodInfo};
+pub use self::game::{Game, GameConfig};
+use self::pod::PodInfo;
 
 const ADDRESS: &str = "127.0.0.1";
 
-/// What the Pods of one node share.
-struct Host {
+/// A Node, and what its Pods share.
+pub struct Host {
     cluster: Cluster,
     node: String,
     game: Game,
-    gates: Gates,
     stop: CancellationToken,
 }
 
-/// Creates the Node `node`, runs its Pods until `stop`, and returns once every process that it started is dead.
-pub async fn run(
-    cluster: Cluster,
-    node: String,
-    game: GameConfig,
-    logs: PathBuf,
-    stop: CancellationToken,
-) -> anyhow::Result<()> {
-    let (gates, game) = (game.feature_gates, Game::new(game, logs)?);
-    register(&cluster, &node).await.context("cannot register the node")?;
-
-    let (seen, mut pods) = watch::channel(BTreeMap::new());
-    let game_pods = Collection::of::<Pod>().labelled(&format!("{}={}", keys::ROLE, keys::GAME_SERVER_ROLE));
-    let _watch = cluster.watch(game_pods, move |change| seen.send_modify(|pods| follow(pods, change)));
-
-    let host = Arc::new(Host { cluster, node, game, gates, stop: stop.clone() });
-    let mut scheduler = Scheduler { host, started: HashMap::new(), tasks: JoinSet::new() };
-    loop {
-        scheduler.place(&pods.borrow_and_update());
-        tokio::select! {
-            () = stop.cancelled() => break,
-            _ = pods.changed() => {}
-            Some(Ok(uid)) = scheduler.tasks.join_next() => scheduler.release(&uid),
-        }
+impl Host {
+    /// Creates the Node `node`.
+    pub async fn new(
+        cluster: Cluster,
+        node: String,
+        game: Game,
+        stop: CancellationToken,
+    ) -> anyhow::Result<Self> {
+        register(&cluster, &node).await.context("cannot register the node")?;
+        Ok(Self { cluster, node, game, stop })
     }
-    while scheduler.tasks.join_next().await.is_some() {}
-    Ok(())
+
+    /// Runs its Pods until `stop`, and returns once every process that it started is dead.
+    pub async fn run(self) {
+        let (seen, mut pods) = watch::channel(BTreeMap::new());
+        let game_pods =
+            Collection::of::<Pod>().labelled(&format!("{}={}", keys::ROLE, keys::GAME_SERVER_ROLE));
+        let _watch =
+            self.cluster.watch(game_pods, move |change| seen.send_modify(|pods| follow(pods, change)));
+
+        let mut scheduler = Scheduler { host: self.into(), started: HashMap::new(), tasks: JoinSet::new() };
+        loop {
+            scheduler.place(&pods.borrow_and_update());
+            tokio::select! {
+                () = scheduler.host.stop.cancelled() => break,
+                _ = pods.changed() => {}
+                Some(_) = scheduler.tasks.join_next() => {}
+            }
+        }
+        while scheduler.tasks.join_next().await.is_some() {}
+    }
 }
 
 async fn register(cluster: &Cluster, name: &str) -> Result<(), ApiError> {
@@ -91,13 +96,13 @@ struct Scheduler {
     host: Arc<Host>,
     /// By uid: the Pods that have been started, until they are gone and so are their processes.
     started: HashMap<String, Started>,
-    tasks: JoinSet<String>,
+    tasks: JoinSet<()>,
 }
 
 struct Started {
     pod: PodInfo,
     deleted: CancellationToken,
-    finished: bool,
+    task: AbortHandle,
 }
 
 impl Scheduler {
@@ -107,7 +112,7 @@ impl Scheduler {
             if pod.is_none_or(|pod| pod.is_deleted) {
                 started.deleted.cancel();
             }
-            pod.is_some() || !started.finished
+            pod.is_some() || !started.task.is_finished()
         });
         for pod in pods.values().filter(|pod| pod.node.as_ref().is_none_or(|node| *node == self.host.node)) {
             // As in a cluster, a Pod whose host port is in use stays pending.
@@ -115,22 +120,12 @@ impl Scheduler {
             if self.started.contains_key(&pod.uid) || self.started.values().any(clashes) {
                 continue;
             }
-            let (host, pod, deleted) = (self.host.clone(), pod.clone(), CancellationToken::new());
+            let deleted = CancellationToken::new();
             if pod.is_deleted {
                 deleted.cancel();
             }
-            let started = Started { pod: pod.clone(), deleted: deleted.clone(), finished: false };
-            self.started.insert(pod.uid.clone(), started);
-            self.tasks.spawn(async move {
-                pod.run(&host, &deleted).await;
-                pod.uid
-            });
-        }
-    }
-
-    fn release(&mut self, uid: &str) {
-        if let Some(started) = self.started.get_mut(uid) {
-            started.finished = true;
+            let task = self.tasks.spawn(pod.clone().run(self.host.clone(), deleted.clone()));
+            self.started.insert(pod.uid.clone(), Started { pod: pod.clone(), deleted, task });
         }
     }
 }

@@ -10,17 +10,16 @@ use std::{
 };
 
 use anyhow::Context as _;
-use futures::TryFutureExt;
 use serde_json::{Value, json};
 use tokio::{net::TcpListener, task::JoinHandle};
-use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use tokio_util::task::AbortOnDropHandle;
 use usher_api::State;
 use usher_kube::Cluster;
 
 use super::{
     control,
     directory::{self, AUTHORITY, CLIENT_CERTIFICATE, CLIENT_KEY},
-    node::{self, GameConfig},
+    node::{Game, Host},
     ports::{self, Block},
     proxy::{self, LinkHandle},
     store::{Kind, Store},
@@ -44,20 +43,6 @@ pub const LOGS: &str = "logs";
 /// Nothing here outlives the process, so there is little worth waiting for.
 const DRAIN_LIMIT: Duration = Duration::from_secs(2);
 
-/// What a region is made from.
-pub struct RegionConfig {
-    pub name: Name,
-    pub store: Store,
-    /// Where the rest of the world reaches its gateway.
-    pub listener: TcpListener,
-    /// Holds its server certificate, and takes its other files.
-    pub directory: PathBuf,
-    /// Holds the CA and the user's certificate.
-    pub shared_directory: PathBuf,
-    pub port_ranges: BTreeSet<String>,
-    pub game: GameConfig,
-}
-
 pub struct Region {
     pub name: Name,
     pub store: Store,
@@ -69,13 +54,21 @@ pub struct Region {
     pub context: Context,
     proxy: AbortOnDropHandle<()>,
     node: JoinHandle<()>,
-    stop_node: CancellationToken,
 }
 
 impl Region {
-    pub async fn start(config: RegionConfig) -> anyhow::Result<Self> {
-        let RegionConfig { name, store, listener, directory, shared_directory, port_ranges, game } = config;
-        let context = Context::new(Cluster::new(store.client()), Metrics::new()?, game.feature_gates);
+    /// The rest of the world reaches its gateway on `listener`. `shared_directory` holds the CA, the user's
+    /// certificate, and this region's directory with its server certificate.
+    pub async fn start(
+        name: Name,
+        store: Store,
+        listener: TcpListener,
+        shared_directory: PathBuf,
+        port_ranges: BTreeSet<String>,
+        game: Game,
+    ) -> anyhow::Result<Self> {
+        let directory = shared_directory.join(name.as_str());
+        let context = Context::new(Cluster::new(store.client()), Metrics::new()?);
         observe_process(&context.meter);
         let trusted = directory.join("client-ca");
         fs::create_dir_all(&trusted)?;
@@ -83,6 +76,7 @@ impl Region {
 
         let mut config: Config = flag_defaults();
         config.roles = vec![Role::Gateway, Role::Controllers];
+        config.feature_gates = game.gates;
         config.admin_listen = ports::ANY;
         config.gateway.listen = Some(ports::ANY);
         config.gateway.tls_dir.clone_from(&directory);
@@ -104,13 +98,11 @@ impl Region {
         fs::write(directory.join(KUBECONFIG), kubeconfig(name.as_str(), &cluster, &user))?;
         fs::write(directory.join(STATUS_PAGE), format!("http://{admin}/\n"))?;
 
-        let (stop_node, supervisor) = (CancellationToken::new(), context.supervisor.clone());
-        let node =
-            node::run(context.cluster.clone(), name.node(), game, directory.join(LOGS), stop_node.clone());
-        let node = tokio::spawn(node.unwrap_or_else(move |error| supervisor.fail(error)));
+        let host = Host::new(context.cluster.clone(), name.node(), game, context.shutdown.stop.clone());
+        let node = tokio::spawn(host.await?.run());
         let gateway = listener.local_addr()?;
         let (link, proxy) = proxy::open(listener, inner_gateway);
-        Ok(Self { name, store, gateway, inner_gateway, admin, link, context, proxy, node, stop_node })
+        Ok(Self { name, store, gateway, inner_gateway, admin, link, context, proxy, node })
     }
 
     /// Whether every Fleet has as many servers as it wants, each Ready or in use.
@@ -123,11 +115,10 @@ impl Region {
         servers.len() as u64 >= wanted && servers.iter().all(|server| is_up(&server["status"]["state"]))
     }
 
-    /// Returns once its games are dead. The controllers stop first, or they would replace them.
+    /// Returns once its games are dead. The controllers stop with the node, or they would replace them.
     pub async fn stop(self) {
         drop(self.proxy);
         self.context.shutdown.stop.cancel();
-        self.stop_node.cancel();
         let _ = tokio::join!(self.context.shutdown.run(Duration::ZERO, DRAIN_LIMIT), self.node);
     }
 }

@@ -18,10 +18,10 @@ use super::{
     directory::{self, AUTHORITY, CLIENT_CERTIFICATE, CLIENT_KEY, Directory},
     event_log::{self, EventLog},
     manifests::{Manifests, Source},
-    node::GameConfig,
+    node::{Game, GameConfig},
     page_controls::{Links, PageControls},
     ports,
-    region::{Region, RegionConfig},
+    region::{LOGS, Region},
     store::{Kind, Store},
     topology::{self, Name},
     traffic::{Matchmaker, Traffic},
@@ -85,7 +85,8 @@ pub fn run(config: &Config) -> anyhow::Result<()> {
     }
     manifests.skipped.iter().for_each(|notice| event_log::line(None, notice));
 
-    let directory = Directory::claim(directory::locate(config.dir.as_deref())?)?;
+    let path = directory::locate(config.dir.as_deref())?;
+    let directory = Directory::claim(&path).with_context(|| format!("cannot use {}", path.display()))?;
     let session = Session { config, manifests, directory, log };
     let outcome = single_threaded(session.run(&pending));
     // Before the directory goes, so that nothing writes to it afterwards.
@@ -117,7 +118,7 @@ impl Session<'_> {
         let links = Links::of(regions);
         let _matchmakers = self.add_controls(regions, &links)?;
         let execute = |command| links.execute(command);
-        let failures = select_all(regions.iter().map(|region| Box::pin(region.context.supervisor.failed())));
+        let failures = select_all(regions.iter().map(|region| Box::pin(region.context.failed())));
         tokio::select! {
             Err(error) = self.announce(regions) => Err(error),
             error = control::serve(&socket, execute) => Err(anyhow!(error).context("cannot accept commands")),
@@ -162,17 +163,11 @@ impl Session<'_> {
                     store.create(object)?;
                 }
             }
-            let starting = Region::start(RegionConfig {
-                name,
-                store: store.clone(),
-                listener,
-                directory,
-                shared_directory: self.directory.path().to_owned(),
-                port_ranges: self.manifests.port_ranges(),
-                game: self.config.game.clone(),
-            });
-            regions
-                .push(runtime.spawn(starting).await?.with_context(|| format!("cannot start region {name}"))?);
+            let game = Game::new(&self.config.game, directory.join(LOGS))?;
+            let (shared, port_ranges) = (self.directory.path().to_owned(), self.manifests.port_ranges());
+            let starting =
+                runtime.spawn(Region::start(name, store.clone(), listener, shared, port_ranges, game));
+            regions.push(starting.await?.with_context(|| format!("cannot start region {name}"))?);
         }
         Ok(())
     }

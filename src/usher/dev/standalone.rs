@@ -6,12 +6,13 @@ use std::{
 };
 
 use anyhow::Context;
+use futures::FutureExt as _;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 use usher_kube::random;
 
 use super::{
-    node::{self, GameConfig},
+    node::{Game, GameConfig, Host},
     ports,
     region::kubeconfig,
     store::Store,
@@ -55,10 +56,7 @@ pub async fn run_node(NodeConfig { kubeconfig, logs, node, log, game }: NodeConf
     log.install();
     let (mut signals, stop) = (Signals::listen()?, CancellationToken::new());
     let cluster = connect::cluster(Some(&kubeconfig), None).await?;
-    let mut node = std::pin::pin!(node::run(cluster, node, game, logs, stop.clone()));
-    tokio::select! {
-        outcome = &mut node => return outcome,
-        () = signals.next() => stop.cancel(),
-    }
-    node.await
+    let host = Host::new(cluster, node, Game::new(&game, logs)?, stop.clone()).await?;
+    tokio::join!(host.run(), signals.next().map(|()| stop.cancel()));
+    Ok(())
 }

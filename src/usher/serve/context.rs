@@ -1,15 +1,16 @@
-//! What the roles on one cluster share, and their listeners.
+//! What the roles on one cluster share: their listeners, and the supervision of their tasks.
 
-use std::{collections::BTreeMap, io, net::SocketAddr, sync::Arc};
+use std::{collections::BTreeMap, io, net::SocketAddr, panic::AssertUnwindSafe, sync::Arc};
 
+use futures::FutureExt as _;
 use http::{Request, Response};
 use opentelemetry::{KeyValue, metrics::Meter};
 use parking_lot::Mutex;
+use tokio::sync::SetOnce;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
-use usher_api::Gates;
 use usher_kube::Cluster;
 
-use super::{shutdown::Shutdown, supervisor::Supervisor};
+use super::{died, shutdown::Shutdown};
 use crate::{
     admin::Admin,
     net::{Body, Incoming, Listener},
@@ -21,22 +22,40 @@ use crate::{
 pub struct Context {
     pub cluster: Cluster,
     pub meter: Meter,
-    pub gates: Gates,
     /// Takes readiness checks, and what the status page shows.
     pub admin: Admin,
-    pub supervisor: Supervisor,
     pub shutdown: Arc<Shutdown>,
     addresses: Mutex<BTreeMap<&'static str, SocketAddr>>,
+    /// The name of the first task that died.
+    dead: Arc<SetOnce<&'static str>>,
 }
 
 impl Context {
-    pub fn new(cluster: Cluster, metrics: Metrics, gates: Gates) -> Self {
+    pub fn new(cluster: Cluster, metrics: Metrics) -> Self {
         let (meter, admin) = (metrics.meter(), Admin::new(metrics));
         cluster.report_to(&meter);
         let shutdown = Arc::<Shutdown>::default();
-        let (supervisor, probed) = (Supervisor::new(cluster.clone(), shutdown.clone()), shutdown.clone());
+        let probed = shutdown.clone();
         admin.ready_when("serving", move || probed.readiness());
-        Self { cluster, meter, gates, admin, supervisor, shutdown, addresses: Mutex::default() }
+        Self { cluster, meter, admin, shutdown, addresses: Mutex::default(), dead: Arc::default() }
+    }
+
+    /// Runs a task that the drain waits for. It has died if it panics, or ends before [`Shutdown::stop`].
+    pub fn spawn(&self, name: &'static str, task: impl Future<Output = ()> + Send + 'static) {
+        let (stop, dead) = (self.shutdown.stop.clone(), self.dead.clone());
+        self.shutdown.track(async move {
+            if AssertUnwindSafe(task).catch_unwind().await.is_err() || !stop.is_cancelled() {
+                let _ = dead.set(name);
+            }
+        });
+    }
+
+    /// Waits for a role's task or one of the cluster's to die. The process must not run with a part missing.
+    pub async fn failed(&self) -> anyhow::Error {
+        tokio::select! {
+            name = self.dead.wait() => died(name),
+            name = self.cluster.tasks().until_one_dies() => died(name),
+        }
     }
 
     /// Binds `address`, and answers its requests with `handler` until shutdown has drained them.
@@ -56,7 +75,7 @@ impl Context {
         if let Some(tls) = tls.clone() {
             self.admin.certificates("listener", move || vec![(name.to_owned(), tls.expiries())]);
         }
-        self.supervisor.spawn(name, listener.serve(tls, handler, self.shutdown.stop.clone()));
+        self.spawn(name, listener.serve(tls, handler, self.shutdown.stop.clone()));
         Ok(address)
     }
 

@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::Context as _;
 use futures::FutureExt as _;
+use usher_api::Gates;
 use usher_kube::{Lease, ObjectKey};
 
 use super::{
@@ -42,7 +43,7 @@ pub async fn start(config: &Config, context: &Context) -> anyhow::Result<()> {
         start_gateway(&config.gateway, files, context, router).await?;
     }
     if config.has(Role::Controllers) {
-        start_controllers(&config.controllers, context);
+        start_controllers(&config.controllers, config.feature_gates, context);
     }
     if let Some((tls, router)) = extensions.zip(router) {
         start_extensions(config, tls, context, router).await?;
@@ -53,7 +54,7 @@ pub async fn start(config: &Config, context: &Context) -> anyhow::Result<()> {
 
 fn start_router(config: &Config, context: &Context) -> Router {
     let Context { cluster, meter, admin, shutdown, .. } = context;
-    let settings = routing::Settings { gates: context.gates, ..config.routing.clone() };
+    let settings = routing::Settings { gates: config.feature_gates, ..config.routing.clone() };
     let router = Router::start(cluster, settings, Arc::new(Tls), meter, shutdown.stop.clone());
     let (checked, flushed) = (router.clone(), router.clone());
     admin.ready_when("allocation", move || checked.readiness());
@@ -66,19 +67,19 @@ fn start_router(config: &Config, context: &Context) -> Router {
     router
 }
 
-fn start_controllers(config: &ControllersConfig, context: &Context) {
+fn start_controllers(config: &ControllersConfig, gates: Gates, context: &Context) {
     let lease = config.leader_election.then(|| {
         let namespace = config.pod_namespace.as_deref();
         let key = ObjectKey::new(namespace.unwrap_or(LEASE_NAMESPACE), LEASE);
         let lease = Lease::new(&context.cluster, key, config.lease_duration);
         if namespace.is_some() { lease } else { lease.or_in_namespace("default") }
     });
-    let settings = controllers::Settings { gates: context.gates, ..config.settings.clone() };
+    let settings = controllers::Settings { gates, ..config.settings.clone() };
     let controllers = Arc::new(Controllers::start(&context.cluster, settings, &context.meter));
     let (probed, stop) = (controllers.clone(), context.shutdown.stop.clone());
     context.admin.ready_when("controllers", move || probed.readiness());
     status::report_controllers(&context.admin, &controllers);
-    context.supervisor.spawn("controllers", async move { controllers.run(lease, &stop).await });
+    context.spawn("controllers", async move { controllers.run(lease, &stop).await });
 }
 
 struct GatewayFiles {
@@ -105,11 +106,11 @@ async fn start_gateway(
     context: &Context,
     router: Router,
 ) -> anyhow::Result<()> {
-    let Context { meter, supervisor, shutdown, .. } = context;
+    let Context { meter, shutdown, .. } = context;
     let (draining, stop) = (shutdown.draining.clone(), shutdown.stop.clone());
     let access = files.rules.zip(files.tls.clone()).map_or_else(Access::default, |(rules, tls)| {
         let (access, follow) = Access::enforce(rules, tls, meter);
-        supervisor.spawn("access rules", stop.clone().run_until_cancelled_owned(follow).map(drop));
+        context.spawn("access rules", stop.clone().run_until_cancelled_owned(follow).map(drop));
         access
     });
     let gateway = Gateway::new(router, access, config.http_unallocated_status_code, meter, draining, stop);
@@ -130,7 +131,7 @@ async fn start_extensions(
     // Controllers in another process may have ranges that this one was never told of.
     let ranges: BTreeSet<_> = config.controllers.settings.port_ranges.keys().cloned().collect();
     let port_ranges = (config.has(Role::Controllers) || ranges.len() > 1).then_some(ranges);
-    let rules = Rules { gates: context.gates, port_ranges };
+    let rules = Rules { gates: config.feature_gates, port_ranges };
     let extensions = Arc::new(Extensions::start(&context.cluster, router, rules, &context.meter));
     let (probed, shown) = (extensions.clone(), extensions.clone());
     context.admin.certificates("kubernetes", move || vec![("front-proxy".to_owned(), shown.expiries())]);

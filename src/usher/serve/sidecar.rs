@@ -3,14 +3,14 @@
 mod config;
 
 use std::{
-    convert::Infallible,
     future,
     pin::pin,
     sync::{Arc, OnceLock},
     time::Duration,
 };
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
+use futures::future::OptionFuture;
 use http::Request;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -19,6 +19,7 @@ use usher_api::Gate;
 use usher_kube::{ObjectKey, Tasks, random};
 
 pub use self::config::Config;
+use super::died;
 use crate::{
     connect,
     net::Listener,
@@ -39,10 +40,9 @@ pub async fn run(config: &Config) -> anyhow::Result<()> {
         () = sleep(Duration::from_secs(config.delay.into())) => {}
         () = signals.next() => return Ok(()),
     }
-    match (server, config.calls_to_test()) {
-        (Some(server), _) => in_cluster(config, server, signals).await,
-        (None, Some(calls)) => conformance(config, calls, signals).await,
-        (None, None) => local(config, signals).await,
+    match server {
+        Some(server) => in_cluster(config, server, signals).await,
+        None => without_cluster(config, signals).await,
     }
 }
 
@@ -51,49 +51,31 @@ async fn bind(config: &Config) -> anyhow::Result<Ports> {
 }
 
 /// Serves a built-in GameServer, or the one in a manifest.
-async fn local(config: &Config, signals: Signals) -> anyhow::Result<()> {
-    let mut manifest = config.file.clone().map(local::Manifest::new);
-    let server = manifest.as_mut().map(local::Manifest::load).transpose()?;
-    let server = server.unwrap_or_else(|| local::built_in("1234".into()));
-    let sidecar = Sidecar::new(server, Backend::Local, config.feature_gates);
-    let reload = async {
-        match manifest {
-            Some(manifest) => manifest.follow(&sidecar).await,
-            None => future::pending::<Infallible>().await,
-        }
+///
+/// A conformance test always gets the built-in one, and succeeds only if exactly the listed calls were made.
+async fn without_cluster(config: &Config, mut signals: Signals) -> anyhow::Result<()> {
+    let test = config.calls_to_test();
+    let mut manifest = config.file.clone().filter(|_| test.is_none()).map(local::Manifest::new);
+    let server = match &mut manifest {
+        Some(manifest) => manifest.load()?,
+        None if test.is_some() => local::built_in(random::draw::<u32>().to_string()),
+        None => local::built_in("1234".into()),
     };
-    tokio::select! {
-        outcome = serve_locally(config, &sidecar, None, signals) => outcome,
-        never = reload => match never {},
-    }
-}
-
-/// As [`local`], and succeeds only if exactly the calls in `list` were made.
-async fn conformance(config: &Config, list: &str, signals: Signals) -> anyhow::Result<()> {
-    let server = local::built_in(random::draw::<u32>().to_string());
-    let checklist = Checklist::default();
-    let sidecar = Sidecar::new(server, Backend::Local, config.feature_gates);
-    serve_locally(config, &sidecar, Some(checklist.clone()), signals).await?;
-    checklist.compare(list)?;
-    info!(sdk = config.sdk_name, "every call on the list was made, and no other");
-    Ok(())
-}
-
-async fn serve_locally(
-    config: &Config,
-    sidecar: &Sidecar,
-    checklist: Option<Checklist>,
-    mut signals: Signals,
-) -> anyhow::Result<()> {
     if let Some(address) = config.address()?.filter(|ip| !ip.is_loopback()) {
         warn!(%address, "the SDK has no authentication, and other machines can reach it");
     }
-    let ports = bind(config).await?;
+    let sidecar = Sidecar::new(server, Backend::Local, config.feature_gates);
+    let (ports, checklist) = (bind(config).await?, test.map(|_| Checklist::default()));
     tokio::select! {
-        () = ports.serve(sidecar.clone(), checklist, CancellationToken::new()) => {}
+        () = ports.serve(sidecar.clone(), checklist.clone(), CancellationToken::new()) => {}
+        Some(never) = OptionFuture::from(manifest.map(|manifest| manifest.follow(&sidecar))) => match never {},
         never = sidecar.run_timers() => match never {},
         () = sleep(Duration::from_secs(config.timeout.into())), if config.timeout > 0 => {}
         () = signals.next() => {}
+    }
+    if let Some((checklist, calls)) = checklist.zip(test) {
+        checklist.compare(calls)?;
+        info!(sdk = config.sdk_name, "every call on the list was made, and no other");
     }
     Ok(())
 }
@@ -117,10 +99,6 @@ async fn in_cluster(config: &Config, server: ObjectKey, mut signals: Signals) ->
         never = syncer.run_writer(config.write_delay()) => match never {},
         never = sidecar.run_timers() => match never {},
     }
-}
-
-fn died(task: &str) -> anyhow::Error {
-    anyhow!("the {task} task ended unexpectedly")
 }
 
 /// A task that dies ends it too, with an error, once the game's changes are stored. The kubelet then restarts us.

@@ -140,14 +140,11 @@ async fn read_source(
     kind: SourceKind,
     key: &ObjectKey,
 ) -> Result<Option<BTreeMap<String, String>>, ApiError> {
-    let path = match kind {
-        SourceKind::ConfigMap => ObjectPath::of::<ConfigMap>(key),
-        SourceKind::Secret => ObjectPath::of::<Secret>(key),
+    let object: Option<Value> = match kind {
+        SourceKind::ConfigMap => cluster.find::<ConfigMap, _>(key).await?,
+        SourceKind::Secret => cluster.find::<Secret, _>(key).await?,
     };
-    let object: Value = match cluster.get(&path).await {
-        Err(ApiError::NotFound(_)) => return Ok(None),
-        found => found?,
-    };
+    let Some(object) = object else { return Ok(None) };
     let decode = |value: &str| match kind {
         SourceKind::ConfigMap => value.to_owned(),
         SourceKind::Secret => {

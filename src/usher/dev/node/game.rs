@@ -27,7 +27,7 @@ const MAX_BACKOFF: Duration = Duration::from_secs(10);
 const REPORT_PERIOD: Duration = Duration::from_secs(30);
 
 /// The program that stands in for every game server's container.
-#[derive(Clone, clap::Args)]
+#[derive(clap::Args)]
 #[group(skip)]
 pub struct GameConfig {
     /// Agones' feature gates, such as 'PlayerTracking=true'
@@ -46,6 +46,8 @@ impl GameConfig {
 }
 
 pub struct Game {
+    /// Those of its sidecars.
+    pub gates: Gates,
     program: OsString,
     /// Found once, since a template may set a `PATH` that is meant for its image.
     path: PathBuf,
@@ -64,12 +66,11 @@ struct Failures {
 
 impl Game {
     /// Each game's output goes into the directory `logs`.
-    pub fn new(config: GameConfig, logs: PathBuf) -> anyhow::Result<Self> {
+    pub fn new(config: &GameConfig, logs: PathBuf) -> anyhow::Result<Self> {
         fs::create_dir_all(&logs)
             .with_context(|| format!("cannot create {} for the games' logs", logs.display()))?;
-        let mut words = config.command.into_iter();
-        let (program, arguments) = match words.next() {
-            Some(program) => (program, words.collect()),
+        let (program, arguments) = match config.command.split_first() {
+            Some((program, arguments)) => (program.clone(), arguments.to_vec()),
             // The flag overrides a template's LOG_LEVEL, which is meant for another program.
             None => {
                 let usher = env::current_exe().context("cannot find usher's own program")?;
@@ -83,7 +84,7 @@ impl Game {
             );
         };
         let (failures, omissions) = Default::default();
-        Ok(Self { program, path, arguments, logs, failures, omissions })
+        Ok(Self { gates: config.feature_gates, program, path, arguments, logs, failures, omissions })
     }
 
     pub fn start(&self, pod: &ObjectKey, environment: &Environment) -> io::Result<Group> {

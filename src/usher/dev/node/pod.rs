@@ -1,6 +1,6 @@
 //! One Pod, from its binding to its removal.
 
-use std::{io, os::unix::process::ExitStatusExt, process::ExitStatus, time::Duration};
+use std::{io, os::unix::process::ExitStatusExt, process::ExitStatus, sync::Arc, time::Duration};
 
 use k8s_openapi::api::core::v1::Pod;
 use serde::de::IgnoredAny;
@@ -62,7 +62,8 @@ impl PodInfo {
     }
 
     /// Returns when the Pod has been removed or the node stops, and in both cases its processes are dead.
-    pub async fn run(&self, host: &Host, deleted: &CancellationToken) {
+    pub async fn run(self, host: Arc<Host>, deleted: CancellationToken) {
+        let (host, deleted) = (&*host, &deleted);
         if self.node.is_none() && !self.retry(host, || self.bind(host)).await {
             return;
         }
@@ -80,7 +81,7 @@ impl PodInfo {
     async fn run_game(&self, host: &Host, deleted: &CancellationToken) -> i32 {
         let syncer = async {
             sleep(host.game.backoff()).await;
-            Syncer::open(host.cluster.clone(), self.key.clone(), host.gates).await
+            Syncer::open(host.cluster.clone(), self.key.clone(), host.game.gates).await
         };
         let Some(Some(syncer)) = host.stop.run_until_cancelled(deleted.run_until_cancelled(syncer)).await
         else {
