@@ -58,6 +58,21 @@ pub enum State {
 }
 
 impl State {
+    /// Every state but [`Self::New`], which has no name.
+    pub const NAMED: [Self; 11] = [
+        Self::PortAllocation,
+        Self::Creating,
+        Self::Starting,
+        Self::Scheduled,
+        Self::RequestReady,
+        Self::Ready,
+        Self::Reserved,
+        Self::Allocated,
+        Self::Unhealthy,
+        Self::Error,
+        Self::Shutdown,
+    ];
+
     /// The name as it is stored.
     pub fn as_str(self) -> &'static str {
         match self {

@@ -5,8 +5,8 @@ use serde_json::json;
 use super::field::{
     Field, boolean, int32, int64, list_of, map_of, object, one_of, port, string, strings, time,
 };
-use crate::MAX_LIST_CAPACITY;
 use crate::capacity::default_capacity;
+use crate::{MAX_LIST_CAPACITY, State};
 
 pub const SCHEDULING: &[&str] = &["Packed", "Distributed"];
 
@@ -157,20 +157,7 @@ fn status() -> Field {
 
 fn state() -> Field {
     // Go clients send the empty string on create, and there may be no webhook to replace it.
-    let names = [
-        "PortAllocation",
-        "Creating",
-        "Starting",
-        "Scheduled",
-        "RequestReady",
-        "Ready",
-        "Reserved",
-        "Allocated",
-        "Unhealthy",
-        "Error",
-        "Shutdown",
-        "",
-    ];
+    let names = Vec::from_iter(State::NAMED.into_iter().chain([State::New]).map(State::as_str));
     one_of(
         &names,
         "PortAllocation, Creating, Starting and Scheduled: the Pod is on its way. RequestReady: the game has \

@@ -25,20 +25,6 @@ use super::{
 /// How often the servers on each node are sampled.
 const SAMPLE_INTERVAL: Duration = Duration::from_secs(15);
 
-const STATES: [State; 11] = [
-    State::PortAllocation,
-    State::Creating,
-    State::Starting,
-    State::Scheduled,
-    State::RequestReady,
-    State::Ready,
-    State::Reserved,
-    State::Allocated,
-    State::Unhealthy,
-    State::Error,
-    State::Shutdown,
-];
-
 type Gauge<'a> = &'a dyn AsyncInstrument<i64>;
 /// An autoscaler's values of one gauge, each with its `type` label if the gauge has one.
 type Samples = Vec<(Option<&'static str>, i64)>;
@@ -176,7 +162,7 @@ impl Registry<'_> {
     fn servers(&self, gates: Gates) {
         self.gauge("agones_gameservers_count", "Servers in each state", |stores, gauge| {
             for (fleet, servers) in servers_per_fleet(stores) {
-                for state in STATES {
+                for state in State::NAMED {
                     let in_state = servers.iter().filter(|server| server.state == state);
                     gauge.observe(count(in_state), &by_state(&fleet, state));
                 }
