@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, net::IpAddr};
 
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::NodeSpec;
 use serde::{Deserialize, Deserializer, de::Error as _};
 use serde_json::value::RawValue;
 use smol_str::SmolStr;
@@ -108,18 +109,8 @@ impl<'de> Deserialize<'de> for Node {
 #[serde(default)]
 struct Stored {
     metadata: Metadata,
-    spec: Spec,
+    spec: NodeSpec,
     status: Status,
-}
-
-#[derive(Default, Deserialize)]
-struct Spec {
-    taints: Option<Vec<Taint>>,
-}
-
-#[derive(Deserialize)]
-struct Taint {
-    key: SmolStr,
 }
 
 #[derive(Default, Deserialize)]

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{ContainerState, ContainerStatus, PodCondition, PodStatus};
 use serde::Deserialize;
 use smol_str::SmolStr;
 use usher_api::{keys, node::Toleration};
@@ -54,19 +55,16 @@ pub struct Pod {
     pub earlier_exit: Option<Exit>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Phase {
     Succeeded,
     Failed,
     #[default]
-    #[serde(other)]
     Unfinished,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Exit {
-    #[serde(rename = "exitCode")]
     pub code: i32,
     pub reason: SmolStr,
 }
@@ -83,7 +81,7 @@ impl fmt::Display for Exit {
 struct Stored {
     metadata: Metadata,
     spec: Spec,
-    status: Status,
+    status: PodStatus,
 }
 
 #[derive(Default, Deserialize)]
@@ -100,117 +98,63 @@ struct Named {
     name: SmolStr,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Status {
-    phase: Phase,
-    reason: SmolStr,
-    message: String,
-    #[serde(rename = "podIPs")]
-    pod_ips: Vec<Ip>,
-    conditions: Vec<Condition>,
-    init_container_statuses: Vec<Container>,
-    container_statuses: Vec<Container>,
+fn exit(state: Option<&ContainerState>) -> Option<Exit> {
+    let ended = state?.terminated.as_ref()?;
+    Some(Exit { code: ended.exit_code, reason: ended.reason.as_deref().unwrap_or_default().into() })
 }
 
-#[derive(Deserialize)]
-struct Ip {
-    ip: SmolStr,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Condition {
-    #[serde(rename = "type")]
-    kind: SmolStr,
-    reason: SmolStr,
-    message: String,
-    last_transition_time: Option<Timestamp>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Container {
-    name: SmolStr,
-    image: SmolStr,
-    #[serde(rename = "containerID")]
-    id: SmolStr,
-    state: ContainerState,
-    last_state: ContainerState,
-}
-
-#[derive(Default, Deserialize)]
-struct ContainerState {
-    running: Option<serde::de::IgnoredAny>,
-    waiting: Option<Waiting>,
-    terminated: Option<Exit>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Waiting {
-    reason: SmolStr,
-}
-
-impl Container {
-    fn stuck(&self) -> Option<String> {
-        let Self { name, image, .. } = self;
-        let reason =
-            self.state.waiting.as_ref().map(|w| w.reason.as_str()).filter(|r| !STARTING.contains(r))?;
-        Some(match &self.last_state.terminated {
-            Some(exit) => format!("container {name} ({image}) {exit}, and is in {reason}"),
-            None => format!("container {name} ({image}) cannot start: {reason}"),
-        })
-    }
+fn stuck(ContainerStatus { name, image, state, last_state, .. }: &ContainerStatus) -> Option<String> {
+    let reason = state.as_ref()?.waiting.as_ref()?.reason.as_deref().filter(|r| !STARTING.contains(r))?;
+    Some(match exit(last_state.as_ref()) {
+        Some(exit) => format!("container {name} ({image}) {exit}, and is in {reason}"),
+        None => format!("container {name} ({image}) cannot start: {reason}"),
+    })
 }
 
 impl From<Stored> for Pod {
     fn from(Stored { metadata, spec, status }: Stored) -> Self {
         let seen = clock::now();
+        let containers = status.container_statuses.unwrap_or_default();
         let game_name = metadata.annotation(keys::CONTAINER);
-        let game =
-            status.container_statuses.iter().find(|container| Some(&container.name) == game_name.as_ref());
-        let binding = status.conditions.iter().find(|condition| condition.kind == "PodScheduled");
-        let scheduled =
-            binding.and_then(|binding| binding.last_transition_time).or(metadata.creation_timestamp);
-        let unschedulable =
-            status.conditions.into_iter().find(|condition| condition.reason == "Unschedulable");
-        let was_stopped =
-            status.reason == "Evicted" || (status.phase == Phase::Failed && !status.reason.is_empty());
+        let game = containers.iter().find(|container| game_name.as_deref() == Some(&container.name));
+        let running = game.filter(|game| game.state.as_ref().is_some_and(|state| state.running.is_some()));
+        let conditions = status.conditions.unwrap_or_default();
+        let since = |condition: &PodCondition| condition.last_transition_time.as_ref().map(|time| time.0);
+        let bound = conditions.iter().find(|condition| condition.type_ == "PodScheduled").and_then(since);
+        let unschedulable = conditions.iter().find(|one| one.reason.as_deref() == Some("Unschedulable"));
+        let phase = match status.phase.as_deref() {
+            Some("Succeeded") => Phase::Succeeded,
+            Some("Failed") => Phase::Failed,
+            _ => Phase::Unfinished,
+        };
+        let [reason, message] = [status.reason, status.message].map(Option::unwrap_or_default);
+        let was_stopped = reason == "Evicted" || (phase == Phase::Failed && !reason.is_empty());
         Self {
             key: metadata.key(),
             owner: metadata.controller("GameServer").map(|owner| owner.uid),
             ready_container: metadata.annotation(keys::READY_CONTAINER_ID).filter(|id| !id.is_empty()),
             lacks_do_not_disrupt: metadata.annotation(keys::DO_NOT_DISRUPT).is_none()
                 && metadata.annotation(keys::AUTOSCALER_SAFE_TO_EVICT).is_some_and(|safe| safe == "false"),
-            scheduled: scheduled.unwrap_or(seen),
+            scheduled: bound.or(metadata.creation_timestamp).unwrap_or(seen),
             seen_bound: seen,
             tolerations: spec.tolerations.iter().filter(|one| one.effect != "NoExecute").cloned().collect(),
             uid: metadata.uid,
             version: metadata.resource_version,
             seen,
             deleting: metadata.deletion_timestamp.is_some(),
-            ips: status.pod_ips.into_iter().map(|entry| entry.ip).collect(),
-            phase: status.phase,
-            native_sidecar: spec
-                .init_containers
-                .iter()
-                .any(|container| container.name == keys::SIDECAR_CONTAINER),
+            ips: status.pod_ips.unwrap_or_default().into_iter().map(|entry| entry.ip.into()).collect(),
+            phase,
+            native_sidecar: spec.init_containers.iter().any(|one| one.name == keys::SIDECAR_CONTAINER),
             restarts: spec.restart_policy != "Never",
-            stopped: was_stopped
-                .then(|| format!("{} {}", status.reason, status.message).trim_end().to_owned()),
+            stopped: was_stopped.then(|| format!("{reason} {message}").trim_end().to_owned()),
             unschedulable: unschedulable
                 .filter(|_| spec.node_name.is_empty())
-                .map(|condition| (condition.message, condition.last_transition_time.unwrap_or(seen))),
+                .map(|why| (why.message.clone().unwrap_or_default(), since(why).unwrap_or(seen))),
             node: spec.node_name,
-            stuck: status
-                .init_container_statuses
-                .iter()
-                .chain(&status.container_statuses)
-                .find_map(Container::stuck),
-            running: game.filter(|game| game.state.running.is_some()).map(|game| game.id.clone()),
-            exit: game.and_then(|game| game.state.terminated.clone()),
-            earlier_exit: game.and_then(|game| game.last_state.terminated.clone()),
+            stuck: status.init_container_statuses.iter().flatten().chain(&containers).find_map(stuck),
+            running: running.map(|game| game.container_id.as_deref().unwrap_or_default().into()),
+            exit: game.and_then(|game| exit(game.state.as_ref())),
+            earlier_exit: game.and_then(|game| exit(game.last_state.as_ref())),
         }
     }
 }
