@@ -25,7 +25,7 @@ pub struct Settings {
     #[arg(long = "num-workers", env = "NUM_WORKERS", value_name = "N", default_value = "32")]
     pub workers: NonZeroUsize,
 
-    /// Servers that a set creates in one pass
+    /// Servers that a set creates in one reconcile
     #[arg(long, env = "MAX_GAME_SERVER_CREATIONS_PER_BATCH", value_name = "N", default_value = "64")]
     pub max_game_server_creations_per_batch: NonZeroUsize,
 
@@ -33,7 +33,7 @@ pub struct Settings {
     #[arg(long, env = "MAX_CREATION_PARALLELISM", value_name = "N", default_value = "16")]
     pub max_creation_parallelism: NonZeroUsize,
 
-    /// Servers that a set shuts down in one pass
+    /// Servers that a set shuts down in one reconcile
     #[arg(long, env = "MAX_GAME_SERVER_DELETIONS_PER_BATCH", value_name = "N", default_value = "64")]
     pub max_game_server_deletions_per_batch: NonZeroUsize,
 
@@ -81,22 +81,13 @@ pub struct Sidecar {
     sidecar_memory_limit: String,
 
     /// The user that the sidecar runs as, which cannot be root
-    #[arg(
-        long = "sidecar-run-as-user",
-        env = "SIDECAR_RUN_AS_USER",
-        value_name = "UID",
-        default_value_t = 1000
-    )]
-    #[arg(value_parser = clap::value_parser!(u32).range(1..=i64::from(i32::MAX)))]
+    #[arg(long = "sidecar-run-as-user", env = "SIDECAR_RUN_AS_USER", value_name = "UID")]
+    #[arg(default_value_t = 1000, value_parser = clap::value_parser!(u32).range(1..=i64::from(i32::MAX)))]
     pub run_as_user: u32,
 
     /// The least time between two of a sidecar's writes of labels, counters and lists
-    #[arg(
-        long = "sidecar-requests-rate-limit",
-        env = "SIDECAR_REQUESTS_RATE_LIMIT",
-        value_name = "DURATION"
-    )]
-    #[arg(default_value = "500ms", value_parser = parse_duration)]
+    #[arg(long = "sidecar-requests-rate-limit", env = "SIDECAR_REQUESTS_RATE_LIMIT")]
+    #[arg(value_name = "DURATION", default_value = "500ms", value_parser = parse_duration)]
     pub write_interval: Duration,
 
     /// Where the sidecar answers probes. Change it if games listen on this TCP port
@@ -105,12 +96,8 @@ pub struct Sidecar {
     pub health_port: u16,
 
     /// The service account of game Pods whose template names none
-    #[arg(
-        long = "sdk-service-account",
-        env = "SDK_SERVICE_ACCOUNT",
-        value_name = "NAME",
-        default_value = "agones-sdk"
-    )]
+    #[arg(long = "sdk-service-account", env = "SDK_SERVICE_ACCOUNT")]
+    #[arg(value_name = "NAME", default_value = "agones-sdk")]
     pub service_account: String,
 
     /// The quantities above that are not zero, by resource name. [`Sidecar::check`] fills them in.
