@@ -32,7 +32,6 @@ use usher_api::{Fleet, FleetAutoscaler};
 use usher_kube::{Cluster, Lease, ObjectKey, Watch};
 
 use self::{
-    autoscaler::Autoscalers,
     cache::{Cache, Object as _},
     context::Context,
 };
@@ -40,7 +39,6 @@ use crate::tls::Expiry;
 
 pub struct Controllers {
     ctx: Arc<Context>,
-    autoscalers: Arc<Autoscalers>,
     watches: Vec<Watch>,
     _demand: Watch,
 }
@@ -57,10 +55,11 @@ impl Controllers {
             set_events: cluster.events("gameserverset-controller"),
             fleet_events: cluster.events("fleet-controller"),
             autoscaler_events: cluster.events("fleetautoscaler-controller"),
+            autoscalers: autoscaler::Autoscalers::default(),
             cache,
             settings,
         };
-        Self { ctx: Arc::new(ctx), autoscalers: Arc::default(), watches, _demand }
+        Self { ctx: Arc::new(ctx), watches, _demand }
     }
 
     /// Ready once the caches are full, whether leading or standing by.
@@ -86,7 +85,7 @@ impl Controllers {
 
     /// By autoscaler, those of the certificates for its webhooks. Only the leader calls any.
     pub fn expiries(&self) -> Vec<(ObjectKey, Vec<Expiry>)> {
-        if self.is_leading() { self.autoscalers.expiries() } else { Vec::new() }
+        if self.is_leading() { self.ctx.autoscalers.expiries() } else { Vec::new() }
     }
 
     /// Runs until `stop`: whenever this process holds `lease`, or all the time if there is none.
@@ -95,7 +94,7 @@ impl Controllers {
         if stop.run_until_cancelled(synced).await.is_none() {
             return;
         }
-        let lead = |term| lead(self.ctx.clone(), self.autoscalers.clone(), term);
+        let lead = |term| lead(self.ctx.clone(), term);
         match lease {
             Some(lease) => lease.while_held(stop, lead).await,
             None => lead(stop.clone()).await,
@@ -104,7 +103,7 @@ impl Controllers {
 }
 
 /// Dispatches the work queues until `term` ends. Each reconcile runs on a task of its own.
-async fn lead(ctx: Arc<Context>, autoscalers: Arc<Autoscalers>, term: CancellationToken) {
+async fn lead(ctx: Arc<Context>, term: CancellationToken) {
     let (cache, workers) = (&ctx.cache, ctx.settings.workers);
     cache.lock().leading = true;
     let servers = |key| game_server::reconcile(ctx.clone(), key);
@@ -114,7 +113,7 @@ async fn lead(ctx: Arc<Context>, autoscalers: Arc<Autoscalers>, term: Cancellati
         cache.server_queue.run(workers, &term, || cache.lock().servers.keys(), servers),
         cache.set_queue.run(workers, &term, || cache.lock().sets.keys(), sets),
         cache.fleet_queue.run(workers, &term, || cache.lock().fleets.keys(), fleets),
-        autoscalers.run(&ctx, &term),
+        autoscaler::run(&ctx, &term),
         term.run_until_cancelled(metrics::keep_sampling(cache)),
     );
     cache.lock().leading = false;

@@ -39,38 +39,36 @@ struct Entry {
 }
 
 impl Autoscalers {
-    /// Scales Fleets until `stop`. Only the leader may call it.
-    pub async fn run(self: &Arc<Self>, ctx: &Arc<Context>, stop: &CancellationToken) {
-        // Another leader may have acted since this process last led.
-        self.0.lock().clear();
-        // A reconcile can be dropped at any point, and a slow webhook must not delay a handover.
-        let reconcile = |key| {
-            let reconcile = stop.clone().run_until_cancelled_owned(self.clone().reconcile(ctx.clone(), key));
-            async { Ok::<_, Infallible>(reconcile.await.flatten()) }
-        };
-        let cache = &ctx.cache;
-        cache
-            .autoscaler_queue
-            .run(WORKERS, stop, || cache.lock().autoscalers.objects.keys(), reconcile)
-            .await;
-        cache.lock().drop_holds();
-    }
-
     pub fn expiries(&self) -> Vec<(ObjectKey, Vec<Expiry>)> {
         let of = |entry: &Entry| entry.certificates.iter().flat_map(InUse::expiries).collect::<Vec<_>>();
         self.0.lock().iter().map(|(key, entry)| (key.clone(), of(entry))).collect()
     }
+}
 
-    async fn reconcile(self: Arc<Self>, ctx: Arc<Context>, key: ObjectKey) -> Requeue {
-        let Some(object) = ctx.cache.lock().autoscalers.objects.get(&key).cloned() else {
-            self.0.lock().remove(&key);
-            return None;
-        };
-        let state = self.0.lock().entry(key.clone()).or_default().state.take();
-        let mut state = ScalerState::for_object(state, &object, ctx.settings.gates);
-        self.0.lock().get_mut(&key)?.certificates = state.policy.certificates();
-        let requeue = Reconciler { ctx: &ctx, object: &object, state: &mut state }.run().await;
-        self.0.lock().get_mut(&key)?.state = Some(state);
-        Some(requeue)
-    }
+/// Scales Fleets until `stop`. Only the leader may call it.
+pub async fn run(ctx: &Arc<Context>, stop: &CancellationToken) {
+    // Another leader may have acted since this process last led.
+    ctx.autoscalers.0.lock().clear();
+    // A reconcile can be dropped at any point, and a slow webhook must not delay a handover.
+    let reconcile = |key| {
+        let reconcile = stop.clone().run_until_cancelled_owned(reconcile(ctx.clone(), key));
+        async { Ok::<_, Infallible>(reconcile.await.flatten()) }
+    };
+    let seed = || ctx.cache.lock().autoscalers.objects.keys();
+    ctx.cache.autoscaler_queue.run(WORKERS, stop, seed, reconcile).await;
+    ctx.cache.lock().drop_holds();
+}
+
+async fn reconcile(ctx: Arc<Context>, key: ObjectKey) -> Requeue {
+    let entries = &ctx.autoscalers.0;
+    let Some(object) = ctx.cache.lock().autoscalers.objects.get(&key).cloned() else {
+        entries.lock().remove(&key);
+        return None;
+    };
+    let state = entries.lock().entry(key.clone()).or_default().state.take();
+    let mut state = ScalerState::for_object(state, &object, ctx.settings.gates);
+    entries.lock().get_mut(&key)?.certificates = state.policy.certificates();
+    let requeue = Reconciler { ctx: &ctx, object: &object, state: &mut state }.run().await;
+    entries.lock().get_mut(&key)?.state = Some(state);
+    Some(requeue)
 }

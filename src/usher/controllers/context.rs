@@ -11,13 +11,15 @@ use usher_kube::{
 
 use super::{
     Settings,
-    cache::{Cache, EXPECTATION_TIMEOUT, Kind},
+    autoscaler::Autoscalers,
+    cache::{Cache, EXPECTATION_TIMEOUT, Kind, OwnerState},
     requeue::Requeue,
 };
 
 pub struct Context {
     pub cluster: Cluster,
     pub cache: Arc<Cache>,
+    pub autoscalers: Autoscalers,
     pub settings: Settings,
     pub server_events: Events,
     pub set_events: Events,
@@ -109,28 +111,33 @@ impl Context {
         read: &T,
         [stored, wanted]: [&S; 2],
         interval: Duration,
-    ) -> Result<StatusUpdate, ApiError> {
+        on_stored: impl FnOnce(&mut OwnerState),
+    ) -> Result<Requeue, ApiError> {
         let [stored, wanted] = [json!(stored), json!(wanted)];
-        let written = self.cache.lock().owner_state(read.uid()).and_then(|owner| owner.status_written);
+        let written = self.with_owner(read, |owner| owner.status_written).flatten();
         // Agones' CRDs prune the selector, so its absence is worth one write and no more.
         let differs =
             |key: &String| stored[key] != wanted[key] && (written.is_none() || key != "labelSelector");
         if ![&stored, &wanted].into_iter().filter_map(Value::as_object).flat_map(Map::keys).any(differs) {
-            return Ok(StatusUpdate::Unchanged);
+            return Ok(None);
         }
         if let Some(wait) = written.and_then(|at| interval.checked_sub(at.elapsed())) {
-            return Ok(StatusUpdate::Due(wait));
+            return Ok(Some(wait));
         }
         let patch = json!({"status": replacing(&stored, wanted)});
-        if self.patch_at(&path::<T>(&read.key()).subresource("status"), read, patch).await?
-            == Written::Conflict
-        {
-            return Ok(StatusUpdate::Unchanged);
+        let path = path::<T>(&read.key()).subresource("status");
+        if self.patch_at(&path, read, patch).await? == Written::Stored {
+            self.with_owner(read, |owner| {
+                owner.status_written = Some(Instant::now());
+                on_stored(owner);
+            });
         }
-        if let Some(owner) = self.cache.lock().owner_state(read.uid()) {
-            owner.status_written = Some(Instant::now());
-        }
-        Ok(StatusUpdate::Stored)
+        Ok(None)
+    }
+
+    /// Uses the state of a set or Fleet, with the cache locked. `None` once the object is gone.
+    pub fn with_owner<T>(&self, owner: &impl Kind, change: impl FnOnce(&mut OwnerState) -> T) -> Option<T> {
+        self.cache.lock().owner_state(owner.uid()).map(change)
     }
 
     /// Says on a Fleet why its servers are not coming. Repeats are dropped, so `message` names no one server.
@@ -168,19 +175,6 @@ impl Context {
         };
         T::store(&mut self.cache.lock()).mark_outdated(read);
         Ok(written)
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum StatusUpdate {
-    Unchanged,
-    Stored,
-    Due(Duration),
-}
-
-impl StatusUpdate {
-    pub fn requeue(self) -> Requeue {
-        if let Self::Due(wait) = self { Some(wait) } else { None }
     }
 }
 

@@ -22,8 +22,8 @@ use self::{
     version::{PROVEN, Version, Versions},
 };
 use super::{
-    cache::{Object as _, Record as _, Stores},
-    context::{Context, StatusUpdate, Written, replacing, subject},
+    cache::{Object as _, OwnerState, Record as _, Stores},
+    context::{Context, Written, replacing, subject},
     crash_loop::CrashLoop,
     holds::Holds,
     naming,
@@ -56,14 +56,10 @@ pub async fn reconcile(ctx: Arc<Context>, key: ObjectKey) -> Result<Requeue, Api
         ctx.warn_fleet(&key, "FailedGameServerSet", message);
     }
     let status = fleet_status(&fleet, &sets, allocations, ctx.settings.gates);
-    let status_update = ctx.update_status(&*fleet, [&fleet.status, &status], STATUS_INTERVAL).await?;
-    if status_update == StatusUpdate::Stored
-        && let Some(owner) = ctx.cache.lock().owner_state(fleet.uid())
-    {
-        owner.allocations -= allocations;
-    }
+    let counted = |owner: &mut OwnerState| owner.allocations -= allocations;
+    let status_due = ctx.update_status(&*fleet, [&fleet.status, &status], STATUS_INTERVAL, counted).await?;
     let expectations = ctx.check_expectations::<GameServerSet>(fleet.uid()).await?;
-    Ok(earliest([rolled?, held, status_update.requeue(), expectations]))
+    Ok(earliest([rolled?, held, status_due, expectations]))
 }
 
 /// How long the Fleet waits for its autoscaler before it shrinks, and when the next vacancy stops waiting.
@@ -154,7 +150,7 @@ impl Reconciler<'_> {
     /// Lets the sets fill the vacancies that their sizes now take account of.
     fn release_vacancies(&self) {
         let (cache, generation) = (&self.ctx.cache, self.fleet.metadata.generation.unwrap_or_default());
-        if cache.lock().owner_state(self.fleet.uid()).is_some_and(|owner| owner.holds.release(generation)) {
+        if self.ctx.with_owner(self.fleet, |owner| owner.holds.release(generation)) == Some(true) {
             self.versions.all().for_each(|version| cache.set_queue.add(&version.set.key()));
         }
     }
@@ -194,9 +190,7 @@ impl Reconciler<'_> {
         }
         // Room is changing hands, and a set whose servers failed for want of it must not be slow to take it.
         for version in self.versions.all().filter(|_| event.is_some() || next.victim().is_some()) {
-            if let Some(owner) = self.ctx.cache.lock().owner_state(version.set.uid()) {
-                owner.crash_loop = CrashLoop::default();
-            }
+            self.ctx.with_owner(&*version.set, |owner| owner.crash_loop = CrashLoop::default());
             self.ctx.cache.set_queue.add(&version.set.key());
         }
         Ok(None)

@@ -122,8 +122,7 @@ impl Reconciler<'_> {
             if lifecycle::was_not_admitted(server) {
                 prepare::admit(&mut full_object, ctx.settings.gates)?;
             }
-            prepare::settle_ports(&mut full_object, &mut ctx.cache.lock().ports)
-                .map_err(|error| error.to_string())?;
+            prepare::settle_ports(&mut full_object, &mut ctx.cache.lock().ports)?;
             Ok(full_object)
         });
         // A merge patch could not store the nulls that Go clients expect to find in the status.

@@ -12,14 +12,6 @@ use std::{
 use usher_api::{Port, PortPolicy};
 use usher_kube::ObjectKey;
 
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum PortError {
-    #[error("there is no port range named {0:?} (see --additional-port-ranges)")]
-    UnknownRange(String),
-    #[error("the server needs more ports than range {0:?} has")]
-    RangeTooSmall(String),
-}
-
 #[derive(Default)]
 pub struct Pool {
     ranges: BTreeMap<String, Range>,
@@ -51,15 +43,17 @@ impl Pool {
     }
 
     /// Gives each Dynamic and Passthrough port of `server` its own number, which it then holds.
-    pub fn assign(&mut self, server: &ObjectKey, ports: &mut [Port]) -> Result<(), PortError> {
+    pub fn assign(&mut self, server: &ObjectKey, ports: &mut [Port]) -> Result<(), String> {
         let fixed = ports.iter().filter(|port| !port.is_assigned());
         let mut taken: Vec<u16> = fixed.filter_map(|port| port.host_port.try_into().ok()).collect();
         for port in ports.iter_mut().filter(|port| port.is_assigned()) {
             let name = port.range_name();
-            let range = self.ranges.get(name).ok_or_else(|| PortError::UnknownRange(name.into()))?;
+            let unknown = || format!("there is no port range named {name:?} (see --additional-port-ranges)");
+            let range = self.ranges.get(name).ok_or_else(unknown)?;
             let free =
                 range.best_first.iter().map(|&(_, number)| number).find(|number| !taken.contains(number));
-            let number = free.ok_or_else(|| PortError::RangeTooSmall(name.into()))?;
+            let number =
+                free.ok_or_else(|| format!("the server needs more ports than range {name:?} has"))?;
             taken.push(number);
             port.host_port = number.into();
             if port.policy() == PortPolicy::Passthrough {
@@ -112,7 +106,7 @@ mod tests {
         ObjectKey::new("", &index.to_string())
     }
 
-    fn assign(pool: &mut Pool, index: usize, mut ports: Vec<Port>) -> Result<Vec<i32>, PortError> {
+    fn assign(pool: &mut Pool, index: usize, mut ports: Vec<Port>) -> Result<Vec<i32>, String> {
         pool.assign(&key(index), &mut ports).map(|()| ports.iter().map(|port| port.host_port).collect())
     }
 
@@ -139,10 +133,13 @@ mod tests {
     #[test]
     fn a_request_that_cannot_be_met_names_the_range_and_holds_nothing() {
         let mut pool = pool();
-        assert_eq!(assign(&mut pool, 0, vec![from(""), from("x")]), Err(PortError::UnknownRange("x".into())));
+        assert_eq!(
+            assign(&mut pool, 0, vec![from(""), from("x")]),
+            Err(r#"there is no port range named "x" (see --additional-port-ranges)"#.into())
+        );
         assert_eq!(
             assign(&mut pool, 0, vec![from("voice"); 2]),
-            Err(PortError::RangeTooSmall("voice".into()))
+            Err(r#"the server needs more ports than range "voice" has"#.into())
         );
         assert!(pool.held.is_empty());
     }

@@ -83,7 +83,8 @@ impl Queue {
         seed: impl FnOnce() -> Vec<ObjectKey>,
         reconcile: impl Fn(ObjectKey) -> F,
     ) {
-        let _open = OpenGuard::new(&self.state);
+        self.state.lock().open = true;
+        let _close = CloseOnDrop(&self.state);
         seed().iter().for_each(|key| self.add(key));
         let mut tasks = JoinSet::new();
         loop {
@@ -179,17 +180,10 @@ impl State {
     }
 }
 
-/// Keeps a queue open, and empties it when its run ends or is dropped.
-struct OpenGuard<'a>(&'a Mutex<State>);
+/// Closes and empties a queue when its run ends or is dropped.
+struct CloseOnDrop<'a>(&'a Mutex<State>);
 
-impl<'a> OpenGuard<'a> {
-    fn new(state: &'a Mutex<State>) -> Self {
-        state.lock().open = true;
-        Self(state)
-    }
-}
-
-impl Drop for OpenGuard<'_> {
+impl Drop for CloseOnDrop<'_> {
     fn drop(&mut self) {
         *self.0.lock() = State::default();
     }

@@ -71,15 +71,15 @@ pub async fn reconcile(ctx: Arc<Context>, key: ObjectKey) -> Result<Requeue, Api
     }
 
     // Each part goes ahead whatever becomes of the others.
-    let (created, retired, marked, expectations, status_update) = tokio::join!(
+    let (created, retired, marked, expectations, status_due) = tokio::join!(
         reconciler.create(plan.create),
         in_parallel(plan.retire, ctx.settings.max_deletion_parallelism, |server| reconciler.retire(server)),
         in_parallel(plan.mark, ctx.settings.max_deletion_parallelism, |server| reconciler.mark(server)),
         ctx.check_expectations::<Server>(set.uid()),
-        ctx.update_status(&*set, [&set.status, &status], STATUS_INTERVAL),
+        ctx.update_status(&*set, [&set.status, &status], STATUS_INTERVAL, |_| {}),
     );
     retired.and(marked)?;
-    Ok(earliest([created?, expectations?, status_update?.requeue(), plan.requeue, pause]))
+    Ok(earliest([created?, expectations?, status_due?, plan.requeue, pause]))
 }
 
 /// Takes out of `members` the one whose room another set needs, if `set` has a server too many.
@@ -123,9 +123,7 @@ impl Reconciler<'_> {
         match created {
             Err(ApiError::Refused { message, .. }) => {
                 self.warn("FailedCreate", &message);
-                if let Some(owner) = self.ctx.cache.lock().owner_state(self.set.uid()) {
-                    owner.crash_loop.fail(&message, clock::now());
-                }
+                self.ctx.with_owner(self.set, |owner| owner.crash_loop.fail(&message, clock::now()));
                 Ok(Some(REFUSAL_PAUSE))
             }
             Err(error) => {
@@ -152,9 +150,7 @@ impl Reconciler<'_> {
                 if server.status.state == State::Creating
                     && message.contains("Port cannot be specified with") =>
             {
-                if let Some(owner) = self.ctx.cache.lock().owner_state(self.set.uid()) {
-                    owner.leave_ports_open = true;
-                }
+                self.ctx.with_owner(self.set, |owner| owner.leave_ports_open = true);
                 Ok(())
             }
             Err(ApiError::Refused { code, message }) => {
@@ -176,7 +172,7 @@ impl Reconciler<'_> {
         prepare::admit(&mut server, self.ctx.settings.gates)?;
         let stores = &mut *self.ctx.cache.lock();
         if !stores.owner_state(self.set.uid()).is_some_and(|owner| owner.leave_ports_open) {
-            prepare::settle_ports(&mut server, &mut stores.ports).map_err(|error| error.to_string())?;
+            prepare::settle_ports(&mut server, &mut stores.ports)?;
         }
         Ok((key, server))
     }

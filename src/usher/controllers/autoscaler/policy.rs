@@ -1,6 +1,10 @@
 //! A policy, compiled for evaluation. Each entry of a chain has its own connections and its own Wasm instance.
 
+use anyhow::{Context as _, Result, bail};
+use bytes::Bytes;
 use futures::future::BoxFuture;
+use http::Method;
+use tokio::task::spawn_blocking;
 use usher_api::{
     BufferPolicy, BufferSize, CapacityPolicy, Fleet, Gate, Gates, IntOrString, PriorityKind, ScalingPolicy,
     ScalingPolicyKind as Kind, Timetable, WasmPolicy,
@@ -8,35 +12,20 @@ use usher_api::{
 use usher_kube::{clock, random};
 
 use super::{
-    capacity::{Member, NoRoom, Usage, for_capacity},
-    remote::{Remote, RemoteError},
-    review::{self, ReplyError},
+    capacity::{Member, Usage, for_capacity},
+    remote::Remote,
+    review,
     size::{Size, for_buffer},
-    wasm::{self, Plugin, WasmError},
+    wasm::{self, Plugin},
 };
 use crate::tls::InUse;
 
 const MAX_REPLY_MIB: usize = 1;
 
+/// Each entry's failure.
 #[derive(Debug, thiserror::Error)]
-pub enum PolicyError {
-    #[error("{0}")]
-    Unusable(String),
-    #[error("the Fleet's template has no {0:?} named {1:?}")]
-    NoSuchKey(PriorityKind, String),
-    #[error(transparent)]
-    NoRoom(#[from] NoRoom),
-    #[error(transparent)]
-    Remote(#[from] RemoteError),
-    #[error(transparent)]
-    Reply(#[from] ReplyError),
-    #[error(transparent)]
-    Wasm(#[from] WasmError),
-    #[error("the Wasm interpreter crashed")]
-    Crashed(#[from] tokio::task::JoinError),
-    #[error("no entry of the chain answered: {}", .0.join("; "))]
-    Chain(Vec<String>),
-}
+#[error("no entry of the chain answered: {}", .0.join("; "))]
+pub struct ChainError(Vec<String>);
 
 /// What a policy may look at.
 pub struct Inputs<'a> {
@@ -86,41 +75,36 @@ impl Policy {
 
     /// Those of each endpoint that it may call.
     pub fn certificates(&self) -> Vec<InUse> {
-        match &self.rule {
-            Rule::Webhook(remote) => vec![remote.certificates.clone()],
-            Rule::Wasm(module) => vec![module.source.certificates.clone()],
-            Rule::Schedule(_, inner) => inner.certificates(),
-            Rule::Chain(entries) => entries.iter().flat_map(|(_, entry)| entry.certificates()).collect(),
-            _ => Vec::new(),
-        }
+        let of = |rule: &Rule| match rule {
+            Rule::Webhook(remote) => Some(remote.certificates.clone()),
+            Rule::Wasm(module) => Some(module.source.certificates.clone()),
+            _ => None,
+        };
+        self.leaves().into_iter().filter_map(of).collect()
     }
 
     /// Whether waiting requests can change its answer.
     pub fn has_buffer(&self) -> bool {
-        match &self.rule {
-            Rule::Buffer(..) => true,
-            Rule::Schedule(_, inner) => inner.has_buffer(),
-            Rule::Chain(entries) => entries.iter().any(|(_, entry)| entry.has_buffer()),
-            _ => false,
-        }
+        self.leaves().iter().any(|rule| matches!(rule, Rule::Buffer(..)))
     }
 
     /// Whether usher works out every answer. A webhook or module may count on its interval, as one does that scales
     /// by a step for each call.
     pub fn is_built_in(&self) -> bool {
+        !self.leaves().iter().any(|rule| matches!(rule, Rule::Webhook(_) | Rule::Wasm(_)))
+    }
+
+    /// The rules that give answers, through any schedules and chains.
+    fn leaves(&self) -> Vec<&Rule> {
         match &self.rule {
-            Rule::Webhook(_) | Rule::Wasm(_) => false,
-            Rule::Schedule(_, inner) => inner.is_built_in(),
-            Rule::Chain(entries) => entries.iter().all(|(_, entry)| entry.is_built_in()),
-            _ => true,
+            Rule::Schedule(_, inner) => inner.leaves(),
+            Rule::Chain(entries) => entries.iter().flat_map(|(_, entry)| entry.leaves()).collect(),
+            rule => vec![rule],
         }
     }
 
     /// `None` when no schedule is active.
-    pub fn evaluate<'a>(
-        &'a mut self,
-        inputs: &'a Inputs<'a>,
-    ) -> BoxFuture<'a, Result<Option<Decision>, PolicyError>> {
+    pub fn evaluate<'a>(&'a mut self, inputs: &'a Inputs<'a>) -> BoxFuture<'a, Result<Option<Decision>>> {
         Box::pin(async move {
             let fleet = inputs.fleet;
             let with_metadata = inputs.gates.enabled(Gate::FleetAutoscaleRequestMetaData);
@@ -137,7 +121,9 @@ impl Policy {
                     let fresh = fresh_usage(fleet, *kind, &policy.key)?;
                     Some(for_capacity(policy, *spare, fresh, &(inputs.members)(*kind, &policy.key))?)
                 }
-                Rule::Webhook(remote) => replied(&remote.post_json(review(), MAX_REPLY_MIB).await?)?,
+                Rule::Webhook(remote) => {
+                    replied(&remote.call(Method::POST, review().into(), MAX_REPLY_MIB).await?)?
+                }
                 Rule::Wasm(module) => replied(&module.call(review()).await?)?,
                 Rule::Schedule(times, _) if !times.is_active(clock::now().as_second()) => return Ok(None),
                 Rule::Schedule(_, inner) => match inner.evaluate(inputs).await? {
@@ -145,17 +131,14 @@ impl Policy {
                     None => return Ok(None),
                 },
                 Rule::Chain(entries) => return evaluate_chain(entries, inputs).await,
-                Rule::Unusable(reason) => return Err(PolicyError::Unusable(reason.clone())),
+                Rule::Unusable(reason) => bail!("{reason}"),
             };
             Ok(Some(Decision { size, policy: self.name.clone(), skipped: vec![] }))
         })
     }
 }
 
-async fn evaluate_chain(
-    entries: &mut [(String, Policy)],
-    inputs: &Inputs<'_>,
-) -> Result<Option<Decision>, PolicyError> {
+async fn evaluate_chain(entries: &mut [(String, Policy)], inputs: &Inputs<'_>) -> Result<Option<Decision>> {
     let mut skipped = vec![];
     for (id, entry) in entries {
         match entry.evaluate(inputs).await {
@@ -166,16 +149,16 @@ async fn evaluate_chain(
             Err(error) => skipped.push(format!("{id}: {error}")),
         }
     }
-    if skipped.is_empty() { Ok(None) } else { Err(PolicyError::Chain(skipped)) }
+    if skipped.is_empty() { Ok(None) } else { Err(ChainError(skipped).into()) }
 }
 
-fn fresh_usage(fleet: &Fleet, kind: PriorityKind, key: &str) -> Result<Usage, PolicyError> {
+fn fresh_usage(fleet: &Fleet, kind: PriorityKind, key: &str) -> Result<Usage> {
     let template = &fleet.spec.template.spec;
     let usage = match kind {
         PriorityKind::Counter => template.counters.get(key).map(|c| Usage::new(c.count, c.capacity)),
         PriorityKind::List => template.lists.get(key).map(|list| Usage::new(list.count(), list.capacity)),
     };
-    usage.ok_or_else(|| PolicyError::NoSuchKey(kind, key.to_owned()))
+    usage.with_context(|| format!("the Fleet's template has no {kind:?} named {key:?}"))
 }
 
 impl Rule {
@@ -190,8 +173,7 @@ impl Rule {
             let policy = policy.ok_or_else(missing)?;
             spare(&policy.buffer_size).map(|spare| Self::Capacity(kind, policy.clone(), spare))
         };
-        let remote =
-            |endpoint: Option<_>| Remote::new(endpoint.ok_or_else(missing)?).map_err(|e| e.to_string());
+        let remote = |endpoint: Option<_>| Remote::new(endpoint.ok_or_else(missing)?);
         Ok(match kind {
             Kind::Buffer => {
                 let policy = spec.buffer.as_ref().ok_or_else(missing)?;
@@ -231,15 +213,20 @@ struct Module {
 }
 
 impl Module {
-    async fn call(&mut self, input: Vec<u8>) -> Result<Vec<u8>, PolicyError> {
+    async fn call(&mut self, input: Vec<u8>) -> Result<Vec<u8>> {
+        const CRASHED: &str = "the Wasm interpreter crashed";
         let mut plugin = match self.plugin.take() {
             Some(plugin) => plugin,
             None => {
-                let (bytes, policy) = (self.source.get(wasm::MAX_MODULE_MIB).await?, self.policy.clone());
-                tokio::task::spawn_blocking(move || Plugin::load(&bytes, &policy, wasm::TIME_LIMIT)).await??
+                let bytes = self.source.call(Method::GET, Bytes::new(), wasm::MAX_MODULE_MIB).await?;
+                let policy = self.policy.clone();
+                spawn_blocking(move || Plugin::load(&bytes, &policy, wasm::TIME_LIMIT))
+                    .await
+                    .context(CRASHED)??
             }
         };
-        let (output, plugin) = tokio::task::spawn_blocking(move || (plugin.call(&input), plugin)).await?;
+        let (output, plugin) =
+            spawn_blocking(move || (plugin.call(&input), plugin)).await.context(CRASHED)?;
         self.plugin = Some(plugin);
         Ok(output?)
     }

@@ -12,7 +12,7 @@ use usher_kube::{ApiError, Head, ObjectKey, ObjectPath, Subject, clock};
 use super::{
     capacity::{Member, Usage},
     manifest,
-    policy::{Decision, Inputs, PolicyError},
+    policy::{ChainError, Decision, Inputs},
     size::Bound,
     state::{ScalerState, Trigger},
     window::Window,
@@ -24,14 +24,6 @@ use crate::controllers::{
     records::Server,
     scale_down,
 };
-
-#[derive(Debug, thiserror::Error)]
-enum Failure {
-    #[error(transparent)]
-    Policy(#[from] PolicyError),
-    #[error(transparent)]
-    Write(#[from] ApiError),
-}
 
 pub struct Reconciler<'a> {
     pub ctx: &'a Context,
@@ -65,7 +57,7 @@ impl Reconciler<'_> {
                 self.attempt(Some(fleet), Trigger::Vacancies(vacancies.try_into().unwrap_or(i32::MAX))).await;
             }
             // After a failure too: the size stays, and the sets should go on filling it.
-            let generation = self.state.generation_of(fleet);
+            let (_, generation) = self.state.replicas_and_generation(fleet);
             self.with_holds(fleet, |holds| holds.answer(began, generation));
             self.ctx.cache.fleet_queue.add(&scale_target(self.object));
         }
@@ -109,7 +101,7 @@ impl Reconciler<'_> {
         self.state.needed() > before && !self.state.is_failing()
     }
 
-    async fn evaluate(&mut self, fleet: Option<&Fleet>, trigger: Trigger) -> Result<(), Failure> {
+    async fn evaluate(&mut self, fleet: Option<&Fleet>, trigger: Trigger) -> anyhow::Result<()> {
         let Some(fleet) = fleet else {
             let message = format!("there is no Fleet {} in this namespace", self.object.spec.fleet_name);
             self.warn("FailedGetFleet", &message);
@@ -137,11 +129,11 @@ impl Reconciler<'_> {
                 let message =
                     format!("Error calculating desired fleet size on FleetAutoscaler {name}: {error}");
                 self.warn("FleetAutoscaler", &message);
-                if let PolicyError::Chain(_) = error {
+                if error.is::<ChainError>() {
                     self.warn("ChainPolicy", &error.to_string());
                 }
                 self.report_unable().await?;
-                Err(error.into())
+                Err(error)
             }
         }
     }
@@ -156,7 +148,7 @@ impl Reconciler<'_> {
         let Some(fleet) = self.fleet().filter(|fleet| fleet.metadata.uid == asked.metadata.uid) else {
             return Ok(());
         };
-        let current = self.state.replicas_of(&fleet);
+        let (current, _) = self.state.replicas_and_generation(&fleet);
         let is_do_not_scale = answer.as_ref().is_some_and(|answer| answer.size.is_none());
         let kept = if is_do_not_scale { self.undo_manifest(&fleet, current) } else { current };
         let Decision { size, policy, skipped } = answer.unwrap_or_default();
@@ -254,7 +246,7 @@ impl Reconciler<'_> {
     }
 
     fn with_holds<T>(&self, fleet: &Fleet, change: impl FnOnce(&mut Holds) -> T) -> Option<T> {
-        self.ctx.cache.lock().owner_state(fleet.uid()).map(|owner| change(&mut owner.holds))
+        self.ctx.with_owner(fleet, |owner| change(&mut owner.holds))
     }
 
     fn normal_event(&self, reason: &str, message: &str) {

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use anyhow::{anyhow, bail};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
-use http::{Method, Request, StatusCode, Uri, header};
+use http::{Method, Request, Uri, header};
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::{
@@ -19,32 +20,9 @@ use crate::{telemetry::causes, tls};
 const DEADLINE: Duration = Duration::from_secs(15);
 const MAX_REDIRECTS: usize = 5;
 
-/// These end up in events, so they never quote a reply, or a URL's password or query.
-#[derive(Debug, thiserror::Error)]
-pub enum RemoteError {
-    #[error("the endpoint {0}")]
-    Address(&'static str),
-    #[error("caBundle: {0}")]
-    Trust(String),
-    #[error("{endpoint}: {failure}")]
-    Call { endpoint: String, failure: Failure },
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum Failure {
-    #[error("{0}")]
-    Transport(String),
-    #[error("no answer within {DEADLINE:?}")]
-    TimedOut,
-    #[error("it answered {0}")]
-    Status(StatusCode),
-    #[error("its reply is larger than {0} MiB")]
-    TooLarge(usize),
-    #[error("it redirects too often, from https to http, or to no URL")]
-    Redirect,
-}
-
 /// One endpoint, with its own trust and connections.
+///
+/// Its errors end up in events, so they never quote a reply, or a URL's password or query.
 pub struct Remote {
     pub certificates: tls::InUse,
     uri: Uri,
@@ -52,9 +30,9 @@ pub struct Remote {
 }
 
 impl Remote {
-    pub fn new(endpoint: &Endpoint) -> Result<Self, RemoteError> {
-        let uri = endpoint.uri().map_err(RemoteError::Address)?;
-        let roots = endpoint.ca_pem().map_err(|rule| RemoteError::Trust(rule.to_owned()))?;
+    pub fn new(endpoint: &Endpoint) -> Result<Self, String> {
+        let uri = endpoint.uri().map_err(|rule| format!("the endpoint {rule}"))?;
+        let roots = endpoint.ca_pem().map_err(|rule| format!("caBundle: {rule}"))?;
         let tls = match tls::observed_client_config(&[&roots], None) {
             // Plain HTTP must work in an image that has no roots.
             Err(tls::Error::NoSystemRoots) if uri.scheme_str() == Some("http") => {
@@ -62,56 +40,46 @@ impl Remote {
             }
             config => config,
         };
-        let (tls, certificates) = tls.map_err(|error| RemoteError::Trust(error.to_string()))?;
+        let (tls, certificates) = tls.map_err(|error| format!("caBundle: {error}"))?;
         let connector =
             HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1().build();
-        Ok(Self {
-            certificates,
-            uri,
-            client: Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector),
-        })
+        let client = Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector);
+        Ok(Self { certificates, uri, client })
     }
 
-    pub async fn get(&self, max_mib: usize) -> Result<Bytes, RemoteError> {
-        self.call(Method::GET, Bytes::new(), max_mib).await
-    }
-
-    pub async fn post_json(&self, body: Vec<u8>, max_mib: usize) -> Result<Bytes, RemoteError> {
-        self.call(Method::POST, body.into(), max_mib).await
-    }
-
-    async fn call(&self, method: Method, body: Bytes, max_mib: usize) -> Result<Bytes, RemoteError> {
+    /// Returns the reply's body. A `body` to POST is JSON.
+    pub async fn call(&self, method: Method, body: Bytes, max_mib: usize) -> anyhow::Result<Bytes> {
         let outcome = tokio::time::timeout(DEADLINE, self.exchange(method, body, max_mib)).await;
-        outcome.unwrap_or(Err(Failure::TimedOut)).map_err(|failure| {
+        outcome.unwrap_or_else(|_| Err(anyhow!("no answer within {DEADLINE:?}"))).map_err(|failure| {
             let (_, host) = split_credentials(&self.uri);
-            let endpoint =
-                format!("{}://{host}{}", self.uri.scheme_str().unwrap_or_default(), self.uri.path());
-            RemoteError::Call { endpoint, failure }
+            anyhow!("{}://{host}{}: {failure}", self.uri.scheme_str().unwrap_or_default(), self.uri.path())
         })
     }
 
-    async fn exchange(&self, method: Method, body: Bytes, max_mib: usize) -> Result<Bytes, Failure> {
+    async fn exchange(&self, method: Method, body: Bytes, max_mib: usize) -> anyhow::Result<Bytes> {
         let mut uri = self.uri.clone();
         for _ in 0..=MAX_REDIRECTS {
-            let request =
-                request(&method, &uri, body.clone()).map_err(|e| Failure::Transport(e.to_string()))?;
-            let response = self.client.request(request).await.map_err(|e| Failure::Transport(causes(&e)))?;
+            let request = request(&method, &uri, body.clone())?;
+            let response = self.client.request(request).await.map_err(|error| anyhow!(causes(&error)))?;
             match response.status().as_u16() {
                 200 => {
                     return match Limited::new(response.into_body(), max_mib << 20).collect().await {
                         Ok(reply) => Ok(reply.to_bytes()),
-                        Err(error) if error.is::<LengthLimitError>() => Err(Failure::TooLarge(max_mib)),
-                        Err(error) => Err(Failure::Transport(causes(error.as_ref()))),
+                        Err(e) if e.is::<LengthLimitError>() => {
+                            bail!("its reply is larger than {max_mib} MiB")
+                        }
+                        Err(e) => bail!(causes(e.as_ref())),
                     };
                 }
                 307 | 308 => {}
                 301..=303 if method == Method::GET => {}
-                _ => return Err(Failure::Status(response.status())),
+                _ => bail!("it answered {}", response.status()),
             }
             let location = response.headers().get(header::LOCATION).and_then(|value| value.to_str().ok());
-            uri = location.and_then(|location| follow(&uri, location)).ok_or(Failure::Redirect)?;
+            let Some(next) = location.and_then(|location| follow(&uri, location)) else { break };
+            uri = next;
         }
-        Err(Failure::Redirect)
+        bail!("it redirects too often, from https to http, or to no URL")
     }
 }
 

@@ -1,19 +1,8 @@
 //! The FleetAutoscaleReview, which webhooks and Wasm modules are sent and answer with.
 
+use anyhow::{Context as _, anyhow};
 use serde_json::{Value, json};
 use usher_api::{Fleet, FleetStatus};
-
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum ReplyError {
-    #[error("the reply is not JSON: {0}")]
-    NotJson(String),
-    #[error("the reply has no `response` object")]
-    NoResponse,
-    #[error("the reply's `response.scale` is not true or false")]
-    BadScale,
-    #[error("the reply's `response.replicas` is not a whole number from 0 to {}", i32::MAX)]
-    BadReplicas,
-}
 
 /// `entropy` becomes the request's UUID.
 pub fn request(fleet: &Fleet, with_metadata: bool, entropy: u128) -> Vec<u8> {
@@ -34,17 +23,17 @@ fn uuid(entropy: u128) -> String {
 }
 
 /// The size asked for, or `None` for "do not scale". As in Go, keys match in any case and a missing one is zero.
-pub fn answer(reply: &[u8]) -> Result<Option<i32>, ReplyError> {
-    let reply = crate::config::decode(reply).map_err(|error| ReplyError::NotJson(error.to_string()))?;
-    let review: Value =
-        serde_json::from_str(&reply).map_err(|error| ReplyError::NotJson(error.to_string()))?;
-    let response =
-        field(&review, "response").filter(|value| value.is_object()).ok_or(ReplyError::NoResponse)?;
-    if !field(response, "scale").map_or(Some(false), Value::as_bool).ok_or(ReplyError::BadScale)? {
+pub fn answer(reply: &[u8]) -> anyhow::Result<Option<i32>> {
+    let parse = || anyhow::Ok(serde_json::from_str::<Value>(&crate::config::decode(reply)?)?);
+    let review = parse().map_err(|error| anyhow!("the reply is not JSON: {error}"))?;
+    let response = field(&review, "response").filter(|value| value.is_object());
+    let response = response.context("the reply has no `response` object")?;
+    let scale = field(response, "scale").map_or(Some(false), Value::as_bool);
+    if !scale.context("the reply's `response.scale` is not true or false")? {
         return Ok(None);
     }
-    let replicas = field(response, "replicas").map_or(Some(0), Value::as_u64);
-    replicas.and_then(|replicas| i32::try_from(replicas).ok()).map(Some).ok_or(ReplyError::BadReplicas)
+    let replicas = field(response, "replicas").map_or(Some(0), |value| value.as_u64()?.try_into().ok());
+    replicas.map(Some).context("the reply's `response.replicas` is not a whole number from 0 to 2147483647")
 }
 
 fn field<'a>(object: &'a Value, name: &str) -> Option<&'a Value> {
@@ -58,17 +47,19 @@ mod tests {
 
     #[test]
     fn replies_are_read_by_gos_rules() {
+        let bad_replicas = "the reply's `response.replicas` is not a whole number from 0 to 2147483647";
         for (reply, expected) in [
             (r#"{"response": {"scale": true, "replicas": 7, "extra": 1}}"#, Ok(Some(7))),
             ("\u{feff}{\"Response\": {\"Scale\": true, \"REPLICAS\": 7}}\r\n", Ok(Some(7))),
             (r#"{"response": {"scale": true}}"#, Ok(Some(0))),
             (r#"{"response": {"replicas": 7}}"#, Ok(None)),
-            (r#"{"response": null}"#, Err(ReplyError::NoResponse)),
-            (r#"{"response": {"scale": "true"}}"#, Err(ReplyError::BadScale)),
-            (r#"{"response": {"scale": true, "replicas": -1}}"#, Err(ReplyError::BadReplicas)),
-            (r#"{"response": {"scale": true, "replicas": 2147483648}}"#, Err(ReplyError::BadReplicas)),
+            (r#"{"response": null}"#, Err("the reply has no `response` object")),
+            (r#"{"response": {"scale": "true"}}"#, Err("the reply's `response.scale` is not true or false")),
+            (r#"{"response": {"scale": true, "replicas": -1}}"#, Err(bad_replicas)),
+            (r#"{"response": {"scale": true, "replicas": 2147483648}}"#, Err(bad_replicas)),
         ] {
-            assert_eq!(answer(reply.as_bytes()), expected, "{reply}");
+            let answer = answer(reply.as_bytes()).map_err(|error| error.to_string());
+            assert_eq!(answer, expected.map_err(String::from), "{reply}");
         }
     }
 

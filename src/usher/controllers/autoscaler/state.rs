@@ -95,7 +95,7 @@ impl ScalerState {
 
     /// Why to evaluate now, if at all.
     pub fn trigger(&mut self, object: &FleetAutoscaler, fleet: Option<&Fleet>) -> Option<Trigger> {
-        let replicas = fleet.map(|fleet| self.replicas_of(fleet));
+        let replicas = fleet.map(|fleet| self.replicas_and_generation(fleet).0);
         let was_edited = std::mem::replace(&mut self.replicas, replicas) != replicas;
         let (now, is_due) = (fleet.map(Seen::of), was_edited || Instant::now() >= self.due);
         let trigger = match (&self.seen, &now) {
@@ -142,20 +142,14 @@ impl ScalerState {
         (self.resized, self.replicas) = (Some((written, replicas)), Some(replicas));
     }
 
-    /// The generation of the Fleet that has the size from [`Self::replicas_of`].
-    pub fn generation_of(&self, cached: &Fleet) -> i64 {
-        let ours = self.resized.as_ref().filter(|(ours, _)| ours.uid == cached.uid());
-        ours.map(|(ours, _)| ours.generation).max(cached.metadata.generation).unwrap_or_default()
-    }
-
-    pub fn replicas_of(&self, cached: &Fleet) -> i32 {
+    /// Those of the Fleet in the cache, or of our last write if that is newer.
+    pub fn replicas_and_generation(&self, cached: &Fleet) -> (i32, i64) {
+        let generation = cached.metadata.generation;
         match &self.resized {
-            Some((ours, replicas))
-                if ours.uid == cached.uid() && Some(ours.generation) > cached.metadata.generation =>
-            {
-                *replicas
+            Some((ours, replicas)) if ours.uid == cached.uid() && Some(ours.generation) > generation => {
+                (*replicas, ours.generation)
             }
-            _ => cached.spec.replicas,
+            _ => (cached.spec.replicas, generation.unwrap_or_default()),
         }
     }
 }

@@ -83,25 +83,16 @@ impl Plugin {
         config.consume_fuel(true).compilation_mode(CompilationMode::Eager).ignore_custom_sections(true);
         let module = Module::new(&Engine::new(&config), wasm)?;
         let function = if policy.function.is_empty() { "scale" } else { &policy.function }.to_owned();
-        Ok(Self {
-            linker: link(&module)?,
-            module,
-            function,
-            config: policy.config.clone(),
-            time_limit,
-            running: None,
-        })
+        let linker = link(&module)?;
+        Ok(Self { module, linker, function, config: policy.config.clone(), time_limit, running: None })
     }
 
     pub fn call(&mut self, input: &[u8]) -> Result<Vec<u8>, WasmError> {
         let deadline = Instant::now() + self.time_limit;
-        let outcome = self.call_until(input, deadline);
-        match outcome {
-            Err(WasmError::Failed(_)) if Instant::now() >= deadline => {
-                Err(WasmError::TimedOut(self.time_limit))
-            }
-            outcome => outcome,
-        }
+        self.call_until(input, deadline).map_err(|error| match error {
+            WasmError::Failed(_) if Instant::now() >= deadline => WasmError::TimedOut(self.time_limit),
+            error => error,
+        })
     }
 
     fn call_until(&mut self, input: &[u8], deadline: Instant) -> Result<Vec<u8>, WasmError> {

@@ -3,7 +3,7 @@
 use usher_api::{GameServer, Gates, Port, Protocol, State, Verbatim};
 use usher_kube::ObjectKey;
 
-use crate::controllers::ports::{Pool, PortError};
+use crate::controllers::ports::Pool;
 
 /// Does what the admission webhooks would. The error lists the broken rules.
 pub fn admit(server: &mut Verbatim<GameServer>, gates: Gates) -> Result<(), String> {
@@ -13,7 +13,7 @@ pub fn admit(server: &mut Verbatim<GameServer>, gates: Gates) -> Result<(), Stri
 }
 
 /// Assigns host ports if they are due, splits TCPUDP ports, and moves on to Creating.
-pub fn settle_ports(server: &mut Verbatim<GameServer>, pool: &mut Pool) -> Result<(), PortError> {
+pub fn settle_ports(server: &mut Verbatim<GameServer>, pool: &mut Pool) -> Result<(), String> {
     server.edit(|server| {
         if server.status.state == State::PortAllocation {
             pool.assign(&ObjectKey::of(server), &mut server.spec.ports)?;
