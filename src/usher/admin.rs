@@ -25,12 +25,11 @@ use self::{
 };
 pub use self::{certificates::Expiries, controls::Controls};
 use crate::{
-    net::{Body, respond},
+    net::{Body, respond, respond_text},
     telemetry::{self, Metrics},
 };
 
 const JSON: &str = "application/json; charset=utf-8";
-const TEXT: &str = "text/plain; charset=utf-8";
 const LOCAL_ONLY: &str = "only /live, /ready and /metrics are open; for the rest, use kubectl port-forward and \
     http://localhost, or start usher serve with --expose-status\n";
 const NOT_FOUND: &str = "not found; try /, /status.json, /live, /ready or /metrics\n";
@@ -106,20 +105,20 @@ impl Admin {
         let path = request.uri().path();
         let may_see_status = expose_status || access::is_local(request);
         if !may_see_status && !matches!(path, "/live" | "/ready" | "/metrics") {
-            return respond(StatusCode::FORBIDDEN, TEXT, LOCAL_ONLY);
+            return respond_text(StatusCode::FORBIDDEN, LOCAL_ONLY);
         }
         if request.method() == Method::POST
             && let Some((controls, command)) = self.controls.get().zip(path.strip_prefix("/dev/"))
         {
             let allowed = controls::check_sender(request.headers());
             return match allowed.map(|()| controls.execute(&command.replace('/', " "))) {
-                Ok(Ok(())) => respond(StatusCode::OK, TEXT, "done\n"),
-                Ok(Err(mistake)) => respond(StatusCode::BAD_REQUEST, TEXT, mistake + "\n"),
-                Err(refusal) => respond(StatusCode::FORBIDDEN, TEXT, format!("{refusal}\n")),
+                Ok(Ok(())) => respond_text(StatusCode::OK, "done\n"),
+                Ok(Err(mistake)) => respond_text(StatusCode::BAD_REQUEST, mistake + "\n"),
+                Err(refusal) => respond_text(StatusCode::FORBIDDEN, format!("{refusal}\n")),
             };
         }
         if !matches!(*request.method(), Method::GET | Method::HEAD) {
-            let mut response = respond(StatusCode::METHOD_NOT_ALLOWED, TEXT, "method not allowed\n");
+            let mut response = respond_text(StatusCode::METHOD_NOT_ALLOWED, "method not allowed\n");
             response.headers_mut().insert(header::ALLOW, HeaderValue::from_static("GET, HEAD"));
             return response;
         }
@@ -134,7 +133,7 @@ impl Admin {
             "/" => page::index(&self.status_json()),
             "/status.json" => page::guarded(JSON, self.status_json()),
             _ if let Some(file) = path.strip_prefix("/page/").and_then(page::file) => file,
-            _ => respond(StatusCode::NOT_FOUND, TEXT, NOT_FOUND),
+            _ => respond_text(StatusCode::NOT_FOUND, NOT_FOUND),
         }
     }
 

@@ -29,7 +29,7 @@ use self::{
     health::Services,
 };
 use crate::{
-    net::{Body, is_grpc, respond},
+    net::{Body, is_grpc, respond, respond_text},
     routing::Router,
     wire::{OPENAPI, headers, rest},
 };
@@ -87,7 +87,7 @@ impl Gateway {
             }
             (true, Protocols::Rest) => Status::unimplemented("this port serves only REST").into_http(),
             (false, Protocols::Grpc) => {
-                plain(StatusCode::UNSUPPORTED_MEDIA_TYPE, "this port serves only gRPC")
+                respond_text(StatusCode::UNSUPPORTED_MEDIA_TYPE, "this port serves only gRPC")
             }
         };
         response.headers_mut().insert(headers::VERSION, HeaderValue::from_static(env!("CARGO_PKG_VERSION")));
@@ -97,11 +97,11 @@ impl Gateway {
     /// Each handler is boxed, here and in [`Self::rest`], so that no call holds memory for the others.
     async fn grpc(&self, client: &Client, request: Request<impl RequestBody>) -> Answer {
         if request.method() != Method::POST {
-            return Ok(plain(StatusCode::METHOD_NOT_ALLOWED, "gRPC requests must be POST"));
+            return Ok(respond_text(StatusCode::METHOD_NOT_ALLOWED, "gRPC requests must be POST"));
         }
         if !unary::is_protobuf(request.headers()) {
             let rule = "the content type must be application/grpc";
-            return Ok(plain(StatusCode::UNSUPPORTED_MEDIA_TYPE, rule));
+            return Ok(respond_text(StatusCode::UNSUPPORTED_MEDIA_TYPE, rule));
         }
         let Shared { router, services, allocation, .. } = &*self.0;
         let call = Call { router, client, codec: Codec::Grpc };
@@ -139,8 +139,4 @@ impl Gateway {
             _ => Err(rest::not_found()),
         }
     }
-}
-
-fn plain(status: StatusCode, text: &'static str) -> Response<Body> {
-    respond(status, "text/plain; charset=utf-8", text)
 }

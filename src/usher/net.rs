@@ -16,7 +16,7 @@ use std::{
     time::Duration,
 };
 
-pub use body::{BodyError, READ_LIMIT, read_body, read_routed, respond};
+pub use body::{BodyError, READ_LIMIT, read_body, read_routed, respond, respond_text};
 pub use budget::Budget;
 use budget::Limit;
 use call::Activity;

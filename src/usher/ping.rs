@@ -12,7 +12,10 @@ use tokio::{net::UdpSocket, time::Instant};
 
 pub use self::limit::Rate;
 use self::limit::{Limiter, Verdict};
-use crate::net::{Body, respond};
+use crate::{
+    net::{Body, respond_text},
+    telemetry,
+};
 
 /// The rest of a longer datagram is not echoed.
 const MAX_ECHO: usize = 1024;
@@ -22,15 +25,13 @@ const RECEIVE_BUFFER: usize = 1 << 20;
 /// `/live` can always say yes, because the process ends if the echo does.
 pub fn answer(path: &str, text: &Bytes) -> Response<Body> {
     let text = if path == "/live" { Bytes::from_static(b"ok") } else { text.clone() };
-    respond(StatusCode::OK, "text/plain; charset=utf-8", text)
+    respond_text(StatusCode::OK, text)
 }
 
 /// Sends each datagram back, until the socket fails.
 pub async fn echo(socket: UdpSocket, per_port: Rate, per_address: Rate, meter: &Meter) -> io::Error {
-    let datagrams = meter
-        .u64_counter("usher_ping_datagrams_total")
-        .with_description("UDP datagrams received, by what became of them")
-        .build();
+    let help = "UDP datagrams received, by what became of them";
+    let datagrams = telemetry::counter(meter, "usher_ping_datagrams_total", help);
     let _ = SockRef::from(&socket).set_recv_buffer_size(RECEIVE_BUFFER);
     let mut limiter = Limiter::new(per_port, per_address, Instant::now().into_std());
     let mut buffer = [0; MAX_ECHO];

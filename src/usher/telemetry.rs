@@ -10,7 +10,7 @@ mod process;
 mod traces;
 
 pub use logs::{LogArgs, causes};
-pub use metrics::{Metrics, Series, gauge};
+pub use metrics::{Metrics, Series, counter, gauge, histogram};
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_sdk::trace::SdkTracerProvider;
 pub use otlp::Collector;
@@ -18,16 +18,6 @@ pub use process::observe_process;
 pub use traces::{continue_trace, describe_span, trace_headers, trace_id};
 use tracing::Level;
 use tracing_subscriber::{Layer, filter::Targets};
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("cannot set up metrics")]
-    Metrics(#[from] opentelemetry_sdk::error::OTelSdkError),
-    #[error("cannot set up the OTLP exporter")]
-    Exporter(#[from] opentelemetry_otlp::ExporterBuildError),
-    #[error("cannot set up TLS to the OTLP collector")]
-    Tls(#[from] tonic::transport::Error),
-}
 
 /// The telemetry of a whole process.
 pub struct Telemetry {
@@ -37,7 +27,7 @@ pub struct Telemetry {
 
 impl Telemetry {
     /// Starts logs and metrics and, given a collector, sends it metrics and traces. Needs a running runtime.
-    pub fn start(logs: &LogArgs, collector: Option<&Collector>) -> Result<Self, Error> {
+    pub fn start(logs: &LogArgs, collector: Option<&Collector>) -> anyhow::Result<Self> {
         let (reader, traces) = collector.map(Collector::exporters).transpose()?.unzip();
         logs.install_with(traces.as_ref().map(|traces| {
             let spans = tracing_opentelemetry::layer().with_tracer(traces.tracer("usher"));

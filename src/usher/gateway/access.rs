@@ -84,10 +84,8 @@ impl Access {
         let help = "1 while the access rules file cannot be loaded, and older rules apply";
         let read = |is_broken: &AtomicBool| vec![(is_broken.load(Relaxed).into(), vec![])];
         telemetry::gauge(meter, "usher_access_rules_broken", help, &is_broken, read);
-        let refusals = meter
-            .u64_counter("usher_access_refusals_total")
-            .with_description("Calls that the access rules refused, by reason")
-            .build();
+        let help = "Calls that the access rules refused, by reason";
+        let refusals = telemetry::counter(meter, "usher_access_refusals_total", help);
         let rules = watch::Sender::new(Arc::new(rules));
         let enforcer = Arc::new(Enforcer { rules, refusals, log_throttle: Throttle::default() });
         tls.set_authorizer(enforcer.current());

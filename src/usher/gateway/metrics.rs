@@ -8,6 +8,8 @@ use opentelemetry::{
 };
 use tonic::Code;
 
+use crate::telemetry::{counter, histogram};
+
 const MILLISECONDS: [f64; 13] = [1.0, 2.0, 5.0, 10.0, 20.0, 50.0, 100.0, 200.0, 500.0, 1e3, 2e3, 5e3, 1e4];
 const BYTES: [f64; 8] = [1024.0, 2048.0, 4096.0, 16_384.0, 65_536.0, 262_144.0, 1_048_576.0, 4_194_304.0];
 
@@ -20,19 +22,14 @@ pub struct Metrics {
 
 impl Metrics {
     pub fn new(meter: &Meter) -> Self {
+        let calls = |name, help| counter(meter, name, help);
+        let millis = |name, help| histogram(meter, name, help, &MILLISECONDS);
         let bytes = |name, help| {
             meter.u64_histogram(name).with_description(help).with_boundaries(BYTES.into()).build()
         };
         Self {
-            completed: meter
-                .u64_counter("agones_grpc_io_server_completed_rpcs")
-                .with_description("Allocate calls over gRPC, by status")
-                .build(),
-            latency: meter
-                .f64_histogram("agones_grpc_io_server_server_latency")
-                .with_description("How long they took, in milliseconds")
-                .with_boundaries(MILLISECONDS.into())
-                .build(),
+            completed: calls("agones_grpc_io_server_completed_rpcs", "Allocate calls over gRPC, by status"),
+            latency: millis("agones_grpc_io_server_server_latency", "How long they took, in milliseconds"),
             received: bytes("agones_grpc_io_server_received_bytes_per_rpc", "The size of their requests"),
             sent: bytes("agones_grpc_io_server_sent_bytes_per_rpc", "The size of their replies"),
         }

@@ -85,3 +85,7 @@ pub fn respond(status: StatusCode, content_type: &'static str, body: impl Into<B
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
 }
+
+pub fn respond_text(status: StatusCode, text: impl Into<Bytes>) -> Response<Body> {
+    respond(status, "text/plain; charset=utf-8", text)
+}

@@ -23,7 +23,7 @@ use tonic::Status;
 use super::{
     Body, BodyError,
     budget::{Budget, Limit, Reservation},
-    respond,
+    respond_text,
 };
 
 /// What HTTP/2 adds for each header when it weighs them.
@@ -147,12 +147,10 @@ impl Protocol {
     /// Over HTTP/2 it has no body, which a caller could refuse to read.
     pub fn refuse(self, limit: Limit) -> Response<Outgoing> {
         let message = format!("the listener is overloaded: {limit}");
-        let plain =
-            |text: String| respond(StatusCode::SERVICE_UNAVAILABLE, "text/plain; charset=utf-8", text);
         let mut response = match self {
             Self::Grpc => Status::unavailable(message).into_http(),
-            Self::Http1 => plain(message),
-            Self::Http2 => plain(String::new()),
+            Self::Http1 => respond_text(StatusCode::SERVICE_UNAVAILABLE, message),
+            Self::Http2 => respond_text(StatusCode::SERVICE_UNAVAILABLE, ""),
         };
         response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
         response.map(|body| Outgoing { body, call: None })

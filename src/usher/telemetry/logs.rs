@@ -3,7 +3,7 @@
 use std::{
     convert::Infallible,
     error::Error,
-    fmt,
+    fmt::{self, Write as _},
     io::{self, IsTerminal},
 };
 
@@ -142,32 +142,29 @@ where
             _ => "debug",
         };
         write!(line, r#"{{"time":"{:.6}","severity":"{severity}""#, jiff::Timestamp::now())?;
-        let mut fields = JsonFields { line, written: Ok(()) };
+        let mut fields = JsonFields(String::new());
         event.record(&mut fields);
-        fields.written?;
-        trace_id().map_or(Ok(()), |id| write!(fields.line, r#","trace_id":"{id}""#))?;
+        line.write_str(&fields.0)?;
+        trace_id().map_or(Ok(()), |id| write!(line, r#","trace_id":"{id}""#))?;
         // Every logger of usher's starts with `usher::`, whichever of its crates the code is in.
         let logger = match event.metadata().target().strip_prefix("usher_") {
             Some(rest) => format!("usher::{rest}"),
             None => event.metadata().target().to_owned(),
         };
-        writeln!(fields.line, r#","logger":{}}}"#, Value::from(logger))
+        writeln!(line, r#","logger":{}}}"#, Value::from(logger))
     }
 }
 
-struct JsonFields<'a> {
-    line: Writer<'a>,
-    written: fmt::Result,
-}
+/// An event's fields as members of a JSON object, each after a comma.
+struct JsonFields(String);
 
-impl JsonFields<'_> {
+impl JsonFields {
     fn write(&mut self, field: &Field, value: impl Into<Value>) {
-        let (name, value) = (Value::from(field.name()), value.into());
-        self.written = self.written.and_then(|()| write!(self.line, ",{name}:{value}"));
+        let _ = write!(self.0, ",{}:{}", Value::from(field.name()), value.into());
     }
 }
 
-impl Visit for JsonFields<'_> {
+impl Visit for JsonFields {
     fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
         self.write(field, format!("{value:?}"));
     }

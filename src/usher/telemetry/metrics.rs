@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use anyhow::Context as _;
 use opentelemetry::{
     KeyValue,
-    metrics::{AsyncInstrument, Meter, MeterProvider},
+    metrics::{AsyncInstrument, Counter, Histogram, Meter, MeterProvider},
 };
 use opentelemetry_otlp::MetricExporter;
 use opentelemetry_sdk::{
@@ -13,7 +14,7 @@ use opentelemetry_sdk::{
 };
 use prometheus::{Registry, TextEncoder};
 
-use super::{Error, otlp};
+use super::otlp;
 
 /// Observed gauges describe objects that exist, such as each game server, so the SDK's 2,000 series is too few.
 const MAX_GAUGE_SERIES: usize = 100_000;
@@ -28,18 +29,19 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    pub fn new() -> Result<Self, Error> {
+    pub fn new() -> anyhow::Result<Self> {
         Self::with_reader(None)
     }
 
-    pub(super) fn with_reader(otlp: Option<PeriodicReader<MetricExporter>>) -> Result<Self, Error> {
+    pub(super) fn with_reader(otlp: Option<PeriodicReader<MetricExporter>>) -> anyhow::Result<Self> {
         let registry = Registry::new();
         let prometheus = opentelemetry_prometheus::exporter()
             .with_registry(registry.clone())
             .without_units()
             .without_counter_suffixes()
             .scope_info_enabled(false)
-            .build()?;
+            .build()
+            .context("cannot set up metrics")?;
         let mut provider = SdkMeterProvider::builder()
             .with_resource(if otlp.is_some() { otlp::exported_resource() } else { otlp::resource() })
             .with_reader(prometheus)
@@ -71,6 +73,14 @@ impl Metrics {
     pub(super) fn shutdown(&self) -> OTelSdkResult {
         self.provider.shutdown()
     }
+}
+
+pub fn counter(meter: &Meter, name: &'static str, help: &'static str) -> Counter<u64> {
+    meter.u64_counter(name).with_description(help).build()
+}
+
+pub fn histogram(meter: &Meter, name: &'static str, help: &'static str, bounds: &[f64]) -> Histogram<f64> {
+    meter.f64_histogram(name).with_description(help).with_boundaries(bounds.into()).build()
 }
 
 /// The value and labels of each series of a gauge.

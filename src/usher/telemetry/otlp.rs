@@ -2,14 +2,13 @@
 
 use std::{str::FromStr, sync::LazyLock, time::Duration};
 
+use anyhow::Context as _;
 use http::Uri;
 use opentelemetry::KeyValue;
 use opentelemetry_otlp::{MetricExporter, SpanExporter, WithTonicConfig};
 use opentelemetry_sdk::{Resource, metrics::PeriodicReader, trace::SdkTracerProvider};
 use tonic::transport::{ClientTlsConfig, Endpoint};
 use usher_kube::random;
-
-use super::Error;
 
 const EXPORT_LIMIT: Duration = Duration::from_secs(4);
 
@@ -29,17 +28,20 @@ impl FromStr for Collector {
 }
 
 impl Collector {
-    pub(super) fn exporters(&self) -> Result<(PeriodicReader<MetricExporter>, SdkTracerProvider), Error> {
+    pub(super) fn exporters(&self) -> anyhow::Result<(PeriodicReader<MetricExporter>, SdkTracerProvider)> {
+        const FAILED: &str = "cannot set up the OTLP exporter";
         let mut endpoint = Endpoint::from(self.0.clone()).connect_timeout(EXPORT_LIMIT).timeout(EXPORT_LIMIT);
         if self.0.scheme_str() == Some("https") {
             let roots = rustls_native_certs::load_native_certs().certs;
             let anchors =
                 roots.iter().filter_map(|root| Some(webpki::anchor_from_trusted_cert(root).ok()?.to_owned()));
-            endpoint = endpoint.tls_config(ClientTlsConfig::new().trust_anchors(anchors))?;
+            let tls = ClientTlsConfig::new().trust_anchors(anchors);
+            endpoint = endpoint.tls_config(tls).context("cannot set up TLS to the OTLP collector")?;
         }
         let channel = endpoint.connect_lazy();
-        let metrics = MetricExporter::builder().with_tonic().with_channel(channel.clone()).build()?;
-        let spans = SpanExporter::builder().with_tonic().with_channel(channel).build()?;
+        let metrics =
+            MetricExporter::builder().with_tonic().with_channel(channel.clone()).build().context(FAILED)?;
+        let spans = SpanExporter::builder().with_tonic().with_channel(channel).build().context(FAILED)?;
         let traces = SdkTracerProvider::builder()
             .with_resource(exported_resource())
             .with_batch_exporter(spans)

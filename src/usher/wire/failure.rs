@@ -3,9 +3,20 @@
 use tonic::{Code, Status, metadata::MetadataValue};
 use usher_allocation::{Failure, FailureKind, Message};
 
-use super::headers::{self, Certainty};
+use super::headers;
 
-/// The kinds that their [`Certainty`] does not tell apart.
+// The values of the header `usher-outcome`.
+const FULL: &str = "full";
+/// A request without [`headers::LIVE_NODES_ONLY`] would be served.
+const ONLY_SUSPECT: &str = "only-suspect";
+/// Nothing was allocated, and other requests would fare no better.
+const NOT_WRITTEN: &str = "not-written";
+/// Nothing was allocated, for a reason to do with this request.
+pub const DECLINED: &str = "declined";
+/// The key cannot be served, here or anywhere.
+const KEY_REFUSED: &str = "key-refused";
+
+/// The kinds that their outcome does not tell apart.
 const CAUSES: [(&str, FailureKind); 2] =
     [("drained", FailureKind::Drained), ("key-ended", FailureKind::KeyEnded)];
 
@@ -23,18 +34,16 @@ pub fn code_of(failure: &Failure) -> Code {
     }
 }
 
-fn certainty_of(failure: &Failure) -> Option<Certainty> {
+fn outcome_of(failure: &Failure) -> Option<&'static str> {
     match failure.kind {
-        FailureKind::Full => Some(Certainty::Full),
-        FailureKind::KeyReused | FailureKind::KeyEnded | FailureKind::KeyContended => {
-            Some(Certainty::KeyRefused)
-        }
+        FailureKind::Full => Some(FULL),
+        FailureKind::KeyReused | FailureKind::KeyEnded | FailureKind::KeyContended => Some(KEY_REFUSED),
         FailureKind::DeadlineExceeded => None,
         _ if failure.maybe_written => None,
-        FailureKind::OnlySuspect => Some(Certainty::OnlySuspect),
-        FailureKind::Unavailable => Some(Certainty::NotWritten),
+        FailureKind::OnlySuspect => Some(ONLY_SUSPECT),
+        FailureKind::Unavailable => Some(NOT_WRITTEN),
         FailureKind::Invalid(_) | FailureKind::NoPolicy | FailureKind::Drained | FailureKind::Declined => {
-            Some(Certainty::Declined)
+            Some(DECLINED)
         }
     }
 }
@@ -43,9 +52,7 @@ pub fn write_failure(failure: impl Into<Failure>) -> Status {
     let failure = failure.into();
     let mut status = Status::new(code_of(&failure), failure.message.as_str());
     let cause = CAUSES.into_iter().find_map(|(name, kind)| (kind == failure.kind).then_some(name));
-    for (header, value) in
-        [(headers::OUTCOME, certainty_of(&failure).map(Certainty::as_str)), (headers::CAUSE, cause)]
-    {
+    for (header, value) in [(headers::OUTCOME, outcome_of(&failure)), (headers::CAUSE, cause)] {
         if let Some(value) = value {
             status.metadata_mut().insert(header, MetadataValue::from_static(value));
         }
@@ -62,19 +69,19 @@ pub fn read_failure(status: &Status) -> Failure {
     let message = Message::with_own_bytes(text.to_owned(), own.unwrap_or(0));
     let cause =
         CAUSES.into_iter().find_map(|(name, kind)| (header(headers::CAUSE) == Some(name)).then_some(kind));
-    let kind = match header(headers::OUTCOME).and_then(Certainty::parse) {
-        Some(Certainty::Full) => FailureKind::Full,
-        Some(Certainty::OnlySuspect) => FailureKind::OnlySuspect,
-        Some(Certainty::NotWritten) => FailureKind::Unavailable,
-        Some(Certainty::Declined) => cause.unwrap_or(FailureKind::Declined),
-        Some(Certainty::KeyRefused) if status.code() == Code::Aborted => FailureKind::KeyContended,
-        Some(Certainty::KeyRefused) => cause.unwrap_or(FailureKind::KeyReused),
+    let kind = match header(headers::OUTCOME) {
+        Some(FULL) => FailureKind::Full,
+        Some(ONLY_SUSPECT) => FailureKind::OnlySuspect,
+        Some(NOT_WRITTEN) => FailureKind::Unavailable,
+        Some(DECLINED) => cause.unwrap_or(FailureKind::Declined),
+        Some(KEY_REFUSED) if status.code() == Code::Aborted => FailureKind::KeyContended,
+        Some(KEY_REFUSED) => cause.unwrap_or(FailureKind::KeyReused),
         // Stock Agones sends only a message. It validates before it does anything else.
-        None if own.is_none() && text.contains(Failure::FULL) => FailureKind::Full,
-        None if own.is_none() && text.starts_with("GameServerAllocation") && text.contains(" is invalid") => {
+        _ if own.is_none() && text.contains(Failure::FULL) => FailureKind::Full,
+        _ if own.is_none() && text.starts_with("GameServerAllocation") && text.contains(" is invalid") => {
             FailureKind::Declined
         }
-        None => return Failure::unconfirmed(Message::from(format!("{:?}: ", status.code())).then(message)),
+        _ => return Failure::unconfirmed(Message::from(format!("{:?}: ", status.code())).then(message)),
     };
     let failure = Failure::new(kind, message);
     // A refused key may have lost a race after it allocated.

@@ -30,46 +30,15 @@ pub const RELEASE_TOKEN: &str = "usher-release-token";
 pub const DRAINS: &str = "usher-drains";
 /// On every reply. It is how a gateway tells usher from stock Agones.
 pub const VERSION: &str = "usher-version";
-/// On an error: a [`Certainty`]. Without it, something may have been allocated.
+/// On an error: what is certain about it. Without it, something may have been allocated.
 pub const OUTCOME: &str = "usher-outcome";
-/// On an error: its kind, where the certainty does not tell.
+/// On an error: its kind, where [`OUTCOME`] does not tell.
 pub const CAUSE: &str = "usher-cause";
 /// On an error: how much of its message is usher's own. The rest may quote the request, and is redacted in logs.
 pub const OWN_BYTES: &str = "usher-own-bytes";
 
 /// The gRPC health service name under which a gateway reports on its API server.
 pub const CLUSTER_HEALTH: &str = "usher.v1.Cluster";
-
-/// What an error says for certain.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Certainty {
-    Full,
-    /// A request without [`LIVE_NODES_ONLY`] would be served.
-    OnlySuspect,
-    /// Nothing was allocated, and other requests would fare no better.
-    NotWritten,
-    /// Nothing was allocated, for a reason to do with this request.
-    Declined,
-    /// The key cannot be served, here or anywhere.
-    KeyRefused,
-}
-
-impl Certainty {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Full => "full",
-            Self::OnlySuspect => "only-suspect",
-            Self::NotWritten => "not-written",
-            Self::Declined => "declined",
-            Self::KeyRefused => "key-refused",
-        }
-    }
-
-    pub fn parse(text: &str) -> Option<Self> {
-        let all = [Self::Full, Self::OnlySuspect, Self::NotWritten, Self::Declined, Self::KeyRefused];
-        all.into_iter().find(|certainty| certainty.as_str() == text)
-    }
-}
 
 /// Reads gRPC's time-out syntax: up to eight digits, and a unit.
 pub fn parse_timeout(text: &[u8]) -> Option<Duration> {

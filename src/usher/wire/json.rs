@@ -15,8 +15,6 @@ mod schema;
 mod tests;
 mod write;
 
-use std::fmt;
-
 use prost::Name;
 use prost_types::FieldDescriptorProto;
 
@@ -29,22 +27,16 @@ const OUR_PACKAGE: &str = "usher.v1";
 
 /// Why a body is not the message that was expected.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{place}: {cause}")]
 pub struct JsonError {
-    /// Such as `gameServerSelectors[0].gameServerState`. Empty when the fault is in no one field.
-    path: String,
+    /// A path such as `gameServerSelectors[0].gameServerState`, or else the body as a whole.
+    place: String,
     cause: String,
-}
-
-impl fmt::Display for JsonError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let place = if self.path.is_empty() { "invalid JSON body" } else { &self.path };
-        write!(f, "{place}: {}", self.cause)
-    }
 }
 
 impl JsonError {
     fn of_body(cause: impl Into<String>) -> Self {
-        Self { path: String::new(), cause: cause.into() }
+        Self { place: "invalid JSON body".to_owned(), cause: cause.into() }
     }
 }
 

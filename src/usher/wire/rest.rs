@@ -1,12 +1,14 @@
 //! The REST mapping of a gRPC service, as grpc-gateway shows it: status codes, replies and error bodies.
 
-use http::{HeaderValue, Response, StatusCode, header::CONTENT_TYPE};
-use http_body_util::Full;
+use http::{Response, StatusCode};
 use prost::Name;
 use serde::Serialize;
 use tonic::{Code, Status, body::Body};
 
 use super::json;
+use crate::net::respond;
+
+const JSON: &str = "application/json";
 
 pub fn http_status(code: Code) -> StatusCode {
     match code {
@@ -27,7 +29,7 @@ pub fn http_status(code: Code) -> StatusCode {
 }
 
 pub fn reply<M: Name>(message: &M) -> Response<Body> {
-    json_response(StatusCode::OK, json::encode(message))
+    respond(StatusCode::OK, JSON, json::encode(message))
 }
 
 pub fn error(status: &Status) -> Response<Body> {
@@ -38,7 +40,7 @@ pub fn error(status: &Status) -> Response<Body> {
         details: [(); 0],
     }
     let body = ErrorBody { code: status.code().into(), message: status.message(), details: [] };
-    json_response(http_status(status.code()), serde_json::to_vec(&body).unwrap_or_default())
+    respond(http_status(status.code()), JSON, serde_json::to_vec(&body).unwrap_or_default())
 }
 
 /// The error for a path that is no route.
@@ -49,11 +51,4 @@ pub fn not_found() -> Status {
 /// The error for a route asked with another method. grpc-gateway answers 501 here, not 405.
 pub fn method_not_allowed() -> Status {
     Status::unimplemented("Method Not Allowed")
-}
-
-fn json_response(status: StatusCode, body: Vec<u8>) -> Response<Body> {
-    let mut response = Response::new(Body::new(Full::new(bytes::Bytes::from(body))));
-    *response.status_mut() = status;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    response
 }

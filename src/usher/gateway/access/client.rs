@@ -11,13 +11,13 @@ use usher_allocation::{Allocator, Attempt};
 
 use super::{
     Enforcer,
-    rules::{Attributes, Operation, Quoted, Refusal},
+    rules::{Attributes, Operation, Refusal, quote},
 };
 use crate::{
     net::Peer,
     routing::{ATTEMPT_LABEL, AuditHook, Routed},
     tls::Name,
-    wire::headers::{self, Certainty},
+    wire::{failure::DECLINED, headers},
 };
 
 /// Open to every trusted certificate: a gateway that is refused must still see that this cluster is healthy.
@@ -147,7 +147,7 @@ impl Checked {
             let reason = refusal.to_string();
             tracing::warn!(client, address = self.address(), reason, "refused a call");
         }
-        let message = format!("client {} {refusal}", Quoted(client));
+        let message = format!("client {} {refusal}", quote(client));
         let Refusal::RateLimited(pause) = refusal else { return Status::permission_denied(message) };
         let (mut status, millis) = (Status::unavailable(message), pause.as_millis() as u64 + 1);
         status.metadata_mut().insert("retry-after", millis.div_ceil(1000).into());
@@ -172,6 +172,6 @@ impl Checked {
 
 /// Tells a gateway that forwarded the call that nothing was allocated, and that this cluster is not at fault.
 fn declined(mut status: Status) -> Status {
-    status.metadata_mut().insert(headers::OUTCOME, MetadataValue::from_static(Certainty::Declined.as_str()));
+    status.metadata_mut().insert(headers::OUTCOME, MetadataValue::from_static(DECLINED));
     status
 }

@@ -4,10 +4,7 @@ mod file;
 #[cfg(test)]
 mod tests;
 
-use std::{
-    fmt,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use usher_kube::rate::Bucket;
@@ -65,9 +62,9 @@ pub enum Refusal {
     Operation(Operation),
     #[error("may not forward: the header usher-attempt needs the operation receipts")]
     Forwarding,
-    #[error("may not use the namespace {}", Quoted(.0))]
+    #[error("may not use the namespace {}", quote(.0))]
     Namespace(String),
-    #[error("may not set the protected label {}", Quoted(.0))]
+    #[error("may not set the protected label {}", quote(.0))]
     Label(String),
     /// With the time until it may call again.
     #[error("is over its rate limit")]
@@ -87,12 +84,8 @@ impl Refusal {
 }
 
 /// A caller's text, escaped and cut short.
-pub struct Quoted<'a>(pub &'a str);
-
-impl fmt::Display for Quoted<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?}", &self.0[..self.0.floor_char_boundary(LONGEST_QUOTE)])
-    }
+pub fn quote(text: &str) -> String {
+    format!("{:?}", &text[..text.floor_char_boundary(LONGEST_QUOTE)])
 }
 
 #[derive(Debug)]

@@ -14,10 +14,9 @@ pub fn count_entries(message: &Message, bytes: &[u8]) -> Option<usize> {
         let Some(field) = message.fields.iter().find(|field| field.number == number) else { return Some(0) };
         let inside = match (&field.kind, field.shape) {
             (Kind::Message(inner), Shape::Map) => {
-                sum_over_fields(
-                    value,
-                    |part, value| if part == 2 { count_entries(inner, value) } else { Some(0) },
-                )?
+                let in_value =
+                    |part, value: &[u8]| if part == 2 { count_entries(inner, value) } else { Some(0) };
+                sum_over_fields(value, in_value)?
             }
             (Kind::Message(inner), _) => count_entries(inner, value)?,
             _ => 0,

@@ -18,13 +18,13 @@ const MAX_ECHO: usize = 300;
 
 pub fn to_protobuf(message: &Message, text: &[u8]) -> Result<Vec<u8>, JsonError> {
     let mut out = Output { bytes: Vec::with_capacity(text.len()), path: String::new() };
-    match serde_json::Deserializer::from_slice(text).deserialize_map(Object { message, out: &mut out }) {
-        Ok(()) => Ok(out.bytes),
-        Err(error) => Err(JsonError {
-            path: shortened(out.path.trim_start_matches('.')),
-            cause: shortened(&error.to_string()),
-        }),
-    }
+    let read = serde_json::Deserializer::from_slice(text).deserialize_map(Object { message, out: &mut out });
+    let Err(error) = read else { return Ok(out.bytes) };
+    let cause = shortened(&error.to_string());
+    Err(match out.path.trim_start_matches('.') {
+        "" => JsonError::of_body(cause),
+        path => JsonError { place: shortened(path), cause },
+    })
 }
 
 /// Cuts from the middle, since a parser's message ends with what it expected and where.

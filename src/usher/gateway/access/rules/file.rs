@@ -5,7 +5,7 @@ use serde::Deserialize;
 use usher_api::{json::or_empty, syntax};
 use usher_kube::rate::Bucket;
 
-use super::{Operation, Pattern, Quoted, Rule, Rules, any_matches};
+use super::{Operation, Pattern, Rule, Rules, any_matches, quote};
 use crate::{config::yaml_documents, tls::NameKind};
 
 const MAX_CLIENTS: usize = 5000;
@@ -55,7 +55,7 @@ pub fn read(text: &str) -> Result<Rules, String> {
         return Err(format!("clients: must have at most {MAX_CLIENTS} entries"));
     }
     let protected_labels = patterns("protectedLabels", &file.protected_labels, syntax::label_key)?;
-    let issuer = |text: &String| text.parse().map_err(|fault| format!("issuers: {} {fault}", Quoted(text)));
+    let issuer = |text: &String| text.parse().map_err(|fault| format!("issuers: {} {fault}", quote(text)));
     let issuers = file.issuers.iter().map(issuer).collect::<Result<_, _>>()?;
     let mut clients: Vec<Rule> = Vec::new();
     for (at, entry) in file.clients.into_iter().enumerate() {
@@ -112,7 +112,7 @@ fn operations_named(word: &str) -> Result<Vec<Operation>, String> {
     let meant: Vec<_> = Operation::ALL.into_iter().filter(is_meant).collect();
     if meant.is_empty() {
         let known = Operation::ALL.map(Operation::as_str).join(", ");
-        return Err(format!("operations: {} is not one of {known}", Quoted(word)));
+        return Err(format!("operations: {} is not one of {known}", quote(word)));
     }
     Ok(meant)
 }
@@ -130,5 +130,5 @@ fn pattern(text: &str, syntax: Syntax) -> Result<Pattern, String> {
         0 | 1 => syntax(&text.replace('*', "x")),
         _ => Err("may have only one *".into()),
     };
-    checked.map(|()| Pattern(text.to_owned())).map_err(|rule| format!("{} {rule}", Quoted(text)))
+    checked.map(|()| Pattern(text.to_owned())).map_err(|rule| format!("{} {rule}", quote(text)))
 }
