@@ -10,7 +10,7 @@ use crate::wire::pb::usher::{self as pb, Health};
 pub fn cluster(route: &Route) -> pb::Cluster {
     let policy = &route.policy;
     let (health, reason) = match route.failure() {
-        _ if policy.weight == 0 && !policy.is_direct() => (Health::Disabled, ZERO_WEIGHT.to_owned()),
+        _ if policy.is_disabled() => (Health::Disabled, ZERO_WEIGHT.to_owned()),
         None => (Health::Healthy, String::new()),
         Some(failure) if failure.kind == FailureKind::Drained => (Health::Drained, failure.to_string()),
         Some(failure) => (Health::Failing, failure.to_string()),

@@ -11,6 +11,7 @@ use super::{
     metrics::Metrics,
     reply::Reason,
     request::Request,
+    retry::is_declined,
     revoke::Revoker,
     table::Route,
     upstream::{Allocated, Call, Deferral, Endpoint, Forward, Upstream},
@@ -169,10 +170,7 @@ impl<'a> Failover<'a> {
             let progress = &mut self.progress[candidate.route];
             progress.may_have_leaked |= failure.maybe_written && !reached_usher;
             // Another endpoint would only give up more of the same silent servers.
-            let is_silent =
-                matches!(failure, Failure { kind: FailureKind::Declined, maybe_written: false, .. })
-                    && reached_usher
-                    && request.options.acknowledge.is_some();
+            let is_silent = is_declined(failure) && reached_usher && request.options.acknowledge.is_some();
             progress.is_closed |= progress.may_have_leaked || is_silent;
         }
         Ok(result)

@@ -21,7 +21,7 @@ use super::{
     upstream::Upstream,
 };
 use crate::{
-    telemetry::{Series, gauge},
+    telemetry::{self, Series, gauge},
     wire::failure::code_of,
 };
 
@@ -43,10 +43,8 @@ pub struct Metrics {
 
 impl Metrics {
     pub fn new(meter: &Meter) -> Self {
-        let counter = |name, help| meter.u64_counter(name).with_description(help).build();
-        let seconds = |name, help| {
-            meter.f64_histogram(name).with_description(help).with_boundaries(SECONDS.into()).build()
-        };
+        let counter = |name, help| telemetry::counter(meter, name, help);
+        let seconds = |name, help| telemetry::histogram(meter, name, help, &SECONDS);
         let shed = counter("usher_requests_shed_total", "Requests refused because too many were in flight");
         // Prometheus sees no increase in a series that begins above zero.
         shed.add(0, &[]);

@@ -95,7 +95,7 @@ fn region(route: &Route, recorder: &Recorder) -> Region {
     let calls = recorder.read(|log, now| log.calls(&policy.key, now));
     let last_minute = calls.last_minute;
     let (state, reason) = match (&route.upstream, route.failure()) {
-        _ if policy.weight == 0 && !policy.is_direct() => (State::Unused, Some(ZERO_WEIGHT.to_owned())),
+        _ if policy.is_disabled() => (State::Unused, Some(ZERO_WEIGHT.to_owned())),
         (_, Some(failure)) if failure.kind == FailureKind::Drained => {
             (State::Drained, Some(UNTIL_UNDONE.to_owned()))
         }

@@ -10,13 +10,7 @@ mod lines;
 mod waiter;
 mod watcher;
 
-use std::{
-    collections::BTreeMap,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use futures::channel::oneshot;
 use opentelemetry::metrics::{Histogram, Meter};
@@ -42,11 +36,13 @@ use super::{
     table::{Route, RouteTable},
     upstream::Upstream,
 };
+use crate::telemetry;
 
 /// Of the waiting requests as JSON, so that a few large ones cannot take the memory meant for many.
 const MAX_BYTES: usize = 64 << 20;
 /// Of one request's selectors, so that no few requests can take all the room for lines.
 const LARGEST_SELECTOR_KEY: usize = 16 << 10;
+const WAIT_SECONDS: [f64; 10] = [0.1, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0];
 
 /// What a capacity watcher shares with the requests that wait on it.
 #[derive(Default)]
@@ -67,6 +63,7 @@ enum WatcherStatus {
 
 #[derive(Default)]
 struct State {
+    arrivals: Number,
     lines: Lines<oneshot::Sender<Turn>>,
     /// A location has a handle for exactly as long as its watcher runs.
     watchers: BTreeMap<Location, Arc<WatcherHandle>>,
@@ -84,7 +81,6 @@ impl State {
 pub struct Queue {
     state: Mutex<State>,
     demand: DemandCounts,
-    arrivals: AtomicU64,
     limiter: Arc<Limiter>,
     bytes: Semaphore,
     table: Arc<RouteTable>,
@@ -103,21 +99,17 @@ impl Queue {
         stop: CancellationToken,
         meter: &Meter,
     ) -> Arc<Self> {
-        let durations = meter
-            .f64_histogram("usher_wait_duration_seconds")
-            .with_description("How long requests waited for a server, by how the wait ended")
-            .with_boundaries(vec![0.1, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0]);
+        let help = "How long requests waited for a server, by how the wait ended";
         Arc::new(Self {
             state: Mutex::default(),
             demand: DemandCounts::new(),
-            arrivals: AtomicU64::new(0),
             limiter: Limiter::new(limit),
             bytes: Semaphore::new(MAX_BYTES),
             table,
             cluster,
             tasks,
             stop,
-            durations: durations.build(),
+            durations: telemetry::histogram(meter, "usher_wait_duration_seconds", help, &WAIT_SECONDS),
         })
     }
 
@@ -126,7 +118,9 @@ impl Queue {
     }
 
     fn next_number(&self) -> Number {
-        self.arrivals.fetch_add(1, Relaxed)
+        let mut state = self.state.lock();
+        state.arrivals += 1;
+        state.arrivals
     }
 
     fn admit(
@@ -161,7 +155,7 @@ impl Queue {
 
     fn join(self: &Arc<Self>, number: Number, key: &SelectorKey, locations: Vec<Location>) -> InLine<'_> {
         let (waker, turn) = oneshot::channel();
-        let State { lines, watchers } = &mut *self.state.lock();
+        let State { lines, watchers, .. } = &mut *self.state.lock();
         for location in lines.join(number, key, locations, waker) {
             let watcher = watchers.entry(location).or_insert_with_key(|location| {
                 let handle = Arc::<WatcherHandle>::default();

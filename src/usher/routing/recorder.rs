@@ -12,6 +12,7 @@ use usher_kube::{ObjectKey, clock};
 use super::{
     Routed,
     request_log::{Entry, PassedOver, RequestLog, Verdict},
+    retry,
 };
 use crate::telemetry;
 
@@ -73,8 +74,7 @@ impl Recorder {
     /// The reason is redacted only if the log wants it, and outside its lock.
     fn count_call(&self, policy: &ObjectKey, request: Option<&ValidRequest>, failure: Option<&Failure>) {
         let verdict = failure.map_or(Verdict::Allocated, verdict_of_call);
-        let is_declined =
-            matches!(failure, Some(Failure { kind: FailureKind::Declined, maybe_written: false, .. }));
+        let is_declined = failure.is_some_and(retry::is_declined);
         let is_wanted = self.log.lock().call(policy, verdict, is_declined, self.began.elapsed());
         if let Some(failure) = failure.filter(|_| is_wanted) {
             let reason = failure.redacted(request.map(|request| &**request));

@@ -30,6 +30,11 @@ pub struct Budget {
     pub left: Duration,
 }
 
+/// Whether the cluster turned the request down, rather than that time ran out.
+pub fn is_declined(failure: &Failure) -> bool {
+    failure.kind == FailureKind::Declined && !failure.maybe_written
+}
+
 pub fn decide(failure: &Failure, budget: Budget) -> Retry {
     use FailureKind::{Declined, Drained, Full, OnlySuspect, Unavailable};
     let is_short =

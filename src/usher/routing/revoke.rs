@@ -68,14 +68,15 @@ impl Drop for RevokeGuard<'_> {
 }
 
 impl Revoker {
+    /// At `stop`, it gives up those that are pending, and reports each as a suspected stray.
     pub fn new(
         table: Arc<RouteTable>,
         events: Events,
         metrics: Arc<Metrics>,
         lifetime: Duration,
+        stop: CancellationToken,
     ) -> Arc<Self> {
-        let (permits, runtime) = (Semaphore::new(MAX_PENDING), Handle::current());
-        let (tasks, stop) = (TaskTracker::new(), CancellationToken::new());
+        let (permits, tasks, runtime) = (Semaphore::new(MAX_PENDING), TaskTracker::new(), Handle::current());
         Arc::new(Self { table, events, metrics, lifetime, permits, tasks, stop, runtime })
     }
 
@@ -86,11 +87,6 @@ impl Revoker {
     pub async fn idle(&self) {
         self.tasks.close();
         self.tasks.wait().await;
-    }
-
-    /// Gives up those that are pending, and reports each as a suspected stray.
-    pub fn stop(&self) {
-        self.stop.cancel();
     }
 
     async fn revoke(self: Arc<Self>, unconfirmed: UnconfirmedAttempt) {

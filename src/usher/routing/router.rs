@@ -12,7 +12,7 @@ use opentelemetry::metrics::Meter;
 use smol_str::SmolStr;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::{
-    sync::CancellationToken,
+    sync::{CancellationToken, DropGuard},
     task::{AbortOnDropHandle, TaskTracker},
 };
 use tonic::Status;
@@ -53,17 +53,12 @@ struct Inner {
     table: Arc<RouteTable>,
     queue: Arc<Queue>,
     revoker: Arc<Revoker>,
+    stop_revoking: DropGuard,
     metrics: Arc<Metrics>,
     /// Keyed requests, and the work that is done for those that wait.
     tasks: TaskTracker,
     has_been_ready: AtomicBool,
     _resolver: AbortOnDropHandle<()>,
-}
-
-impl Drop for Inner {
-    fn drop(&mut self) {
-        self.revoker.stop();
-    }
 }
 
 impl Router {
@@ -88,8 +83,10 @@ impl Router {
         let queue =
             Queue::new(settings.max_waiting, table.clone(), cluster.clone(), tasks.clone(), stop, meter);
         metrics::observe(meter, &limiter, &queue, &table);
+        let (lifetime, stop_revoking) = (settings.receipt_lifetime, CancellationToken::new());
         Self(Arc::new(Inner {
-            revoker: Revoker::new(table.clone(), events, metrics.clone(), settings.receipt_lifetime),
+            revoker: Revoker::new(table.clone(), events, metrics.clone(), lifetime, stop_revoking.clone()),
+            stop_revoking: stop_revoking.drop_guard(),
             has_been_ready: AtomicBool::new(false),
             _resolver: cluster.tasks().spawn("policy resolver", resolver.run()),
             cluster: cluster.clone(),
@@ -293,7 +290,7 @@ impl Router {
             tokio::join!(self.allocator().flush(), self.0.revoker.idle());
         };
         let _ = timeout(limit, finished).await;
-        self.0.revoker.stop();
+        self.0.stop_revoking.token().cancel();
         self.0.revoker.idle().await;
     }
 

@@ -16,7 +16,7 @@ use tokio::{
     sync::{Notify, futures::Notified},
     time::timeout,
 };
-use usher_allocation::{Cause, Failure, Violation};
+use usher_allocation::{Cause, Failure, FailureKind, Violation};
 use usher_kube::ObjectKey;
 
 pub use self::{
@@ -55,9 +55,21 @@ impl Route {
         self.endpoints().iter().find(|endpoint| endpoint.last_error().is_none())
     }
 
-    /// Why it takes no new match, as far as this gateway already knows.
+    /// Why it takes no new match, by its best endpoint. Nothing is called to find out, so a remote's drain is known
+    /// from its last health check.
     pub fn failure(&self) -> Option<Failure> {
-        self.upstream.failure(self.namespace())
+        match &self.upstream {
+            Upstream::Local(local) => local.failure(self.namespace()),
+            Upstream::Remote(endpoints) => {
+                let mut answering = endpoints.iter().filter(|e| e.last_error().is_none()).peekable();
+                if answering.peek().is_none() {
+                    return endpoints.iter().filter_map(|e| e.last_error()).min().map(Failure::unavailable);
+                }
+                answering.all(|e| e.is_drained(self.namespace())).then(|| FailureKind::Drained.into())
+            }
+            Upstream::Pending => Some(Failure::unavailable("its Secret has not been read yet")),
+            Upstream::Broken(reason) => Some(Failure::unavailable(reason.as_str())),
+        }
     }
 
     fn is_pending(&self) -> bool {

@@ -11,7 +11,7 @@ mod local;
 use std::sync::Arc;
 
 use tokio::time::Instant;
-use usher_allocation::{Allocation, Attempt, Failure, FailureKind};
+use usher_allocation::{Allocation, Attempt, Failure};
 
 pub use self::{
     connection::{Connection, health_check},
@@ -29,28 +29,6 @@ pub enum Upstream {
     /// Its Secret has yet to be read.
     Pending,
     Broken(String),
-}
-
-impl Upstream {
-    /// Why it takes no new match in `namespace`, by its best endpoint. Nothing is called to find out, so a remote's
-    /// drain is known from its last health check.
-    pub fn failure(&self, namespace: &str) -> Option<Failure> {
-        match self {
-            Self::Local(local) => local.failure(namespace),
-            Self::Remote(endpoints) => {
-                let mut answering =
-                    endpoints.iter().filter(|endpoint| endpoint.last_error().is_none()).peekable();
-                match answering.peek() {
-                    Some(_) => {
-                        answering.all(|e| e.is_drained(namespace)).then(|| FailureKind::Drained.into())
-                    }
-                    None => endpoints.iter().filter_map(|e| e.last_error()).min().map(Failure::unavailable),
-                }
-            }
-            Self::Pending => Some(Failure::unavailable("its Secret has not been read yet")),
-            Self::Broken(reason) => Some(Failure::unavailable(reason.as_str())),
-        }
-    }
 }
 
 /// One request's call to one upstream.

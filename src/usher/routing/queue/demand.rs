@@ -99,21 +99,16 @@ impl Drop for CountedDemand<'_> {
     }
 }
 
-/// What was last sent to one location.
-struct Sent {
-    at: Instant,
-    failure: Option<String>,
-}
-
 /// Runs until nothing waits, and all that it announced is withdrawn.
 async fn keep_announcing(queue: Arc<Queue>) {
     let demand = &queue.demand;
-    let mut sent: BTreeMap<Location, Sent> = BTreeMap::new();
+    // Where an announcement stands, and whether its latest renewal failed.
+    let (mut sent, mut sent_at) = (BTreeMap::<Location, bool>::new(), Instant::now());
     loop {
         let has_changed = timeout(TICK, demand.changed.notified()).await.is_ok();
         let mut totals = totals(&queue);
         let has_moved = !totals.keys().eq(sent.keys());
-        if has_changed || has_moved || sent.values().any(|sent| sent.at.elapsed() >= RENEW) {
+        if has_changed || has_moved || (!sent.is_empty() && sent_at.elapsed() >= RENEW) {
             for location in sent.keys() {
                 totals.entry(location.clone()).or_default();
             }
@@ -124,14 +119,15 @@ async fn keep_announcing(queue: Arc<Queue>) {
             for ((location, fleets), outcome) in totals.into_iter().zip(outcomes) {
                 let failure = outcome.unwrap_or_else(|_| Err("it did not answer in time".to_owned())).err();
                 // A withdrawal that fails is not repeated, since the announcement expires.
-                let earlier = sent.remove(&location).and_then(|sent| sent.failure);
+                let was_failing = sent.remove(&location).unwrap_or_default();
                 if !fleets.is_empty() {
-                    if let Some(reason) = failure.as_ref().filter(|_| earlier.is_none()) {
+                    if let Some(reason) = failure.as_ref().filter(|_| !was_failing) {
                         warn!(?location, reason, "cannot tell autoscalers that requests are waiting");
                     }
-                    sent.insert(location, Sent { at: Instant::now(), failure });
+                    sent.insert(location, failure.is_some());
                 }
             }
+            sent_at = Instant::now();
             sleep(DEBOUNCE).await;
         }
         let mut counts = demand.counts.lock();

@@ -17,6 +17,7 @@ use crate::routing::{
     receipts,
     reply::Reason,
     request::Request,
+    retry::is_declined,
     table::Plan,
 };
 
@@ -233,9 +234,4 @@ impl WaitState<'_> {
             plan.iter().zip(&failures).map(|(route, failure)| Reason::of(&route.policy.cluster, failure));
         Reason::no_cluster_could(&reasons.collect::<Vec<_>>())
     }
-}
-
-/// Whether the cluster turned the request down, rather than that time ran out.
-fn is_declined(failure: &Failure) -> bool {
-    failure.kind == FailureKind::Declined && !failure.maybe_written
 }

@@ -40,8 +40,9 @@ impl Policy {
         Self { cluster: cluster.clone(), connection, ..Self::default() }
     }
 
-    pub fn is_direct(&self) -> bool {
-        self.key.name.is_empty()
+    /// Whether its author has given it a weight of 0. The direct policy has no author.
+    pub fn is_disabled(&self) -> bool {
+        self.weight == 0 && !self.key.name.is_empty()
     }
 }
 

@@ -88,10 +88,8 @@ impl Breaker {
         }
     }
 
-    pub fn inconclusive(&mut self, state: State) {
-        if let Some(ejection) =
-            self.ejection.as_mut().filter(|p| state == State::HalfOpen && p.trial == Trial::Running)
-        {
+    pub fn inconclusive(&mut self) {
+        if let Some(ejection) = self.ejection.as_mut().filter(|ejection| ejection.trial == Trial::Running) {
             ejection.trial = Trial::Earned;
         }
     }
@@ -160,7 +158,7 @@ mod tests {
         breaker.probe_passed(start + seconds(1));
         assert_eq!(breaker.last_error(), None);
         assert_eq!([breaker.admit(), breaker.admit()], [State::HalfOpen, State::Open]);
-        breaker.inconclusive(State::HalfOpen);
+        breaker.inconclusive();
         assert_eq!(breaker.admit(), State::HalfOpen);
         breaker.served();
         assert_eq!((breaker.admit(), breaker.last_error()), (State::Closed, None));

@@ -208,7 +208,7 @@ impl Admitted<'_> {
 impl Drop for Admitted<'_> {
     fn drop(&mut self) {
         if self.state == State::HalfOpen {
-            self.endpoint.breaker.lock().inconclusive(self.state);
+            self.endpoint.breaker.lock().inconclusive();
         }
     }
 }
