@@ -11,7 +11,7 @@ use super::{Failure, FailureKind, request::describe_violations};
 #[non_exhaustive]
 pub enum Error {
     /// The request breaks these rules.
-    #[error("{}", describe_violations("", .0))]
+    #[error("{}", describe_violations(.0))]
     Invalid(Vec<Violation>),
     /// The cluster is healthy, and no server matches.
     #[error("{}", Failure::FULL)]

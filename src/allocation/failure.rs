@@ -1,6 +1,6 @@
 //! Why a request got no server. This one type goes all the way from a write to the reply, and across gateways.
 
-use std::{collections::BTreeSet, fmt, time::Duration};
+use std::{collections::BTreeSet, time::Duration};
 
 use usher_api::Violation;
 use usher_kube::ApiError;
@@ -90,7 +90,7 @@ impl Failure {
 impl From<FailureKind> for Failure {
     fn from(kind: FailureKind) -> Self {
         let message = match &kind {
-            FailureKind::Invalid(violations) => Message::quote(describe_violations("", violations)),
+            FailureKind::Invalid(violations) => Message::quote(describe_violations(violations)),
             FailureKind::NoPolicy => "no multi-cluster allocation policy is specified".into(),
             FailureKind::Full => Self::FULL.into(),
             FailureKind::OnlySuspect => {
@@ -124,7 +124,8 @@ impl From<Violation> for Failure {
 
 /// Text that knows where usher's own words end. What follows quotes an API server, a webhook or a remote, and so
 /// may repeat the request's annotations, which often hold tokens.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, derive_more::Display)]
+#[display("{text}")]
 pub struct Message {
     text: String,
     own: usize,
@@ -209,12 +210,6 @@ impl From<&ApiError> for Message {
         };
         let own = text.len() - quoted;
         Self { text, own }
-    }
-}
-
-impl fmt::Display for Message {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.text)
     }
 }
 

@@ -56,7 +56,9 @@ pub use self::{
     failure::{Failure, FailureKind, Message},
     hash::{mix, stable_hash},
     ops::{ACKNOWLEDGEMENT_TRIES, Funnel, Options, ReleaseError, Released, Revoked},
-    request::{Attempt, Key, LabelSelector, MAX_BYTES_OF_SELECTOR_KEYS, SelectorKey, ValidRequest},
+    request::{
+        Attempt, Key, LabelSelector, MAX_BYTES_OF_SELECTOR_KEYS, SelectorKey, ValidRequest, demand_of,
+    },
 };
 pub use usher_api::{
     Address, Cause, Counter, List, Metadata, Order, Priority, PriorityKind, Scheduling, StatusPort, Violation,

@@ -57,7 +57,7 @@ impl Metrics {
     }
 
     pub fn write(&self, outcome: &WriteOutcome, ops: usize) {
-        self.writes.add(1, &[KeyValue::new("outcome", outcome.label())]);
+        self.writes.add(1, &[KeyValue::new("outcome", <&str>::from(outcome))]);
         if matches!(outcome, WriteOutcome::Stored(_)) && ops > 0 {
             self.batch_size.record(ops as u64, &[]);
         }
@@ -72,7 +72,7 @@ impl Metrics {
     }
 
     pub fn evicted(&self, eviction: Eviction) {
-        self.evictions.add(1, &[KeyValue::new("kind", eviction.label())]);
+        self.evictions.add(1, &[KeyValue::new("kind", <&str>::from(eviction))]);
     }
 
     pub fn acknowledgement(&self, outcome: &'static str) {

@@ -9,7 +9,7 @@ mod selector_key;
 #[doc(hidden)]
 mod validation;
 
-use std::{collections::BTreeMap, mem, ops::Deref, sync::Arc};
+use std::{collections::BTreeMap, mem, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use usher_api::{
@@ -24,7 +24,7 @@ pub use self::{
         CounterSelector, Expression, LabelSelector, ListSelector, Operator, PlayerSelector, Selector,
         WantedState,
     },
-    selector_key::{MAX_BYTES_OF_SELECTOR_KEYS, SelectorKey},
+    selector_key::{MAX_BYTES_OF_SELECTOR_KEYS, SelectorKey, demand_of},
     validation::describe_violations,
 };
 use super::cache::Server;
@@ -138,9 +138,10 @@ impl Request {
 }
 
 /// A request that has passed validation. It has at least one selector, and none in the older form.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::Deref)]
 #[doc(hidden)]
 pub struct ValidRequest {
+    #[deref(forward)]
     request: Arc<Request>,
     /// No selector can say whether an action fits the capacity that it sets, so that is tried on each server.
     must_fit_new_capacity: bool,
@@ -202,13 +203,5 @@ impl ValidRequest {
     /// Whether both can go out in one write. A game must see each distinct metadata patch by itself.
     pub fn can_share_a_write(&self, other: &Self) -> bool {
         self.has_actions() && other.has_actions() && self.metadata == other.metadata
-    }
-}
-
-impl Deref for ValidRequest {
-    type Target = Request;
-
-    fn deref(&self) -> &Request {
-        &self.request
     }
 }

@@ -32,6 +32,8 @@ use super::{
 };
 
 /// What the API server made of a write.
+#[derive(strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum WriteOutcome {
     Stored(Version),
     /// The server has changed or gone.
@@ -42,18 +44,6 @@ pub enum WriteOutcome {
     Failed(Failure),
     /// It may have been stored, or may yet be.
     Unknown(Failure),
-}
-
-impl WriteOutcome {
-    pub fn label(&self) -> &'static str {
-        match self {
-            Self::Stored(_) => "stored",
-            Self::Conflict => "conflict",
-            Self::Rejected(_) => "rejected",
-            Self::Failed(_) => "failed",
-            Self::Unknown(_) => "unknown",
-        }
-    }
 }
 
 /// How one operation ended.

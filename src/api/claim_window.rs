@@ -1,7 +1,7 @@
 //! The claim window: how long an Allocated server may wait for its first player, and how its game says that
 //! one has come. A Fleet opts in with two annotations on its template.
 
-use std::{collections::BTreeMap, fmt, str::FromStr, time::Duration};
+use std::{collections::BTreeMap, str::FromStr, time::Duration};
 
 use jiff::Timestamp;
 
@@ -30,12 +30,16 @@ pub struct ClaimWindow {
 }
 
 /// What a game does through the SDK when a player arrives.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
 pub enum Signal {
+    #[display("player")]
     Player,
+    #[display("counter:{_0}")]
     Counter(String),
+    #[display("list:{_0}")]
     List(String),
     /// The key as the game passes it, without the SDK's prefix.
+    #[display("label:{_0}")]
     Label(String),
 }
 
@@ -55,17 +59,6 @@ impl FromStr for Signal {
                 Ok(Self::Label(key.into()))
             }
             _ => Err(format!("{text:?} must be player, counter:NAME, list:NAME or label:KEY")),
-        }
-    }
-}
-
-impl fmt::Display for Signal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Player => f.write_str("player"),
-            Self::Counter(name) => write!(f, "counter:{name}"),
-            Self::List(name) => write!(f, "list:{name}"),
-            Self::Label(key) => write!(f, "label:{key}"),
         }
     }
 }
@@ -122,7 +115,7 @@ fn can_be_given(signal: Signal, spec: &GameServerSpec, gates: Gates) -> Result<S
         Signal::List(name) => (Gate::CountsAndLists, spec.lists.contains_key(name)),
     };
     if !gates.enabled(gate) {
-        return Err(format!("{:?} needs the feature gate {}", signal.to_string(), gate.name()));
+        return Err(format!("{:?} needs the feature gate {gate}", signal.to_string()));
     }
     if declared { Ok(signal) } else { Err(format!("{:?} is not declared in the spec", signal.to_string())) }
 }

@@ -2,8 +2,10 @@
 
 use std::str::FromStr;
 
-/// A gate that changes what usher does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+use strum::IntoEnumIterator as _;
+
+/// A gate that changes what usher does, spelled as Agones spells it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumIter)]
 pub enum Gate {
     CountsAndLists,
     FleetAutoscaleRequestMetaData,
@@ -15,21 +17,6 @@ pub enum Gate {
 }
 
 impl Gate {
-    pub const ALL: [Self; 7] = [
-        Self::CountsAndLists,
-        Self::FleetAutoscaleRequestMetaData,
-        Self::PlayerAllocationFilter,
-        Self::PlayerTracking,
-        Self::ScheduledAutoscaler,
-        Self::SidecarContainers,
-        Self::WasmAutoscaler,
-    ];
-
-    /// Each variant is spelled as Agones spells its gate.
-    pub fn name(self) -> String {
-        format!("{self:?}")
-    }
-
     fn bit(self) -> u8 {
         1 << self as u8
     }
@@ -51,7 +38,7 @@ impl Gates {
 
     /// Every gate with its value, as a sidecar's `FEATURE_GATES` takes it.
     pub fn to_query(self) -> String {
-        Gate::ALL.map(|gate| format!("{}={}", gate.name(), self.enabled(gate))).join("&")
+        Vec::from_iter(Gate::iter().map(|gate| format!("{gate}={}", self.enabled(gate)))).join("&")
     }
 }
 
@@ -65,22 +52,18 @@ impl Default for Gates {
     }
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("feature gate {0:?} must be written as Name=true or Name=false")]
-pub struct GateError(String);
-
 impl FromStr for Gates {
-    type Err = GateError;
+    type Err = String;
 
     /// Unknown names pass: every Agones release adds and retires gates, and usher is handed their lists.
     /// Commas separate too, as they do in Kubernetes' own `--feature-gates`.
-    fn from_str(query: &str) -> Result<Self, GateError> {
+    fn from_str(query: &str) -> Result<Self, String> {
         let mut gates = Self::default();
         for entry in query.split(['&', ',']).map(str::trim).filter(|entry| !entry.is_empty()) {
-            let malformed = || GateError(entry.to_owned());
+            let malformed = || format!("feature gate {entry:?} must be written as Name=true or Name=false");
             let (name, value) = entry.split_once('=').ok_or_else(malformed)?;
             let on = parse_bool(value).map_err(|_| malformed())?;
-            if let Some(gate) = Gate::ALL.into_iter().find(|g| g.name().eq_ignore_ascii_case(name.trim())) {
+            if let Some(gate) = Gate::iter().find(|gate| gate.to_string().eq_ignore_ascii_case(name.trim())) {
                 gates = gates.with(gate, on);
             }
         }

@@ -1,25 +1,17 @@
 //! How servers are ranked, for allocation and for scale-down.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
 use super::json::or_unset;
 
 /// Whether servers gather on few nodes or spread over many.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display)]
 pub enum Scheduling {
     /// Fill the busiest nodes first, so that empty ones can be removed.
     #[default]
     Packed,
     /// Spread the load, for a cluster of fixed size.
     Distributed,
-}
-
-impl fmt::Display for Scheduling {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
-    }
 }
 
 /// Ranks servers by the room left in one counter or list.

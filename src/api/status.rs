@@ -1,10 +1,10 @@
 //! A GameServer's status.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::{Deserialize, Serialize};
+use strum::IntoEnumIterator as _;
 
 use super::{Counter, Eviction, List, go_json};
 
@@ -27,11 +27,27 @@ go_json! {
 }
 
 /// Where a game server is in its life.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Hash,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumIter,
+    strum::IntoStaticStr,
+)]
 pub enum State {
     /// Just created, and not yet defaulted. Stored as the empty string.
     #[default]
     #[serde(rename = "")]
+    #[strum(serialize = "")]
     New,
     /// Waiting for host ports.
     PortAllocation,
@@ -59,36 +75,13 @@ pub enum State {
 
 impl State {
     /// Every state but [`Self::New`], which has no name.
-    pub const NAMED: [Self; 11] = [
-        Self::PortAllocation,
-        Self::Creating,
-        Self::Starting,
-        Self::Scheduled,
-        Self::RequestReady,
-        Self::Ready,
-        Self::Reserved,
-        Self::Allocated,
-        Self::Unhealthy,
-        Self::Error,
-        Self::Shutdown,
-    ];
+    pub fn named() -> impl Iterator<Item = Self> {
+        Self::iter().filter(|state| *state != Self::New)
+    }
 
     /// The name as it is stored.
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::New => "",
-            Self::PortAllocation => "PortAllocation",
-            Self::Creating => "Creating",
-            Self::Starting => "Starting",
-            Self::Scheduled => "Scheduled",
-            Self::RequestReady => "RequestReady",
-            Self::Ready => "Ready",
-            Self::Reserved => "Reserved",
-            Self::Allocated => "Allocated",
-            Self::Unhealthy => "Unhealthy",
-            Self::Error => "Error",
-            Self::Shutdown => "Shutdown",
-        }
+        self.into()
     }
 
     /// Whether the server is still on its way to Ready.
@@ -104,12 +97,6 @@ impl State {
     /// Whether the server will never be Ready again.
     pub fn is_terminal(self) -> bool {
         matches!(self, Self::Unhealthy | Self::Error | Self::Shutdown)
-    }
-}
-
-impl fmt::Display for State {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
     }
 }
 

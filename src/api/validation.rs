@@ -142,7 +142,7 @@ impl Report {
 
     fn gated(&mut self, field: impl Into<String>, used: bool, gate: Gate, gates: Gates) {
         if used && !gates.enabled(gate) {
-            self.forbidden(field, format_args!("needs the feature gate {}", gate.name()));
+            self.forbidden(field, format_args!("needs the feature gate {gate}"));
         }
     }
 

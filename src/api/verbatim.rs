@@ -1,14 +1,13 @@
 //! A typed view of JSON that keeps what the type does not know.
 
-use std::ops::Deref;
-
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 /// Reads as a `T`, and is written exactly as it was read.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, derive_more::Deref)]
 pub struct Verbatim<T> {
+    #[deref]
     typed: T,
     json: Value,
 }
@@ -57,14 +56,6 @@ fn overlay(stored: &mut Value, before: &Value, after: Value) {
 /// Resources have only string keys, so this cannot fail for them.
 fn to_json(value: &impl Serialize) -> Value {
     serde_json::to_value(value).unwrap_or_default()
-}
-
-impl<T> Deref for Verbatim<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.typed
-    }
 }
 
 impl<T: Serialize> From<T> for Verbatim<T> {

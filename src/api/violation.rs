@@ -30,8 +30,21 @@ impl Violation {
     }
 }
 
+/// The violations in the sentence that Kubernetes uses for an invalid object.
+pub fn describe_invalid(group: &str, kind: &str, name: &str, violations: &[Violation]) -> String {
+    let list = violations.iter().map(Violation::to_string).collect::<Vec<_>>().join(", ");
+    let list = if violations.len() > 1 { format!("[{list}]") } else { list };
+    format!("{} {name:?} is invalid: {list}", qualified(kind, group))
+}
+
+/// A kind or resource with its group, which is empty for the core one.
+pub fn qualified(noun: &str, group: &str) -> String {
+    if group.is_empty() { noun.to_owned() } else { format!("{noun}.{group}") }
+}
+
 /// The kinds of rule, as Kubernetes sorts them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::IntoStaticStr)]
+#[strum(prefix = "FieldValue")]
 pub enum Cause {
     /// The value is malformed or out of range.
     Invalid,
@@ -50,13 +63,6 @@ pub enum Cause {
 impl Cause {
     /// The `reason` of this cause in a Kubernetes `Status`.
     pub fn reason(self) -> &'static str {
-        match self {
-            Self::Invalid => "FieldValueInvalid",
-            Self::Required => "FieldValueRequired",
-            Self::Forbidden => "FieldValueForbidden",
-            Self::NotSupported => "FieldValueNotSupported",
-            Self::TooLong => "FieldValueTooLong",
-            Self::Duplicate => "FieldValueDuplicate",
-        }
+        self.into()
     }
 }

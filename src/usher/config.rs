@@ -6,4 +6,4 @@ mod text;
 pub mod watched;
 
 pub use layers::flag_defaults;
-pub use text::{ReadError, decode, decode_text, manifest_documents, read_text, yaml_documents};
+pub use text::{decode, decode_text, manifest_documents, read_text, yaml_documents};

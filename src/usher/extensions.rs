@@ -9,7 +9,6 @@ mod front_proxy;
 pub mod fuzz;
 mod media;
 mod registration;
-mod status;
 mod webhooks;
 
 use std::{future::ready, sync::Arc};
@@ -32,13 +31,13 @@ use self::{
     document::{API_VERSION, GROUP, KIND},
     front_proxy::FrontProxy,
     media::Media,
-    status::Status,
     webhooks::{MAX_REVIEW_BYTES, Phase, Webhooks},
 };
 use crate::{
     net::{Body, Incoming, read_routed, respond},
     routing::Router,
     tls::Expiry,
+    wire::status::Status,
 };
 
 const PLURAL: &str = "gameserverallocations";

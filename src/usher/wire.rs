@@ -1,4 +1,4 @@
-//! Protobuf messages, their JSON form and error codes.
+//! Protobuf messages, their JSON form and error codes, and Kubernetes' `Status`.
 
 pub mod allocation;
 pub mod failure;
@@ -8,6 +8,7 @@ pub mod matchmaking;
 #[cfg(test)]
 mod openapi;
 pub mod rest;
+pub mod status;
 
 /// The encoded `FileDescriptorSet` of everything under `proto/`, with its imports and comments.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
@@ -17,6 +18,11 @@ pub const GRPC_PREFIX: usize = 5;
 
 /// The OpenAPI document of the gateway's REST routes.
 pub const OPENAPI: &str = include_str!("../../proto/openapi.json");
+
+/// A caller's text for an error message: escaped, and cut short because gRPC sends that in a header.
+pub fn quote(text: &str) -> String {
+    format!("{:?}", &text[..text.floor_char_boundary(120)])
+}
 
 /// Messages, clients and servers generated from `proto/`.
 #[expect(clippy::too_many_lines, reason = "generated code")]

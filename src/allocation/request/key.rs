@@ -1,7 +1,5 @@
 //! The two names that a request can have: the caller's key, and one gateway's attempt.
 
-use std::fmt;
-
 use usher_api::{Cause, Violation, receipt::Digest};
 use usher_kube::random;
 
@@ -48,7 +46,8 @@ impl Key {
 }
 
 /// One try at one cluster. Whoever knows the secret can revoke it, so only its digest is stored or logged.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, derive_more::Debug)]
+#[debug("Attempt(..)")]
 pub struct Attempt(u128);
 
 impl Attempt {
@@ -67,11 +66,5 @@ impl Attempt {
 
     pub fn digest(self, namespace: &str) -> Digest {
         Digest::of(&[b"attempt", namespace.as_bytes(), &self.0.to_be_bytes()])
-    }
-}
-
-impl fmt::Debug for Attempt {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Attempt(..)")
     }
 }

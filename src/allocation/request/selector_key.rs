@@ -18,36 +18,33 @@ pub struct SelectorKey {
     pub size: usize,
 }
 
-impl ValidRequest {
-    pub fn selector_key(&self) -> SelectorKey {
-        let mut essence = Request::new(self.selectors.iter().cloned());
-        if self.must_fit_new_capacity() {
-            (essence.counters, essence.lists) = (self.counters.clone(), self.lists.clone());
+impl SelectorKey {
+    pub fn of(request: &ValidRequest) -> Self {
+        let mut essence = Request::new(request.selectors.iter().cloned());
+        if request.must_fit_new_capacity() {
+            (essence.counters, essence.lists) = (request.counters.clone(), request.lists.clone());
         }
         let json = serde_json::to_vec(&essence).unwrap_or_default();
-        SelectorKey {
-            id: Digest::of(&[b"want", &json]),
-            request: self.reduced_to(essence),
-            size: json.len() + OVERHEAD,
-        }
+        let (id, size) = (Digest::of(&[b"want", &json]), json.len() + OVERHEAD);
+        Self { id, request: request.reduced_to(essence), size }
     }
+}
 
-    /// The first Fleet from which it would take a Ready server, and how much of a server it needs.
-    pub fn demand(&self) -> Option<(String, Demand)> {
-        let ready = self.selectors.iter().filter(|selector| selector.game_server_state == WantedState::Ready);
-        let fleet = ready.filter_map(fleet_of).next()?.clone();
-        let mut demand = Demand::default();
-        if self.shares() {
-            let steps = self.counters.iter().map(|(name, action)| (name.clone(), action.step()));
-            let additions = self.lists.iter().map(|(name, action)| (name.clone(), action.additions()));
-            // An announcement holds only short, plain names. Any other makes the request count for a whole server.
-            let is_counted = |(name, room): &(String, i64)| *room > 0 && syntax::label_value(name).is_ok();
-            demand.counters = steps.filter(is_counted).collect();
-            demand.lists = additions.filter(is_counted).collect();
-        }
-        demand.servers = (demand == Demand::default()).into();
-        Some((fleet, demand))
+/// The first Fleet from which `request` would take a Ready server, and how much of a server it needs.
+pub fn demand_of(request: &ValidRequest) -> Option<(String, Demand)> {
+    let ready = request.selectors.iter().filter(|selector| selector.game_server_state == WantedState::Ready);
+    let fleet = ready.filter_map(fleet_of).next()?.clone();
+    let mut demand = Demand::default();
+    if request.shares() {
+        let steps = request.counters.iter().map(|(name, action)| (name.clone(), action.step()));
+        let additions = request.lists.iter().map(|(name, action)| (name.clone(), action.additions()));
+        // An announcement holds only short, plain names. Any other makes the request count for a whole server.
+        let is_counted = |(name, room): &(String, i64)| *room > 0 && syntax::label_value(name).is_ok();
+        demand.counters = steps.filter(is_counted).collect();
+        demand.lists = additions.filter(is_counted).collect();
     }
+    demand.servers = (demand == Demand::default()).into();
+    Some((fleet, demand))
 }
 
 fn fleet_of(selector: &Selector) -> Option<&String> {
@@ -71,9 +68,9 @@ mod tests {
         let key = |fleet: &str, name: &str| {
             let lists = json!({"matches": {"addValues": [name]}});
             let selectors = json!([{"matchLabels": {keys::FLEET: fleet}}]);
-            request(&json!({"selectors": selectors, "metadata": {"labels": {"match": name}}, "lists": lists}))
-                .selector_key()
-                .id
+            let spec =
+                json!({"selectors": selectors, "metadata": {"labels": {"match": name}}, "lists": lists});
+            SelectorKey::of(&request(&spec)).id
         };
         assert_eq!(key("arena", "a"), key("arena", "b"));
         assert_ne!(key("arena", "a"), key("lobby", "a"));
@@ -101,7 +98,7 @@ mod tests {
             (json!({"selectors": [joined]}), Value::Null),
             (json!({"selectors": [{"matchLabels": {"game": "a"}}]}), Value::Null),
         ] {
-            assert_eq!(json!(request(&spec).demand()), expected, "{spec}");
+            assert_eq!(json!(demand_of(&request(&spec))), expected, "{spec}");
         }
     }
 }

@@ -62,11 +62,8 @@ impl LabelSelector {
     }
 }
 
-/// The violations in the sentence that Kubernetes uses for an invalid object.
-pub fn describe_violations(name: &str, violations: &[Violation]) -> String {
-    let list = violations.iter().map(Violation::to_string).collect::<Vec<_>>().join(", ");
-    let list = if violations.len() > 1 { format!("[{list}]") } else { list };
-    format!("GameServerAllocation.allocation.agones.dev {name:?} is invalid: {list}")
+pub fn describe_violations(violations: &[Violation]) -> String {
+    usher_api::describe_invalid("allocation.agones.dev", "GameServerAllocation", "", violations)
 }
 
 /// A path is only spelled out when something is wrong with it.

@@ -33,7 +33,7 @@ impl WriteTrace {
         for span in self.0 {
             // A span lasts from when it is first entered until it is last left.
             let _entered = span.enter();
-            span.record("outcome", outcome.label());
+            span.record("outcome", <&str>::from(outcome));
             if !matches!(outcome, WriteOutcome::Stored(_) | WriteOutcome::Conflict) {
                 span.record("otel.status_code", "error");
             }

@@ -21,7 +21,8 @@ const MIN_UNDO: SignedDuration = SignedDuration::from_secs(5);
 const FRAME_SIZE: usize = 128;
 
 /// How a receipt was cut short. Those higher in the list go first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Eviction {
     Ended,
     Unkeyed,
@@ -31,15 +32,6 @@ pub enum Eviction {
 }
 
 impl Eviction {
-    pub fn label(self) -> &'static str {
-        match self {
-            Self::Ended => "ended",
-            Self::Unkeyed => "unkeyed",
-            Self::Keyed => "keyed",
-            Self::Sealed => "sealed",
-        }
-    }
-
     fn of(receipt: &Receipt) -> Self {
         match receipt {
             Receipt { standing: Standing::Ended, .. } => Self::Ended,

@@ -157,7 +157,7 @@ fn status() -> Field {
 
 fn state() -> Field {
     // Go clients send the empty string on create, and there may be no webhook to replace it.
-    let names = Vec::from_iter(State::NAMED.into_iter().chain([State::New]).map(State::as_str));
+    let names = Vec::from_iter(State::named().chain([State::New]).map(State::as_str));
     one_of(
         &names,
         "PortAllocation, Creating, Starting and Scheduled: the Pod is on its way. RequestReady: the game has \

@@ -16,6 +16,17 @@ pub enum Change<T> {
     Deleted(ObjectKey),
 }
 
+impl<T> Change<T> {
+    /// The object as it is now, for a collection that names one.
+    pub fn into_only(self) -> Option<T> {
+        match self {
+            Self::Listed(mut objects) => objects.pop(),
+            Self::Applied(object) => Some(object),
+            Self::Deleted(_) => None,
+        }
+    }
+}
+
 /// An observer, with its type of object erased.
 pub trait Subscriber: Send {
     fn begin_list(&mut self);

@@ -46,7 +46,7 @@ impl Certificates {
                 listed.extend(expiries.into_iter().map(|expiry| Certificate {
                     kind: kind.to_owned(),
                     name: name.clone(),
-                    role: expiry.role.as_str().to_owned(),
+                    role: expiry.role.to_string(),
                     subject: expiry.subject,
                     begins: time(expiry.begins),
                     expires: time(expiry.expires),

@@ -4,21 +4,15 @@ use std::{
     borrow::Cow,
     fs::File,
     io::{self, Read},
-    path::{Path, PathBuf},
+    path::Path,
 };
 
+use anyhow::anyhow;
 use serde_json::Value;
 use serde_saphyr::{Options, options::DuplicateKeyPolicy};
 
 const MAX_MIB: usize = 16;
 const MAX_BYTES: usize = MAX_MIB << 20;
-
-#[derive(Debug, thiserror::Error)]
-#[error("cannot read {}: {cause}", path.display())]
-pub struct ReadError {
-    path: PathBuf,
-    cause: TextError,
-}
 
 #[derive(Debug, thiserror::Error)]
 pub enum TextError {
@@ -35,13 +29,13 @@ pub enum TextError {
 }
 
 /// Reads a text file of bounded size, as [`decode_text`] does.
-pub fn read_text(path: &Path) -> Result<String, ReadError> {
+pub fn read_text(path: &Path) -> anyhow::Result<String> {
     let read = || {
         let mut bytes = Vec::new();
         File::open(path)?.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
         decode_text(&bytes).map(Cow::into_owned)
     };
-    read().map_err(|cause| ReadError { path: path.to_owned(), cause })
+    read().map_err(|cause| anyhow!("cannot read {}: {cause}", path.display()))
 }
 
 /// Decodes UTF-8, or the UTF-16 that a byte order mark announces.

@@ -162,7 +162,7 @@ impl Registry<'_> {
     fn servers(&self, gates: Gates) {
         self.gauge("agones_gameservers_count", "Servers in each state", |stores, gauge| {
             for (fleet, servers) in servers_per_fleet(stores) {
-                for state in State::NAMED {
+                for state in State::named() {
                     let in_state = servers.iter().filter(|server| server.state == state);
                     gauge.observe(count(in_state), &by_state(&fleet, state));
                 }

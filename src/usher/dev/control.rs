@@ -1,7 +1,6 @@
 //! Commands such as `cut us`, typed into the running `usher dev` or sent to its socket from another terminal.
 
 use std::{
-    fmt,
     io::{self, BufRead, Read, Write},
     os::unix::net,
     path::Path,
@@ -23,20 +22,15 @@ use super::{directory::SOCKET, event_log, proxy::LinkState, topology::Name};
 
 const MAX_LINE: u64 = 256;
 const TIMEOUT: Duration = Duration::from_secs(30);
-const VERBS: [(&str, LinkState); 3] =
-    [("cut", LinkState::Cut), ("silence", LinkState::Silent), ("heal", LinkState::Healthy)];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
+#[display("{state} {region}")]
 pub struct LinkCommand {
     pub region: Name,
     pub state: LinkState,
 }
 
 impl LinkCommand {
-    pub fn verb(self) -> &'static str {
-        VERBS.iter().find(|(_, state)| *state == self.state).map_or("", |(verb, _)| verb)
-    }
-
     /// What is true once the command has been carried out.
     pub fn effect(self) -> &'static str {
         match self.state {
@@ -44,12 +38,6 @@ impl LinkCommand {
             LinkState::Silent => "is silent: it accepts connections and answers nothing",
             LinkState::Healthy => "is healed: traffic returns once a probe gets through",
         }
-    }
-}
-
-impl fmt::Display for LinkCommand {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.verb(), self.region)
     }
 }
 
@@ -61,9 +49,7 @@ impl FromStr for LinkCommand {
         let usage = || "type cut, silence or heal, then eu, us or asia".to_owned();
         let words: Vec<_> = line.split_whitespace().collect();
         let ([verb, region] | [_, "dev", verb, region, ..]) = words[..] else { return Err(usage()) };
-        let (_, state) =
-            VERBS.iter().find(|(known, _)| known.eq_ignore_ascii_case(verb)).ok_or_else(usage)?;
-        Ok(Self { region: region.parse()?, state: *state })
+        Ok(Self { state: verb.parse().map_err(|_| usage())?, region: region.parse()? })
     }
 }
 

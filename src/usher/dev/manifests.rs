@@ -14,8 +14,9 @@ use usher_kube::{clock, random};
 use super::topology::Name;
 use crate::{
     config::{manifest_documents, read_text},
-    dev::store::{Kind, StatusError, Store, schema},
+    dev::store::{Kind, Store, error, schema},
     extensions::admission::{self, Rules},
+    wire::status::Status,
 };
 
 const EXAMPLE: &str = include_str!("../../../config/dev/fleets.yaml");
@@ -115,7 +116,7 @@ impl Manifests {
                 self.add(format!("{place}, item {number}"), region, item.clone())
             });
         }
-        match Kind::named(name) {
+        match name.parse::<Kind>().ok() {
             Some(kind)
                 if kind.is_custom() || matches!(kind, Kind::Namespace | Kind::Secret | Kind::ConfigMap) =>
             {
@@ -189,7 +190,7 @@ fn give_host_ports(kind: Kind, object: &mut Value) {
 }
 
 /// In the API server's order: the mutating webhook, the schema, then the validating webhook.
-fn admit(rules: &Rules, kind: Kind, old: Option<&Value>, new: &mut Value) -> Result<(), StatusError> {
+fn admit(rules: &Rules, kind: Kind, old: Option<&Value>, new: &mut Value) -> Result<(), Status> {
     coerce(kind.name(), new);
     give_host_ports(kind, new);
     let hooked = admission::Kind::find(kind.group(), kind.name());
@@ -200,5 +201,5 @@ fn admit(rules: &Rules, kind: Kind, old: Option<&Value>, new: &mut Value) -> Res
     if let Some(kind) = hooked.filter(|_| violations.is_empty()) {
         violations = rules.validate(kind, new, old, clock::now());
     }
-    if violations.is_empty() { Ok(()) } else { Err(StatusError::invalid(kind, new, &violations)) }
+    if violations.is_empty() { Ok(()) } else { Err(error::invalid(kind, new, &violations)) }
 }

@@ -36,7 +36,7 @@ impl Controls for PageControls {
     fn state(&self) -> Dev {
         let regions = self.links.0.iter().map(|(name, handle, admin)| DevRegion {
             name: name.to_string(),
-            order: LinkCommand { region: *name, state: *handle.borrow() }.verb().to_owned(),
+            order: handle.borrow().to_string(),
             page: format!("http://{admin}/"),
         });
         Dev { rate: self.traffic.rate(), regions: regions.collect() }

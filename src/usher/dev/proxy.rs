@@ -12,12 +12,16 @@ use tokio_util::task::AbortOnDropHandle;
 
 const MAX_CONNECTIONS: usize = 4096;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Shown and parsed as the verb that leads to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 pub enum LinkState {
+    #[strum(serialize = "heal")]
     Healthy,
     /// Every connection is closed, as by a load balancer with nothing behind it.
     Cut,
     /// Nothing passes either way, and what was sent meanwhile arrives late.
+    #[strum(serialize = "silence")]
     Silent,
 }
 

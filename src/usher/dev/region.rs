@@ -22,7 +22,7 @@ use super::{
     node::{Game, Host},
     ports::{self, Block},
     proxy::{self, LinkHandle},
-    store::{Kind, Store},
+    store::{self, Kind, Store},
     topology::Name,
 };
 use crate::{
@@ -90,7 +90,7 @@ impl Region {
 
         let tls = ServerTls::load(&directory, Clients::TrustedBy(&trusted))?;
         let served = store.clone();
-        let handler = move |request| served.clone().answer(request);
+        let handler = move |request| store::answer(served.clone(), request);
         let api = context.listen("store", ports::ANY, Some(tls), handler).await?;
         let file = |name| shared_directory.join(name).to_string_lossy().into_owned();
         let cluster = json!({"server": format!("https://{api}"), "certificate-authority": file(AUTHORITY)});

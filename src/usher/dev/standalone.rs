@@ -15,7 +15,7 @@ use super::{
     node::{Game, GameConfig, Host},
     ports,
     region::kubeconfig,
-    store::Store,
+    store::{self, Store},
 };
 use crate::{connect, net::Listener, runtime::Signals, telemetry::LogArgs};
 
@@ -26,7 +26,9 @@ pub async fn serve_store(path: &Path) -> anyhow::Result<()> {
     let written = fs::write(path, kubeconfig("store", &cluster, &json!({})));
     written.with_context(|| format!("cannot write {}", path.display()))?;
     let store = Store::seeded(random::draw());
-    listener.serve(None, move |request| store.clone().answer(request), CancellationToken::new()).await;
+    listener
+        .serve(None, move |request| store::answer(store.clone(), request), CancellationToken::new())
+        .await;
     Ok(())
 }
 

@@ -6,7 +6,7 @@
 
 mod api;
 mod defaults;
-mod error;
+pub mod error;
 mod handle;
 mod kind;
 mod objects;
@@ -16,6 +16,10 @@ mod selector;
 #[cfg(test)]
 mod tests;
 
-pub use error::StatusError;
+pub use api::answer;
+#[cfg(any(test, feature = "fuzzing"))]
+pub use api::answer_buffered;
 pub use handle::Store;
 pub use kind::Kind;
+
+use crate::wire::status::Status;

@@ -1,6 +1,6 @@
 //! The regions, and the policies and credentials that join them.
 
-use std::{fmt, net::SocketAddr, str::FromStr};
+use std::{net::SocketAddr, str::FromStr};
 
 use clap::ValueEnum;
 use serde_json::{Value, json};
@@ -10,7 +10,8 @@ use crate::tls::Issued;
 const SECRET: &str = "usher-dev-client";
 
 /// A region.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, strum::Display, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Name {
     Eu,
     Us,
@@ -26,11 +27,7 @@ impl Name {
     pub const PREFERRED: Self = Self::Us;
 
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Eu => "eu",
-            Self::Us => "us",
-            Self::Asia => "asia",
-        }
+        self.into()
     }
 
     /// What its one node is called.
@@ -44,12 +41,6 @@ impl Name {
             Self::Eu => (2, 80),
             Self::Asia => (2, 20),
         }
-    }
-}
-
-impl fmt::Display for Name {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
     }
 }
 

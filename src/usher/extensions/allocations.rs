@@ -12,13 +12,12 @@ use super::{
     document::{Document, Outcome},
     front_proxy::FrontProxy,
     media::Media,
-    status::Status,
 };
 use crate::{
     net::{Body, Peer, read_routed},
     routing::{Caller, Options, Router},
     telemetry,
-    wire::rest::http_status,
+    wire::{rest::http_status, status::Status},
 };
 
 /// The API server's own limit.

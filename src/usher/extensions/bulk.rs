@@ -2,7 +2,7 @@
 
 use http::StatusCode;
 
-use super::status::Status;
+use crate::wire::status::Status;
 
 /// A review of a large Fleet's update has a few thousand.
 pub const MAX_VALUES: usize = 100_000;

@@ -5,10 +5,10 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use usher_allocation::{Cause, Request, Selector, Violation};
 
-use super::status::Status;
 use crate::{
     routing::Routed,
     wire::allocation::{Envelope, MultiClusterSetting},
+    wire::status::Status,
 };
 
 pub const GROUP: &str = "allocation.agones.dev";

@@ -11,8 +11,10 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use rustls::pki_types::{CertificateDer, UnixTime};
 use usher_kube::{Change, Cluster, Collection, Watch};
 
-use super::status::Status;
-use crate::tls::{Expiry, Trust, common_name};
+use crate::{
+    tls::{Expiry, Trust, common_name},
+    wire::status::Status,
+};
 
 const NAMESPACE: &str = "kube-system";
 const NAME: &str = "extension-apiserver-authentication";
@@ -36,12 +38,8 @@ impl FrontProxy {
         let latest = settings.clone();
         let collection = Collection::of::<ConfigMap>().in_namespace(NAMESPACE).named(NAME);
         let watch = cluster.watch(collection, move |change: Change<ConfigMap>| {
-            let found = match change {
-                Change::Listed(mut all) => all.pop(),
-                Change::Applied(one) => Some(one),
-                Change::Deleted(_) => None,
-            };
-            let read = found
+            let read = change
+                .into_only()
                 .ok_or("it does not exist".to_owned())
                 .and_then(|map| Settings::read(&map.data.unwrap_or_default()));
             if let Err(reason) = &read {

@@ -10,10 +10,11 @@ use http::{
 };
 use serde_json::Value;
 
-use super::{bulk, status::Status};
+use super::bulk;
 use crate::{
     config::{decode_text, manifest_documents},
     net::{Body, respond},
+    wire::status::Status,
 };
 
 const JSON: &str = "application/json";
@@ -77,7 +78,7 @@ impl Media {
     }
 
     pub fn refuse(self, status: &Status) -> Response<Body> {
-        self.respond(status.code(), &status.to_json())
+        self.respond(status.code, &status.to_json())
     }
 
     pub fn respond(self, status: StatusCode, object: &Value) -> Response<Body> {

@@ -12,8 +12,9 @@ use usher_kube::clock;
 use super::{
     admission::{Kind, Rules},
     bulk,
-    status::Status,
 };
+
+use crate::wire::status::Status;
 
 /// The API server takes objects of 3 MiB, and a review of an update holds two.
 pub const MAX_REVIEW_BYTES: usize = 7 << 20;

@@ -11,7 +11,7 @@ use usher_api::{
 };
 
 use super::{GAME_SERVER, Target, as_text, block_on, seeds};
-use crate::dev::store::Store;
+use crate::dev::store::{Store, answer_buffered};
 
 pub const TARGETS: &[Target] = &[
     Target { name: "quantity", run: quantity, seeds: || seeds(["250m", "-1.5Gi", "+.1e-3", "2E"]) },
@@ -147,6 +147,6 @@ fn store(input: &[u8]) -> bool {
             .ensure_namespace("default")
             .and_then(|()| store.create(server_named("arena")))
             .expect("a sample");
-        store.respond(&request).status().is_success()
+        answer_buffered(&store, &request).status().is_success()
     })
 }

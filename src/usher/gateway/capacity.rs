@@ -29,7 +29,7 @@ fn read_keys(router: &Router, wants: Vec<pb::Want>) -> Result<Vec<SelectorKey>, 
     for pb::Want { request, fit } in wants {
         let request = read_request(request.unwrap_or_default())?.request;
         let options = Options { actions_must_fit: fit, ..Options::default() };
-        bytes += keys.push_mut(router.check(request, &options)?.selector_key()).size;
+        bytes += keys.push_mut(SelectorKey::of(&router.check(request, &options)?)).size;
         if bytes > MAX_BYTES_OF_SELECTOR_KEYS {
             let rule = format!("must take at most {MAX_BYTES_OF_SELECTOR_KEYS} bytes");
             return Err(Violation::new("wants", Cause::TooLong, rule).into());

@@ -7,11 +7,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use usher_allocation::{Cause, Violation};
 
-use crate::wire::pb::usher::Player;
+use crate::wire::{pb::usher::Player, quote};
 
 const MAX_PLAYERS: usize = 1000;
 const MAX_REGIONS: usize = 100;
-const LONGEST_QUOTE: usize = 63;
 
 #[derive(Clone, Debug, Default)]
 pub enum Preference {
@@ -174,8 +173,4 @@ fn find<'a>(known: &BTreeSet<&'a str>, name: &str) -> Result<&'a str, String> {
 
 fn too_many(field: impl Into<String>, limit: usize) -> Violation {
     Violation::new(field, Cause::TooLong, format!("must have no more than {limit} entries"))
-}
-
-fn quote(text: &str) -> String {
-    format!("{:?}", &text[..text.floor_char_boundary(LONGEST_QUOTE)])
 }

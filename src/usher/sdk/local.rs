@@ -7,6 +7,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use anyhow::anyhow;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::core::ObjectMeta;
 use tracing::{info, warn};
@@ -16,7 +17,7 @@ use usher_api::{
 use usher_kube::clock;
 
 use super::Sidecar;
-use crate::config::{self, ReadError};
+use crate::config;
 
 /// Polling, unlike inotify, also sees a save by rename and a file mounted into a container.
 const POLL: Duration = Duration::from_millis(200);
@@ -59,14 +60,6 @@ pub fn built_in(uid: String) -> GameServer {
     }
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum FileError {
-    #[error(transparent)]
-    Read(#[from] ReadError),
-    #[error("cannot use {}: {cause}", path.display())]
-    Content { path: PathBuf, cause: String },
-}
-
 /// A manifest of one GameServer, in YAML or JSON.
 pub struct Manifest {
     path: PathBuf,
@@ -81,10 +74,10 @@ impl Manifest {
         Self { path, read: None }
     }
 
-    pub fn load(&mut self) -> Result<GameServer, FileError> {
+    pub fn load(&mut self) -> anyhow::Result<GameServer> {
         self.read = revision(&self.path);
         parse(&config::read_text(&self.path)?)
-            .map_err(|cause| FileError::Content { path: self.path.clone(), cause })
+            .map_err(|cause| anyhow!("cannot use {}: {cause}", self.path.display()))
     }
 
     /// Replaces the sidecar's object with each save of the file, which is how to fake an allocation.

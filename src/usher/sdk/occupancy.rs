@@ -1,6 +1,6 @@
 //! How full a server's counters, lists and players are: when a write should not wait, and what is overfull.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
 use usher_api::{Counter, GameServerStatus};
 
@@ -8,21 +8,14 @@ use usher_api::{Counter, GameServerStatus};
 const SCARCE_ROOM: i64 = 8;
 
 /// Something with a count and a capacity.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
 pub enum Tally {
+    #[display("Counter {_0}")]
     Counter(String),
+    #[display("List {_0}")]
     List(String),
+    #[display("The player count")]
     Players,
-}
-
-impl fmt::Display for Tally {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Counter(name) => write!(f, "Counter {name}"),
-            Self::List(name) => write!(f, "List {name}"),
-            Self::Players => f.write_str("The player count"),
-        }
-    }
 }
 
 fn tallies(status: &GameServerStatus) -> impl Iterator<Item = (Tally, Counter)> {

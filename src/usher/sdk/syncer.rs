@@ -207,13 +207,8 @@ struct WatchHandler {
 
 impl WatchHandler {
     fn handle(&mut self, change: Change<GameServer>) {
-        let object = match change {
-            Change::Listed(mut objects) => objects.pop(),
-            Change::Applied(object) => Some(object),
-            Change::Deleted(_) => None,
-        };
         let sidecar = self.sidecar.borrow().clone();
-        let Some(object) = object else {
+        let Some(object) = change.into_only() else {
             match sidecar {
                 Some(sidecar) => sidecar.update(|session, _| session.is_gone = true),
                 None => warn!(server = %self.key, "there is no such GameServer; waiting for it"),

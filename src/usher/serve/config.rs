@@ -3,7 +3,7 @@
 mod controllers;
 mod gateway;
 
-use std::{fmt, net::SocketAddr, num::NonZeroU32, path::PathBuf, time::Duration};
+use std::{net::SocketAddr, num::NonZeroU32, path::PathBuf, time::Duration};
 
 use usher_api::{Gates, parse_duration};
 use usher_kube::RateLimit;
@@ -145,7 +145,8 @@ pub struct Unused {
     processor_max_batch_size: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, strum::Display)]
+#[strum(serialize_all = "snake_case")]
 pub enum Role {
     /// Answers matchmakers, over gRPC and REST
     Gateway,
@@ -153,12 +154,6 @@ pub enum Role {
     Controllers,
     /// Answers the API server: admission webhooks and GameServerAllocation
     Extensions,
-}
-
-impl fmt::Display for Role {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&format!("{self:?}").to_lowercase())
-    }
 }
 
 #[derive(clap::Args)]

@@ -12,6 +12,7 @@ use tonic::body::Body;
 use tower::BoxError;
 
 use super::{below, millis, up_to, world::World};
+use crate::dev::store::answer_buffered;
 
 pub fn client(world: Arc<World>, region: usize, crashed: CancellationToken) -> kube::Client {
     let service = tower::service_fn(move |request: Request<kube::client::Body>| {
@@ -52,13 +53,13 @@ async fn exchange(
             let (store, delay) = (world.regions[region].store.clone(), up_to(millis(500)));
             tokio::spawn(async move {
                 sleep(delay).await;
-                drop(store.respond(&request));
+                drop(answer_buffered(&store, &request));
             });
             return Err("the connection broke".into());
         }
         _ => {}
     }
-    let response = world.regions[region].store.respond(&request);
+    let response = answer_buffered(&world.regions[region].store, &request);
     sleep(up_to(millis(6))).await;
     match fault {
         Some(4..=5) => Err("the reply was lost".into()),

@@ -15,7 +15,7 @@ use usher_allocation::{Allocator, Error};
 use usher_kube::simulated;
 
 use super::{games, millis, world::NAMESPACE};
-use crate::dev::store::Store;
+use crate::dev::store::{Store, answer_buffered};
 
 fn client(store: Store, hangs: Arc<AtomicBool>) -> kube::Client {
     let service = tower::service_fn(move |request: Request<kube::client::Body>| {
@@ -25,7 +25,10 @@ fn client(store: Store, hangs: Arc<AtomicBool>) -> kube::Client {
             if head.method == Method::PATCH && hangs.load(Relaxed) {
                 return std::future::pending().await;
             }
-            Ok::<_, BoxError>(store.respond(&Request::from_parts(head, body.collect_bytes().await?)))
+            Ok::<_, BoxError>(answer_buffered(
+                &store,
+                &Request::from_parts(head, body.collect_bytes().await?),
+            ))
         }
     });
     kube::Client::new(service, NAMESPACE)

@@ -17,7 +17,8 @@ const MAX_CALLERS: usize = 256;
 const CALLER_MEMORY: Duration = Duration::from_mins(15);
 
 /// What a certificate does for whoever uses it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "snake_case")]
 pub enum Role {
     Own,
     /// It vouches for our own.
@@ -26,17 +27,6 @@ pub enum Role {
     Trusted,
     /// A peer has presented it.
     Peer,
-}
-
-impl Role {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Own => "own",
-            Self::Issuer => "issuer",
-            Self::Trusted => "trusted",
-            Self::Peer => "peer",
-        }
-    }
 }
 
 /// One certificate's dates, in Unix seconds.

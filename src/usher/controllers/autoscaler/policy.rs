@@ -165,7 +165,7 @@ impl Rule {
     fn new(spec: &ScalingPolicy, gates: Gates) -> Result<Self, String> {
         let kind = spec.kind.ok_or("the policy has no type")?;
         if let Some(gate) = kind.gate().filter(|gate| !gates.enabled(*gate)) {
-            return Err(format!("a {kind} policy needs the feature gate {}", gate.name()));
+            return Err(format!("a {kind} policy needs the feature gate {gate}"));
         }
         let missing = || format!("the {kind} policy has no settings");
         let spare = |size: &IntOrString| BufferSize::parse(size).map_err(|rule| format!("bufferSize {rule}"));

@@ -14,33 +14,31 @@ use serde_json::Value;
 use tower::BoxError;
 
 use self::call::{Call, Subresource};
-use super::{StatusError, Store};
+use super::{Status, Store};
 use crate::net::{Body, respond};
 
 /// The API server's own limit.
 const MAX_BODY_BYTES: usize = 3 * 1024 * 1024;
 
-type Reply = Result<Response<Body>, StatusError>;
+type Reply = Result<Response<Body>, Status>;
 
-impl Store {
-    /// Answers a request whose body has been read. Any write has happened by the time this returns.
-    pub fn respond(&self, request: &Request<Bytes>) -> Response<Body> {
-        route(self, request).unwrap_or_else(|error| refuse(&error))
-    }
+/// Answers a request whose body has been read. Any write has happened by the time this returns.
+pub fn answer_buffered(store: &Store, request: &Request<Bytes>) -> Response<Body> {
+    route(store, request).unwrap_or_else(|error| refuse(&error))
+}
 
-    pub async fn answer<B: http_body::Body<Error: Into<BoxError>>>(
-        self,
-        request: Request<B>,
-    ) -> Response<Body> {
-        let (head, body) = request.into_parts();
-        match Limited::new(body, MAX_BODY_BYTES).collect().await {
-            Ok(body) => self.respond(&Request::from_parts(head, body.to_bytes())),
-            Err(error) if error.is::<LengthLimitError>() => {
-                let message = format!("the limit is {MAX_BODY_BYTES} bytes");
-                refuse(&StatusError::new(StatusCode::PAYLOAD_TOO_LARGE, "RequestEntityTooLarge", message))
-            }
-            Err(error) => refuse(&StatusError::bad_request(error)),
+pub async fn answer<B: http_body::Body<Error: Into<BoxError>>>(
+    store: Store,
+    request: Request<B>,
+) -> Response<Body> {
+    let (head, body) = request.into_parts();
+    match Limited::new(body, MAX_BODY_BYTES).collect().await {
+        Ok(body) => answer_buffered(&store, &Request::from_parts(head, body.to_bytes())),
+        Err(error) if error.is::<LengthLimitError>() => {
+            let message = format!("the limit is {MAX_BODY_BYTES} bytes");
+            refuse(&Status::new(StatusCode::PAYLOAD_TOO_LARGE, message))
         }
+        Err(error) => refuse(&Status::bad_request(error)),
     }
 }
 
@@ -49,11 +47,11 @@ fn route(store: &Store, request: &Request<Bytes>) -> Reply {
     let Some(call) = Call::parse(request) else {
         let message = format!("the embedded store does not serve {path}");
         let document = discovery::document(path).map(|document| json(StatusCode::OK, &document));
-        return document.ok_or_else(|| StatusError::new(StatusCode::NOT_FOUND, "NotFound", message));
+        return document.ok_or_else(|| Status::new(StatusCode::NOT_FOUND, message));
     };
     // Ignoring these would do something other than what was asked.
     if let Some(option) = ["dryRun", "sendInitialEvents"].iter().find(|name| !call.option(name).is_empty()) {
-        return Err(StatusError::bad_request(format_args!("the embedded store does not support {option}")));
+        return Err(Status::bad_request(format_args!("the embedded store does not support {option}")));
     }
     let (_, name) = &call.key;
     match (request.method(), !name.is_empty(), call.subresource) {
@@ -71,13 +69,13 @@ fn route(store: &Store, request: &Request<Bytes>) -> Reply {
     }
 }
 
-fn not_allowed(request: &Request<Bytes>) -> StatusError {
+fn not_allowed(request: &Request<Bytes>) -> Status {
     let message = format!("{} is not allowed on {}", request.method(), request.uri().path());
-    StatusError::new(StatusCode::METHOD_NOT_ALLOWED, "MethodNotAllowed", message)
+    Status::new(StatusCode::METHOD_NOT_ALLOWED, message)
 }
 
-fn refuse(error: &StatusError) -> Response<Body> {
-    json(error.code, &error.status())
+fn refuse(error: &Status) -> Response<Body> {
+    json(error.code, &error.to_json())
 }
 
 fn json(code: StatusCode, document: &Value) -> Response<Body> {

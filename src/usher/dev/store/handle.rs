@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tokio::sync::Notify;
 
 use super::{
-    Kind, StatusError,
+    Kind, Status,
     objects::{Key, Objects},
     rules::Part,
     selector::Selector,
@@ -41,11 +41,11 @@ impl Store {
     /// A client for this store. kube spawns one task for it, so this needs a runtime.
     pub fn client(&self) -> kube::Client {
         let store = self.clone();
-        let answer = move |request| store.clone().answer(request).map(Ok::<_, Infallible>);
+        let answer = move |request| super::answer(store.clone(), request).map(Ok::<_, Infallible>);
         kube::Client::new(tower::service_fn(answer), "default")
     }
 
-    pub fn ensure_namespace(&self, name: &str) -> Result<(), StatusError> {
+    pub fn ensure_namespace(&self, name: &str) -> Result<(), Status> {
         if self.get(Kind::Namespace, "", name).is_none() {
             self.create(json!({"kind": "Namespace", "metadata": {"name": name}}))?;
         }
@@ -53,10 +53,10 @@ impl Store {
     }
 
     /// Creates an object of the `kind` that it names, in `default` unless it names a namespace.
-    pub fn create(&self, object: Value) -> Result<Arc<Value>, StatusError> {
-        let kind = object["kind"].as_str().and_then(Kind::named);
+    pub fn create(&self, object: Value) -> Result<Arc<Value>, Status> {
+        let kind = object["kind"].as_str().and_then(|name| name.parse().ok());
         let kind =
-            kind.ok_or_else(|| StatusError::bad_request(format_args!("unknown kind {}", object["kind"])))?;
+            kind.ok_or_else(|| Status::bad_request(format_args!("unknown kind {}", object["kind"])))?;
         self.write(|objects| objects.create(kind, Part::Whole, object))
     }
 
@@ -78,7 +78,7 @@ impl Store {
         namespace: &str,
         name: &str,
         edit: impl FnOnce(&mut Value),
-    ) -> Result<Arc<Value>, StatusError> {
+    ) -> Result<Arc<Value>, Status> {
         let edited = |old: &Value| {
             let mut new = old.clone();
             edit(&mut new);
@@ -88,8 +88,10 @@ impl Store {
     }
 
     #[cfg(test)]
-    pub fn delete(&self, kind: Kind, namespace: &str, name: &str) -> Result<Arc<Value>, StatusError> {
-        self.write(|objects| objects.delete(kind, &key(namespace, name), &Default::default()))
+    pub fn delete(&self, kind: Kind, namespace: &str, name: &str) -> Result<Arc<Value>, Status> {
+        self.write(|objects| {
+            super::objects::Collector(objects).delete(kind, &key(namespace, name), &Default::default())
+        })
     }
 
     /// Ends every watch with 410 Gone, and refuses to resume one, so that each watcher lists again.
@@ -108,7 +110,7 @@ impl Store {
     /// webhooks. It gets the stored object, if any, and may edit or refuse the new one.
     pub fn admit_with(
         &self,
-        admission: impl Fn(Kind, Option<&Value>, &mut Value) -> Result<(), StatusError> + Send + 'static,
+        admission: impl Fn(Kind, Option<&Value>, &mut Value) -> Result<(), Status> + Send + 'static,
     ) {
         self.write(|objects| objects.admission = Some(Box::new(admission)));
     }

@@ -1,7 +1,11 @@
 //! The kinds that the store holds, and what the API server does differently for each.
 
-/// A kind of object that the store holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+use strum::{EnumCount, EnumIter, EnumString, IntoStaticStr};
+
+/// A kind of object that the store holds, spelled as in a manifest.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, EnumCount, EnumIter, EnumString, IntoStaticStr,
+)]
 pub enum Kind {
     Namespace,
     Node,
@@ -21,55 +25,33 @@ pub enum Kind {
 pub const VERSION: &str = "v1";
 
 impl Kind {
-    pub const ALL: [Self; 12] = [
-        Self::Namespace,
-        Self::Node,
-        Self::Pod,
-        Self::Secret,
-        Self::ConfigMap,
-        Self::Event,
-        Self::Lease,
-        Self::GameServer,
-        Self::GameServerSet,
-        Self::Fleet,
-        Self::FleetAutoscaler,
-        Self::GameServerAllocationPolicy,
-    ];
-
-    /// The kind that a manifest calls `name`.
-    pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|kind| kind.name() == name)
-    }
-
-    fn names(self) -> (&'static str, &'static str, &'static [&'static str]) {
-        match self {
-            Self::Namespace => ("Namespace", "namespaces", &["ns"]),
-            Self::Node => ("Node", "nodes", &["no"]),
-            Self::Pod => ("Pod", "pods", &["po"]),
-            Self::Secret => ("Secret", "secrets", &[]),
-            Self::ConfigMap => ("ConfigMap", "configmaps", &["cm"]),
-            Self::Event => ("Event", "events", &["ev"]),
-            Self::Lease => ("Lease", "leases", &[]),
-            Self::GameServer => ("GameServer", "gameservers", &["gs"]),
-            Self::GameServerSet => ("GameServerSet", "gameserversets", &["gss", "gsset"]),
-            Self::Fleet => ("Fleet", "fleets", &["flt"]),
-            Self::FleetAutoscaler => ("FleetAutoscaler", "fleetautoscalers", &["fas"]),
-            Self::GameServerAllocationPolicy => {
-                ("GameServerAllocationPolicy", "gameserverallocationpolicies", &["gsap"])
-            }
-        }
-    }
-
     pub fn name(self) -> &'static str {
-        self.names().0
+        self.into()
     }
 
     pub fn plural(self) -> &'static str {
-        self.names().1
+        self.resource_names().0
     }
 
     pub fn short_names(self) -> &'static [&'static str] {
-        self.names().2
+        self.resource_names().1
+    }
+
+    fn resource_names(self) -> (&'static str, &'static [&'static str]) {
+        match self {
+            Self::Namespace => ("namespaces", &["ns"]),
+            Self::Node => ("nodes", &["no"]),
+            Self::Pod => ("pods", &["po"]),
+            Self::Secret => ("secrets", &[]),
+            Self::ConfigMap => ("configmaps", &["cm"]),
+            Self::Event => ("events", &["ev"]),
+            Self::Lease => ("leases", &[]),
+            Self::GameServer => ("gameservers", &["gs"]),
+            Self::GameServerSet => ("gameserversets", &["gss", "gsset"]),
+            Self::Fleet => ("fleets", &["flt"]),
+            Self::FleetAutoscaler => ("fleetautoscalers", &["fas"]),
+            Self::GameServerAllocationPolicy => ("gameserverallocationpolicies", &["gsap"]),
+        }
     }
 
     pub fn api_version(self) -> &'static str {

@@ -9,9 +9,11 @@ use std::{
 
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
 use serde_json::Value;
+use strum::EnumCount as _;
 
+pub use self::deletion::Collector;
 use super::{
-    Kind, StatusError,
+    Kind, Status, error,
     rules::{self, Part, meta, meta_list},
     selector::Selector,
 };
@@ -26,7 +28,7 @@ pub type Key = (String, String);
 /// Told of every stored change: the kind, then the object before and after.
 pub type Observer = Box<dyn FnMut(Kind, Option<&Value>, Option<&Value>) + Send>;
 /// Stands in for admission webhooks: given the stored object, if any, it may edit or refuse the new one.
-pub type Admission = Box<dyn Fn(Kind, Option<&Value>, &mut Value) -> Result<(), StatusError> + Send>;
+pub type Admission = Box<dyn Fn(Kind, Option<&Value>, &mut Value) -> Result<(), Status> + Send>;
 
 pub fn key_of(object: &Value) -> Key {
     (meta(object, "namespace").to_owned(), meta(object, "name").to_owned())
@@ -48,7 +50,7 @@ struct Table {
 }
 
 pub struct Objects {
-    tables: [Table; Kind::ALL.len()],
+    tables: [Table; Kind::COUNT],
     /// The latest version, counted over all kinds as in etcd.
     version: u64,
     /// Starts every UID that this store issues.
@@ -87,8 +89,8 @@ impl Objects {
         self.version
     }
 
-    pub fn get(&self, kind: Kind, key: &Key) -> Result<Arc<Value>, StatusError> {
-        self.table(kind).objects.get(key).cloned().ok_or_else(|| StatusError::not_found(kind, &key.1))
+    pub fn get(&self, kind: Kind, key: &Key) -> Result<Arc<Value>, Status> {
+        self.table(kind).objects.get(key).cloned().ok_or_else(|| error::not_found(kind, &key.1))
     }
 
     /// The selected objects, in key order.
@@ -97,12 +99,7 @@ impl Objects {
     }
 
     /// The selected objects as they were at `version`, so that the pages of one list agree.
-    pub fn list_at(
-        &self,
-        kind: Kind,
-        selector: &Selector,
-        version: u64,
-    ) -> Result<Vec<Arc<Value>>, StatusError> {
+    pub fn list_at(&self, kind: Kind, selector: &Selector, version: u64) -> Result<Vec<Arc<Value>>, Status> {
         let mut objects: BTreeMap<_, _> =
             self.list(kind, selector).into_iter().map(|o| (key_of(&o), o)).collect();
         for change in self.changes_after(kind, version)?.rev() {
@@ -120,11 +117,14 @@ impl Objects {
         &self,
         kind: Kind,
         version: u64,
-    ) -> Result<impl DoubleEndedIterator<Item = &Change>, StatusError> {
+    ) -> Result<impl DoubleEndedIterator<Item = &Change>, Status> {
         let Table { history, compacted, .. } = self.table(kind);
         // A version from the future comes from an earlier run of the store, and a new list cures that too.
         if !(*compacted..=self.version).contains(&version) {
-            return Err(StatusError::expired(version));
+            return Err(Status::new(
+                http::StatusCode::GONE,
+                format_args!("too old resource version: {version}"),
+            ));
         }
         Ok(history.range(history.partition_point(|change| change.version <= version)..))
     }
@@ -139,11 +139,11 @@ impl Objects {
         }
     }
 
-    pub fn create(&mut self, kind: Kind, part: Part, object: Value) -> Result<Arc<Value>, StatusError> {
+    pub fn create(&mut self, kind: Kind, part: Part, object: Value) -> Result<Arc<Value>, Status> {
         let mut object = rules::decode(kind, object)?;
         if !meta(&object, "resourceVersion").is_empty() {
             let message = "resourceVersion should not be set on objects to be created";
-            return Err(StatusError::bad_request(message));
+            return Err(Status::bad_request(message));
         }
         if kind.is_namespaced() && meta(&object, "namespace").is_empty() {
             object["metadata"]["namespace"] = "default".into();
@@ -155,7 +155,7 @@ impl Objects {
         rules::check(kind, &object)?;
         let key = key_of(&object);
         if self.table(kind).objects.contains_key(&key) {
-            return Err(StatusError::already_exists(kind, &key.1));
+            return Err(error::already_exists(kind, &key.1));
         }
         rules::created(kind, part, &mut object, &format!("{}{:012x}", self.uid_prefix, self.version));
         let stored = self.put(kind, object);
@@ -163,7 +163,7 @@ impl Objects {
             self.events.push_back(key);
             self.forget_oldest_event();
         }
-        self.collect_if_orphaned(meta(&stored, "uid"));
+        Collector(self).collect_if_orphaned(meta(&stored, "uid"));
         Ok(stored)
     }
 
@@ -173,8 +173,8 @@ impl Objects {
         kind: Kind,
         key: &Key,
         part: Part,
-        edit: impl FnOnce(&Value) -> Result<Value, StatusError>,
-    ) -> Result<Arc<Value>, StatusError> {
+        edit: impl FnOnce(&Value) -> Result<Value, Status>,
+    ) -> Result<Arc<Value>, Status> {
         let old = self.get(kind, key)?;
         let mut sent = rules::decode(kind, edit(&old)?)?;
         if part != Part::Status {
@@ -182,10 +182,10 @@ impl Objects {
         }
         let new = rules::updated(kind, part, &old, sent)?;
         rules::check(kind, &new)?;
-        Ok(self.commit(kind, &old, new))
+        Ok(Collector(self).commit(kind, &old, new))
     }
 
-    fn admit(&self, kind: Kind, old: Option<&Value>, mut object: Value) -> Result<Value, StatusError> {
+    fn admit(&self, kind: Kind, old: Option<&Value>, mut object: Value) -> Result<Value, Status> {
         let Some(admission) = &self.admission else { return Ok(object) };
         admission(kind, old, &mut object)?;
         rules::decode(kind, object)

@@ -13,7 +13,7 @@ use usher_api::{
 };
 use usher_kube::clock;
 
-use super::{Kind, StatusError, defaults};
+use super::{Kind, Status, defaults, error};
 
 /// The part of an object that a write may change, for kinds that have a status subresource.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,19 +44,19 @@ pub fn put(object: &mut Value, field: &str, value: Option<&Value>) {
 }
 
 /// Checks the shape of what a client sent, and spells its metadata as the API server would.
-pub fn decode(kind: Kind, mut object: Value) -> Result<Value, StatusError> {
+pub fn decode(kind: Kind, mut object: Value) -> Result<Value, Status> {
     let Some(fields) = object.as_object_mut() else {
-        return Err(StatusError::bad_request("the body is not a JSON object"));
+        return Err(Status::bad_request("the body is not a JSON object"));
     };
     for (field, wanted) in [("apiVersion", kind.api_version()), ("kind", kind.name())] {
         let found = fields.entry(field).or_insert_with(|| wanted.into());
         if found != wanted {
-            return Err(StatusError::bad_request(format_args!("{field} is {found}, but must be {wanted:?}")));
+            return Err(Status::bad_request(format_args!("{field} is {found}, but must be {wanted:?}")));
         }
     }
     blank_null_metadata(&mut object);
     let metadata: Option<ObjectMeta> = serde_path_to_error::deserialize(&object["metadata"])
-        .map_err(|error| StatusError::bad_request(format_args!("metadata.{error}")))?;
+        .map_err(|error| Status::bad_request(format_args!("metadata.{error}")))?;
     let mut metadata = metadata.unwrap_or_default();
     metadata.labels.take_if(|labels| labels.is_empty());
     metadata.annotations.take_if(|annotations| annotations.is_empty());
@@ -70,7 +70,7 @@ pub fn decode(kind: Kind, mut object: Value) -> Result<Value, StatusError> {
 }
 
 /// Refuses metadata that no kind allows.
-pub fn check(kind: Kind, object: &Value) -> Result<(), StatusError> {
+pub fn check(kind: Kind, object: &Value) -> Result<(), Status> {
     let mut found = Vec::new();
     let mut require = |field: &str, text: &str, rule: fn(&str) -> Result<(), String>| {
         let message = rule(text).err().map(|rule| format!("Invalid value: {text:?}: {rule}"));
@@ -94,7 +94,7 @@ pub fn check(kind: Kind, object: &Value) -> Result<(), StatusError> {
         let message = format!("Too long: may not be more than {MAX_ANNOTATIONS_SIZE} bytes");
         found.push(Violation::new("metadata.annotations", Cause::TooLong, message));
     }
-    if found.is_empty() { Ok(()) } else { Err(StatusError::invalid(kind, object, &found)) }
+    if found.is_empty() { Ok(()) } else { Err(error::invalid(kind, object, &found)) }
 }
 
 /// Fails if a precondition on a field of `metadata` is given, and does not hold.
@@ -103,11 +103,11 @@ pub fn check_precondition(
     object: &Value,
     field: &str,
     wanted: Option<&str>,
-) -> Result<(), StatusError> {
+) -> Result<(), Status> {
     let found = meta(object, field);
     let Some(wanted) = wanted.filter(|wanted| *wanted != found) else { return Ok(()) };
     let why = format!("Precondition failed: {field} is {found}, not {wanted}");
-    Err(StatusError::conflict(kind, meta(object, "name"), why))
+    Err(error::conflict(kind, meta(object, "name"), why))
 }
 
 /// Fills in what the server owns on a new object.
@@ -129,17 +129,17 @@ pub fn created(kind: Kind, part: Part, object: &mut Value, uid: &str) {
 }
 
 /// What is stored when `sent` is written over `old`. It still carries the old version.
-pub fn updated(kind: Kind, part: Part, old: &Value, sent: Value) -> Result<Value, StatusError> {
+pub fn updated(kind: Kind, part: Part, old: &Value, sent: Value) -> Result<Value, Status> {
     let name = meta(old, "name");
-    let invalid = |field, message| Err(StatusError::invalid_field(kind, old, field, message));
+    let invalid = |field, message| Err(error::invalid_field(kind, old, field, message));
     let differs = |field| !meta(&sent, field).is_empty() && meta(&sent, field) != meta(old, field);
     if meta(&sent, "name") != name || differs("namespace") {
-        return Err(StatusError::bad_request("the name or namespace of the object does not match the URL"));
+        return Err(Status::bad_request("the name or namespace of the object does not match the URL"));
     }
     if differs("resourceVersion") {
         let why =
             "the object has been modified; please apply your changes to the latest version and try again";
-        return Err(StatusError::conflict(kind, name, why));
+        return Err(error::conflict(kind, name, why));
     }
     if meta(&sent, "resourceVersion").is_empty() && kind.requires_version() {
         return invalid("metadata.resourceVersion", "Invalid value: 0: must be specified for an update");

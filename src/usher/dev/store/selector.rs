@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Kind, StatusError};
+use super::{Kind, Status};
 
 /// The default selects everything.
 #[derive(Clone, Debug, Default)]
@@ -28,9 +28,9 @@ impl Selector {
     }
 
     /// An empty `namespace` stands for all of them.
-    pub fn parse(kind: Kind, namespace: &str, labels: &str, fields: &str) -> Result<Self, StatusError> {
+    pub fn parse(kind: Kind, namespace: &str, labels: &str, fields: &str) -> Result<Self, Status> {
         let mut selector = if namespace.is_empty() { Self::default() } else { Self::in_namespace(namespace) };
-        let unreadable = |term| StatusError::bad_request(format_args!("unable to parse selector {term:?}"));
+        let unreadable = |term| Status::bad_request(format_args!("unable to parse selector {term:?}"));
         for term in terms(labels) {
             selector.labels.push(Requirement::label(term).ok_or_else(|| unreadable(term))?);
         }
@@ -40,7 +40,7 @@ impl Selector {
             if !matches!(key, "metadata.name" | "metadata.namespace")
                 && !kind.selectable_fields().contains(&key)
             {
-                return Err(StatusError::bad_request(format_args!("field label not supported: {key}")));
+                return Err(Status::bad_request(format_args!("field label not supported: {key}")));
             }
             selector.fields.push(requirement);
         }

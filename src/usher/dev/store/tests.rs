@@ -7,9 +7,10 @@ use http::{Request, StatusCode};
 use http_body_util::BodyExt;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use strum::IntoEnumIterator as _;
 use tonic::body::Body;
 
-use super::{Kind, StatusError, Store, defaults, rules::meta, schema};
+use super::{Kind, Status, Store, defaults, rules::meta, schema};
 
 const SERVERS: &str = "/apis/agones.dev/v1/gameservers";
 
@@ -26,7 +27,11 @@ fn owned_by(kind: &str, name: &str, owner: &Value) -> Value {
 }
 
 fn watch(store: &Store, query: &str) -> Body {
-    store.respond(&Request::get(format!("{SERVERS}?watch=1&{query}")).body(Bytes::new()).unwrap()).into_body()
+    super::answer_buffered(
+        store,
+        &Request::get(format!("{SERVERS}?watch=1&{query}")).body(Bytes::new()).unwrap(),
+    )
+    .into_body()
 }
 
 async fn next_event(watch: &mut Body) -> Option<Value> {
@@ -69,7 +74,7 @@ fn admission_edits_or_refuses_before_anything_is_stored() {
     let store = Store::seeded(0);
     store.admit_with(|_, old, new| {
         new["metadata"]["labels"] = json!({"admitted": "yes"});
-        old.map_or(Ok(()), |_| Err(StatusError::bad_request("no updates")))
+        old.map_or(Ok(()), |_| Err(Status::bad_request("no updates")))
     });
 
     let stored = store.create(server(&json!({"name": "a"}))).unwrap();
@@ -155,7 +160,11 @@ fn what_is_not_implemented_is_refused_and_changes_nothing() {
         let request = Request::patch(format!("/api/v1/namespaces/default/pods/a{query}"))
             .header("content-type", content_type)
             .body(Bytes::from(r#"{"metadata": {"finalizers": ["a"]}}"#));
-        assert_eq!(store.respond(&request.unwrap()).status(), code, "{query} {content_type}");
+        assert_eq!(
+            super::answer_buffered(&store, &request.unwrap()).status(),
+            code,
+            "{query} {content_type}"
+        );
     }
     assert_eq!(store.list(Kind::Pod), [before]);
 }
@@ -182,7 +191,7 @@ fn with_and_without_defaults(schema: &Value) -> Option<(Value, Value)> {
 
 #[test]
 fn the_listed_defaults_are_those_of_the_crds() {
-    for kind in Kind::ALL.into_iter().filter(|kind| kind.is_custom()) {
+    for kind in Kind::iter().filter(|kind| kind.is_custom()) {
         let (mut object, expected) =
             with_and_without_defaults(usher_api::schema_of(kind.name()).unwrap()).unwrap();
         defaults::apply(kind, &mut object);

@@ -11,12 +11,13 @@ use usher_allocation::{Allocator, Attempt};
 
 use super::{
     Enforcer,
-    rules::{Attributes, Operation, Refusal, quote},
+    rules::{Attributes, Operation, Refusal},
 };
 use crate::{
     net::Peer,
     routing::{ATTEMPT_LABEL, AuditHook, Routed},
     tls::Name,
+    wire::quote,
     wire::{failure::DECLINED, headers},
 };
 
@@ -86,7 +87,7 @@ impl Client {
     /// Writes the audit line for what the call has done to a game server.
     pub fn audit(&self, cluster: &str, namespace: &str, game_server: &str) {
         let Some(checked) = &self.0 else { return };
-        let operation = checked.granted.lock().as_ref().map(|attributes| attributes.operation.as_str());
+        let operation = checked.granted.lock().as_ref().map(|attributes| <&str>::from(attributes.operation));
         tracing::info!(
             target: "usher::audit",
             client = checked.name(),
@@ -142,7 +143,7 @@ impl Checked {
     /// Never RESOURCE_EXHAUSTED, which Agones' clients take to mean that there is no server.
     fn refuse(&self, refusal: &Refusal) -> Status {
         let client = self.name();
-        self.enforcer.refusals.add(1, &[KeyValue::new("reason", refusal.label())]);
+        self.enforcer.refusals.add(1, &[KeyValue::new("reason", <&str>::from(refusal))]);
         if self.enforcer.log_throttle.allows() {
             let reason = refusal.to_string();
             tracing::warn!(client, address = self.address(), reason, "refused a call");

@@ -9,12 +9,13 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use usher_kube::rate::Bucket;
 
-use crate::tls::{ClientAuthorizer, Fingerprint, Issuer, IssuerRefusal, Name, NameKind};
+use crate::{
+    tls::{ClientAuthorizer, Fingerprint, Issuer, IssuerRefusal, Name, NameKind},
+    wire::quote,
+};
 
-/// How much of a caller's own text a refusal repeats.
-const LONGEST_QUOTE: usize = 120;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumIter, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Operation {
     Allocate,
     Release,
@@ -25,18 +26,6 @@ pub enum Operation {
 }
 
 impl Operation {
-    const ALL: [Self; 5] = [Self::Allocate, Self::Release, Self::Explain, Self::Regions, Self::Receipts];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Allocate => "allocate",
-            Self::Release => "release",
-            Self::Explain => "explain",
-            Self::Regions => "regions",
-            Self::Receipts => "receipts",
-        }
-    }
-
     /// Refusing a call that gives a server back would turn a busy client into a leak.
     fn is_rate_limited(self) -> bool {
         !matches!(self, Self::Release | Self::Receipts)
@@ -54,13 +43,16 @@ pub struct Attributes {
     pub is_forwarded: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+/// Its name is the label of the metric.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Refusal {
     #[error("is in no access rule")]
     Unlisted,
-    #[error("may not use the operation {}", .0.as_str())]
+    #[error("may not use the operation {0}")]
     Operation(Operation),
     #[error("may not forward: the header usher-attempt needs the operation receipts")]
+    #[strum(serialize = "operation")]
     Forwarding,
     #[error("may not use the namespace {}", quote(.0))]
     Namespace(String),
@@ -68,24 +60,8 @@ pub enum Refusal {
     Label(String),
     /// With the time until it may call again.
     #[error("is over its rate limit")]
+    #[strum(serialize = "rate")]
     RateLimited(Duration),
-}
-
-impl Refusal {
-    pub fn label(&self) -> &'static str {
-        match self {
-            Self::Unlisted => "unlisted",
-            Self::Operation(_) | Self::Forwarding => "operation",
-            Self::Namespace(_) => "namespace",
-            Self::Label(_) => "label",
-            Self::RateLimited(_) => "rate",
-        }
-    }
-}
-
-/// A caller's text, escaped and cut short.
-pub fn quote(text: &str) -> String {
-    format!("{:?}", &text[..text.floor_char_boundary(LONGEST_QUOTE)])
 }
 
 #[derive(Debug)]

@@ -1,7 +1,5 @@
 //! An object as `usher join` wants it, beside what is stored.
 
-use std::fmt;
-
 use kube::Resource;
 use serde_json::{Value, json};
 use usher_kube::{Collection, ObjectKey, ObjectPath};
@@ -20,6 +18,8 @@ pub fn is_same(a: &Value, b: &Value) -> bool {
     a["kind"] == b["kind"] && key_of(a) == key_of(b)
 }
 
+#[derive(derive_more::Display)]
+#[display("{} {key}", wanted["kind"].as_str().unwrap_or_default())]
 pub struct Object {
     key: ObjectKey,
     pub collection: Collection,
@@ -65,11 +65,5 @@ impl Object {
     fn applied_to(&self, mut object: Value) -> Value {
         json_patch::merge(&mut object, &self.wanted);
         object
-    }
-}
-
-impl fmt::Display for Object {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.wanted["kind"].as_str().unwrap_or_default(), self.key)
     }
 }

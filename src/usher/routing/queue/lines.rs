@@ -147,7 +147,7 @@ mod tests {
     const THERE: Location = Location::Local(SmolStr::new_static("there"));
 
     fn key(fleet: char) -> SelectorKey {
-        Request::new([Selector::fleet(fleet)]).validate().unwrap().selector_key()
+        SelectorKey::of(&Request::new([Selector::fleet(fleet)]).validate().unwrap())
     }
 
     /// Each letter is one request's key, in order of arrival.

@@ -8,7 +8,7 @@ use tokio::{
     sync::SemaphorePermit,
     time::{Instant, sleep_until},
 };
-use usher_allocation::{Failure, FailureKind, SelectorKey};
+use usher_allocation::{Failure, FailureKind, SelectorKey, demand_of};
 
 use super::{Location, Number, Queue, demand::CountedDemand, location_of, locations_of};
 use crate::routing::{
@@ -104,7 +104,7 @@ impl<'a> Waiter<'a> {
     pub fn new(queue: &'a Arc<Queue>, request: &'a Request<'a>, permit: Permit) -> Self {
         let state = (!request.options.wait.is_zero()).then(|| {
             let (failures, declines, place) = Default::default();
-            let (number, key) = (queue.next_number(), request.spec.selector_key());
+            let (number, key) = (queue.next_number(), SelectorKey::of(&request.spec));
             Box::new(WaitState { number, key, failures, declines, place })
         });
         Self { queue, request, in_flight: Some(permit), state }
@@ -164,7 +164,7 @@ impl<'a> Waiter<'a> {
                     + request.options.regions.size();
                 state.place = Some(Place {
                     _permits: queue.admit(in_flight.caller(), size, &state.key, &locations_of(&plan))?,
-                    demand: request.spec.demand().map(|demand| CountedDemand::new(queue, demand)),
+                    demand: demand_of(&request.spec).map(|demand| CountedDemand::new(queue, demand)),
                     queue,
                     began: Instant::now(),
                     outcome: "left",

@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeMap,
-    fmt,
     net::{Ipv6Addr, SocketAddr},
     str::FromStr,
     sync::Arc,
@@ -74,7 +73,8 @@ impl From<GameServerAllocationPolicy> for Policy {
 }
 
 /// Where a remote gateway listens.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, derive_more::Display)]
+#[display("{written}")]
 pub struct EndpointAddress {
     /// A DNS name or an IP address, without brackets.
     pub host: String,
@@ -112,12 +112,6 @@ impl FromStr for EndpointAddress {
         };
         let written = if text.contains(':') { text.to_owned() } else { format!("{text}:{DEFAULT_PORT}") };
         Ok(Self { host, port: port.unwrap_or(DEFAULT_PORT), written })
-    }
-}
-
-impl fmt::Display for EndpointAddress {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.written)
     }
 }
 

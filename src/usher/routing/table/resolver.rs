@@ -166,12 +166,8 @@ impl WatchedSecret {
         let collection = Collection::of::<Secret>().in_namespace(&key.namespace).named(&key.name);
         let latest = Arc::new(Mutex::new(None));
         let store = latest.clone();
-        let watch = cluster.watch(collection, move |change| {
-            *store.lock() = Some(match change {
-                Change::Listed(mut listed) => listed.pop(),
-                Change::Applied(secret) => Some(secret),
-                Change::Deleted(_) => None,
-            });
+        let watch = cluster.watch(collection, move |change: Change<Secret>| {
+            *store.lock() = Some(change.into_only());
             changed.notify_one();
         });
         Self { watch, latest }

@@ -19,7 +19,7 @@ const MAX_OTHER_TEXT: usize = 768 * 1024;
 /// The texts are Agones', since games may match on them.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum CallError {
-    #[error("{} not enabled", .0.name())]
+    #[error("{0} not enabled")]
     GateOff(Gate),
     #[error("players are already at capacity")]
     NoRoomForPlayer,

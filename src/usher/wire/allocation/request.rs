@@ -74,7 +74,7 @@ pub fn write_request(namespace: &str, request: &ValidRequest) -> pb::AllocationR
         metadata: Some(pb::MetaPatch { labels, annotations }),
         priorities: request.priorities.iter().map(write_priority).collect(),
         counters: map_values(request.counters.clone(), |CounterAction { action, amount, capacity }| {
-            pb::CounterAction { action: action.map(|step| step_name(step).to_owned()), amount, capacity }
+            pb::CounterAction { action: action.map(|step| step.to_string()), amount, capacity }
         }),
         lists: map_values(request.lists.clone(), |ListAction { add_values, capacity, delete_values }| {
             pb::ListAction { add_values, capacity, delete_values }
@@ -182,7 +182,7 @@ fn read_counter_action(
     (name, action): (String, pb::CounterAction),
 ) -> Result<(String, CounterAction), Violation> {
     let step = action.action.map(|word| {
-        let is_meant = |step: &Step| step_name(*step).eq_ignore_ascii_case(word.trim());
+        let is_meant = |step: &Step| step.to_string().eq_ignore_ascii_case(word.trim());
         [Step::Increment, Step::Decrement].into_iter().find(is_meant).ok_or_else(|| {
             let field = format!("spec.counters[{}].action", &name[..name.floor_char_boundary(80)]);
             Violation::new(field, Cause::NotSupported, "must be Increment or Decrement")
@@ -191,13 +191,6 @@ fn read_counter_action(
     let action =
         CounterAction { action: step.transpose()?, amount: action.amount, capacity: action.capacity };
     Ok((name, action))
-}
-
-fn step_name(step: Step) -> &'static str {
-    match step {
-        Step::Increment => "Increment",
-        Step::Decrement => "Decrement",
-    }
 }
 
 pub(super) fn map_values<V, W>(map: BTreeMap<String, V>, convert: impl Fn(V) -> W) -> BTreeMap<String, W> {

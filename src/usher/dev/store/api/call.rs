@@ -9,9 +9,10 @@ use http::{
 };
 use percent_encoding::percent_decode_str;
 use serde::de::DeserializeOwned;
+use strum::IntoEnumIterator as _;
 
 use super::view::View;
-use crate::dev::store::{Kind, StatusError, kind::VERSION, objects::Key, selector::Selector};
+use crate::dev::store::{Kind, Status, kind::VERSION, objects::Key, selector::Selector};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Subresource {
@@ -49,7 +50,7 @@ impl<'a> Call<'a> {
             [plural, ref rest @ ..] => ("", plural, rest),
             [] => return None,
         };
-        let kind = Kind::ALL.into_iter().find(|kind| kind.group() == group && kind.plural() == plural)?;
+        let kind = Kind::iter().find(|kind| kind.group() == group && kind.plural() == plural)?;
         let subresource = match *rest {
             _ if !namespace.is_empty() && !kind.is_namespaced() => return None,
             [] | [_] => None,
@@ -71,7 +72,7 @@ impl<'a> Call<'a> {
         })
     }
 
-    pub fn selector(&self) -> Result<Selector, StatusError> {
+    pub fn selector(&self) -> Result<Selector, Status> {
         Selector::parse(self.kind, &self.key.0, self.option("labelSelector"), self.option("fieldSelector"))
     }
 
@@ -85,21 +86,21 @@ impl<'a> Call<'a> {
     }
 
     /// A numeric query parameter. Kubernetes reads 0 as unset.
-    pub fn number(&self, name: &str) -> Result<Option<u64>, StatusError> {
+    pub fn number(&self, name: &str) -> Result<Option<u64>, Status> {
         let text = self.option(name);
-        let invalid = |_| StatusError::bad_request(format_args!("invalid {name} {text:?}"));
+        let invalid = |_| Status::bad_request(format_args!("invalid {name} {text:?}"));
         (!matches!(text, "" | "0")).then(|| text.parse().map_err(invalid)).transpose()
     }
 
-    pub fn json<T: DeserializeOwned>(&self) -> Result<T, StatusError> {
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T, Status> {
         if !self.content_type.is_empty() && !self.content_type.ends_with("json") {
             return Err(self.unsupported_type());
         }
-        serde_json::from_slice(self.body).map_err(StatusError::bad_request)
+        serde_json::from_slice(self.body).map_err(Status::bad_request)
     }
 
-    pub fn unsupported_type(&self) -> StatusError {
+    pub fn unsupported_type(&self) -> Status {
         let message = format!("the embedded store does not support this {:?} body", self.content_type);
-        StatusError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "UnsupportedMediaType", message)
+        Status::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, message)
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
+use strum::IntoEnumIterator as _;
 
 use crate::dev::store::{Kind, kind::VERSION};
 
@@ -19,7 +20,7 @@ pub fn document(path: &str) -> Option<Value> {
             Some(json!({"kind": "APIVersions", "versions": [VERSION], "serverAddressByClientCIDRs": []}))
         }
         ["apis"] => {
-            let names: BTreeSet<_> = Kind::ALL.into_iter().map(Kind::group).collect();
+            let names: BTreeSet<_> = Kind::iter().map(Kind::group).collect();
             let groups: Value = names.into_iter().filter(|name| !name.is_empty()).filter_map(group).collect();
             Some(json!({"apiVersion": "v1", "kind": "APIGroupList", "groups": groups}))
         }
@@ -29,7 +30,7 @@ pub fn document(path: &str) -> Option<Value> {
         ["openapi", "v3"] => {
             let entry =
                 |kind| (root(kind), json!({"serverRelativeURL": format!("/openapi/v3/{}", root(kind))}));
-            Some(json!({"paths": Kind::ALL.into_iter().map(entry).collect::<Value>()}))
+            Some(json!({"paths": Kind::iter().map(entry).collect::<Value>()}))
         }
         ["openapi", "v3", "api", VERSION] => Some(open_api("")),
         ["openapi", "v3", "apis", name, VERSION] => Some(open_api(name)),
@@ -38,7 +39,7 @@ pub fn document(path: &str) -> Option<Value> {
 }
 
 fn kinds_in(group: &str) -> impl Iterator<Item = Kind> {
-    Kind::ALL.into_iter().filter(move |kind| kind.group() == group)
+    Kind::iter().filter(move |kind| kind.group() == group)
 }
 
 fn root(kind: Kind) -> String {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{Body, Call, Reply, Subresource, json, view};
 use crate::dev::store::{
-    StatusError, Store,
+    Status, Store,
     objects::{Key, key_of},
 };
 
@@ -27,7 +27,7 @@ pub fn list(store: &Store, call: &Call<'_>) -> Reply {
     let (version, mut items) = match call.option("continue") {
         "" => store.read(|objects| (objects.version(), objects.list(call.kind, &selector))),
         token => {
-            let invalid = || StatusError::bad_request("invalid continue token");
+            let invalid = || Status::bad_request("invalid continue token");
             let (version, after) = read_token(token).ok_or_else(invalid)?;
             let mut items = store.read(|objects| objects.list_at(call.kind, &selector, version))?;
             items.drain(..items.partition_point(|item| key_of(item) <= after));

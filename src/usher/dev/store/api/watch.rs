@@ -86,7 +86,7 @@ impl Watch {
                 Ok(changes) => changes,
                 Err(expired) => {
                     self.has_ended = true;
-                    return Some(line("ERROR", &expired.status()));
+                    return Some(line("ERROR", &expired.to_json()));
                 }
             };
             let (version, line) =

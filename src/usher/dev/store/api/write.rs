@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::{Call, Reply, Subresource, json, read::show, view};
 use crate::dev::store::{
-    Kind, StatusError, Store,
-    objects::key_of,
+    Kind, Status, Store, error,
+    objects::{Collector, key_of},
     rules::{self, Part, meta},
 };
 
@@ -16,7 +16,7 @@ pub fn create(store: &Store, call: &Call<'_>) -> Reply {
     if call.kind.is_namespaced() {
         let namespace = call.key.0.as_str();
         if !["", namespace].contains(&meta(&object, "namespace")) {
-            return Err(StatusError::bad_request("the namespace of the object does not match the URL"));
+            return Err(Status::bad_request("the namespace of the object does not match the URL"));
         }
         store.read(|objects| objects.get(Kind::Namespace, &(String::new(), namespace.to_owned())))?;
         object["metadata"]["namespace"] = namespace.into();
@@ -40,7 +40,7 @@ pub fn patch(store: &Store, call: &Call<'_>) -> Reply {
         let patch: json_patch::Patch = call.json()?;
         return update(store, call, |mut object| match json_patch::patch(&mut object, &patch) {
             Ok(()) => Ok(object),
-            Err(error) => Err(StatusError::new(StatusCode::UNPROCESSABLE_ENTITY, "Invalid", error)),
+            Err(error) => Err(Status::new(StatusCode::UNPROCESSABLE_ENTITY, error)),
         });
     }
     let patch: Value = call.json()?;
@@ -67,7 +67,7 @@ fn is_plain_merge(patch: &Value) -> bool {
 }
 
 /// Lets `edit` change the object, or the subresource that the call names.
-fn update(store: &Store, call: &Call<'_>, edit: impl FnOnce(Value) -> Result<Value, StatusError>) -> Reply {
+fn update(store: &Store, call: &Call<'_>, edit: impl FnOnce(Value) -> Result<Value, Status>) -> Reply {
     let part = if call.subresource == Some(Subresource::Status) { Part::Status } else { Part::Main };
     let edit = |old: &Value| match call.kind.scale_field() {
         Some(field) if call.subresource == Some(Subresource::Scale) => {
@@ -79,13 +79,13 @@ fn update(store: &Store, call: &Call<'_>, edit: impl FnOnce(Value) -> Result<Val
     Ok(show(call, StatusCode::OK, &stored))
 }
 
-fn scaled(kind: Kind, old: &Value, field: &str, scale: &Value) -> Result<Value, StatusError> {
+fn scaled(kind: Kind, old: &Value, field: &str, scale: &Value) -> Result<Value, Status> {
     let replicas = match &scale["spec"]["replicas"] {
         Value::Null => Some(0),
         replicas => replicas.as_u64().and_then(|replicas| i32::try_from(replicas).ok()),
     };
     let message = "Invalid value: must be a non-negative integer";
-    let replicas = replicas.ok_or_else(|| StatusError::invalid_field(kind, old, "spec.replicas", message))?;
+    let replicas = replicas.ok_or_else(|| error::invalid_field(kind, old, "spec.replicas", message))?;
     let mut new = old.clone();
     json_patch::merge(&mut new, &json!({"spec": {field: replicas}}));
     if !meta(scale, "resourceVersion").is_empty() {
@@ -98,11 +98,11 @@ fn scaled(kind: Kind, old: &Value, field: &str, scale: &Value) -> Result<Value, 
 pub fn bind(store: &Store, call: &Call<'_>) -> Reply {
     let binding: Value = call.json()?;
     let node = binding["target"]["name"].as_str();
-    let node = node.ok_or_else(|| StatusError::bad_request("target.name is required"))?;
+    let node = node.ok_or_else(|| Status::bad_request("target.name is required"))?;
     let bound = |old: &Value| {
         if let Some(node) = old["spec"]["nodeName"].as_str().filter(|node| !node.is_empty()) {
             let why = format!("the Pod is already assigned to node {node:?}");
-            return Err(StatusError::conflict(Kind::Pod, meta(old, "name"), why));
+            return Err(error::conflict(Kind::Pod, meta(old, "name"), why));
         }
         let mut new = old.clone();
         json_patch::merge(&mut new, &json!({"spec": {"nodeName": node}}));
@@ -114,7 +114,7 @@ pub fn bind(store: &Store, call: &Call<'_>) -> Reply {
 
 pub fn delete(store: &Store, call: &Call<'_>) -> Reply {
     let options = delete_options(call)?;
-    let object = store.write(|objects| objects.delete(call.kind, &call.key, &options))?;
+    let object = store.write(|objects| Collector(objects).delete(call.kind, &call.key, &options))?;
     if rules::is_finished(&object) && !matches!(call.kind, Kind::Pod | Kind::Namespace) {
         let (name, uid) = (meta(&object, "name"), meta(&object, "uid"));
         let details =
@@ -128,12 +128,14 @@ pub fn delete_all(store: &Store, call: &Call<'_>) -> Reply {
     let (options, selector) = (delete_options(call)?, call.selector()?);
     let deleted: Vec<_> = store.write(|objects| {
         let selected = objects.list(call.kind, &selector).into_iter();
-        selected.filter_map(|object| objects.delete(call.kind, &key_of(&object), &options).ok()).collect()
+        selected
+            .filter_map(|object| Collector(objects).delete(call.kind, &key_of(&object), &options).ok())
+            .collect()
     });
     Ok(json(StatusCode::OK, &call.view.many(call.kind, &json!({}), &deleted)))
 }
 
-fn delete_options(call: &Call<'_>) -> Result<DeleteOptions, StatusError> {
+fn delete_options(call: &Call<'_>) -> Result<DeleteOptions, Status> {
     let options: DeleteOptions = if call.body.is_empty() {
         DeleteOptions {
             grace_period_seconds: call.option("gracePeriodSeconds").parse().ok(),
@@ -144,7 +146,7 @@ fn delete_options(call: &Call<'_>) -> Result<DeleteOptions, StatusError> {
         call.json()?
     };
     if options.dry_run.iter().flatten().next().is_some() {
-        return Err(StatusError::bad_request("the embedded store does not support dryRun"));
+        return Err(Status::bad_request("the embedded store does not support dryRun"));
     }
     Ok(options)
 }

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::DeleteOptions;
 use serde_json::Value;
+use strum::IntoEnumIterator as _;
 
 use super::{Key, Objects, key_of, owners};
 use crate::dev::store::{
-    Kind, StatusError,
+    Kind, Status,
     rules::{self, meta, meta_list},
     selector::Selector,
 };
@@ -15,15 +16,13 @@ use crate::dev::store::{
 /// Holds an owner until its dependents are gone.
 const FOREGROUND: &str = "foregroundDeletion";
 
-impl Objects {
+/// Deletes objects, and collects the garbage that a write leaves.
+pub struct Collector<'a>(pub &'a mut Objects);
+
+impl Collector<'_> {
     /// Returns the object as marked for deletion, whether or not something still holds it.
-    pub fn delete(
-        &mut self,
-        kind: Kind,
-        key: &Key,
-        options: &DeleteOptions,
-    ) -> Result<Arc<Value>, StatusError> {
-        let old = self.get(kind, key)?;
+    pub fn delete(&mut self, kind: Kind, key: &Key, options: &DeleteOptions) -> Result<Arc<Value>, Status> {
+        let old = self.0.get(kind, key)?;
         let wanted = options.preconditions.clone().unwrap_or_default();
         rules::check_precondition(kind, &old, "uid", wanted.uid.as_deref())?;
         rules::check_precondition(kind, &old, "resourceVersion", wanted.resource_version.as_deref())?;
@@ -43,7 +42,7 @@ impl Objects {
             }
             Some("Foreground") => {}
             Some(other) => {
-                return Err(StatusError::bad_request(format_args!("unknown propagationPolicy {other:?}")));
+                return Err(Status::bad_request(format_args!("unknown propagationPolicy {other:?}")));
             }
         }
         let marked = self.commit(kind, &old, new);
@@ -60,14 +59,14 @@ impl Objects {
         }
         let uid = meta(old, "uid");
         let new = if rules::is_finished(&new) {
-            self.take(kind, &key_of(old));
+            self.0.take(kind, &key_of(old));
             self.collect_dependents(uid);
             if kind == Kind::Namespace {
                 self.empty_namespace(meta(old, "name"));
             }
             Arc::new(new)
         } else {
-            let new = self.put(kind, new);
+            let new = self.0.put(kind, new);
             self.collect_if_orphaned(uid);
             new
         };
@@ -83,7 +82,7 @@ impl Objects {
         let Some((kind, object)) = self.with_uid(uid) else { return };
         let has_left = |owner: &str| match self.with_uid(owner) {
             Some((_, owner)) => is_waiting(&owner),
-            None => owner.starts_with(&self.uid_prefix),
+            None => owner.starts_with(&self.0.uid_prefix),
         };
         if !rules::is_deleting(&object) && owners(&object).next().is_some() && owners(&object).all(has_left) {
             self.commit(kind, &object, rules::deleting(kind, &object, None));
@@ -105,8 +104,8 @@ impl Objects {
     }
 
     fn empty_namespace(&mut self, namespace: &str) {
-        for kind in Kind::ALL {
-            for object in self.list(kind, &Selector::in_namespace(namespace)) {
+        for kind in Kind::iter() {
+            for object in self.0.list(kind, &Selector::in_namespace(namespace)) {
                 // It may have gone with an owner earlier in this loop.
                 self.delete(kind, &key_of(&object), &DeleteOptions::default()).ok();
             }
@@ -114,12 +113,12 @@ impl Objects {
     }
 
     fn with_uid(&self, uid: &str) -> Option<(Kind, Arc<Value>)> {
-        let (kind, key) = self.by_uid.get(uid)?;
-        Some((*kind, self.get(*kind, key).ok()?))
+        let (kind, key) = self.0.by_uid.get(uid)?;
+        Some((*kind, self.0.get(*kind, key).ok()?))
     }
 
     fn dependents_of(&self, uid: &str) -> impl Iterator<Item = String> {
-        let edges = self.dependents.range((uid.to_owned(), String::new())..);
+        let edges = self.0.dependents.range((uid.to_owned(), String::new())..);
         edges.take_while(move |(owner, _)| owner == uid).map(|(_, dependent)| dependent.clone())
     }
 

@@ -2,6 +2,7 @@
 
 use parking_lot::Mutex;
 use serde::Deserialize;
+use strum::IntoEnumIterator as _;
 use usher_api::{json::or_empty, syntax};
 use usher_kube::rate::Bucket;
 
@@ -108,10 +109,10 @@ impl RateLimit {
 }
 
 fn operations_named(word: &str) -> Result<Vec<Operation>, String> {
-    let is_meant = |operation: &Operation| word == "*" || operation.as_str().eq_ignore_ascii_case(word);
-    let meant: Vec<_> = Operation::ALL.into_iter().filter(is_meant).collect();
+    let is_meant = |operation: &Operation| word == "*" || operation.to_string().eq_ignore_ascii_case(word);
+    let meant: Vec<_> = Operation::iter().filter(is_meant).collect();
     if meant.is_empty() {
-        let known = Operation::ALL.map(Operation::as_str).join(", ");
+        let known = Vec::from_iter(Operation::iter().map(<&str>::from)).join(", ");
         return Err(format!("operations: {} is not one of {known}", quote(word)));
     }
     Ok(meant)

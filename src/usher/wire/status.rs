@@ -4,23 +4,41 @@ use std::fmt::Display;
 
 use http::StatusCode;
 use serde_json::{Value, json};
-use usher_api::Violation;
+use usher_api::{Violation, describe_invalid};
 
 use crate::net::BodyError;
 
 /// An object with more faults is reported by its first ones.
 const MAX_CAUSES: usize = 100;
 
-#[derive(Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
 pub struct Status {
-    code: StatusCode,
+    pub code: StatusCode,
+    reason: &'static str,
     message: String,
-    details: Option<Value>,
+    details: Option<Box<Value>>,
 }
 
 impl Status {
     pub fn new(code: StatusCode, message: impl Display) -> Self {
-        Self { code, message: message.to_string(), details: None }
+        let reason = match code.as_u16() {
+            400 => "BadRequest",
+            401 => "Unauthorized",
+            403 => "Forbidden",
+            404 => "NotFound",
+            405 => "MethodNotAllowed",
+            408 | 504 => "Timeout",
+            409 => "Conflict",
+            410 => "Expired",
+            413 => "RequestEntityTooLarge",
+            415 => "UnsupportedMediaType",
+            422 => "Invalid",
+            429 => "TooManyRequests",
+            503 => "ServiceUnavailable",
+            _ => "InternalError",
+        };
+        Self { code, reason, message: message.to_string(), details: None }
     }
 
     pub fn bad_request(message: impl Display) -> Self {
@@ -30,51 +48,34 @@ impl Status {
     /// In the form of the API server's own validation errors, which `kubectl` prints cause by cause.
     pub fn invalid(group: &str, kind: &str, name: &str, violations: &[Violation]) -> Self {
         let violations = &violations[..violations.len().min(MAX_CAUSES)];
-        let listed = violations.iter().map(Violation::to_string).collect::<Vec<_>>().join(", ");
-        let listed = if violations.len() > 1 { format!("[{listed}]") } else { listed };
         let cause =
             |v: &Violation| json!({"reason": v.cause.reason(), "field": v.field, "message": v.message});
         let causes: Vec<_> = violations.iter().map(cause).collect();
-        Self {
-            code: StatusCode::UNPROCESSABLE_ENTITY,
-            message: format!("{kind}.{group} {name:?} is invalid: {listed}"),
-            details: Some(json!({"group": group, "kind": kind, "name": name, "causes": causes})),
-        }
+        let details = json!({"group": group, "kind": kind, "name": name, "causes": causes});
+        let message = describe_invalid(group, kind, name, violations);
+        Self::new(StatusCode::UNPROCESSABLE_ENTITY, message).with_details("Invalid", details)
+    }
+
+    /// With a reason that its code does not imply, and the object that it is about.
+    #[must_use]
+    pub fn with_details(self, reason: &'static str, details: Value) -> Self {
+        Self { reason, details: Some(details.into()), ..self }
     }
 
     pub fn to_json(&self) -> Value {
-        let reason = match self.code.as_u16() {
-            400 => "BadRequest",
-            401 => "Unauthorized",
-            403 => "Forbidden",
-            404 => "NotFound",
-            405 => "MethodNotAllowed",
-            408 | 504 => "Timeout",
-            409 => "Conflict",
-            413 => "RequestEntityTooLarge",
-            415 => "UnsupportedMediaType",
-            422 => "Invalid",
-            429 => "TooManyRequests",
-            503 => "ServiceUnavailable",
-            _ => "InternalError",
-        };
         let mut status = json!({
             "apiVersion": "v1",
             "kind": "Status",
             "metadata": {},
             "status": "Failure",
             "code": self.code.as_u16(),
-            "reason": reason,
+            "reason": self.reason,
             "message": self.message,
         });
         if let Some(details) = &self.details {
-            status["details"] = details.clone();
+            status["details"] = Value::clone(details);
         }
         status
-    }
-
-    pub fn code(&self) -> StatusCode {
-        self.code
     }
 }
 
