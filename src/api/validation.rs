@@ -28,15 +28,15 @@ impl GameServer {
     pub fn validate(&self, gates: Gates) -> Vec<Violation> {
         let mut report = Report::default();
         report.name(&self.metadata);
-        report.gated_fields("spec", &self.spec, gates);
+        spec::gated_fields(&mut report, "spec", &self.spec, gates);
         match self.dev_address() {
             Some(address) => report.development(address, &self.spec),
-            None => report.pod("spec", &self.spec, self.has_ports_from_its_set()),
+            None => spec::pod(&mut report, "spec", &self.spec, self.has_ports_from_its_set()),
         }
-        report.pod_metadata("spec", &self.spec);
+        spec::pod_metadata(&mut report, "spec", &self.spec);
         // Agones lets a template start above capacity, and a Fleet that it admitted must still refill.
         if !self.is_of_a_set() {
-            report.starting_values("spec", &self.spec);
+            spec::starting_values(&mut report, "spec", &self.spec);
         }
         report.claim_window("metadata", &self.metadata, &self.spec, gates);
         report.0
@@ -196,10 +196,10 @@ impl Report {
         const PATH: &str = "spec.template.spec";
         let mut spec = template.spec.clone();
         spec.apply_defaults();
-        self.gated_fields(PATH, &spec, gates);
-        self.pod(PATH, &spec, false);
-        self.pod_metadata(PATH, &spec);
-        self.starting_values(PATH, &spec);
+        spec::gated_fields(self, PATH, &spec, gates);
+        spec::pod(self, PATH, &spec, false);
+        spec::pod_metadata(self, PATH, &spec);
+        spec::starting_values(self, PATH, &spec);
         self.claim_window("spec.template.metadata", &template.metadata, &spec, gates);
     }
 

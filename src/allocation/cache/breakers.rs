@@ -13,6 +13,7 @@ use std::{
 use jiff::{SignedDuration, Timestamp};
 use smol_str::SmolStr;
 use usher_api::{keys, receipt::Digest};
+use usher_kube::Backoff;
 
 use super::record::Server;
 
@@ -21,7 +22,7 @@ const THRESHOLD_UNPROVEN: u32 = 3;
 /// Higher once it has, so that a few hung games do not shut out a working Fleet.
 const THRESHOLD_PROVEN: u32 = 10;
 const FIRST_PAUSE: SignedDuration = SignedDuration::from_secs(30);
-const LONGEST_PAUSE: SignedDuration = SignedDuration::from_mins(5);
+const PAUSE: Backoff = Backoff::new(FIRST_PAUSE.unsigned_abs(), Duration::from_mins(5));
 const FORGOTTEN_AFTER: SignedDuration = SignedDuration::from_hours(1);
 
 /// A namespace and a GameServerSet. A new version of the game starts afresh.
@@ -68,8 +69,8 @@ struct Breaker {
     /// Silent servers since the last acknowledgement.
     failures: u32,
     last_acknowledged: Option<Timestamp>,
-    /// While it is open: when the next trial is due, and the pause that led up to that.
-    open: Option<(Timestamp, SignedDuration)>,
+    /// While it is open: when the next trial is due, and how many have failed.
+    open: Option<(Timestamp, u32)>,
     last_used: Timestamp,
 }
 
@@ -87,8 +88,8 @@ impl Breaker {
         Some(Admission::Refuse(due.duration_since(now).max(SignedDuration::ZERO)))
     }
 
-    fn pause(&mut self, pause: SignedDuration, now: Timestamp) {
-        self.open = Some((now + pause, pause));
+    fn pause(&mut self, trials: u32, now: Timestamp) {
+        self.open = Some((now + PAUSE.delay(trials), trials));
     }
 
     fn fail(&mut self, began: Timestamp, now: Timestamp) {
@@ -98,8 +99,8 @@ impl Breaker {
         }
         self.failures += 1;
         match self.open {
-            Some((due, pause)) if began >= due => self.pause(LONGEST_PAUSE.min(pause * 2), now),
-            None if self.failures >= THRESHOLD_PROVEN => self.pause(FIRST_PAUSE, now),
+            Some((due, trials)) if began >= due => self.pause(trials.saturating_add(1), now),
+            None if self.failures >= THRESHOLD_PROVEN => self.pause(0, now),
             _ => {}
         }
     }
@@ -140,7 +141,7 @@ impl SetBreakers {
         if self.unproven().map(|breaker| breaker.failures).sum::<u32>() >= THRESHOLD_UNPROVEN {
             let failing =
                 self.0.values_mut().filter(|b| b.is_unproven() && b.failures > 0 && b.open.is_none());
-            failing.for_each(|breaker| breaker.pause(FIRST_PAUSE, now));
+            failing.for_each(|breaker| breaker.pause(0, now));
         }
     }
 

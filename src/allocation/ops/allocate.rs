@@ -92,7 +92,7 @@ pub struct Allocating<'a> {
 
 /// What the key's first receipt means for a request.
 #[derive(PartialEq, Eq)]
-enum Precedent {
+enum ReceiptLookup {
     None,
     Ours,
     Replay { server: Id, issued: i64, receipt: NewReceipt },
@@ -103,12 +103,12 @@ impl Allocating<'_> {
     pub async fn run(&mut self) -> Result<(Id, Arc<Server>), Failure> {
         let Backend { context, health, .. } = self.backend;
         loop {
-            match (self.precedent()?, &self.own) {
-                (Precedent::Ours, Some(own)) => {
+            match (self.look_up()?, &self.own) {
+                (ReceiptLookup::Ours, Some(own)) => {
                     self.record(&own.1);
                     return Ok(own.clone());
                 }
-                (Precedent::Replay { server, issued, receipt }, _) => {
+                (ReceiptLookup::Replay { server, issued, receipt }, _) => {
                     let Some(replayed) = self.replay(server, Op::Replay { receipt, issued }).await? else {
                         continue;
                     };
@@ -123,7 +123,7 @@ impl Allocating<'_> {
                     if self.query.receipt.is_some() {
                         health.until_current().await?;
                     }
-                    if self.precedent()? == Precedent::None {
+                    if self.look_up()? == ReceiptLookup::None {
                         return Err(FailureKind::Drained.into());
                     }
                 }
@@ -158,11 +158,11 @@ impl Allocating<'_> {
         self.backend.health.shows(id, server.version, self.options.outlast_lag).await
     }
 
-    fn precedent(&self) -> Result<Precedent, Failure> {
+    fn look_up(&self) -> Result<ReceiptLookup, Failure> {
         let own = self.own.as_ref().map(|(id, _)| *id);
         match self.query.receipt {
-            Some(receipt) => self.backend.context.read(|cache| precedent(cache, receipt, own)),
-            None => Ok(if own.is_some() { Precedent::Ours } else { Precedent::None }),
+            Some(receipt) => self.backend.context.read(|cache| look_up(cache, receipt, own)),
+            None => Ok(if own.is_some() { ReceiptLookup::Ours } else { ReceiptLookup::None }),
         }
     }
 
@@ -174,7 +174,7 @@ impl Allocating<'_> {
         let selection = context.update(|cache, now| {
             // The watch may have shown the key since it was looked for.
             let is_new =
-                query.receipt.is_none_or(|receipt| precedent(cache, receipt, None) == Ok(Precedent::None));
+                query.receipt.is_none_or(|receipt| look_up(cache, receipt, None) == Ok(ReceiptLookup::None));
             is_new.then(|| cache.select(query, draw, now))
         });
         let (id, reply) = match selection {
@@ -279,16 +279,16 @@ impl Allocating<'_> {
     }
 }
 
-fn precedent(cache: &Cache, new: NewReceipt, own: Option<Id>) -> Result<Precedent, Failure> {
+fn look_up(cache: &Cache, new: NewReceipt, own: Option<Id>) -> Result<ReceiptLookup, Failure> {
     if cache.receipts().is_revoked(new.attempt) {
         return Err(Failure::unconfirmed("the attempt has been revoked"));
     }
     match cache.receipts().first(new.key, clock::now()) {
-        First::None => Ok(Precedent::None),
+        First::None => Ok(ReceiptLookup::None),
         First::Hidden => Err(FailureKind::KeyContended.into()),
         First::Is(_, first) if first.request != new.request => Err(FailureKind::KeyReused.into()),
         First::Is(_, first) if first.standing == Standing::Ended => Err(FailureKind::KeyEnded.into()),
-        First::Is(server, _) if own == Some(server) => Ok(Precedent::Ours),
-        First::Is(server, first) => Ok(Precedent::Replay { server, issued: first.issued, receipt: new }),
+        First::Is(server, _) if own == Some(server) => Ok(ReceiptLookup::Ours),
+        First::Is(server, first) => Ok(ReceiptLookup::Replay { server, issued: first.issued, receipt: new }),
     }
 }

@@ -188,7 +188,7 @@ impl Reconciler<'_> {
         if let Some((reason, message)) = &event {
             self.ctx.warn_fleet(&self.fleet.key(), reason, message);
         }
-        // Room is changing hands, and a set whose servers failed for want of it must not be slow to take it.
+        // Preemption frees room, so a set whose servers failed for lack of it ends its back-off.
         for version in self.versions.all().filter(|_| event.is_some() || next.victim().is_some()) {
             self.ctx.with_owner(&*version.set, |owner| owner.crash_loop = CrashLoop::default());
             self.ctx.cache.set_queue.add(&version.set.key());

@@ -44,8 +44,8 @@ fn read<M: Name + Default + PartialEq + Debug>(input: &[u8]) -> Option<M> {
 }
 
 fn request(input: &[u8]) -> bool {
-    let inquiry = read::<AllocationRequest>(input).and_then(|message| read_request(message).ok());
-    let Some(request) = inquiry.and_then(|inquiry| inquiry.request.validate().ok()) else { return false };
+    let envelope = read::<AllocationRequest>(input).and_then(|message| read_request(message).ok());
+    let Some(request) = envelope.and_then(|envelope| envelope.request.validate().ok()) else { return false };
     // A key replays only if the forward is the same request.
     let label = "fuzz.usher.dev/extra";
     let mut forward =

@@ -18,7 +18,7 @@ use http::Request;
 use opentelemetry::metrics::{Counter, Meter};
 use parking_lot::Mutex;
 use tokio::sync::watch;
-use usher_kube::Throttle;
+use usher_kube::{Throttle, resume_panic};
 
 pub use self::{
     client::Client,
@@ -95,7 +95,8 @@ impl Access {
             loop {
                 tokio::time::sleep(POLL_INTERVAL).await;
                 let polled = file.clone();
-                if let Ok(Some(rules)) = tokio::task::spawn_blocking(move || polled.lock().poll()).await {
+                let polling = tokio::task::spawn_blocking(move || polled.lock().poll());
+                if let Some(rules) = resume_panic(polling.await).flatten() {
                     enforcer.rules.send_replace(Arc::new(rules));
                     tls.set_authorizer(enforcer.current());
                 }

@@ -14,7 +14,7 @@ use super::{
     retry::is_declined,
     revoke::Revoker,
     table::Route,
-    upstream::{Allocated, Call, Deferral, Endpoint, Forward, Upstream},
+    upstream::{Allocated, Deferral, Endpoint, Forward, Upstream, UpstreamRequest},
 };
 
 /// The most that is kept back from one cluster, so that the next has time too.
@@ -140,7 +140,7 @@ impl<'a> Failover<'a> {
     async fn call(&mut self, candidate: &Candidate) -> Result<Result<Allocated, Failure>, Deferral> {
         let (route, request) = (&self.plan[candidate.route], self.request);
         let has_other_cluster = self.fallbacks().any(|other| other.route != candidate.route);
-        let call = Call {
+        let call = UpstreamRequest {
             namespace: route.namespace(),
             request,
             deadline: self.call_deadline(),

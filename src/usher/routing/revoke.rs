@@ -11,7 +11,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tonic::Code;
 use tracing::warn;
 use usher_allocation::Attempt;
-use usher_kube::{Backoff, Events};
+use usher_kube::{Backoff, Events, Tasks};
 
 use super::{
     ATTEMPT_LABEL, SUSPECTED_STRAY,
@@ -43,6 +43,7 @@ pub struct Revoker {
     lifetime: Duration,
     permits: Semaphore,
     tasks: TaskTracker,
+    supervisor: Tasks,
     stop: CancellationToken,
     runtime: Handle,
 }
@@ -62,7 +63,11 @@ impl RevokeGuard<'_> {
 impl Drop for RevokeGuard<'_> {
     fn drop(&mut self) {
         if let Some(unconfirmed) = self.unconfirmed.take() {
-            self.revoker.tasks.spawn_on(self.revoker.clone().revoke(unconfirmed), &self.revoker.runtime);
+            let Revoker { tasks, supervisor, runtime, .. } = &**self.revoker;
+            tasks.spawn_on(
+                supervisor.supervised("revocation", self.revoker.clone().revoke(unconfirmed)),
+                runtime,
+            );
         }
     }
 }
@@ -74,10 +79,11 @@ impl Revoker {
         events: Events,
         metrics: Arc<Metrics>,
         lifetime: Duration,
+        supervisor: Tasks,
         stop: CancellationToken,
     ) -> Arc<Self> {
         let (permits, tasks, runtime) = (Semaphore::new(MAX_PENDING), TaskTracker::new(), Handle::current());
-        Arc::new(Self { table, events, metrics, lifetime, permits, tasks, stop, runtime })
+        Arc::new(Self { table, events, metrics, lifetime, permits, tasks, supervisor, stop, runtime })
     }
 
     pub fn guard(self: &Arc<Self>, unconfirmed: UnconfirmedAttempt) -> RevokeGuard<'_> {
@@ -165,6 +171,7 @@ impl Revoker {
         let attempt = unconfirmed.attempt.digest(namespace);
         self.metrics.revocation(policy, "impossible");
         warn!(cluster, %endpoint, namespace, %attempt, reason, "suspected stray");
+        // `usher strays` reads the label selector at its start, and nothing of the sentence.
         let message = format!(
             "{ATTEMPT_LABEL}={attempt} may have allocated a server in namespace {namespace} of {cluster} \
              that no caller received: {reason}"

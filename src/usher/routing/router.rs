@@ -83,9 +83,17 @@ impl Router {
         let queue =
             Queue::new(settings.max_waiting, table.clone(), cluster.clone(), tasks.clone(), stop, meter);
         metrics::observe(meter, &limiter, &queue, &table);
-        let (lifetime, stop_revoking) = (settings.receipt_lifetime, CancellationToken::new());
+        let (lifetime, supervisor) = (settings.receipt_lifetime, cluster.tasks().clone());
+        let stop_revoking = CancellationToken::new();
         Self(Arc::new(Inner {
-            revoker: Revoker::new(table.clone(), events, metrics.clone(), lifetime, stop_revoking.clone()),
+            revoker: Revoker::new(
+                table.clone(),
+                events,
+                metrics.clone(),
+                lifetime,
+                supervisor,
+                stop_revoking.clone(),
+            ),
             stop_revoking: stop_revoking.drop_guard(),
             has_been_ready: AtomicBool::new(false),
             _resolver: cluster.tasks().spawn("policy resolver", resolver.run()),

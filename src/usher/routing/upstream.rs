@@ -33,7 +33,7 @@ pub enum Upstream {
 
 /// One request's call to one upstream.
 #[derive(Clone, Copy)]
-pub struct Call<'a> {
+pub struct UpstreamRequest<'a> {
     /// Where to allocate there.
     pub namespace: &'a str,
     pub request: &'a Request<'a>,

@@ -7,7 +7,7 @@ use http::{Request, Response};
 use opentelemetry::{KeyValue, metrics::Meter};
 use parking_lot::Mutex;
 use tokio::sync::SetOnce;
-use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use tokio_util::sync::CancellationToken;
 use usher_kube::Cluster;
 
 use super::{died, shutdown::Shutdown};
@@ -84,8 +84,8 @@ impl Context {
         let listener = self.bind("admin", address).await?;
         let (address, admin) = (listener.address(), self.admin.clone());
         let handler = move |request| std::future::ready(admin.answer(&request, expose_status));
-        let serving = tokio::spawn(listener.serve(None, handler, CancellationToken::new()));
-        self.shutdown.keep(AbortOnDropHandle::new(serving));
+        let serving = listener.serve(None, handler, CancellationToken::new());
+        self.shutdown.keep(self.cluster.tasks().spawn("admin", serving));
         Ok(address)
     }
 

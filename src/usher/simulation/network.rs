@@ -125,7 +125,7 @@ impl SimulatedConnection {
                     (_, body) => AllocationRequest::decode(body).ok(),
                 };
                 let message = message.and_then(|message| read_request(message).ok());
-                if let Some(name) = message.and_then(|inquiry| match_named_in(&inquiry.request)) {
+                if let Some(name) = message.and_then(|envelope| match_named_in(&envelope.request)) {
                     world.audit.lock().repeated(&name);
                 }
                 tokio::spawn(arrive_late(world.any_replica(self.route.region), request.clone()));

@@ -122,7 +122,7 @@ impl ServerTls {
         loop {
             tokio::time::sleep(POLL_INTERVAL).await;
             let this = self.clone();
-            let _ = tokio::task::spawn_blocking(move || this.poll()).await;
+            usher_kube::resume_panic(tokio::task::spawn_blocking(move || this.poll()).await);
         }
     }
 

@@ -31,7 +31,7 @@ const MAX_SEATS: usize = 64;
 pub struct CapacityWatcher {
     queue: Arc<Queue>,
     location: Location,
-    /// How many requests one server may well seat, doubled while all that are sent are served. Otherwise one.
+    /// Slow start: how many requests are woken for one server. It doubles while all are served, and is otherwise one.
     seats: BTreeMap<Digest, usize>,
     polls: usize,
 }

@@ -65,7 +65,8 @@ impl Resolver {
                 is_settled = self.table.is_settled();
             }
             let routes = self.table.all_routes();
-            routes.iter().flat_map(|route| route.endpoints()).for_each(Endpoint::probe_if_due);
+            let endpoints = routes.iter().flat_map(|route| route.endpoints());
+            endpoints.for_each(|endpoint| endpoint.probe_if_due(self.cluster.tasks()));
             self.in_use.iter().for_each(|key| drop(self.pool.get(key)));
             self.pool.run_pending_tasks();
         }

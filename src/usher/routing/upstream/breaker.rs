@@ -22,10 +22,11 @@ pub enum State {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Trial {
-    NotEarned,
-    Earned,
-    Running,
+enum Recovery {
+    Ejected,
+    /// A probe has passed.
+    AwaitingTrial,
+    InTrial,
 }
 
 #[derive(Debug)]
@@ -36,7 +37,7 @@ struct Ejection {
     failing_since: Instant,
     /// How often in a row real calls have failed. With none, only probes have, and a probe can clear it.
     failures: u32,
-    trial: Trial,
+    recovery: Recovery,
 }
 
 #[derive(Debug)]
@@ -52,7 +53,7 @@ impl Breaker {
 
     /// What is wrong with it, unless a probe has passed since. A standby can wait long for its trial.
     pub fn last_error(&self) -> Option<&str> {
-        let failing = self.ejection.as_ref().filter(|ejection| ejection.trial == Trial::NotEarned);
+        let failing = self.ejection.as_ref().filter(|ejection| ejection.recovery == Recovery::Ejected);
         failing.map(|ejection| ejection.reason.as_str())
     }
 
@@ -64,8 +65,8 @@ impl Breaker {
     pub fn admit(&mut self) -> State {
         match &mut self.ejection {
             None => State::Closed,
-            Some(Ejection { trial: trial @ Trial::Earned, .. }) => {
-                *trial = Trial::Running;
+            Some(Ejection { recovery: recovery @ Recovery::AwaitingTrial, .. }) => {
+                *recovery = Recovery::InTrial;
                 State::HalfOpen
             }
             Some(_) => State::Open,
@@ -83,14 +84,16 @@ impl Breaker {
         // The calls that were in flight when it failed, and those that had nowhere else to go, add nothing.
         if state == State::HalfOpen || ejection.failures == 0 {
             let delay = Backoff::new(FIRST_EJECTION, LONGEST_EJECTION).delay(ejection.failures);
-            (ejection.failures, ejection.trial) = (ejection.failures.saturating_add(1), Trial::NotEarned);
+            (ejection.failures, ejection.recovery) = (ejection.failures.saturating_add(1), Recovery::Ejected);
             self.next_probe = now + delay.mul_f64(jitter);
         }
     }
 
     pub fn inconclusive(&mut self) {
-        if let Some(ejection) = self.ejection.as_mut().filter(|ejection| ejection.trial == Trial::Running) {
-            ejection.trial = Trial::Earned;
+        if let Some(ejection) =
+            self.ejection.as_mut().filter(|ejection| ejection.recovery == Recovery::InTrial)
+        {
+            ejection.recovery = Recovery::AwaitingTrial;
         }
     }
 
@@ -104,18 +107,20 @@ impl Breaker {
             return;
         }
         self.ejection.take_if(|ejection| ejection.failures == 0);
-        if let Some(ejection) = self.ejection.as_mut().filter(|ejection| ejection.trial == Trial::NotEarned) {
-            ejection.trial = Trial::Earned;
+        if let Some(ejection) =
+            self.ejection.as_mut().filter(|ejection| ejection.recovery == Recovery::Ejected)
+        {
+            ejection.recovery = Recovery::AwaitingTrial;
         }
         self.next_probe = now + HEALTHY_PROBE_INTERVAL;
     }
 
     pub fn probe_failed(&mut self, reason: &str, now: Instant) {
         let is_ejected_by_calls =
-            self.ejection.as_ref().is_some_and(|p| p.failures > 0 && p.trial == Trial::NotEarned);
+            self.ejection.as_ref().is_some_and(|p| p.failures > 0 && p.recovery == Recovery::Ejected);
         let ejection = self.eject(reason, now);
-        if ejection.trial == Trial::Earned {
-            ejection.trial = Trial::NotEarned;
+        if ejection.recovery == Recovery::AwaitingTrial {
+            ejection.recovery = Recovery::Ejected;
         }
         let soon = now + ((now - ejection.since) / 4).clamp(SHORTEST_PROBE_INTERVAL, LONGEST_PROBE_INTERVAL);
         self.next_probe = if is_ejected_by_calls { self.next_probe.max(soon) } else { soon };
@@ -127,10 +132,10 @@ impl Breaker {
             since: now,
             failing_since: now,
             failures: 0,
-            trial: Trial::NotEarned,
+            recovery: Recovery::Ejected,
         };
         let ejection = self.ejection.get_or_insert_with(fresh);
-        if ejection.trial != Trial::NotEarned {
+        if ejection.recovery != Recovery::Ejected {
             ejection.failing_since = now;
         }
         reason.clone_into(&mut ejection.reason);

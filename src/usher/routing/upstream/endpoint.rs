@@ -16,7 +16,7 @@ use tokio::{
 };
 use tracing::{info, warn};
 use usher_allocation::{Failure, FailureKind, Request};
-use usher_kube::random;
+use usher_kube::{Tasks, random};
 
 use super::{
     Dial,
@@ -139,7 +139,7 @@ impl Endpoint {
     }
 
     /// Starts a probe, if one is due. It also opens the connection ahead of need.
-    pub fn probe_if_due(self: &Arc<Self>) {
+    pub fn probe_if_due(self: &Arc<Self>, tasks: &Tasks) {
         let is_closed = || {
             let pooled = self.connection.lock();
             matches!(pooled.as_ref().and_then(SingleFlight::peek), Some(Ok(opened)) if !opened.is_usable())
@@ -153,13 +153,13 @@ impl Endpoint {
             return;
         }
         let endpoint = self.clone();
-        tokio::spawn(async move {
+        tokio::spawn(tasks.supervised("health check", async move {
             match async { endpoint.connection().await?.check().await }.await {
                 Ok(()) => endpoint.update_breaker(Breaker::probe_passed),
                 Err(reason) => endpoint.probe_failed(&reason),
             }
             endpoint.is_being_probed.store(false, Relaxed);
-        });
+        }));
     }
 
     pub fn probe_failed(&self, reason: &str) {

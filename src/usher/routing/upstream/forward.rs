@@ -8,7 +8,7 @@ use usher_allocation::{Attempt, Failure, FailureKind, Key};
 use usher_api::receipt;
 
 use super::{
-    Allocated, Call, Connection, Endpoint, SendError, breaker::State, capabilities::Feature,
+    Allocated, Connection, Endpoint, SendError, UpstreamRequest, breaker::State, capabilities::Feature,
     connection::send_error, too_busy,
 };
 use crate::{
@@ -45,7 +45,7 @@ pub enum Deferral {
 }
 
 pub struct Forward<'a> {
-    pub call: Call<'a>,
+    pub call: UpstreamRequest<'a>,
     pub route: &'a Arc<Route>,
     pub endpoint: &'a Arc<Endpoint>,
     pub key: &'a Key,
@@ -189,7 +189,7 @@ impl Forward<'_> {
 
     /// Why stock Agones cannot be trusted with this request.
     async fn lacking_at_agones(&self, connection: &Arc<Connection>) -> Result<Option<Failure>, NotSent> {
-        let Call { namespace, request, deadline, .. } = self.call;
+        let UpstreamRequest { namespace, request, deadline, .. } = self.call;
         if let Some(reason) = needs_usher(request) {
             return Ok(Some(Failure::declined(reason)));
         }
@@ -212,7 +212,7 @@ impl Forward<'_> {
         connection: &Connection,
         attempt: Attempt,
     ) -> Result<Response<AllocationResponse>, Status> {
-        let Call { namespace, request: request @ Request { spec, options, .. }, .. } = self.call;
+        let UpstreamRequest { namespace, request: request @ Request { spec, options, .. }, .. } = self.call;
         // A gateway that does not know an option does not know this method either, so it cannot drop one.
         if needs_usher(request).is_some() {
             let message = write_options(namespace, spec, options.acknowledge, options.actions_must_fit);

@@ -10,7 +10,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use usher_allocation::{Allocator, Attempt, Failure, FailureKind, Key, SelectorKey};
 
-use super::{Allocated, Call, too_busy};
+use super::{Allocated, UpstreamRequest, too_busy};
 use crate::routing::table::Policies;
 
 /// How long a long poll for vacancies is held while there are none.
@@ -55,8 +55,8 @@ impl Local {
         self.allocator.health().usable().err().or_else(drained)
     }
 
-    pub async fn allocate(&self, call: Call<'_>) -> Result<Allocated, Failure> {
-        let Call { namespace, request, deadline, live_nodes_only } = call;
+    pub async fn allocate(&self, call: UpstreamRequest<'_>) -> Result<Allocated, Failure> {
+        let UpstreamRequest { namespace, request, deadline, live_nodes_only } = call;
         let permit = request.is_routed().then(|| self.permits.try_acquire());
         let _permit = permit.transpose().map_err(|_| too_busy())?;
         let options = request.options;
