@@ -165,16 +165,15 @@ impl Cache {
         })
     }
 
-    /// The server on which `attempt` was answered. It may also hold one that lost a race, until that is undone.
-    pub fn held_by(&self, attempt: Digest, now: Timestamp) -> Option<(Id, Arc<Server>)> {
-        let held = self.receipts.held_by(attempt).iter().filter_map(|&id| {
-            let server = self.stored(id)?;
-            let receipt = server.receipt_held_by(attempt).filter(|receipt| !receipt.is_expired(now))?;
-            let is_first =
-                matches!(self.receipts.first(receipt.key, now), First::Is(first, _) if first == id);
-            Some((is_first, id, server))
-        });
-        held.max_by_key(|(is_first, ..)| *is_first).map(|(_, id, server)| (id, server.clone()))
+    /// The server on which `attempt` was answered: that of its key's first receipt. Any other that it holds lost a
+    /// race, so that is an error until the watch shows the right one.
+    pub fn answered_on(&self, attempt: Digest, now: Timestamp) -> Option<Result<Id, Failure>> {
+        let held = self.receipts.held_by(attempt);
+        let receipt = |id: &Id| self.stored(*id)?.receipt_held_by(attempt).filter(|it| !it.is_expired(now));
+        Some(match self.receipts.first(held.iter().find_map(receipt)?.key, now) {
+            First::Is(first, _) if held.contains(&first) => Ok(first),
+            _ => Err(Failure::unavailable("it is not yet known which server was given; ask again")),
+        })
     }
 
     /// The cache's own copy of a listed server, if that is no different.
@@ -183,7 +182,7 @@ impl Cache {
         held.filter(|held| **held == listed).cloned().unwrap_or(listed)
     }
 
-    fn stored(&self, server: Id) -> Option<&Arc<Server>> {
+    pub fn stored(&self, server: Id) -> Option<&Arc<Server>> {
         self.queue(server).map(WriteQueue::stored).or_else(|| self.index.get(server))
     }
 }

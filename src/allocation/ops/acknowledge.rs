@@ -40,8 +40,8 @@ pub async fn until_acknowledged(
         };
         // A replay's own write must have shown, or there would seem to be nothing to wait for below.
         allocating.until_shown(id, &server).await?;
-        context.update(|cache, now| {
-            let stands = cache.held_by(attempt, now).is_some_and(|(_, held)| is_live(&held, attempt));
+        context.update(|cache, _| {
+            let stands = cache.stored(id).is_some_and(|held| is_live(held, attempt));
             let give_up =
                 if allocating.may_withdraw_from(id, stands) { Rollback::Withdraw } else { Rollback::Revoke };
             cache.roll_back(id, give_up(attempt));

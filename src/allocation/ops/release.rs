@@ -12,7 +12,7 @@ use usher_kube::{ApiError, Head, ObjectPath, clock, random};
 use super::Backend;
 use crate::{
     Failure,
-    cache::{Id, Server, Version},
+    cache::{Cache, Id, Server, Version},
     context::{API_TIMEOUT, Context},
     write::{
         Op, Reply,
@@ -57,10 +57,11 @@ pub async fn release(backend: &Backend, attempt: Digest) -> Result<Released, Rel
 
 async fn try_to_release(backend: &Backend, attempt: Digest) -> Result<Released, ReleaseError> {
     let Backend { context, health, .. } = backend;
-    let held = || context.read(|cache| cache.held_by(attempt, clock::now()));
-    let _ = timeout(WATCH_LAG, context.until(|cache| cache.held_by(attempt, clock::now()).is_some())).await;
+    let answered_on = |cache: &Cache| cache.answered_on(attempt, clock::now());
+    let _ = timeout(WATCH_LAG, context.until(|cache| matches!(answered_on(cache), Some(Ok(_))))).await;
     health.until_current().await?;
-    let (id, mut server) = held().ok_or(ReleaseError::Unknown)?;
+    let id = context.read(answered_on).ok_or(ReleaseError::Unknown)??;
+    let mut server = context.read(|cache| cache.stored(id).cloned()).ok_or(ReleaseError::Unknown)?;
     let name = server.key().name.to_string();
     let mut finding = release::by_object(&server, attempt);
     let mut asked = 0;

@@ -22,7 +22,7 @@ go_json! {
 }
 
 /// The direction of a [`CounterAction`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::IntoStaticStr)]
 pub enum Step {
     /// Upwards.
     Increment,

@@ -1,6 +1,11 @@
 //! One pass along a plan: each cluster's endpoints in turn, until one allocates.
 
-use std::{collections::VecDeque, mem, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    mem,
+    sync::Arc,
+    time::Duration,
+};
 
 use tokio::time::Instant;
 use tracing::{Instrument as _, Span, info_span};
@@ -19,6 +24,9 @@ use super::{
 
 /// The most that is kept back from one cluster, so that the next has time too.
 const RESERVE: Duration = Duration::from_secs(1);
+
+/// For a caller that gave no key, by destination. A cluster that is called again then replays what it allocated.
+pub type GeneratedKeys = BTreeMap<u64, Key>;
 
 /// A pass that found no server.
 pub struct Failures {
@@ -66,8 +74,7 @@ pub struct Failover<'a> {
     revoker: &'a Arc<Revoker>,
     metrics: &'a Metrics,
     call_timeout: Duration,
-    /// For a caller that gave none, so that a cluster's second endpoint replays what its first allocated.
-    generated_key: Option<Key>,
+    keys: &'a mut GeneratedKeys,
     candidates: VecDeque<Candidate>,
     progress: Vec<Progress>,
     maybe_written: bool,
@@ -81,20 +88,20 @@ impl<'a> Failover<'a> {
         revoker: &'a Arc<Revoker>,
         metrics: &'a Metrics,
         call_timeout: Duration,
+        keys: &'a mut GeneratedKeys,
     ) -> Self {
         let candidates = plan.iter().enumerate().flat_map(|(position, route)| {
             let endpoints = route.endpoints().iter().cloned().map(Some);
             let endpoints = endpoints.chain(route.endpoints().is_empty().then_some(None));
             endpoints.map(move |endpoint| Candidate { route: position, endpoint, deferred: None })
         });
-        let forwards = plan.iter().any(|route| !route.endpoints().is_empty());
         Self {
             request,
             plan,
             revoker,
             metrics,
             call_timeout,
-            generated_key: (forwards && request.options.key.is_none()).then(Key::random),
+            keys,
             candidates: candidates.collect(),
             progress: plan.iter().map(|_| Progress::default()).collect(),
             maybe_written: false,
@@ -147,9 +154,14 @@ impl<'a> Failover<'a> {
             live_nodes_only: request.options.live_nodes_only
                 || (has_other_cluster && !self.progress[candidate.route].is_suspect),
         };
-        let key = request.options.key.as_ref().or(self.generated_key.as_ref());
+        let destination = route.policy.destination;
+        if request.options.key.is_none() && (candidate.endpoint.is_some() || request.options.needs_receipt())
+        {
+            self.keys.entry(destination).or_insert_with(Key::random);
+        }
+        let key = request.options.key.as_ref().or(self.keys.get(&destination));
         let (endpoint, key) = match (&route.upstream, candidate.endpoint.as_ref().zip(key)) {
-            (Upstream::Local(local), _) => return Ok(local.allocate(call).await),
+            (Upstream::Local(local), _) => return Ok(local.allocate(call, key).await),
             (_, Some(remote)) => remote,
             _ => return Ok(Err(route.failure().unwrap_or_else(|| FailureKind::Unavailable.into()))),
         };
@@ -180,9 +192,12 @@ impl<'a> Failover<'a> {
         let (route, progress) = (candidate.route, &mut self.progress[candidate.route]);
         self.maybe_written |= failure.maybe_written;
         self.retry_after = self.retry_after.or(failure.retry_after);
+        if failure.kind == FailureKind::KeyEnded {
+            self.keys.remove(&self.plan[route].policy.destination);
+        }
         if failure.refuses_key() {
             // The key is one of our own, so this is no verdict on the caller's request.
-            failure.kind = FailureKind::Unavailable;
+            failure = Failure::unavailable("the server that it allocated was lost before it could answer");
         }
         match (&failure.kind, progress.failure.take()) {
             (FailureKind::Full, _) => progress.is_closed = true,

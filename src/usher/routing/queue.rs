@@ -210,8 +210,8 @@ impl Queue {
 
     /// Why no server can be expected at `location` just now.
     fn failure_at(&self, location: &Location) -> Option<Failure> {
-        match (location, self.watcher_status(location)) {
-            (Location::Remote(_), WatcherStatus::Failed(failure)) => Some(failure),
+        match self.watcher_status(location) {
+            WatcherStatus::Failed(failure) => Some(failure),
             _ => self.route_to(location).ok()?.failure(),
         }
     }

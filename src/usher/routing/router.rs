@@ -23,7 +23,7 @@ use usher_kube::{ApiError, Cluster, ObjectKey, Watch};
 
 use super::{
     Caller, Network, Options, Overview, Permit, ReleaseToken, Routed, Settings, describe, explain,
-    failover::Failover,
+    failover::{Failover, GeneratedKeys},
     limiter::Limiter,
     metrics::{self, Metrics},
     overview,
@@ -169,10 +169,10 @@ impl Router {
     async fn route(&self, request: &Request<'_>, waiter: &mut Waiter<'_>) -> Result<Routed, Failure> {
         let Inner { settings, table, revoker, metrics, .. } = &*self.0;
         let mut plan = Box::pin(self.first_plan(request, waiter)).await?;
-        let (mut turn, mut maybe_written) = (None, false);
+        let (mut turn, mut maybe_written, mut keys) = (None, false, GeneratedKeys::new());
         loop {
-            let failover = || Failover::new(request, &plan, revoker, metrics, settings.call_timeout).run();
-            let failure = match Box::pin(Turn::spend(turn.take(), failover)).await {
+            let failover = Failover::new(request, &plan, revoker, metrics, settings.call_timeout, &mut keys);
+            let failure = match Box::pin(Turn::spend(turn.take(), || failover.run())).await {
                 Ok(routed) => return Ok(routed),
                 Err(failures) => waiter.note(&plan, failures).maybe_written(maybe_written),
             };

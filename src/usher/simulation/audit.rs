@@ -99,8 +99,6 @@ struct Match {
     /// The regions whose front doors it called in a way that leaves no receipt there.
     fronts: Vec<usize>,
     has_left: bool,
-    /// It waits, and has no key.
-    may_return: bool,
     open_calls: usize,
     last_ending: Option<Instant>,
     was_repeated: bool,
@@ -159,7 +157,6 @@ impl Audit {
         ));
         let game = self.matches.entry(name.clone()).or_default();
         (game.is_keyed, game.calls, game.open_calls) = (*is_keyed, game.calls + 1, game.open_calls + 1);
-        game.may_return = !is_keyed && options.wait.is_some();
         game.fronts
             .extend((!is_keyed && options.acknowledge.is_none() && !options.may_release).then_some(*front));
     }
@@ -260,16 +257,7 @@ impl Audit {
         let actor = self.actor;
         self.note(format_args!("{server} is {state} with {held:?}, by {actor:?}"));
         self.servers.insert(server.clone(), (region, (state == "Ready").then(Instant::now)));
-        // With no key, a request that waits on may come back to a server on which it left a stray.
-        let is_unkeyed_stray = |seat: &Seat| {
-            seat.server == server
-                && !seat.is_delivered
-                && seat.has_game_acted
-                && !seat.is_vacated
-                && self.matches[&seat.name].may_return
-        };
         if server.starts_with("lobby")
-            && !self.seats.iter().any(is_unkeyed_stray)
             && state == "Allocated"
             && new["status"]["counters"]["rooms"]["count"] != held.len()
         {

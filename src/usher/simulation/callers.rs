@@ -88,7 +88,7 @@ async fn post(
 ) -> Option<Value> {
     let (replica, request) =
         (world.any_replica(front), request.map(|body| Full::new(Bytes::from(body.to_string()))));
-    let answered = replica.crashed.run_until_cancelled(replica.gateway.answer(request, Protocols::Rest));
+    let answered = replica.crashed.run_until_cancelled(replica.gateway().answer(request, Protocols::Rest));
     let body = timeout(client_timeout, answered).await.ok()??.into_body();
     Some(serde_json::from_slice(&body.collect().await.unwrap().to_bytes()).unwrap())
 }

@@ -141,7 +141,7 @@ impl SimulatedConnection {
             biased;
             () = self.to.crashed.cancelled() => return lost("the replica crashed"),
             () = reset_arrives => return lost("the call was reset"),
-            response = self.to.gateway.clone().answer(request.map(Full::new), Protocols::Grpc) => response,
+            response = self.to.gateway().answer(request.map(Full::new), Protocols::Grpc) => response,
         };
         self.route.travel().await;
         match fault {
@@ -155,5 +155,5 @@ impl SimulatedConnection {
 
 async fn arrive_late(to: Replica, request: Request<Bytes>) {
     sleep(up_to(millis(1500))).await;
-    to.crashed.run_until_cancelled(to.gateway.answer(request.map(Full::new), Protocols::Grpc)).await;
+    to.crashed.run_until_cancelled(to.gateway().answer(request.map(Full::new), Protocols::Grpc)).await;
 }

@@ -1,6 +1,6 @@
 //! The clusters, their gateway replicas, and the faults that strike them.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use base64::{Engine as _, engine::general_purpose::STANDARD};
 use http::StatusCode;
@@ -46,14 +46,23 @@ pub struct Region {
 
 #[derive(Clone)]
 pub struct Replica {
-    pub gateway: Gateway,
+    /// Replicas hold connections to each other, which would otherwise keep them all alive.
+    gateway: Weak<Gateway>,
     pub crashed: CancellationToken,
+}
+
+impl Replica {
+    pub fn gateway(&self) -> Gateway {
+        Gateway::clone(&self.gateway.upgrade().unwrap())
+    }
 }
 
 pub struct World {
     pub regions: Vec<Region>,
     pub audit: Arc<Mutex<Audit>>,
     pub claimed: Mutex<Claimed>,
+    /// Those that have crashed too.
+    gateways: Mutex<Vec<Arc<Gateway>>>,
     /// Whether its matchmakers wait, want acknowledgements, and release.
     pub has_options: bool,
     /// The chance that any one message meets a fault. It is zero before and after the storm.
@@ -80,8 +89,8 @@ impl World {
                 Outages { api_down: now, api_hung: now, watches_stalled: now, refusing: now, silent: now };
             Region { store, outages: Mutex::new(outages), replicas: Mutex::default() }
         });
-        let (regions, claimed) = (regions.collect(), Mutex::default());
-        let world = Arc::new(Self { regions, audit, claimed, has_options, fault_rate: Mutex::new(0.0) });
+        let (regions, (claimed, gateways, fault_rate)) = (regions.collect(), Default::default());
+        let world = Arc::new(Self { regions, audit, claimed, gateways, has_options, fault_rate });
         tokio::spawn(sidecars::run(world.clone(), changes));
         for (index, region) in world.regions.iter().enumerate() {
             *region.replicas.lock() = (0..2 + usize::from(index == 0)).map(|_| world.launch(index)).collect();
@@ -111,7 +120,7 @@ impl World {
             crashed.clone(),
             crashed.clone(),
         );
-        Replica { gateway, crashed }
+        Replica { gateway: Arc::downgrade(self.gateways.lock().push_mut(Arc::new(gateway))), crashed }
     }
 
     /// Whichever one a load balancer picks.
@@ -174,6 +183,7 @@ impl World {
             let replicas = std::mem::take(&mut *region.replicas.lock());
             replicas.iter().for_each(|replica| replica.crashed.cancel());
         }
+        drop(std::mem::take(&mut *self.gateways.lock()));
         self.audit.lock().findings()
     }
 }

@@ -55,21 +55,17 @@ impl Local {
         self.allocator.health().usable().err().or_else(drained)
     }
 
-    pub async fn allocate(&self, call: UpstreamRequest<'_>) -> Result<Allocated, Failure> {
+    pub async fn allocate(&self, call: UpstreamRequest<'_>, key: Option<&Key>) -> Result<Allocated, Failure> {
         let UpstreamRequest { namespace, request, deadline, live_nodes_only } = call;
         let permit = request.is_routed().then(|| self.permits.try_acquire());
         let _permit = permit.transpose().map_err(|_| too_busy())?;
         let options = request.options;
         let allocating = async {
-            let is_drained = self.policies.settled_drains().await.cover(namespace);
-            let generated =
-                (options.key.is_none() && options.needs_receipt() && !is_drained).then(Key::random);
-            let key = options.key.as_ref().or(generated.as_ref());
             let attempt = key.map(|_| options.forwarded.unwrap_or_else(Attempt::random));
             let options = usher_allocation::Options {
                 key: key.zip(attempt),
                 is_forwarded: options.forwarded.is_some(),
-                is_drained,
+                is_drained: self.policies.settled_drains().await.cover(namespace),
                 // So that the breakers do not blame the game for a caller who is in a hurry.
                 acknowledge: options.acknowledge.map(|limit| limit.min(deadline - Instant::now())),
                 outlast_lag: request.has_nowhere_else(),

@@ -182,7 +182,7 @@ fn read_counter_action(
     (name, action): (String, pb::CounterAction),
 ) -> Result<(String, CounterAction), Violation> {
     let step = action.action.map(|word| {
-        let is_meant = |step: &Step| step.to_string().eq_ignore_ascii_case(word.trim());
+        let is_meant = |step: &Step| <&str>::from(step).eq_ignore_ascii_case(word.trim());
         [Step::Increment, Step::Decrement].into_iter().find(is_meant).ok_or_else(|| {
             let field = format!("spec.counters[{}].action", &name[..name.floor_char_boundary(80)]);
             Violation::new(field, Cause::NotSupported, "must be Increment or Decrement")
