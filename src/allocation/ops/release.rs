@@ -57,11 +57,7 @@ pub async fn release(backend: &Backend, attempt: Digest) -> Result<Released, Rel
 
 async fn try_to_release(backend: &Backend, attempt: Digest) -> Result<Released, ReleaseError> {
     let Backend { context, health, .. } = backend;
-    let answered_on = |cache: &Cache| cache.answered_on(attempt, clock::now());
-    let _ = timeout(WATCH_LAG, context.until(|cache| matches!(answered_on(cache), Some(Ok(_))))).await;
-    health.until_current().await?;
-    let id = context.read(answered_on).ok_or(ReleaseError::Unknown)??;
-    let mut server = context.read(|cache| cache.stored(id).cloned()).ok_or(ReleaseError::Unknown)?;
+    let (id, mut server) = find(backend, attempt).await?;
     let name = server.key().name.to_string();
     let mut finding = release::by_object(&server, attempt);
     let mut asked = 0;
@@ -93,6 +89,34 @@ async fn try_to_release(backend: &Backend, attempt: Digest) -> Result<Released, 
     }
 }
 
+/// The server that `attempt` was answered with. A watch that lags may still show one that the attempt has given up,
+/// so the choice stands only once the watch has caught up with that server.
+async fn find(backend: &Backend, attempt: Digest) -> Result<(Id, Arc<Server>), ReleaseError> {
+    let (context, mut checked) = (&backend.context, None);
+    let answered_on = |cache: &Cache| cache.answered_on(attempt, clock::now());
+    loop {
+        let _ = timeout(WATCH_LAG, context.until(|cache| matches!(answered_on(cache), Some(Ok(_))))).await;
+        backend.health.until_current().await?;
+        let id = context.read(answered_on).ok_or(ReleaseError::Unknown)??;
+        let server = context.read(|cache| cache.stored(id).cloned()).ok_or(ReleaseError::Unknown)?;
+        if checked.replace(id) == Some(id) {
+            return Ok((id, server));
+        }
+        let permit = context.cluster.permit().await.within(API_TIMEOUT).metadata_only();
+        let latest = match permit.get::<Head>(&ObjectPath::of::<GameServer>(server.key())).await {
+            Err(ApiError::NotFound(_)) => Version::MAX,
+            head => version_of(head)?,
+        };
+        let shown = context.until(|cache| cache.stored(id).is_none_or(|server| server.version >= latest));
+        timeout(API_TIMEOUT, shown).await.map_err(|_| Failure::unavailable("the watch is too far behind"))?;
+    }
+}
+
+fn version_of(reply: Result<Head, ApiError>) -> Result<Version, Failure> {
+    let version = reply.map_err(|error| Failure::unavailable(&error))?.metadata.resource_version;
+    version.parse().map_err(|_| Failure::unavailable("the API server's reply has no resourceVersion"))
+}
+
 /// Makes sure that every signal given until now will count. Returns the first version that can show that.
 async fn catch_up_with_game(context: &Context, server: &Server) -> Result<Version, ReleaseError> {
     if !release::has_our_sidecar(server) {
@@ -102,11 +126,9 @@ async fn catch_up_with_game(context: &Context, server: &Server) -> Result<Versio
     let question = format!("{:016x}", random::draw::<u64>());
     let patch = json!({ "metadata": { "annotations": { claim_window::QUESTION: question } } });
     let permit = context.cluster.permit().await.within(API_TIMEOUT).metadata_only();
-    let failed = |why: &str| Failure::unavailable(format!("could not ask the sidecar: {why}")).into();
     match permit.merge_patch::<Head>(&ObjectPath::of::<GameServer>(server.key()), &patch).await {
-        Ok(reply) => reply.metadata.resource_version.parse().map_err(|_| failed("an unreadable reply")),
         Err(ApiError::NotFound(_)) => Err(ReleaseError::Unknown),
-        Err(error) => Err(failed(&error.to_string())),
+        head => Ok(version_of(head)?),
     }
 }
 

@@ -56,6 +56,8 @@ struct WatcherHandle {
 enum WatcherStatus {
     #[default]
     Listening,
+    /// The cluster has named servers, and requests are taking their turns.
+    Offering,
     /// The cluster cannot say when it has servers, so requests take turns to try it.
     Polling,
     Failed(Failure),

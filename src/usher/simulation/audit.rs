@@ -114,13 +114,15 @@ pub struct Audit {
     matches: BTreeMap<String, Match>,
     /// The servers that exist: their region, and since when they have been Ready if they are.
     servers: BTreeMap<String, (usize, Option<Instant>)>,
+    /// By lobby: the rooms that it counts beyond its matches.
+    double_seats: BTreeMap<String, usize>,
     breaches: Vec<Breach>,
     story: Vec<String>,
 }
 
 impl Audit {
     pub fn new() -> Self {
-        let (seats, matches, servers, breaches, story) = Default::default();
+        let (seats, matches, servers, double_seats, breaches, story) = Default::default();
         Self {
             actor: Actor::Usher,
             is_calm: false,
@@ -128,6 +130,7 @@ impl Audit {
             seats,
             matches,
             servers,
+            double_seats,
             breaches,
             story,
         }
@@ -257,11 +260,8 @@ impl Audit {
         let actor = self.actor;
         self.note(format_args!("{server} is {state} with {held:?}, by {actor:?}"));
         self.servers.insert(server.clone(), (region, (state == "Ready").then(Instant::now)));
-        if server.starts_with("lobby")
-            && state == "Allocated"
-            && new["status"]["counters"]["rooms"]["count"] != held.len()
-        {
-            self.breaches.push(Breach::WrongCount(server.clone()));
+        if let Some(count) = new["status"]["counters"]["rooms"]["count"].as_u64() {
+            self.check_rooms(&server, region, count as usize, (state == "Allocated").then_some(&held));
         }
 
         let stamp =
@@ -292,6 +292,23 @@ impl Audit {
             }
         }
         self.seat(newcomers, &server, region, &stamp);
+    }
+
+    /// A lobby counts one room for each match. A request with no receipt whose write became a stray may join again.
+    fn check_rooms(&mut self, server: &str, region: usize, count: usize, held: Option<&Vec<String>>) {
+        let Some(held) = held.filter(|_| server.starts_with("lobby") && self.actor != Actor::Game) else {
+            return drop(self.double_seats.remove(server));
+        };
+        let may_join_again = |seat: &Seat| {
+            let game = &self.matches[&seat.name];
+            seat.server == server && !seat.is_vacated && game.open_calls > 0 && game.fronts.contains(&region)
+        };
+        let known = self.double_seats.get(server).copied().unwrap_or(0);
+        let most = known + self.seats.iter().filter(|seat| may_join_again(seat)).count();
+        match count.checked_sub(held.len()).filter(|double| *double <= most) {
+            Some(double) => drop(self.double_seats.insert(server.to_owned(), double)),
+            None => self.breaches.push(Breach::WrongCount(server.to_owned())),
+        }
     }
 
     fn seat(&mut self, newcomers: Vec<String>, server: &str, region: usize, stamp: &str) {

@@ -10,7 +10,7 @@ use tokio::{
 };
 use usher_allocation::{Failure, FailureKind, SelectorKey, demand_of};
 
-use super::{Location, Number, Queue, demand::CountedDemand, location_of, locations_of};
+use super::{Location, Number, Queue, WatcherStatus, demand::CountedDemand, location_of, locations_of};
 use crate::routing::{
     Permit, Routed,
     failover::{Failures, RouteFailure},
@@ -195,7 +195,7 @@ impl WaitState<'_> {
         let (mut locations, mut wake) = (locations_of(plan), until);
         let is_final = |location| self.failures.get(location).is_some_and(|last| last.is_final);
         if !locations.is_empty() && locations.iter().all(is_final) {
-            return Err(self.verdict(queue, plan));
+            return Err(self.verdict(queue, plan, now));
         }
         locations.retain(|location| match self.failures.get(location) {
             Some(LastFailure { is_final: true, .. }) => false,
@@ -210,17 +210,21 @@ impl WaitState<'_> {
             biased;
             () = options.left.cancelled() => Err(Failure::unavailable("the caller has left")),
             () = queue.stop.cancelled() => Err(Failure::unavailable("the gateway is shutting down; ask again")),
-            () = sleep_until(wake) => if wake < until { Ok(None) } else { Err(self.verdict(queue, plan)) },
+            () = sleep_until(wake) => if wake < until { Ok(None) } else { Err(self.verdict(queue, plan, now)) },
             turn = &mut line.turn => Ok(turn.ok()),
             () = table_changed => Ok(None),
         }
     }
 
-    /// "None" only if every cluster has been listening, and none has turned this request away.
-    fn verdict(&self, queue: &Queue, plan: &Plan) -> Failure {
+    /// "None" only if every cluster has been listening, and none has turned this request away. An earlier failure
+    /// stands unless the request has since stood in that line, which it `joined` last, with nothing on offer.
+    fn verdict(&self, queue: &Queue, plan: &Plan, joined: Instant) -> Failure {
         let failure_at = |location| match self.failures.get(&location) {
             Some(LastFailure { failure, at, is_final })
-                if *is_final || is_declined(failure) || at.elapsed() < BACK_OFF * 2 =>
+                if *is_final
+                    || is_declined(failure)
+                    || joined.max(*at + BACK_OFF).elapsed() < BACK_OFF
+                    || matches!(queue.watcher_status(&location), WatcherStatus::Offering) =>
             {
                 failure.clone()
             }

@@ -59,7 +59,8 @@ impl CapacityWatcher {
                 () = replaced => continue,
             };
             *handle.status.lock() = match &answer {
-                Ok(Some(_)) => WatcherStatus::Listening,
+                Ok(Some(servers)) if servers.iter().all(Vec::is_empty) => WatcherStatus::Listening,
+                Ok(Some(_)) => WatcherStatus::Offering,
                 Ok(None) => WatcherStatus::Polling,
                 Err(failure) => WatcherStatus::Failed(failure.clone()),
             };
