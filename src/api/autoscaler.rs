@@ -135,7 +135,7 @@ go_json! {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display)]
 pub enum ScalingPolicyKind {
     Buffer,
     Webhook,
@@ -144,12 +144,6 @@ pub enum ScalingPolicyKind {
     Schedule,
     Chain,
     Wasm,
-}
-
-impl std::fmt::Display for ScalingPolicyKind {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        std::fmt::Debug::fmt(self, f)
-    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

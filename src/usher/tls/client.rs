@@ -3,12 +3,16 @@
 use std::sync::{Arc, LazyLock};
 
 use rustls::{
-    ClientConfig, DigitallySignedStruct, SignatureScheme,
-    client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
+    ClientConfig, SignatureScheme,
+    client::danger::{ServerCertVerified, ServerCertVerifier},
     pki_types::{CertificateDer, ServerName, UnixTime},
 };
 
-use super::{Error, InUse, PROVIDER, Trust, identity::Identity, trust};
+use super::{
+    Error, InUse, PROVIDER, Trust,
+    identity::Identity,
+    trust::{self, Signed, Verified},
+};
 
 static SYSTEM_ROOTS: LazyLock<Arc<Trust>> = LazyLock::new(|| {
     let mut trust = Trust::default();
@@ -81,22 +85,12 @@ impl ServerCertVerifier for Verifier {
         Ok(ServerCertVerified::assertion())
     }
 
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        trust::verify_tls12_signature(message, certificate, signed)
+    fn verify_tls12_signature(&self, message: &[u8], peer: &CertificateDer<'_>, signed: &Signed) -> Verified {
+        trust::verify_tls12_signature(message, peer, signed)
     }
 
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        trust::verify_tls13_signature(message, certificate, signed)
+    fn verify_tls13_signature(&self, message: &[u8], peer: &CertificateDer<'_>, signed: &Signed) -> Verified {
+        trust::verify_tls13_signature(message, peer, signed)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

@@ -1,6 +1,6 @@
 //! What access rules are told of a CA, to decide whether it may vouch for clients.
 
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use rustls::pki_types::CertificateDer;
@@ -45,14 +45,9 @@ pub enum IssuerRefusal {
 }
 
 /// The SHA-256 of a certificate, written as `openssl x509 -fingerprint -sha256` does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
+#[display("{}", _0.map(|byte| format!("{byte:02X}")).join(":"))]
 pub struct Fingerprint([u8; 32]);
-
-impl fmt::Display for Fingerprint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.map(|byte| format!("{byte:02X}")).join(":"))
-    }
-}
 
 impl FromStr for Fingerprint {
     type Err = &'static str;

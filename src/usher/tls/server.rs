@@ -4,8 +4,7 @@ use std::{convert::Infallible, fmt, fs, io, path::Path, sync::Arc, time::Duratio
 
 use parking_lot::Mutex;
 use rustls::{
-    CertificateError, DigitallySignedStruct, DistinguishedName, HandshakeKind, ServerConfig, SignatureScheme,
-    client::danger::HandshakeSignatureValid,
+    CertificateError, DistinguishedName, HandshakeKind, ServerConfig, SignatureScheme,
     pki_types::{CertificateDer, UnixTime},
     server::danger::{ClientCertVerified, ClientCertVerifier},
 };
@@ -21,7 +20,7 @@ use super::{
     identity::Identity,
     names,
     sources::{KeyPairFiles, TrustFiles},
-    trust,
+    trust::{self, Signed, Verified},
 };
 use crate::config::watched::{POLL_INTERVAL, Watched};
 
@@ -280,22 +279,12 @@ impl ClientCertVerifier for Verifier {
         Ok(ClientCertVerified::assertion())
     }
 
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        trust::verify_tls12_signature(message, certificate, signed)
+    fn verify_tls12_signature(&self, message: &[u8], peer: &CertificateDer<'_>, signed: &Signed) -> Verified {
+        trust::verify_tls12_signature(message, peer, signed)
     }
 
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        trust::verify_tls13_signature(message, certificate, signed)
+    fn verify_tls13_signature(&self, message: &[u8], peer: &CertificateDer<'_>, signed: &Signed) -> Verified {
+        trust::verify_tls13_signature(message, peer, signed)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

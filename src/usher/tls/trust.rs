@@ -239,13 +239,12 @@ fn is_signed_by(
     })
 }
 
+pub(super) type Signed = DigitallySignedStruct;
+pub(super) type Verified = Result<HandshakeSignatureValid, rustls::Error>;
+
 /// Checks that the peer holds its certificate's key. rustls' own check cannot read X.509 v1.
-pub(super) fn verify_tls12_signature(
-    message: &[u8],
-    certificate: &CertificateDer<'_>,
-    signed: &DigitallySignedStruct,
-) -> Result<HandshakeSignatureValid, rustls::Error> {
-    let signer = identity::parse(certificate).map_err(|_| CertificateError::BadEncoding)?;
+pub(super) fn verify_tls12_signature(message: &[u8], peer: &CertificateDer<'_>, signed: &Signed) -> Verified {
+    let signer = identity::parse(peer).map_err(|_| CertificateError::BadEncoding)?;
     let mut schemes = PROVIDER.signature_verification_algorithms.mapping.iter();
     match schemes.find(|(scheme, _)| *scheme == signed.scheme) {
         Some((_, algorithms)) if is_signed_by(&signer, algorithms, message, signed.signature()) => {
@@ -256,12 +255,8 @@ pub(super) fn verify_tls12_signature(
 }
 
 /// As [`verify_tls12_signature`], for TLS 1.3.
-pub(super) fn verify_tls13_signature(
-    message: &[u8],
-    certificate: &CertificateDer<'_>,
-    signed: &DigitallySignedStruct,
-) -> Result<HandshakeSignatureValid, rustls::Error> {
-    let signer = identity::parse(certificate).map_err(|_| CertificateError::BadEncoding)?;
+pub(super) fn verify_tls13_signature(message: &[u8], peer: &CertificateDer<'_>, signed: &Signed) -> Verified {
+    let signer = identity::parse(peer).map_err(|_| CertificateError::BadEncoding)?;
     let key = SubjectPublicKeyInfoDer::from(signer.public_key().raw);
     verify_tls13_signature_with_raw_key(message, &key, signed, &PROVIDER.signature_verification_algorithms)
 }
