@@ -26,7 +26,8 @@ spec:
             - name: game
               image: example.com/your-game:1
 ---
-# Keeps three Ready, up to ten in all. A region that reaches ten is full, and requests move on to the next.
+# Keeps three Ready, or more once requests are refused, up to ten in all. A region that reaches ten is full, and
+# requests move on to the next.
 apiVersion: autoscaling.agones.dev/v1
 kind: FleetAutoscaler
 metadata:

@@ -2,11 +2,13 @@
 //! their targets.
 
 mod agones;
+pub mod capacity;
 pub mod compare;
 pub mod faults;
 pub mod fleet;
 mod gateway;
 pub mod sidecar;
+pub mod sizing;
 pub mod soak;
 mod table;
 

@@ -32,6 +32,10 @@ enum Command {
     Faults(bench::faults::Args),
     /// Measure the controllers as a Fleet grows from nothing on simulated nodes
     Fleet(bench::fleet::Args),
+    /// Measure refusals while Fleets grow: a lost region, overflow, a rise in traffic and a caller in a loop
+    Capacity(bench::capacity::Args),
+    /// Replay a trace through the autoscaler's sizing, beside the best fixed and percentage buffers
+    Sizing(bench::sizing::Args),
     /// Measure the SDK sidecar's memory, idle CPU and watch delay
     Sidecar(bench::sidecar::Args),
     /// Run every role in several regions through rollouts, rotations and faults, and check that nothing leaks
@@ -57,6 +61,8 @@ async fn main() -> ExitCode {
         Command::Compare(args) => bench::compare::run(args).await,
         Command::Faults(args) => bench::faults::run(args).await,
         Command::Fleet(args) => bench::fleet::run(args).await,
+        Command::Capacity(args) => bench::capacity::run(args).await,
+        Command::Sizing(args) => bench::sizing::run(&args),
         Command::Sidecar(args) => bench::sidecar::run(args).await,
         Command::Soak(args) => bench::soak::run(args).await,
         Command::Cluster(args) => simulate::cluster(args).await,

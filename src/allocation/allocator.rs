@@ -13,7 +13,7 @@ use usher_kube::{ApiError, Cluster, Collection, ObjectKey, Watch, clock};
 use super::{
     Allocation, Attempt, Error, Failure, Funnel, Key, Options, ReleaseError, Released, Request, Revoked,
     SelectorKey, Settings, ValidRequest,
-    cache::{Cache, First, Watched},
+    cache::{Cache, First, KeyChanges, Watched},
     context::Context,
     health::Health,
     metrics,
@@ -157,6 +157,17 @@ impl Allocator {
             First::Is(_, receipt) => Some(receipt.issued),
             First::Hidden => Some(0),
         }))
+    }
+
+    /// Whether the cache holds a receipt for `key`. It may lag, and the receipt may have expired.
+    pub fn may_have_receipt(&self, namespace: &str, key: &Key) -> bool {
+        let key = key.digest(namespace);
+        self.0.backend.context.read(|cache| cache.receipts().has(key))
+    }
+
+    /// How the keys with a receipt in `namespace` have changed since an earlier answer's cursor, or else all of them.
+    pub fn key_changes(&self, namespace: &str, cursor: Option<u64>) -> KeyChanges {
+        self.0.backend.context.update(|cache, _| cache.key_changes(namespace, cursor))
     }
 
     /// Gives back an allocation at its holder's request.

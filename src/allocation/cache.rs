@@ -8,6 +8,7 @@ mod annotations;
 mod breakers;
 mod index;
 mod intern;
+mod key_log;
 mod receipts;
 mod record;
 mod select;
@@ -36,6 +37,7 @@ use usher_kube::{Change, ObjectKey};
 pub use self::{
     breakers::Verdict,
     index::Id,
+    key_log::KeyChanges,
     receipts::First,
     record::{Server, Version, Watched},
     select::{Miss, Obstacle, Query},
@@ -255,6 +257,16 @@ impl Cache {
         self.subscriptions.follow(id, stored)
     }
 
+    /// How the keys with a receipt in `namespace` have changed since an earlier answer's cursor, or else all of them.
+    pub fn key_changes(&mut self, namespace: &str, cursor: Option<u64>) -> KeyChanges {
+        let is_meant = |id| self.index.get(id).is_some_and(|server| server.key().namespace == namespace);
+        let since = cursor.and_then(|cursor| self.receipts.log.since(namespace, cursor));
+        since.unwrap_or_else(|| {
+            let all = self.receipts.keys_on(is_meant).collect();
+            self.receipts.log.snapshot(all)
+        })
+    }
+
     pub fn forget_expired(&mut self, now: Timestamp) {
         self.receipts.forget_expired(now);
         self.picker.forget_expired(now);
@@ -407,9 +419,8 @@ impl Cache {
         };
         self.subscriptions.publish(id, server);
         self.look_for_vacancy(id);
-        for revoked in
-            self.receipts.update(id, server.ledger(), &(since.min(server.version)..=server.version))
-        {
+        let written = since.min(server.version)..=server.version;
+        for revoked in self.receipts.update(id, &server.key().namespace, server.ledger(), &written) {
             self.roll_back(id, Rollback::Revoke(revoked));
         }
         id
@@ -431,8 +442,9 @@ impl Cache {
     }
 
     fn remove(&mut self, id: Id, now: Timestamp) {
+        let namespace = self.index.get(id).map(|server| server.key().namespace.clone());
         self.index.remove(id);
-        self.receipts.update(id, None, &(0..=0));
+        self.receipts.update(id, &namespace.unwrap_or_default(), None, &(0..=0));
         self.unconfirmed.remove(id);
         self.subscriptions.end(id);
         if let Some(queue) = self.queues.get_mut(&id) {

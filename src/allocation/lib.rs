@@ -21,6 +21,7 @@ mod allocator;
 #[cfg(any(test, feature = "testing"))]
 #[doc(hidden)]
 pub mod bench;
+#[doc(hidden)]
 mod cache;
 #[doc(hidden)]
 mod context;
@@ -52,6 +53,7 @@ pub use self::{
 // For usher's own gateway. These are no part of the public interface, and change freely.
 #[doc(hidden)]
 pub use self::{
+    cache::KeyChanges,
     context::Settings,
     failure::{Failure, FailureKind, Message},
     hash::{mix, stable_hash},

@@ -1,6 +1,12 @@
-//! Waiting demand: what gateways tell autoscalers, in Leases that expire.
+//! Demand: what gateways tell autoscalers in Leases that expire, what they hear back, and the sizes that follow.
 //!
-//! This is stored data, though only for seconds. A reader ignores fields that it does not know.
+//! This is stored data, though mostly for seconds. A reader ignores fields that it does not know.
+
+mod arrivals;
+mod growth;
+mod rate;
+mod report;
+mod sizing;
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -8,12 +14,20 @@ use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use serde::{Deserialize, Serialize};
 
+pub use self::{
+    arrivals::{ArrivalCounts, ArrivalMeter, Arrivals},
+    growth::{GROWTH, Growth, Obstacle},
+    rate::{MovingRate, RateMeter},
+    report::{FleetReport, NewServer},
+    sizing::{Goal, Observation, Sizer, Stock, erlang_servers},
+};
 use super::{Counter, GameServerSpec, List, json::is_empty};
 
 /// Label on the Leases that hold demand.
 pub const LABEL: &str = "usher.dev/demand";
-/// Annotation on them: a [`ByFleet`], as JSON.
-pub const ANNOTATION: &str = "usher.dev/wanted";
+/// Annotations on them: the two parts of an [`Announcement`], as JSON.
+pub const WAITING: &str = "usher.dev/wanted";
+pub const ARRIVALS: &str = "usher.dev/arrivals";
 /// How long a Lease counts after it was last written.
 pub const LIFETIME: Duration = Duration::from_secs(15);
 /// How far the clocks of two processes may differ.
@@ -22,7 +36,31 @@ const SKEW: Duration = Duration::from_secs(60);
 /// Of counters, and of lists, in one Fleet's demand. With short names, it then always fits in an annotation.
 const MAX_NAMES: usize = 4;
 
-pub type ByFleet = BTreeMap<String, Demand>;
+/// What one gateway has to say of the Fleets of one namespace, by Fleet.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Announcement {
+    pub waiting: BTreeMap<String, Demand>,
+    pub arrivals: BTreeMap<String, Arrivals>,
+}
+
+impl Announcement {
+    /// A part that is missing or unreadable is empty.
+    pub fn read(annotations: &BTreeMap<String, String>) -> Self {
+        let text = |key| annotations.get(key).map_or("", String::as_str);
+        Self {
+            waiting: serde_json::from_str(text(WAITING)).unwrap_or_default(),
+            arrivals: serde_json::from_str(text(ARRIVALS)).unwrap_or_default(),
+        }
+    }
+
+    pub fn fleets(&self) -> impl Iterator<Item = &String> {
+        self.waiting.keys().chain(self.arrivals.keys())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.fleets().next().is_none()
+    }
+}
 
 /// Whether a Lease is past its lifetime on any clock.
 pub fn is_long_expired(lease: &Lease, now: Timestamp) -> bool {

@@ -22,6 +22,7 @@ mod requeue;
 mod scale_down;
 mod set;
 mod settings;
+mod start_up;
 
 use std::sync::Arc;
 
@@ -32,7 +33,7 @@ use usher_api::{Fleet, FleetAutoscaler};
 use usher_kube::{Cluster, Lease, ObjectKey, Watch};
 
 use self::{
-    cache::{Cache, Object as _},
+    cache::{Cache, Object as _, scale_target},
     context::Context,
 };
 use crate::tls::Expiry;
@@ -81,6 +82,18 @@ impl Controllers {
     /// Reads each Fleet, with the cache locked.
     pub fn map_fleets<T>(&self, read: impl Fn(&Fleet) -> T) -> Vec<T> {
         self.ctx.cache.lock().fleets.all().map(|fleet| read(fleet)).collect()
+    }
+
+    /// Why an autoscaler's Fleet has more spare servers than its policy asks for, or cannot grow. Only the leader knows.
+    pub fn explanation(&self, autoscaler: &FleetAutoscaler) -> Option<String> {
+        let stores = self.ctx.cache.lock();
+        let fleet = stores.fleets.get(&scale_target(autoscaler))?;
+        let sizing = stores.owner(fleet.uid())?.sizing.as_ref().map(ToString::to_string);
+        let obstacle = autoscaler::stored_growth(fleet).and_then(|growth| growth.obstacle);
+        sizing
+            .into_iter()
+            .chain(obstacle.map(|it| it.to_string()))
+            .reduce(|why, but| format!("{why}, but {but}"))
     }
 
     /// By autoscaler, those of the certificates for its webhooks. Only the leader calls any.

@@ -53,6 +53,7 @@ struct Shared {
     access: Access,
     services: Services,
     allocation: AllocationService,
+    stop: CancellationToken,
 }
 
 /// Any request body.
@@ -69,9 +70,9 @@ impl Gateway {
         draining: CancellationToken,
         stop: CancellationToken,
     ) -> Self {
-        let services = Services::new(router.clone(), draining, stop);
+        let services = Services::new(router.clone(), draining, stop.clone());
         let allocation = AllocationService::new(unallocated_status, meter);
-        Self(Arc::new(Shared { router, access, services, allocation }))
+        Self(Arc::new(Shared { router, access, services, allocation, stop }))
     }
 
     pub async fn answer(self, request: Request<impl RequestBody>, protocols: Protocols) -> Response<Body> {
@@ -103,7 +104,7 @@ impl Gateway {
             let rule = "the content type must be application/grpc";
             return Ok(respond_text(StatusCode::UNSUPPORTED_MEDIA_TYPE, rule));
         }
-        let Shared { router, services, allocation, .. } = &*self.0;
+        let Shared { router, services, allocation, stop, .. } = &*self.0;
         let call = Call { router, client, codec: Codec::Grpc };
         match request.uri().path() {
             "/allocation.AllocationService/Allocate" => Box::pin(allocation.allocate(call, request)).await,
@@ -115,6 +116,7 @@ impl Gateway {
             "/usher.v1.Receipts/Find" => Box::pin(receipts::find(call, request.into_body())).await,
             "/usher.v1.Capacity/Offer" => Box::pin(capacity::offer(call, request.into_body())).await,
             "/usher.v1.Capacity/Announce" => Box::pin(capacity::announce(call, request.into_body())).await,
+            "/usher.v1.Capacity/Report" => Box::pin(capacity::report(call, request.into_body(), stop)).await,
             _ => Box::pin(services.answer(request)).await,
         }
     }

@@ -1,5 +1,6 @@
 //! Allocating across clusters: policies become a plan, and a request fails over along it until one cluster serves.
 
+mod demand;
 mod describe;
 mod explain;
 mod failover;
@@ -15,6 +16,7 @@ mod recorder;
 mod regions;
 mod release;
 mod reply;
+mod report;
 mod request;
 mod request_log;
 mod retry;
@@ -28,6 +30,7 @@ mod upstream;
 #[cfg(test)]
 pub use self::upstream::{Dial, SendError, Transport};
 pub use self::{
+    demand::Absorbed,
     limiter::{Caller, Permit},
     options::{AuditHook, Options},
     overview::{Overview, Region, State},

@@ -7,6 +7,7 @@ pub mod json;
 pub mod matchmaking;
 #[cfg(test)]
 mod openapi;
+pub mod report;
 pub mod rest;
 pub mod status;
 

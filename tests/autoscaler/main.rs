@@ -1,5 +1,6 @@
 //! FleetAutoscalers, with the real controllers behind them and simulated nodes under those.
 
+mod demand;
 mod endpoint;
 mod fleet;
 mod pacing;

@@ -9,5 +9,6 @@ mod learning;
 mod overload;
 mod receipts;
 mod regions;
+mod repeats;
 mod stock_agones;
 mod world;

@@ -8,7 +8,10 @@ routing:
 # The same, except in a front door, which has no servers to write to.
 allocating:
   - {apiGroups: [agones.dev], resources: [gameservers], verbs: [get, patch]}
-# The same, in game namespaces: the Leases in which they publish waiting demand.
+# The same, everywhere, to find the Fleet that a request is demand for.
+watchFleets:
+  - {apiGroups: [agones.dev], resources: [fleets], verbs: [list, watch]}
+# The same, in game namespaces: the Leases in which they publish demand.
 publishDemand:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, list, patch, delete]}
 

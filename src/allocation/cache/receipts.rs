@@ -2,15 +2,16 @@
 //! attempts that have been revoked.
 
 use std::{
-    collections::{HashMap, HashSet, VecDeque, hash_map::Entry},
+    collections::{BTreeMap, HashMap, HashSet, VecDeque, hash_map::Entry},
     ops::RangeInclusive,
     sync::Arc,
 };
 
 use jiff::Timestamp;
+use smol_str::SmolStr;
 use usher_api::receipt::{Digest, Ledger, Receipt};
 
-use super::{Id, Version};
+use super::{Id, Version, key_log::KeyLog};
 
 /// The versions within which something was written: one if the watch showed the write, more after a re-list.
 pub type Written = RangeInclusive<Version>;
@@ -31,11 +32,18 @@ pub struct ReceiptIndex {
     /// Kept for an attempt whose write shows, or whose call arrives, after its revocation.
     revoked: HashSet<Digest>,
     revocation_expiry: VecDeque<(Timestamp, Digest)>,
+    pub log: KeyLog,
 }
 
 impl ReceiptIndex {
     /// Records a server's receipts as the watch now shows them. Returns the new holders that have been revoked.
-    pub fn update(&mut self, server: Id, ledger: Option<&Arc<Ledger>>, written: &Written) -> Vec<Digest> {
+    pub fn update(
+        &mut self,
+        server: Id,
+        namespace: &SmolStr,
+        ledger: Option<&Arc<Ledger>>,
+        written: &Written,
+    ) -> Vec<Digest> {
         let previous = match ledger {
             Some(ledger) => self.ledgers.insert(server, ledger.clone()),
             None => self.ledgers.remove(&server),
@@ -45,6 +53,11 @@ impl ReceiptIndex {
         let alike =
             |(a, b): &(&Receipt, &Receipt)| a.key == b.key && a.issued == b.issued && a.holders == b.holders;
         let unchanged = old.iter().zip(new).take_while(alike).count();
+
+        let is_keyed = |receipt: &&Receipt| !receipt.is_unkeyed;
+        let touched = old[unchanged..].iter().chain(&new[unchanged..]).filter(is_keyed);
+        let touched = touched.take_while(|_| self.log.is_read());
+        let before: BTreeMap<_, _> = touched.map(|receipt| (receipt.key, self.has(receipt.key))).collect();
 
         let mut known = HashMap::new();
         for receipt in &old[unchanged..] {
@@ -63,7 +76,23 @@ impl ReceiptIndex {
             }
             holders.extend(receipt.holders.iter().filter(|holder| self.revoked.contains(holder)));
         }
+        for (key, had) in before {
+            if self.has(key) != had {
+                self.log.push(namespace, key, !had);
+            }
+        }
         holders
+    }
+
+    /// Whether any server has a receipt for `key`, expired or not.
+    pub fn has(&self, key: Digest) -> bool {
+        self.by_key.contains_key(&key)
+    }
+
+    /// The callers' own keys on the servers that `is_meant`.
+    pub fn keys_on(&self, is_meant: impl Fn(Id) -> bool) -> impl Iterator<Item = Digest> {
+        let ledgers = self.ledgers.iter().filter(move |(server, _)| is_meant(**server));
+        ledgers.flat_map(|(_, ledger)| &ledger.receipts).filter(|it| !it.is_unkeyed).map(|it| it.key)
     }
 
     /// The receipt that was written first for `key`. It is the one that every replica answers with.

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 use usher_api::{
-    Counter, List, State, go_json,
+    Counter, List, State,
+    demand::NewServer,
+    go_json,
     json::{is_empty, or_empty},
     keys,
 };
@@ -72,6 +74,34 @@ impl Selector {
 
     pub(super) fn names_a_member(&self) -> bool {
         self.lists.values().any(|list| !list.contains_value.is_empty())
+    }
+
+    /// Whether a server that has just become Ready could match. Its game may have set any `agones.dev/sdk-` label.
+    #[doc(hidden)]
+    pub fn could_match(&self, server: &NewServer) -> bool {
+        let is_games = |key: &str| key.starts_with(keys::SDK_PREFIX);
+        let has_room = |list: Option<&Counter>, wanted: &ListSelector| {
+            list.is_some_and(|list| within(list.room(), wanted.min_available, wanted.max_available))
+        };
+        let PlayerSelector { min_available, max_available } = self.players;
+        self.game_server_state == WantedState::Ready
+            && self.match_labels.iter().all(|(key, value)| is_games(key) || server.label(key) == Some(value))
+            && self
+                .match_expressions
+                .iter()
+                .all(|test| is_games(&test.key) || test.admits(server.label(&test.key)))
+            && server.free_players.is_none_or(|free| within(free, min_available, max_available))
+            && self.counters.iter().all(|(name, wanted)| wanted.admits(server.counter(name)))
+            && self.lists.iter().all(|(name, wanted)| has_room(server.list(name), wanted))
+            && !self.names_a_member()
+    }
+
+    /// The first Fleet that it names by its label.
+    #[doc(hidden)]
+    pub fn named_fleet(&self) -> Option<&String> {
+        let mut tests = self.match_expressions.iter();
+        let listed = tests.find(|test| test.key == keys::FLEET && test.operator == Operator::In);
+        self.match_labels.get(keys::FLEET).or_else(|| listed?.values.first())
     }
 
     pub(crate) fn matches(&self, server: &Server) -> bool {
@@ -240,6 +270,36 @@ mod tests {
 
     use super::*;
     use crate::bench::read;
+
+    #[test]
+    fn a_new_server_could_match_by_its_template_and_by_whatever_its_game_sets() {
+        let room = vec![("rooms".into(), Counter { count: 0, capacity: 4 })];
+        let labels = vec![("mode".into(), "duel".into())];
+        let server = NewServer { labels, counters: room.clone(), lists: room, free_players: Some(8) };
+        for (selector, expected) in [
+            (json!({}), true),
+            (json!({"matchLabels": {"mode": "duel", "agones.dev/sdk-map": "dust"}}), true),
+            (json!({"matchExpressions": [{"key": "agones.dev/sdk-map", "operator": "Exists"}]}), true),
+            (
+                json!({"counters": {"rooms": {"minAvailable": 4}}, "lists": {"rooms": {"minAvailable": 4}}}),
+                true,
+            ),
+            (json!({"gameServerState": "Allocated"}), false),
+            (json!({"matchLabels": {"mode": "raid"}}), false),
+            (json!({"matchExpressions": [{"key": "mode", "operator": "DoesNotExist"}]}), false),
+            (json!({"counters": {"rooms": {"minAvailable": 5}}}), false),
+            (json!({"counters": {"rooms": {"minCount": 1}}}), false),
+            (json!({"lists": {"seats": {}}}), false),
+            (json!({"lists": {"rooms": {"containsValue": "ann"}}}), false),
+            (json!({"players": {"minAvailable": 9}}), false),
+        ] {
+            assert_eq!(
+                Selector::deserialize(&selector).unwrap().could_match(&server),
+                expected,
+                "{selector}"
+            );
+        }
+    }
 
     #[test]
     fn a_server_whose_pod_is_terminating_matches_only_for_a_value_that_it_holds() {

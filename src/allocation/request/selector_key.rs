@@ -1,8 +1,8 @@
 //! What a waiting request is waiting for.
 
-use usher_api::{demand::Demand, keys, receipt::Digest, syntax};
+use usher_api::{demand::Demand, receipt::Digest, syntax};
 
-use super::{Operator, Request, Selector, ValidRequest, WantedState};
+use super::{Request, ValidRequest};
 
 /// Of those that one cluster is asked about at once. They must fit in one message.
 pub const MAX_BYTES_OF_SELECTOR_KEYS: usize = 2 << 20;
@@ -30,10 +30,8 @@ impl SelectorKey {
     }
 }
 
-/// The first Fleet from which `request` would take a Ready server, and how much of a server it needs.
-pub fn demand_of(request: &ValidRequest) -> Option<(String, Demand)> {
-    let ready = request.selectors.iter().filter(|selector| selector.game_server_state == WantedState::Ready);
-    let fleet = ready.filter_map(fleet_of).next()?.clone();
+/// How much of a server `request` needs.
+pub fn demand_of(request: &ValidRequest) -> Demand {
     let mut demand = Demand::default();
     if request.shares() {
         let steps = request.counters.iter().map(|(name, action)| (name.clone(), action.step()));
@@ -44,18 +42,13 @@ pub fn demand_of(request: &ValidRequest) -> Option<(String, Demand)> {
         demand.lists = additions.filter(is_counted).collect();
     }
     demand.servers = (demand == Demand::default()).into();
-    Some((fleet, demand))
-}
-
-fn fleet_of(selector: &Selector) -> Option<&String> {
-    let mut tests = selector.match_expressions.iter();
-    let listed = tests.find(|test| test.key == keys::FLEET && test.operator == Operator::In);
-    selector.match_labels.get(keys::FLEET).or_else(|| listed?.values.first())
+    demand
 }
 
 #[cfg(test)]
 mod tests {
     use serde_json::{Value, from_value, json};
+    use usher_api::keys;
 
     use super::*;
 
@@ -77,26 +70,14 @@ mod tests {
     }
 
     #[test]
-    fn demand_goes_to_the_first_fleet_that_could_add_a_server() {
-        let fleet = |name: &str| json!({"matchLabels": {keys::FLEET: name}});
-        let joined = json!({"matchLabels": {keys::FLEET: "old"}, "gameServerState": "Allocated"});
-        let listed =
-            json!({"matchExpressions": [{"key": keys::FLEET, "operator": "In", "values": ["c", "d"]}]});
-        let rooms = json!({"rooms": {"action": "Increment", "amount": 2}});
+    fn a_request_needs_a_whole_server_unless_it_shares_and_says_how_much() {
+        let (alone, shared) = (json!([{}]), json!([{"gameServerState": "Allocated"}, {}]));
+        let step = json!({"action": "Increment", "amount": 2});
         for (spec, expected) in [
-            (json!({"selectors": [{}, fleet("a"), fleet("b")]}), json!(["a", {"servers": 1}])),
-            (json!({"selectors": [fleet("a")], "counters": rooms}), json!(["a", {"servers": 1}])),
-            (
-                json!({"selectors": [joined, fleet("b")], "counters": rooms}),
-                json!(["b", {"counters": {"rooms": 2}}]),
-            ),
-            (
-                json!({"selectors": [joined, fleet("b")], "counters": {"x".repeat(64): rooms["rooms"]}}),
-                json!(["b", {"servers": 1}]),
-            ),
-            (json!({"selectors": [listed]}), json!(["c", {"servers": 1}])),
-            (json!({"selectors": [joined]}), Value::Null),
-            (json!({"selectors": [{"matchLabels": {"game": "a"}}]}), Value::Null),
+            (json!({"selectors": alone, "counters": {"rooms": step}}), json!({"servers": 1})),
+            (json!({"selectors": shared, "counters": {"rooms": step}}), json!({"counters": {"rooms": 2}})),
+            (json!({"selectors": shared, "counters": {"x".repeat(64): step}}), json!({"servers": 1})),
+            (json!({"selectors": shared}), json!({"servers": 1})),
         ] {
             assert_eq!(json!(demand_of(&request(&spec))), expected, "{spec}");
         }

@@ -5,14 +5,20 @@ use std::time::Duration;
 use kube::ResourceExt as _;
 
 use super::{AutoscalerSync, ChainEntry, FleetAutoscaler};
-use crate::{DurationError, IntOrString, parse_bool, parse_duration};
+use crate::{DurationError, IntOrString, demand::Goal, parse_bool, parse_duration};
 
 /// Annotation on autoscalers: `"true"` to grow the Fleet as it is used, without waiting for the next interval.
 pub const SCALE_ON_ALLOCATION: &str = "usher.dev/scale-on-allocation";
 /// Annotation on autoscalers: how long a smaller size must have been enough before the Fleet shrinks to it.
 pub const SCALE_DOWN_WINDOW: &str = "usher.dev/scale-down-window";
-/// Annotation on autoscalers: `"true"` for a Buffer to keep nothing spare while nothing is in use or waited for.
+/// Annotation on autoscalers: `"true"` to keep nothing spare while nothing is in use or asked for.
 pub const SCALE_TO_ZERO: &str = "usher.dev/scale-to-zero";
+/// Annotation on autoscalers: `"false"` for refused requests not to grow the Fleet.
+pub const FOLLOW_DEMAND: &str = "usher.dev/follow-demand";
+/// Annotation on autoscalers: the share of requests that should find a server, such as `99.9%`.
+pub const SERVICE_LEVEL: &str = "usher.dev/service-level";
+/// Annotation on autoscalers: `"true"` to keep enough spare for the loss of any one other cluster.
+pub const FAILOVER_HEADROOM: &str = "usher.dev/failover-headroom";
 
 pub const FIXED_INTERVAL: &str = "FixedInterval";
 const DEFAULT_SECONDS: i32 = 30;
@@ -36,11 +42,44 @@ impl FleetAutoscaler {
     }
 
     pub fn scales_on_allocation(&self) -> Result<bool, String> {
-        self.annotations().get(SCALE_ON_ALLOCATION).map_or(Ok(false), |text| parse_bool(text))
+        self.switch(SCALE_ON_ALLOCATION, false)
     }
 
     pub fn scales_to_zero(&self) -> Result<bool, String> {
-        self.annotations().get(SCALE_TO_ZERO).map_or(Ok(false), |text| parse_bool(text))
+        self.switch(SCALE_TO_ZERO, false)
+    }
+
+    /// A malformed annotation asks for nothing, and so leaves the plain policy.
+    pub fn goal(&self) -> Goal {
+        Goal {
+            follows_refusals: self.switch(FOLLOW_DEMAND, true) == Ok(true),
+            service_level: self.service_level().unwrap_or_default(),
+            keeps_headroom: self.switch(FAILOVER_HEADROOM, false) == Ok(true),
+        }
+    }
+
+    /// Each of usher's annotations that is malformed, with the reason.
+    pub fn annotation_faults(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let switches = [SCALE_ON_ALLOCATION, SCALE_TO_ZERO, FOLLOW_DEMAND, FAILOVER_HEADROOM];
+        let others = [
+            (SCALE_DOWN_WINDOW, self.scale_down_window().err().map(|error| error.to_string())),
+            (SERVICE_LEVEL, self.service_level().err()),
+        ];
+        let all = switches.map(|key| (key, self.switch(key, false).err())).into_iter().chain(others);
+        all.filter_map(|(key, fault)| Some((key, fault?)))
+    }
+
+    fn switch(&self, key: &str, unset: bool) -> Result<bool, String> {
+        self.annotations().get(key).map_or(Ok(unset), |text| parse_bool(text))
+    }
+
+    fn service_level(&self) -> Result<Option<f64>, String> {
+        let Some(text) = self.annotations().get(SERVICE_LEVEL) else { return Ok(None) };
+        // Without the sign, 0.99 could be a share or a percentage.
+        match text.trim().strip_suffix('%').map(|number| number.trim_end().parse::<f64>()) {
+            Some(Ok(percent @ 50.0..=99.999)) => Ok(Some(percent / 100.0)),
+            _ => Err("must be a percentage from 50% to 99.999%, such as 99.9%".to_owned()),
+        }
     }
 
     pub fn scale_down_window(&self) -> Result<Duration, DurationError> {

@@ -25,6 +25,7 @@ impl Digest {
         Self(digest)
     }
 
+    /// Its last 64 bits.
     pub fn as_seed(self) -> u64 {
         self.0.iter().fold(0, |seed, &byte| seed << 8 | u64::from(byte))
     }

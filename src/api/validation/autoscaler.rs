@@ -7,8 +7,7 @@ use jiff::Timestamp;
 use super::Report;
 use crate::{
     BufferSize, CapacityPolicy, Cause, ChainEntry, Endpoint, FIXED_INTERVAL, FleetAutoscaler, Gate, Gates,
-    IntOrString, SCALE_DOWN_WINDOW, SCALE_ON_ALLOCATION, SCALE_TO_ZERO, ScalingPolicy,
-    ScalingPolicyKind as Kind, SchedulePolicy, Violation, WasmPolicy,
+    IntOrString, ScalingPolicy, ScalingPolicyKind as Kind, SchedulePolicy, Violation, WasmPolicy,
 };
 
 /// Says why a PEM bundle could not be trusted. The caller brings it, since this crate knows nothing of TLS.
@@ -223,15 +222,12 @@ impl Checker<'_> {
         if let Some(seconds @ ..=0) = sync.map(|sync| sync.fixed_interval.seconds) {
             report.invalid("spec.sync.fixedInterval.seconds", seconds, "must be at least 1");
         }
-        for (key, fault) in [
-            (SCALE_ON_ALLOCATION, autoscaler.scales_on_allocation().err()),
-            (SCALE_TO_ZERO, autoscaler.scales_to_zero().err()),
-            (SCALE_DOWN_WINDOW, autoscaler.scale_down_window().err().map(|error| error.to_string())),
-        ] {
-            if let Some(fault) = fault {
-                let field = format!("metadata.annotations.{key}");
-                report.add(field, Cause::Invalid, format!("Invalid value: {fault}"));
-            }
+        for (key, fault) in autoscaler.annotation_faults() {
+            report.add(
+                format!("metadata.annotations.{key}"),
+                Cause::Invalid,
+                format!("Invalid value: {fault}"),
+            );
         }
     }
 }

@@ -62,6 +62,9 @@ pub struct Autoscaler {
     pub desired: i32,
     /// `able`, `limited` or `unable`.
     pub state: String,
+    /// What demand adds to the policy, and why the Fleet cannot grow if it cannot.
+    #[serde(default)]
+    pub demand: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

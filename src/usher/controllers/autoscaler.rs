@@ -1,8 +1,10 @@
 //! The FleetAutoscaler controller: evaluates each policy on its interval, and sets its Fleet's size.
 //!
-//! It only ever writes `spec.replicas`. Which servers go is the sets' decision, and they spare those in use.
+//! Of a Fleet's spec it writes only `replicas`. Which servers go is the sets' decision, and they spare those in use.
 
 mod capacity;
+mod demand;
+mod inputs;
 mod manifest;
 mod policy;
 mod reconciler;
@@ -19,6 +21,7 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use usher_kube::ObjectKey;
 
+pub use self::demand::{Sizing, stored_growth};
 use self::{reconciler::Reconciler, state::ScalerState};
 use super::{context::Context, requeue::Requeue};
 use crate::tls::{Expiry, InUse};

@@ -30,6 +30,7 @@ pub use self::{
 };
 use super::{
     Settings,
+    autoscaler::Sizing,
     crash_loop::CrashLoop,
     holds::{self, Holds},
     metrics::Instruments,
@@ -38,6 +39,7 @@ use super::{
     records::{Node, Pod, Server},
     requeue::Requeue,
     scale_down::NodeLoad,
+    start_up::StartUp,
 };
 
 /// A set's reconcile reads every member, so a larger set is debounced for longer. That keeps the cost of a change the
@@ -93,6 +95,10 @@ pub struct OwnerState {
     pub holds: Holds,
     /// Of a Fleet: allocations that its status does not count yet.
     pub allocations: i64,
+    /// Of a Fleet.
+    pub start_up: StartUp,
+    /// Of a Fleet that is being sized by its arrivals.
+    pub sizing: Option<Sizing>,
 }
 
 impl Cache {
@@ -123,7 +129,7 @@ impl Cache {
         ]
     }
 
-    /// Follows the demand of waiting requests. Autoscaling goes on without it, so readiness does not wait for it.
+    /// Follows the demand that gateways announce. Autoscaling goes on without it, so readiness does not wait for it.
     pub fn watch_demand(self: &Arc<Self>, cluster: &Cluster) -> Watch {
         let cache = self.clone();
         cluster.watch(Collection::of::<Lease>().labelled(usher_api::demand::LABEL), move |change| {
@@ -260,6 +266,11 @@ impl Cache {
 
 impl Stores {
     /// `None` once the set or Fleet is gone.
+    pub fn owner(&self, uid: &str) -> Option<&OwnerState> {
+        self.owners.get(uid)
+    }
+
+    /// The same, to change it.
     pub fn owner_state(&mut self, uid: &str) -> Option<&mut OwnerState> {
         self.owners.get_mut(uid)
     }
@@ -325,7 +336,7 @@ impl Stores {
 
     /// For the end of a term, since another leader may resize any Fleet.
     pub fn drop_holds(&mut self) {
-        self.owners.values_mut().for_each(|owner| owner.holds = Holds::default());
+        self.owners.values_mut().for_each(|owner| (owner.holds, owner.sizing) = Default::default());
     }
 
     /// Keeps the place of `ended` empty if an autoscaler will say whether it is needed, and returns that one.
@@ -359,11 +370,11 @@ impl Stores {
         if let Some(owner) = new.set.as_ref().and_then(|set| self.owners.get_mut(&set.uid)) {
             owner.crash_loop.observe(old, new);
         }
-        if new.state == State::Allocated
-            && let Some(fleet) = self.fleets.get(&new.fleet_key())
+        if let Some(fleet) = self.fleets.get(&new.fleet_key())
             && let Some(owner) = self.owners.get_mut(fleet.uid())
         {
-            owner.allocations += 1;
+            owner.allocations += i64::from(new.state == State::Allocated);
+            owner.start_up.observe(old, new);
         }
     }
 }

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-use usher_api::State;
+use usher_api::{State, demand::Obstacle};
 use usher_kube::Backoff;
 
 use super::{records::Server, requeue::remaining};
@@ -43,6 +43,17 @@ impl CrashLoop {
 
     pub fn fail(&mut self, cause: &str, now: Timestamp) {
         *self = Self { rounds: self.rounds.saturating_add(1), latest: now, cause: cause.into() };
+    }
+
+    pub fn is_over_quota(&self) -> bool {
+        self.cause.contains("exceeded quota")
+    }
+
+    /// Why the set cannot be expected to grow. A set that has stopped trying is given another chance in the end.
+    pub fn obstacle(&self, now: Timestamp) -> Option<Obstacle> {
+        let is_recent = remaining(PAUSE.delay(u32::MAX) * 2, self.latest, now).is_some();
+        let crashing = (self.rounds >= 2).then_some(Obstacle::Crashing);
+        if self.is_over_quota() { Some(Obstacle::Quota) } else { crashing }.filter(|_| is_recent)
     }
 
     /// How much longer to hold back new servers. One member that has done well since the last failure ends it.

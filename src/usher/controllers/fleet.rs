@@ -12,7 +12,9 @@ use aws_lc_rs::digest::{SHA256, digest};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use tokio::time::Instant;
-use usher_api::{Fleet, GameServer, GameServerSet, GameServerSetSpec, State, StrategyKind, keys};
+use usher_api::{
+    Fleet, GameServer, GameServerSet, GameServerSetSpec, State, StrategyKind, demand::GROWTH, keys,
+};
 use usher_kube::{ApiError, Collection, ObjectKey, clock};
 
 pub use self::preemption::victim_of;
@@ -22,10 +24,10 @@ use self::{
     version::{PROVEN, Version, Versions},
 };
 use super::{
+    autoscaler::stored_growth,
     cache::{Object as _, OwnerState, Record as _, Stores},
     context::{Context, Written, replacing, subject},
     crash_loop::CrashLoop,
-    holds::Holds,
     naming,
     requeue::{Requeue, earliest},
     set::fleet_status,
@@ -38,16 +40,20 @@ const POLL: Duration = Duration::from_secs(1);
 
 pub async fn reconcile(ctx: Arc<Context>, key: ObjectKey) -> Result<Requeue, ApiError> {
     let ctx = &*ctx;
-    let (fleet, sets, versions, allocations, held) = {
+    let (fleet, is_autoscaled, sets, versions, allocations, held) = {
         let stores = &mut *ctx.cache.lock();
         let fleet = stores.fleets.current(&key).filter(|fleet| fleet.metadata.deletion_timestamp.is_none());
         let Some(fleet) = fleet.cloned() else { return Ok(None) };
         let sets: Vec<_> = stores.sets.owned_by(fleet.uid()).cloned().collect();
-        let (shrink_delay, vacancy_expiry) = check_holds(stores, &fleet);
+        let is_autoscaled = stores.autoscalers.elected(&key).is_some();
+        let (shrink_delay, vacancy_expiry) = check_holds(stores, &fleet, is_autoscaled);
         let versions = Versions::read(stores, &fleet, &sets).filter(|_| shrink_delay.is_none());
         let allocations = stores.owner_state(fleet.uid()).map_or(0, |owner| owner.allocations);
-        (fleet, sets, versions, allocations, earliest([shrink_delay, vacancy_expiry]))
+        (fleet, is_autoscaled, sets, versions, allocations, earliest([shrink_delay, vacancy_expiry]))
     };
+    if !is_autoscaled && stored_growth(&fleet).is_some() {
+        return ctx.annotate(&*fleet, GROWTH, None).await.map(|_| None);
+    }
     let rolled = match versions {
         Some(versions) => Reconciler { ctx, fleet: &fleet, versions: &versions }.roll().await,
         None => Ok(None),
@@ -63,11 +69,11 @@ pub async fn reconcile(ctx: Arc<Context>, key: ObjectKey) -> Result<Requeue, Api
 }
 
 /// How long the Fleet waits for its autoscaler before it shrinks, and when the next vacancy stops waiting.
-fn check_holds(stores: &mut Stores, fleet: &Fleet) -> (Requeue, Requeue) {
-    let (is_autoscaled, now) = (stores.autoscalers.elected(&fleet.key()).is_some(), Instant::now());
+fn check_holds(stores: &mut Stores, fleet: &Fleet, is_autoscaled: bool) -> (Requeue, Requeue) {
+    let now = Instant::now();
     let Some(owner) = stores.owner_state(fleet.uid()) else { return (None, None) };
     if !is_autoscaled {
-        owner.holds = Holds::default();
+        (owner.holds, owner.sizing) = Default::default();
         return (None, None);
     }
     (owner.holds.shrink_delay(fleet.spec.replicas, fleet.status.replicas, now), owner.holds.expire(now))

@@ -18,7 +18,7 @@ use usher_api::{
 use usher_kube::{ObjectKey, clock};
 
 use super::{
-    cache::{Cache, Object as _, Stores},
+    cache::{Cache, Object as _, OwnerState, Stores},
     records::Server,
 };
 
@@ -93,6 +93,7 @@ pub fn observe(meter: &Meter, cache: &Arc<Cache>, gates: Gates) {
     registry.fleets();
     registry.servers(gates);
     registry.autoscalers();
+    registry.demand();
 }
 
 struct Registry<'a> {
@@ -200,6 +201,33 @@ impl Registry<'_> {
                 let matching = nodes.values().filter(|&&servers| (servers == 0) == empty);
                 gauge.observe(count(matching), &[label("empty", &empty.to_string())]);
             }
+        });
+    }
+
+    fn demand(&self) {
+        let gauge = |name: &'static str, help: &'static str, read: fn(&OwnerState) -> Option<f64>| {
+            let observe = move |stores: &Stores, gauge: &dyn AsyncInstrument<f64>| {
+                for fleet in stores.fleets.all() {
+                    let value = stores.owner(fleet.uid()).and_then(read);
+                    value.inspect(|value| gauge.observe(*value, &by_fleet(&fleet.key())));
+                }
+            };
+            let gauge = self.meter.f64_observable_gauge(name);
+            gauge.with_description(help).with_callback(self.callback(observe)).build();
+        };
+        gauge("usher_fleet_start_up_seconds", "How long a Fleet's latest servers took to start", |owner| {
+            Some(owner.start_up.mean()?.as_secs_f64())
+        });
+        gauge("usher_fleet_demand_per_second", "The requests that a Fleet is being sized for", |owner| {
+            Some(owner.sizing.as_ref()?.stock.rate)
+        });
+        gauge(
+            "usher_fleet_headroom_per_second",
+            "The requests that the loss of a cluster would add",
+            |owner| Some(owner.sizing.as_ref()?.stock.headroom.as_ref()?.1),
+        );
+        gauge("usher_fleet_spare_needed", "The spare servers that those requests need", |owner| {
+            Some(owner.sizing.as_ref()?.stock.spare)
         });
     }
 

@@ -41,9 +41,8 @@ pub async fn reconcile(ctx: Arc<Context>, key: ObjectKey) -> Result<Requeue, Api
         let node_fault = displaced.and_then(|server| stores.unhealthy_nodes.describe(&server.node));
         // A vacancy that awaits the autoscaler counts as filled.
         let expected = stores.servers.expected_by(set.uid()).count() + vacancies;
-        let is_quota_full = stores
-            .owner_state(set.uid())
-            .is_some_and(|owner| owner.crash_loop.cause.contains("exceeded quota"));
+        let is_quota_full =
+            stores.owner_state(set.uid()).is_some_and(|owner| owner.crash_loop.is_over_quota());
         let mut plan =
             plan::plan(&set, &members, expected, is_quota_full, &stores.node_load, &ctx.settings, now);
         plan.retire.extend(victim);

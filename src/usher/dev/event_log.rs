@@ -30,8 +30,8 @@ use crate::{
 
 /// The message of the gateway's debug line for each call.
 const CALL: &str = "allocation";
-/// Module paths whose info events are shown. They report recoveries and undos, which follow an injected fault.
-const INFO_TARGETS: [&str; 2] = ["usher::routing", "usher_allocation"];
+/// Targets whose info events are shown. They report recoveries, undos and growth, which follow an injected fault.
+const INFO_TARGETS: [&str; 3] = ["usher::routing", "usher_allocation", "usher::demand"];
 
 #[derive(Clone)]
 pub struct EventLog {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use usher_api::{
     Endpoint, GameServer, Quantity, SchedulePolicy, State,
     claim_window::Signal,
-    demand::{ByFleet, Demand},
+    demand::{ARRIVALS, Announcement, Arrivals, Demand, WAITING},
     receipt::{Fingerprint, Ledger},
     syntax,
 };
@@ -36,7 +36,11 @@ pub const TARGETS: &[Target] = &[
     Target {
         name: "demand",
         run: demand,
-        seeds: || seeds([r#"{"a": {"servers": 2, "counters": {"rooms": 9}, "lists": {"players": 4}}}"#]),
+        seeds: || {
+            seeds([
+                r#"{"a": {"servers": 2, "counters": {"rooms": 9}, "lists": {"players": 4}, "rate": 2.5}}"#,
+            ])
+        },
     },
     Target { name: "store", run: store, seeds: store_calls },
 ];
@@ -95,12 +99,15 @@ fn webhook_url(input: &[u8]) -> bool {
 }
 
 fn demand(input: &[u8]) -> bool {
-    let Ok(fleets) = serde_json::from_slice::<ByFleet>(input) else { return false };
-    let (mut sum, server) =
-        (Demand::default(), serde_json::from_str::<GameServer>(GAME_SERVER).expect("a sample"));
-    fleets.values().for_each(|demand| sum.add(demand, 2));
-    assert!(sum.in_servers(&server.spec) >= 0);
-    true
+    let text = String::from_utf8_lossy(input).into_owned();
+    let announcement =
+        Announcement::read(&[WAITING, ARRIVALS].map(|key| (key.to_owned(), text.clone())).into());
+    let server = serde_json::from_str::<GameServer>(GAME_SERVER).expect("a sample");
+    let (mut waiting, mut arrivals) = (Demand::default(), Arrivals::default());
+    announcement.waiting.values().for_each(|demand| waiting.add(demand, 2));
+    announcement.arrivals.values().for_each(|announced| arrivals.add(announced));
+    assert!(waiting.in_servers(&server.spec) >= 0 && (arrivals.rate + arrivals.trend).is_finite());
+    !announcement.is_empty()
 }
 
 const SERVERS: &str = "/apis/agones.dev/v1/namespaces/default/gameservers";

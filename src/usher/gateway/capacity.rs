@@ -1,5 +1,7 @@
-//! `usher.v1.Capacity`, which other gateways call for the requests that wait with them.
+//! `usher.v1.Capacity`, which other gateways call to find servers, and to have more made.
 
+use futures::StreamExt as _;
+use tokio_util::sync::CancellationToken;
 use tonic::Status;
 use usher_allocation::{Cause, Failure, MAX_BYTES_OF_SELECTOR_KEYS, SelectorKey, Violation};
 use usher_api::syntax;
@@ -12,7 +14,7 @@ use super::{
 };
 use crate::{
     routing::{Options, Router},
-    wire::{allocation::read_request, failure::write_failure, matchmaking::read_demand, pb::usher as pb},
+    wire::{allocation::read_request, failure::write_failure, pb::usher as pb, report::read_announcement},
 };
 
 pub async fn offer(call: Call<'_>, body: impl RequestBody) -> Answer {
@@ -39,11 +41,20 @@ fn read_keys(router: &Router, wants: Vec<pb::Want>) -> Result<Vec<SelectorKey>, 
 }
 
 pub async fn announce(call: Call<'_>, body: impl RequestBody) -> Answer {
-    let pb::AnnounceRequest { namespace, source, fleets } = unary::read(body).await?;
+    let request: pb::AnnounceRequest = unary::read(body).await?;
+    let (namespace, source) = (request.namespace.clone(), request.source.clone());
     call.client.authorize(Operation::Receipts, &namespace, [])?;
     syntax::dns_label(&namespace).map_err(|rule| Status::invalid_argument(format!("namespace: {rule}")))?;
-    let fleets = fleets.into_iter().map(|(fleet, demand)| (fleet, read_demand(demand))).collect();
-    let stored = call.router.announce(&namespace, &source, &fleets).await;
+    let stored = call.router.announce(&namespace, &source, &read_announcement(request)).await;
     stored.map_err(|error| Status::unavailable(error.to_string()))?;
     Ok(unary::reply(&pb::AnnounceResponse {}))
+}
+
+/// The stream ends at `stop`, or when the access rules no longer allow it.
+pub async fn report(call: Call<'_>, body: impl RequestBody, stop: &CancellationToken) -> Answer {
+    let pb::ReportRequest { namespace, max_keys } = unary::read(body).await?;
+    call.client.authorize(Operation::Receipts, &namespace, [])?;
+    let (client, allocator, stop) = (call.client.clone(), call.router.allocator().clone(), stop.clone());
+    let ended = async move { client.while_allowed(&allocator, stop.cancelled()).await };
+    Ok(unary::stream(call.router.report(namespace, max_keys.try_into().unwrap_or(0)).take_until(ended)))
 }

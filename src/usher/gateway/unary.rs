@@ -1,11 +1,12 @@
-//! gRPC's framing of a call with one message each way.
+//! gRPC's framing of a call whose request is one message.
 //!
 //! tonic's server reports a malformed or oversized message as INTERNAL or OUT_OF_RANGE, which callers take
 //! for our fault, and reads it before there is a chance to shed the request.
 
 use std::convert::Infallible;
 
-use bytes::{BufMut as _, BytesMut};
+use bytes::{BufMut as _, Bytes, BytesMut};
+use futures::{Stream, StreamExt as _, stream};
 use http::{HeaderMap, HeaderValue, Response, header::CONTENT_TYPE};
 use http_body::Frame;
 use http_body_util::StreamBody;
@@ -35,14 +36,26 @@ pub async fn read<M: Name + Default>(body: impl RequestBody) -> Result<M, Status
 }
 
 pub fn reply(message: &impl Message) -> Response<Body> {
+    respond(stream::iter([frame(message)]))
+}
+
+pub fn stream(messages: impl Stream<Item: Message> + Send + 'static) -> Response<Body> {
+    respond(messages.map(|message| frame(&message)))
+}
+
+fn frame(message: &impl Message) -> Frame<Bytes> {
     let length = message.encoded_len();
     let mut framed = BytesMut::with_capacity(GRPC_PREFIX + length);
     framed.put_u8(0);
     framed.put_u32(length.try_into().unwrap_or(u32::MAX));
     message.encode_raw(&mut framed);
+    Frame::data(framed.freeze())
+}
+
+fn respond(frames: impl Stream<Item = Frame<Bytes>> + Send + 'static) -> Response<Body> {
     let trailers = HeaderMap::from_iter([(Status::GRPC_STATUS, HeaderValue::from_static("0"))]);
-    let frames = [Frame::data(framed.freeze()), Frame::trailers(trailers)].map(Ok::<_, Infallible>);
-    let mut response = Response::new(Body::new(StreamBody::new(futures::stream::iter(frames))));
+    let frames = frames.chain(stream::iter([Frame::trailers(trailers)])).map(Ok::<_, Infallible>);
+    let mut response = Response::new(Body::new(StreamBody::new(frames)));
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
     response
 }

@@ -75,6 +75,8 @@ pub struct Failover<'a> {
     metrics: &'a Metrics,
     call_timeout: Duration,
     keys: &'a mut GeneratedKeys,
+    /// Whether the first cluster may have the key's receipt.
+    is_repeat: bool,
     candidates: VecDeque<Candidate>,
     progress: Vec<Progress>,
     maybe_written: bool,
@@ -89,6 +91,7 @@ impl<'a> Failover<'a> {
         metrics: &'a Metrics,
         call_timeout: Duration,
         keys: &'a mut GeneratedKeys,
+        is_repeat: bool,
     ) -> Self {
         let candidates = plan.iter().enumerate().flat_map(|(position, route)| {
             let endpoints = route.endpoints().iter().cloned().map(Some);
@@ -102,6 +105,7 @@ impl<'a> Failover<'a> {
             metrics,
             call_timeout,
             keys,
+            is_repeat,
             candidates: candidates.collect(),
             progress: plan.iter().map(|_| Progress::default()).collect(),
             maybe_written: false,
@@ -172,6 +176,7 @@ impl<'a> Failover<'a> {
             key,
             revoker: self.revoker,
             deferred: candidate.deferred,
+            may_have_receipt: request.options.is_retry || (self.is_repeat && candidate.route == 0),
             has_fallback: self.fallbacks().next().is_some(),
             has_prompt_fallback: self.fallbacks().any(|next| next.deferred.is_none()),
             reached_usher: false,
@@ -243,6 +248,7 @@ impl<'a> Failover<'a> {
             allocation,
             source: endpoint.map_or_else(|| "local".to_owned(), |endpoint| endpoint.address().to_string()),
             cluster: policy.cluster.clone(),
+            destination: policy.destination,
             region: is_routed.then(|| policy.region.clone()),
             token: attempt.map(|attempt| ReleaseToken {
                 attempt,

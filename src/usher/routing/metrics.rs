@@ -13,6 +13,7 @@ use usher_api::keys;
 
 use super::{
     Routed,
+    demand::{Absorbed, DemandTracker},
     limiter::Limiter,
     queue::Queue,
     recorder::{Ended, Recorder, outcome_label},
@@ -36,6 +37,7 @@ pub struct Metrics {
     call_duration: Histogram<f64>,
     failovers: Counter<u64>,
     duplicates: Counter<u64>,
+    served_twice: Counter<u64>,
     revocations: Counter<u64>,
     revocations_pending: UpDownCounter<i64>,
     shed: Counter<u64>,
@@ -66,6 +68,10 @@ impl Metrics {
             duplicates: counter(
                 "usher_duplicate_keys_total",
                 "Receipts left here because the key had a later one",
+            ),
+            served_twice: counter(
+                "usher_keys_served_twice_total",
+                "Keys served here although another cluster had their receipt, by cause",
             ),
             revocations: counter(
                 "usher_revocations_total",
@@ -107,6 +113,10 @@ impl Metrics {
 
     pub fn duplicate(&self, policy: &Policy) {
         self.duplicates.add(1, &[cluster(policy)]);
+    }
+
+    pub fn served_twice(&self, policy: &Policy, cause: &'static str) {
+        self.served_twice.add(1, &[cluster(policy), KeyValue::new("cause", cause)]);
     }
 
     pub fn revocation(&self, policy: &Policy, outcome: &'static str) {
@@ -209,7 +219,13 @@ impl Drop for RequestTimer<'_> {
 }
 
 /// Registers the gauges that are read when they are scraped.
-pub fn observe(meter: &Meter, limiter: &Arc<Limiter>, queue: &Arc<Queue>, table: &Arc<RouteTable>) {
+pub fn observe(
+    meter: &Meter,
+    limiter: &Arc<Limiter>,
+    queue: &Arc<Queue>,
+    table: &Arc<RouteTable>,
+    demand: &Arc<DemandTracker>,
+) {
     let one = |value: usize| vec![(value as i64, Vec::new())];
     gauge(meter, "usher_requests_in_flight", "Requests that hold a place", limiter, move |it| {
         one(it.in_flight())
@@ -222,6 +238,37 @@ pub fn observe(meter: &Meter, limiter: &Arc<Limiter>, queue: &Arc<Queue>, table:
     gauge(meter, "usher_cluster_drained", help, table, drained_clusters);
     let help = "Whether an endpoint has passed a probe since it last failed";
     gauge(meter, "usher_cluster_healthy", help, table, healthy_endpoints);
+    let help = "Whether a remote cluster's report is current";
+    gauge(meter, "usher_cluster_report_current", help, table, current_reports);
+    let help = "Whether other clusters could take a cluster's traffic: 2 at once, 1 after growing, 0 not";
+    gauge(meter, "usher_cluster_loss_absorbed", help, demand, absorbed_losses);
+}
+
+/// The least value of each cluster, since several policies can lead to one.
+fn least_by_cluster(values: impl Iterator<Item = (Arc<str>, i64)>) -> Series {
+    let mut least = BTreeMap::new();
+    for (cluster, value) in values {
+        least.entry(cluster).and_modify(|least| *least = value.min(*least)).or_insert(value);
+    }
+    least.into_iter().map(|(name, value)| (value, vec![KeyValue::new("cluster", name)])).collect()
+}
+
+fn current_reports(table: &RouteTable) -> Series {
+    least_by_cluster(table.all_routes().iter().filter_map(|route| match &route.upstream {
+        Upstream::Remote(_, report) => Some((route.policy.cluster.clone(), report.is_current().into())),
+        _ => None,
+    }))
+}
+
+fn absorbed_losses(demand: &DemandTracker) -> Series {
+    least_by_cluster(demand.losses().into_iter().map(|(route, loss)| {
+        let value = match loss.absorbed {
+            Absorbed::AtOnce => 2,
+            Absorbed::AfterGrowing => 1,
+            Absorbed::No => 0,
+        };
+        (route.policy.cluster.clone(), value)
+    }))
 }
 
 fn drained_clusters(table: &RouteTable) -> Series {
@@ -243,7 +290,7 @@ fn healthy_endpoints(table: &RouteTable) -> Series {
         };
         match &route.upstream {
             Upstream::Local(local) => add("local".into(), local.last_error().is_none()),
-            Upstream::Remote(endpoints) => {
+            Upstream::Remote(endpoints, _) => {
                 endpoints.iter().for_each(|e| add(e.address().to_string(), e.last_error().is_none()));
             }
             Upstream::Pending => {}

@@ -9,6 +9,7 @@ use usher_kube::clock;
 
 use super::{
     WHOLE_CLUSTER,
+    demand::{DemandTracker, Loss},
     recorder::Recorder,
     request_log::{Calls, Entry, Summary, Tally},
     table::{Route, RouteTable, ZERO_WEIGHT},
@@ -48,6 +49,8 @@ pub struct Region {
     pub last_minute: Tally,
     /// Of the servers that its namespace's policies gave out in the last minute, from 0 to 1.
     pub share: Option<f64>,
+    /// Whether other clusters could take its traffic. None if it has had none from this replica, or is lost already.
+    pub loss: Option<Loss>,
 }
 
 impl Region {
@@ -75,8 +78,18 @@ pub enum State {
     Unknown,
 }
 
-pub fn overview(table: &RouteTable, recorder: &Recorder, in_flight: usize, waiting: usize) -> Overview {
-    let mut regions: Vec<_> = table.all_routes().iter().map(|route| region(route, recorder)).collect();
+pub fn overview(
+    table: &RouteTable,
+    demand: &DemandTracker,
+    recorder: &Recorder,
+    in_flight: usize,
+    waiting: usize,
+) -> Overview {
+    let mut losses: BTreeMap<_, _> =
+        demand.losses().into_iter().map(|(route, loss)| (route.policy.key.clone(), loss)).collect();
+    let with_loss =
+        |route: &Route| Region { loss: losses.remove(&route.policy.key), ..region(route, recorder) };
+    let mut regions: Vec<_> = table.all_routes().iter().map(AsRef::as_ref).map(with_loss).collect();
     set_shares(&mut regions);
     regions.sort_by_cached_key(|r| (r.namespace.clone(), r.priority, Reverse(r.weight)));
     let direct = region(&table.direct(WHOLE_CLUSTER), recorder);
@@ -100,7 +113,7 @@ fn region(route: &Route, recorder: &Recorder) -> Region {
             (State::Drained, Some(UNTIL_UNDONE.to_owned()))
         }
         (Upstream::Pending, failure) => (State::Unknown, failure.map(|failure| failure.to_string())),
-        (Upstream::Remote(_), _) => {
+        (Upstream::Remote(..), _) => {
             state_of(endpoints.iter().filter_map(|e| e.last_error()).collect(), endpoints.len(), calls)
         }
         (_, failure) => state_of(failure.iter().map(ToString::to_string).collect(), 1, calls),
@@ -119,6 +132,7 @@ fn region(route: &Route, recorder: &Recorder) -> Region {
         failing_since: failing_for.and_then(|time| clock::now().checked_sub(time).ok()),
         last_minute,
         share: None,
+        loss: None,
     }
 }
 

@@ -4,8 +4,6 @@
 //! has servers, and gives the oldest requests their turn. Nothing is reserved: a request whose turn comes to nothing
 //! goes back to its place in line.
 
-mod demand;
-mod leases;
 mod lines;
 mod waiter;
 mod watcher;
@@ -19,22 +17,18 @@ use tokio::sync::{Notify, Semaphore, SemaphorePermit};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use usher_allocation::{Cause, Failure, SelectorKey, Violation};
 use usher_api::receipt::Digest;
-use usher_kube::Cluster;
+use usher_kube::Tasks;
 
+pub use self::waiter::{Turn, Waiter};
 use self::{
-    demand::DemandCounts,
-    lines::{Lines, Location, Number, Offer},
+    lines::{Lines, Number, Offer},
     watcher::CapacityWatcher,
-};
-pub use self::{
-    leases::store_demand,
-    waiter::{Turn, Waiter},
 };
 use super::{
     Caller, Permit,
+    demand::DemandTracker,
     limiter::Limiter,
-    table::{Route, RouteTable},
-    upstream::Upstream,
+    table::{Location, Route, RouteTable},
 };
 use crate::telemetry;
 
@@ -82,11 +76,11 @@ impl State {
 
 pub struct Queue {
     state: Mutex<State>,
-    demand: DemandCounts,
+    demand: Arc<DemandTracker>,
     limiter: Arc<Limiter>,
     bytes: Semaphore,
     table: Arc<RouteTable>,
-    cluster: Cluster,
+    supervisor: Tasks,
     tasks: TaskTracker,
     stop: CancellationToken,
     durations: Histogram<f64>,
@@ -96,7 +90,8 @@ impl Queue {
     pub fn new(
         limit: usize,
         table: Arc<RouteTable>,
-        cluster: Cluster,
+        demand: Arc<DemandTracker>,
+        supervisor: Tasks,
         tasks: TaskTracker,
         stop: CancellationToken,
         meter: &Meter,
@@ -104,11 +99,11 @@ impl Queue {
         let help = "How long requests waited for a server, by how the wait ended";
         Arc::new(Self {
             state: Mutex::default(),
-            demand: DemandCounts::new(),
+            demand,
             limiter: Limiter::new(limit),
             bytes: Semaphore::new(MAX_BYTES),
             table,
-            cluster,
+            supervisor,
             tasks,
             stop,
             durations: telemetry::histogram(meter, "usher_wait_duration_seconds", help, &WAIT_SECONDS),
@@ -162,16 +157,12 @@ impl Queue {
             let watcher = watchers.entry(location).or_insert_with_key(|location| {
                 let handle = Arc::<WatcherHandle>::default();
                 let watcher = CapacityWatcher::new(self.clone(), location.clone());
-                self.spawn("capacity watcher", watcher.run(handle.clone()));
+                self.tasks.spawn(self.supervisor.supervised("capacity watcher", watcher.run(handle.clone())));
                 handle
             });
             watcher.changed.notify_one();
         }
         InLine { queue: self, number, turn }
-    }
-
-    fn spawn(&self, name: &'static str, task: impl Future<Output = ()> + Send + 'static) {
-        self.tasks.spawn(self.cluster.tasks().supervised(name, task));
     }
 
     /// What a watcher is to ask for. If nothing, it must end.
@@ -202,12 +193,7 @@ impl Queue {
     }
 
     fn route_to(&self, location: &Location) -> Result<Arc<Route>, Failure> {
-        match location {
-            Location::Local(namespace) => Ok(self.table.direct(namespace)),
-            Location::Remote(policy) => {
-                self.table.route(policy).ok_or_else(|| Failure::unavailable("its policy has been deleted"))
-            }
-        }
+        self.table.route_to(location).ok_or_else(|| Failure::unavailable("its policy has been deleted"))
     }
 
     /// Why no server can be expected at `location` just now.
@@ -232,13 +218,6 @@ impl Drop for InLine<'_> {
     }
 }
 
-fn location_of(route: &Route) -> Location {
-    match route.upstream {
-        Upstream::Local(_) => Location::Local(route.namespace().into()),
-        _ => Location::Remote(route.policy.key.clone()),
-    }
-}
-
 fn locations_of(plan: &[Arc<Route>]) -> Vec<Location> {
-    plan.iter().map(|route| location_of(route)).collect()
+    plan.iter().map(|route| route.location()).collect()
 }

@@ -1,60 +1,102 @@
-//! Finding the cluster that has already served a key.
+//! Finding the cluster that has already served a key, so that the key alone makes a retry safe.
+//!
+//! A first call only reads hints: this replica's recent answers, and each cluster's report. A cluster is asked only
+//! if it may have the receipt, and is not about to be called anyway.
 
-use std::{sync::Arc, time::Duration};
+mod recent;
+
+use std::{cmp::Reverse, sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use tokio::time::{Instant, timeout};
 use tracing::warn;
 use usher_allocation::Key;
 
+pub use self::recent::{KeyLock, RecentKeys};
 use super::{
     metrics::Metrics,
+    report::Hint,
     request::Request,
-    table::Route,
+    table::{Plan, Route},
     upstream::{Connection, Upstream},
 };
 use crate::wire::pb::usher::{FindRequest, receipts_client::ReceiptsClient};
 
 const SEARCH_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// For a marked retry, moves the cluster that has the key's latest receipt to the front of the plan.
-pub async fn put_holder_first(plan: &mut [Arc<Route>], request: &Request<'_>, metrics: &Metrics) {
-    if !request.options.is_retry || plan.len() < 2 {
-        return;
-    }
-    let issued = search(plan.iter(), request).await.into_iter().enumerate();
-    let mut found: Vec<(i64, usize)> =
-        issued.filter_map(|(position, issued)| Some((issued?, position))).collect();
-    found.sort_unstable();
-    let Some((_, latest)) = found.pop() else { return };
-    for (_, earlier) in found {
-        let policy = &plan[earlier].policy;
-        metrics.duplicate(policy);
-        warn!(
-            cluster = &*policy.cluster,
-            "a key has a receipt here and a later one elsewhere; this one is left"
-        );
-    }
-    plan[..=latest].rotate_right(1);
+/// What a cluster said of a key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Found {
+    /// When its receipt was written.
+    At(i64),
+    Nothing,
+    Unanswered,
 }
 
-/// For each route, when the request's key was given a receipt there. All are asked at once.
-pub async fn search<'a>(
-    routes: impl Iterator<Item = &'a Arc<Route>>,
+/// Puts the cluster that has the key's latest receipt at the front of `plan`, even if it is no part of it. Returns
+/// that cluster, or else one that is thought to have it and cannot be asked.
+///
+/// `hints` has every cluster of the namespace once.
+async fn put_holder_first(
+    plan: &mut Plan,
+    mut hints: Vec<(&Arc<Route>, Hint)>,
     request: &Request<'_>,
-) -> Vec<Option<i64>> {
+    metrics: &Metrics,
+) -> Option<Arc<Route>> {
+    hints.retain(|(_, hint)| *hint != Hint::Absent || request.options.is_retry);
+    match (&hints[..], plan.first()) {
+        ([], _) => return None,
+        ([(only, hint)], Some(first)) if only.is_like(first) => {
+            return (*hint == Hint::Present).then(|| first.clone());
+        }
+        _ => {}
+    }
+    let answers = search(hints.iter().map(|(route, _)| *route), request).await;
+    let (mut holders, mut suspect) = (Vec::new(), None);
+    for ((route, hint), found) in hints.into_iter().zip(answers) {
+        match found {
+            Found::At(issued) => holders.push((Reverse(issued), route)),
+            Found::Unanswered if hint == Hint::Present => suspect = Some(route),
+            Found::Unanswered | Found::Nothing => {}
+        }
+    }
+    holders.sort_by_key(|(issued, _)| *issued);
+    for (_, earlier) in holders.iter().skip(1) {
+        metrics.duplicate(&earlier.policy);
+        let cluster = &*earlier.policy.cluster;
+        warn!(cluster, "a key has a receipt here and a later one elsewhere; this one is left");
+    }
+    let holder = holders.first().map(|(_, route)| *route).or(suspect)?;
+    match plan.iter().position(|route| route.is_like(holder)) {
+        Some(position) => plan[..=position].rotate_right(1),
+        // Without a receipt there, the call would allocate where the request may not go.
+        None if holders.is_empty() => {}
+        None => plan.insert(0, holder.clone()),
+    }
+    Some(holder.clone())
+}
+
+/// Asks each route about the request's key, all at once.
+pub async fn search<'a>(routes: impl Iterator<Item = &'a Arc<Route>>, request: &Request<'_>) -> Vec<Found> {
     let limit = SEARCH_TIMEOUT.min(request.deadline.saturating_duration_since(Instant::now()) / 2);
     let mut searches = Vec::new();
     for route in routes {
-        searches.push(async move { timeout(limit, find(route, request.options.key.as_ref()?)).await.ok()? });
+        searches.push(async move {
+            let Some(key) = &request.options.key else { return Found::Nothing };
+            match timeout(limit, find(route, key)).await {
+                Ok(Some(issued)) => issued.map_or(Found::Nothing, Found::At),
+                Ok(None) | Err(_) => Found::Unanswered,
+            }
+        });
     }
     join_all(searches).await
 }
 
-async fn find(route: &Route, key: &Key) -> Option<i64> {
+/// None if no endpoint answered.
+async fn find(route: &Route, key: &Key) -> Option<Option<i64>> {
     let namespace = route.namespace();
     if let Upstream::Local(local) = &route.upstream {
-        return local.allocator().find_receipt(namespace, key).await.ok().flatten();
+        return local.allocator().find_receipt(namespace, key).await.ok();
     }
     for endpoint in route.endpoints().iter().filter(|endpoint| endpoint.last_error().is_none()) {
         let connecting = timeout(Connection::check_timeout(endpoint.round_trip()), endpoint.connection());
@@ -62,7 +104,7 @@ async fn find(route: &Route, key: &Key) -> Option<i64> {
         let mut client = connection.client(ReceiptsClient::with_origin);
         let request = FindRequest { namespace: namespace.to_owned(), key: key.as_str().to_owned() };
         if let Ok(reply) = connection.while_healthy(client.find(request)).await {
-            return reply.issued;
+            return Some(reply.issued);
         }
     }
     None

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use usher_allocation::{Allocation, Failure, FailureKind, Message};
 
-use super::ReleaseToken;
+use super::{ReleaseToken, table::Route};
 
 /// Errors travel in gRPC trailers, which many clients cap at 8 KiB.
 const LONGEST_REASON: usize = 300;
@@ -17,6 +17,8 @@ pub struct Routed {
     /// `local`, or the endpoint that answered.
     pub source: String,
     pub cluster: Arc<str>,
+    /// That of the policy which led there.
+    pub destination: u64,
     /// None if the request was not routed by policy.
     pub region: Option<Arc<str>>,
     /// None if the allocation has no receipt.
@@ -25,6 +27,12 @@ pub struct Routed {
     pub namespace: String,
     /// The clusters that were tried first.
     pub passed_over: Vec<Reason>,
+}
+
+impl Routed {
+    pub(super) fn came_by(&self, route: &Route) -> bool {
+        self.destination == route.policy.destination
+    }
 }
 
 /// Why one cluster did not serve.

@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use futures::{Stream, stream};
 use opentelemetry::metrics::Meter;
 use smol_str::SmolStr;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
@@ -17,18 +18,22 @@ use tokio_util::{
 };
 use tonic::Status;
 use tracing::Instrument as _;
-use usher_allocation::{Allocator, Failure, Released, SelectorKey, ValidRequest, Violation};
-use usher_api::demand::ByFleet;
+use usher_allocation::{Allocator, Failure, FailureKind, Released, SelectorKey, ValidRequest, Violation};
+use usher_api::demand::Announcement;
 use usher_kube::{ApiError, Cluster, ObjectKey, Watch};
 
 use super::{
-    Caller, Network, Options, Overview, Permit, ReleaseToken, Routed, Settings, describe, explain,
-    failover::{Failover, GeneratedKeys},
+    Caller, Network, Options, Overview, Permit, ReleaseToken, Routed, Settings,
+    demand::{self, Announcer, DemandTracker, Stage},
+    describe, explain,
+    failover::{Failover, Failures, GeneratedKeys},
     limiter::Limiter,
     metrics::{self, Metrics},
     overview,
-    queue::{self, Queue, Turn, Waiter},
-    receipts, release,
+    queue::{Queue, Turn, Waiter},
+    receipts::{KeyLock, RecentKeys},
+    release,
+    report::{LocalFleets, Publisher},
     request::{self, Request},
     retry::{self, Budget, Retry},
     revoke::Revoker,
@@ -52,13 +57,15 @@ struct Inner {
     limiter: Arc<Limiter>,
     table: Arc<RouteTable>,
     queue: Arc<Queue>,
+    demand: Arc<DemandTracker>,
+    recent_keys: Arc<RecentKeys>,
     revoker: Arc<Revoker>,
     stop_revoking: DropGuard,
     metrics: Arc<Metrics>,
-    /// Keyed requests, and the work that is done for those that wait.
+    /// Keyed requests, the work that is done for those that wait, and the announcer.
     tasks: TaskTracker,
     has_been_ready: AtomicBool,
-    _resolver: AbortOnDropHandle<()>,
+    _background: [AbortOnDropHandle<()>; 2],
 }
 
 impl Router {
@@ -75,15 +82,33 @@ impl Router {
         let (policies, events) = (Policies::watch(cluster), cluster.events("usher-gateway"));
         let allocator = Allocator::start(cluster, settings.allocator(), meter);
         let name = settings.cluster_name.clone();
-        let local = Local::new(name, allocator, policies.clone(), per_upstream, stop.clone());
+        let local = Local::new(
+            name,
+            allocator,
+            LocalFleets::watch(cluster),
+            policies.clone(),
+            per_upstream,
+            stop.clone(),
+        );
         let table = RouteTable::new(policies, local);
         let resolver = Resolver::new(table.clone(), cluster.clone(), events.clone(), network, per_upstream);
         let (metrics, tasks) = (Arc::new(Metrics::new(meter)), TaskTracker::new());
         let limiter = Limiter::new(settings.max_in_flight);
-        let queue =
-            Queue::new(settings.max_waiting, table.clone(), cluster.clone(), tasks.clone(), stop, meter);
-        metrics::observe(meter, &limiter, &queue, &table);
-        let (lifetime, supervisor) = (settings.receipt_lifetime, cluster.tasks().clone());
+        let (lifetime, supervisor) = (settings.receipt_lifetime, cluster.tasks());
+        let (demand, recent_keys) =
+            (DemandTracker::new(table.clone()), RecentKeys::new(table.clone(), metrics.clone()));
+        let announcer = Announcer::new(demand.clone(), cluster.clone());
+        tasks.spawn(supervisor.supervised("demand announcer", announcer.run(stop.clone())));
+        let queue = Queue::new(
+            settings.max_waiting,
+            table.clone(),
+            demand.clone(),
+            supervisor.clone(),
+            tasks.clone(),
+            stop,
+            meter,
+        );
+        metrics::observe(meter, &limiter, &queue, &table, &demand);
         let stop_revoking = CancellationToken::new();
         Self(Arc::new(Inner {
             revoker: Revoker::new(
@@ -91,17 +116,22 @@ impl Router {
                 events,
                 metrics.clone(),
                 lifetime,
-                supervisor,
+                supervisor.clone(),
                 stop_revoking.clone(),
             ),
             stop_revoking: stop_revoking.drop_guard(),
             has_been_ready: AtomicBool::new(false),
-            _resolver: cluster.tasks().spawn("policy resolver", resolver.run()),
+            _background: [
+                supervisor.spawn("policy resolver", resolver.run()),
+                supervisor.spawn("recent keys", recent_keys.clone().keep_sweeping()),
+            ],
             cluster: cluster.clone(),
             settings,
             limiter,
             table,
             queue,
+            demand,
+            recent_keys,
             metrics,
             tasks,
         }))
@@ -167,18 +197,29 @@ impl Router {
 
     /// The retry loop. The large futures are boxed, so that a request which waits holds no memory for them.
     async fn route(&self, request: &Request<'_>, waiter: &mut Waiter<'_>) -> Result<Routed, Failure> {
-        let Inner { settings, table, revoker, metrics, .. } = &*self.0;
         let mut plan = Box::pin(self.first_plan(request, waiter)).await?;
         let (mut turn, mut maybe_written, mut keys) = (None, false, GeneratedKeys::new());
         loop {
-            let failover = Failover::new(request, &plan, revoker, metrics, settings.call_timeout, &mut keys);
-            let failure = match Box::pin(Turn::spend(turn.take(), || failover.run())).await {
-                Ok(routed) => return Ok(routed),
+            let (result, is_repeat) = Box::pin(self.pass(request, &mut plan, turn.take(), &mut keys)).await?;
+            // The gateway that made the plan counts a request, once. The wait queue does so for those that wait.
+            let is_demand = request.options.forwarded.is_none() && !is_repeat && !waiter.has_waited();
+            let count = |plan: &Plan, served: Option<&Routed>| {
+                is_demand.then(|| self.0.demand.count(&request.spec, plan, Stage::Answered, served));
+            };
+            let failure = match result {
+                Ok(routed) => {
+                    count(&plan, Some(&routed));
+                    return Ok(routed);
+                }
                 Err(failures) => waiter.note(&plan, failures).maybe_written(maybe_written),
             };
             maybe_written = failure.maybe_written;
             plan = match retry::decide(&failure, budget(request)) {
-                Retry::No => return Err(failure),
+                Retry::No if failure.refuses_key() => return Err(failure),
+                Retry::No => {
+                    count(&plan, None);
+                    return Err(failure);
+                }
                 Retry::After(pause) => {
                     sleep(pause).await;
                     Box::pin(self.first_plan(request, waiter)).await?
@@ -186,7 +227,7 @@ impl Router {
                 Retry::WhenRecovered => {
                     let last_start =
                         request.deadline.checked_sub(TIME_TO_ALLOCATE).unwrap_or(request.deadline);
-                    let recovery = table.local().allocator().health().recovers_by(last_start);
+                    let recovery = self.allocator().health().recovers_by(last_start);
                     if Box::pin(request.options.left.run_until_cancelled(recovery)).await != Some(true) {
                         return Err(failure);
                     }
@@ -203,12 +244,37 @@ impl Router {
         }
     }
 
-    /// A marked retry goes first to the cluster that has its receipt, and a request that may wait does not pass
-    /// those that wait already.
+    /// A request that may wait does not pass those that wait already.
     async fn first_plan(&self, request: &Request<'_>, waiter: &Waiter<'_>) -> Result<Plan, Failure> {
-        let mut plan = self.0.table.plan(request).await?;
-        receipts::put_holder_first(&mut plan, request, &self.0.metrics).await;
-        Ok(waiter.without_lines(plan).await)
+        match self.0.table.plan(request).await {
+            Ok(plan) => Ok(waiter.without_lines(plan).await),
+            // A retry gets its server even if no region is fit for it any more.
+            Err(refusal @ Failure { kind: FailureKind::Invalid(_), .. }) => {
+                let mut plan = Plan::new();
+                drop(self.0.recent_keys.lock(request, &mut plan).await);
+                if plan.is_empty() { Err(refusal) } else { Ok(plan) }
+            }
+            Err(failure) => Err(failure),
+        }
+    }
+
+    /// One failover along `plan`, which begins at any cluster that has the key's receipt. Also says whether one had.
+    async fn pass(
+        &self,
+        request: &Request<'_>,
+        plan: &mut Plan,
+        turn: Option<Turn>,
+        keys: &mut GeneratedKeys,
+    ) -> Result<(Result<Routed, Failures>, bool), Failure> {
+        let Inner { settings, recent_keys, revoker, metrics, .. } = &*self.0;
+        let lock = recent_keys.lock(request, plan).await?;
+        let is_repeat = lock.as_ref().is_some_and(KeyLock::is_repeat);
+        let failover = Failover::new(request, plan, revoker, metrics, settings.call_timeout, keys, is_repeat);
+        let result = Turn::spend(turn, || failover.run()).await;
+        if let (Some(lock), Ok(routed)) = (lock, &result) {
+            lock.answered(routed);
+        }
+        Ok((result, is_repeat))
     }
 
     /// Everything that is done to a spec before a cluster is asked.
@@ -252,14 +318,24 @@ impl Router {
         self.0.table.local().vacancies(namespace, keys).await
     }
 
-    /// Stores what one gateway waits for in this cluster, in place of what it last said.
-    pub async fn announce(&self, namespace: &str, source: &str, fleets: &ByFleet) -> Result<(), ApiError> {
-        queue::store_demand(&self.0.cluster, namespace, source, fleets).await
+    /// Stores one gateway's demand in this cluster, in place of what it last said.
+    pub async fn announce(&self, namespace: &str, source: &str, all: &Announcement) -> Result<(), ApiError> {
+        demand::store_demand(&self.0.cluster, namespace, source, all).await
+    }
+
+    /// This cluster's report on `namespace`, for another gateway.
+    pub fn report(
+        &self,
+        namespace: String,
+        max_keys: usize,
+    ) -> impl Stream<Item = pb::ClusterReport> + use<> {
+        let publisher = Publisher::new(self.0.table.local().clone(), namespace, max_keys);
+        stream::unfold(publisher, |mut publisher| async { Some((publisher.next().await, publisher)) })
     }
 
     pub fn overview(&self) -> Overview {
-        let Inner { table, metrics, limiter, queue, .. } = &*self.0;
-        overview::overview(table, &metrics.recorder, limiter.in_flight(), queue.len())
+        let Inner { table, demand, metrics, limiter, queue, .. } = &*self.0;
+        overview::overview(table, demand, &metrics.recorder, limiter.in_flight(), queue.len())
     }
 
     /// By policy, those of the certificates by which its cluster is reached.

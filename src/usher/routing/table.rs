@@ -7,6 +7,7 @@ mod plan;
 mod policies;
 mod policy;
 mod resolver;
+mod route;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -16,7 +17,7 @@ use tokio::{
     sync::{Notify, futures::Notified},
     time::timeout,
 };
-use usher_allocation::{Cause, Failure, FailureKind, Violation};
+use usher_allocation::{Cause, Failure, Violation};
 use usher_kube::ObjectKey;
 
 pub use self::{
@@ -24,10 +25,11 @@ pub use self::{
     policies::Policies,
     policy::{EndpointAddress, Policy},
     resolver::Resolver,
+    route::{Location, Route},
 };
 use super::{
     request::Request,
-    upstream::{Endpoint, Local, Upstream},
+    upstream::{Local, Upstream},
 };
 
 /// How long a request waits for the policies, or for a new one's Secret, to be read.
@@ -35,47 +37,6 @@ const SETTLING: Duration = Duration::from_secs(1);
 
 /// The routes that a request tries, in order.
 pub type Plan = Vec<Arc<Route>>;
-
-pub struct Route {
-    pub policy: Policy,
-    pub upstream: Upstream,
-}
-
-impl Route {
-    /// Where it allocates, in the cluster that it leads to.
-    pub fn namespace(&self) -> &str {
-        &self.policy.connection.namespace
-    }
-
-    pub fn endpoints(&self) -> &[Arc<Endpoint>] {
-        if let Upstream::Remote(endpoints) = &self.upstream { endpoints } else { &[] }
-    }
-
-    pub fn healthy_endpoint(&self) -> Option<&Arc<Endpoint>> {
-        self.endpoints().iter().find(|endpoint| endpoint.last_error().is_none())
-    }
-
-    /// Why it takes no new match, by its best endpoint. Nothing is called to find out, so a remote's drain is known
-    /// from its last health check.
-    pub fn failure(&self) -> Option<Failure> {
-        match &self.upstream {
-            Upstream::Local(local) => local.failure(self.namespace()),
-            Upstream::Remote(endpoints) => {
-                let mut answering = endpoints.iter().filter(|e| e.last_error().is_none()).peekable();
-                if answering.peek().is_none() {
-                    return endpoints.iter().filter_map(|e| e.last_error()).min().map(Failure::unavailable);
-                }
-                answering.all(|e| e.is_drained(self.namespace())).then(|| FailureKind::Drained.into())
-            }
-            Upstream::Pending => Some(Failure::unavailable("its Secret has not been read yet")),
-            Upstream::Broken(reason) => Some(Failure::unavailable(reason.as_str())),
-        }
-    }
-
-    fn is_pending(&self) -> bool {
-        matches!(self.upstream, Upstream::Pending)
-    }
-}
 
 /// A [`Resolver`] must run for it to fill.
 pub struct RouteTable {
@@ -156,6 +117,14 @@ impl RouteTable {
     pub fn route(&self, policy: &ObjectKey) -> Option<Arc<Route>> {
         let snapshot = self.snapshot.load();
         snapshot.as_ref()?.get(&policy.namespace)?.iter().find(|route| route.policy.key == *policy).cloned()
+    }
+
+    /// None if its policy has been deleted.
+    pub fn route_to(&self, location: &Location) -> Option<Arc<Route>> {
+        match location {
+            Location::Local(namespace) => Some(self.direct(namespace)),
+            Location::Remote(policy) => self.route(policy),
+        }
     }
 
     pub fn all_routes(&self) -> Vec<Arc<Route>> {

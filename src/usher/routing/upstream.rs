@@ -20,12 +20,12 @@ pub use self::{
     forward::{Deferral, Forward, needs_usher},
     local::{LONG_POLL, Local},
 };
-use super::request::Request;
+use super::{report::Report, request::Request};
 
 pub enum Upstream {
     Local(Arc<Local>),
-    /// Never empty.
-    Remote(Vec<Arc<Endpoint>>),
+    /// There is at least one endpoint.
+    Remote(Vec<Arc<Endpoint>>, Arc<Report>),
     /// Its Secret has yet to be read.
     Pending,
     Broken(String),

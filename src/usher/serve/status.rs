@@ -53,7 +53,8 @@ pub fn report_controllers(admin: &Admin, controllers: &Arc<Controllers>) {
         status.controllers = Some(if shown.is_leading() { "leads" } else { "stands by" }.to_owned());
         status.fleets = shown.map_fleets(fleet);
         status.fleets.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
-        status.autoscalers = shown.autoscalers().iter().map(|object| autoscaler(object)).collect();
+        let explained = |object: &Arc<_>| autoscaler(object, shown.explanation(object));
+        status.autoscalers = shown.autoscalers().iter().map(explained).collect();
     });
     admin.certificates("autoscaler", move || named(listed.expiries()));
 }
@@ -75,7 +76,7 @@ fn fleet(object: &usher_api::Fleet) -> Fleet {
     }
 }
 
-fn autoscaler(object: &FleetAutoscaler) -> Autoscaler {
+fn autoscaler(object: &FleetAutoscaler, demand: Option<String>) -> Autoscaler {
     let (key, status) = (ObjectKey::of(object), &object.status);
     let state = match (status.able_to_scale, status.scaling_limited) {
         (false, _) => "unable",
@@ -89,5 +90,6 @@ fn autoscaler(object: &FleetAutoscaler) -> Autoscaler {
         policy: status.last_applied_policy.clone(),
         desired: status.desired_replicas,
         state: state.to_owned(),
+        demand,
     }
 }

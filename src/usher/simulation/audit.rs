@@ -12,6 +12,9 @@ use crate::dev::store::Kind;
 /// In a calm, this is ample for a gateway to notice a server, or to finish what a caller has left behind.
 const SOON: Duration = Duration::from_millis(1500);
 
+/// How old a report can be and still count as current: when all is well, and when its stream has just stalled.
+const REPORT_LAG: [Duration; 2] = [Duration::from_millis(500), Duration::from_millis(2700)];
+
 /// Each holds a description, for whoever reads the failure.
 #[derive(Clone, PartialEq, Eq, Debug)]
 pub enum Breach {
@@ -60,6 +63,7 @@ pub struct Call {
     pub options: Options,
     pub front: usize,
     pub began: Instant,
+    pub has_deadline: bool,
 }
 
 #[derive(Debug)]
@@ -76,6 +80,7 @@ struct Seat {
     name: String,
     server: String,
     region: usize,
+    made: Instant,
     /// Every `last-allocated` that the server has had while it was there.
     stamps: Vec<String>,
     /// When the match, or the stay of the server that held it, came to an end.
@@ -109,6 +114,7 @@ pub struct Audit {
     pub actor: Actor,
     /// Whether this run has no faults.
     pub is_calm: bool,
+    pub reports_are_faulty: bool,
     began: Instant,
     seats: Vec<Seat>,
     matches: BTreeMap<String, Match>,
@@ -126,6 +132,7 @@ impl Audit {
         Self {
             actor: Actor::Usher,
             is_calm: false,
+            reports_are_faulty: false,
             began: Instant::now(),
             seats,
             matches,
@@ -213,10 +220,16 @@ impl Audit {
         self.seats[at].is_delivered = true;
         let seat = &self.seats[at];
         // A key is forgotten with the server that held its receipt.
+        // Across regions, it holds if every region can be reached in time and no game is silent.
+        let lag = REPORT_LAG[usize::from(self.reports_are_faulty)];
+        let could_find = self.is_calm && !call.has_deadline && call.options.acknowledge.is_none();
+        let was_reported =
+            |rival: &Seat| could_find && rival.made + lag < call.began && seat.made >= call.began;
         let is_rival = |(other, rival): (usize, &Seat)| {
             other != at
                 && rival.is_delivered
-                && (&rival.name, rival.region) == (&seat.name, seat.region)
+                && rival.name == seat.name
+                && (rival.region == seat.region || was_reported(rival))
                 && [&rival.server, &seat.server].iter().all(|server| self.servers.contains_key(*server))
         };
         if seat.is_undone {
@@ -297,7 +310,8 @@ impl Audit {
     /// A lobby counts one room for each match. A request with no receipt whose write became a stray may join again.
     fn check_rooms(&mut self, server: &str, region: usize, count: usize, held: Option<&Vec<String>>) {
         let Some(held) = held.filter(|_| server.starts_with("lobby") && self.actor != Actor::Game) else {
-            return drop(self.double_seats.remove(server));
+            self.double_seats.remove(server);
+            return;
         };
         let may_join_again = |seat: &Seat| {
             let game = &self.matches[&seat.name];
@@ -306,7 +320,7 @@ impl Audit {
         let known = self.double_seats.get(server).copied().unwrap_or(0);
         let most = known + self.seats.iter().filter(|seat| may_join_again(seat)).count();
         match count.checked_sub(held.len()).filter(|double| *double <= most) {
-            Some(double) => drop(self.double_seats.insert(server.to_owned(), double)),
+            Some(double) => _ = self.double_seats.insert(server.to_owned(), double),
             None => self.breaches.push(Breach::WrongCount(server.to_owned())),
         }
     }
@@ -324,6 +338,7 @@ impl Audit {
             name,
             server: server.to_owned(),
             region,
+            made: Instant::now(),
             stamps: vec![stamp.to_owned()],
             ended: None,
             is_vacated: false,

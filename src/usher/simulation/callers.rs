@@ -1,4 +1,5 @@
-//! The matchmakers: with keys and without, with short and long time-outs, retrying, racing themselves and releasing.
+//! The matchmakers: with keys and without, with short and long time-outs, retrying with a mark and
+//! without, racing themselves and releasing.
 
 use std::{sync::Arc, time::Duration};
 
@@ -34,7 +35,16 @@ pub async fn play(world: &Arc<World>, number: usize) {
         // A retry without a key is a new request.
         let name = if is_keyed { format!("m{number}") } else { format!("m{number}.{tries}") };
         let front = if is_routed && chance(0.3) { below(world.regions.len()) } else { home };
-        Call { name, is_keyed, is_shared, is_routed, options, front, began: Instant::now() }
+        Call {
+            name,
+            is_keyed,
+            is_shared,
+            is_routed,
+            options,
+            front,
+            began: Instant::now(),
+            has_deadline: false,
+        }
     };
     let copies = if is_keyed && chance(0.4) { 2 + below(2) } else { 1 };
     let mut given =
@@ -45,7 +55,7 @@ pub async fn play(world: &Arc<World>, number: usize) {
             break;
         }
         sleep(up_to(millis(if given.is_some() { 4000 } else { 500 }))).await;
-        given = ask(world, call(tries), chance(0.7)).await;
+        given = ask(world, call(tries), chance(0.3)).await;
     }
     if let Some(given) = given.filter(|_| options.may_release) {
         if chance(0.5) {
@@ -99,7 +109,8 @@ async fn ask(world: &World, call: Call, is_retry: bool) -> Option<Allocated> {
     let client_timeout =
         if call.options.wait.is_some() && chance(0.3) { up_to(millis(1500)) } else { client_timeout };
     let deadline = chance(0.2).then(|| 5 + below(2500));
-    ask_within(world, call, is_retry, client_timeout, deadline).await
+    ask_within(world, Call { has_deadline: deadline.is_some(), ..call }, is_retry, client_timeout, deadline)
+        .await
 }
 
 async fn ask_within(
@@ -162,6 +173,7 @@ pub async fn take_every_ready_server(world: &World) {
             options: Options::default(),
             front: 0,
             began: Instant::now(),
+            has_deadline: false,
         };
         if ask_within(world, call, false, Duration::MAX, None).await.is_none() {
             break;

@@ -6,7 +6,11 @@
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 use usher_allocation::Request;
-use usher_api::{claim_window, keys};
+use usher_api::{
+    claim_window,
+    demand::{GROWTH, Growth},
+    keys,
+};
 
 use super::{
     STORM,
@@ -21,6 +25,13 @@ const ROOMS: usize = 4;
 pub fn stock(store: &Store, region: usize) {
     for fleet in ["arena"].repeat(2 + below(5)).into_iter().chain(["lobby"].repeat(1 + below(3))) {
         add_server(store, region, fleet);
+    }
+    // No autoscaler acts on the demand, but gateways count and announce it.
+    for name in ["arena", "lobby"] {
+        let growth = Growth { max_replicas: below(9) as i32, follows_arrivals: true, ..Growth::default() };
+        let metadata = json!({ "name": name, "annotations": { GROWTH: json!(growth).to_string() } });
+        let spec = json!({ "template": { "metadata": { "labels": { "fleet": name } } } });
+        store.create(json!({ "kind": "Fleet", "metadata": metadata, "spec": spec })).unwrap();
     }
 }
 

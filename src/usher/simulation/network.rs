@@ -1,11 +1,11 @@
-//! The network between regions, which drops, delays and duplicates messages.
+//! The network between regions, which drops, delays and duplicates messages, and stalls and breaks reports.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures::future::BoxFuture;
+use futures::{StreamExt as _, future::BoxFuture, stream};
 use http::{Request, Response, Version};
-use http_body_util::{BodyExt as _, Full};
+use http_body_util::{BodyExt as _, BodyStream, Full, StreamBody};
 use prost::Message as _;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
@@ -106,7 +106,8 @@ impl SimulatedConnection {
         reset: CancellationToken,
     ) -> Result<Response<Body>, SendError> {
         let (world, lost) = (&self.route.from.world, |what: &str| Err(SendError::Lost(what.into())));
-        let fault = world.fault().then(|| below(7));
+        let is_report = request.uri().path().ends_with("/Report");
+        let fault = (world.fault() || (is_report && world.report_fault())).then(|| below(7));
         if fault.is_some() {
             world.audit.lock().note(format_args!("{} meets fault {fault:?}", request.uri()));
         }
@@ -149,7 +150,29 @@ impl SimulatedConnection {
             Some(6) => sleep(up_to(millis(12_000))).await,
             _ => {}
         }
-        if self.is_closed() { lost("the connection was cut") } else { Ok(response) }
+        match (self.is_closed(), is_report) {
+            (true, _) => lost("the connection was cut"),
+            (false, true) => Ok(response.map(|report| self.clone().lagging(report))),
+            (false, false) => Ok(response),
+        }
+    }
+
+    /// A stream that stalls, is delayed and breaks.
+    fn lagging(self, report: Body) -> Body {
+        let frames = stream::unfold((self, BodyStream::new(report)), |(line, mut frames)| async move {
+            let world = &line.route.from.world;
+            let fault = (world.fault() || world.report_fault()).then(|| below(3));
+            if fault == Some(0) {
+                sleep(up_to(millis(6000))).await;
+            }
+            let frame = frames.next().await?;
+            line.route.travel().await;
+            if fault == Some(1) {
+                sleep(up_to(millis(300))).await;
+            }
+            (fault != Some(2) && !line.is_closed()).then_some((frame, (line, frames)))
+        });
+        Body::new(StreamBody::new(frames).boxed_unsync())
     }
 }
 

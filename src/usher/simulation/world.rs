@@ -67,6 +67,8 @@ pub struct World {
     pub has_options: bool,
     /// The chance that any one message meets a fault. It is zero before and after the storm.
     fault_rate: Mutex<f64>,
+    /// The same for the messages of reports, which meet faults in a calm too.
+    report_fault_rate: f64,
 }
 
 impl World {
@@ -90,7 +92,10 @@ impl World {
             Region { store, outages: Mutex::new(outages), replicas: Mutex::default() }
         });
         let (regions, (claimed, gateways, fault_rate)) = (regions.collect(), Default::default());
-        let world = Arc::new(Self { regions, audit, claimed, gateways, has_options, fault_rate });
+        let report_fault_rate = [0.0, 0.1, 0.5][below(3)];
+        audit.lock().reports_are_faulty = report_fault_rate > 0.0;
+        let world =
+            Arc::new(Self { regions, audit, claimed, gateways, has_options, fault_rate, report_fault_rate });
         tokio::spawn(sidecars::run(world.clone(), changes));
         for (index, region) in world.regions.iter().enumerate() {
             *region.replicas.lock() = (0..2 + usize::from(index == 0)).map(|_| world.launch(index)).collect();
@@ -133,10 +138,14 @@ impl World {
         chance(*self.fault_rate.lock())
     }
 
+    pub fn report_fault(&self) -> bool {
+        chance(self.report_fault_rate)
+    }
+
     /// Returns once every outage has ended.
     pub async fn storm(self: &Arc<Self>) {
         // Only in a calm can it be said how soon something must happen.
-        let is_calm = self.has_options && chance(0.3);
+        let is_calm = chance(0.3);
         *self.fault_rate.lock() = if is_calm { 0.0 } else { [0.0, 0.03, 0.08, 0.15][below(4)] };
         let (strikes, may_crash) = (if is_calm { 0 } else { below(6) }, chance(0.3));
         self.audit.lock().is_calm = is_calm;

@@ -8,6 +8,6 @@ mod tests;
 
 pub use self::{
     envelope::{Envelope, MultiClusterSetting},
-    request::{read_request, write_forward, write_request},
+    request::{map_values, read_request, write_forward, write_request},
     response::{read_response, write_response},
 };

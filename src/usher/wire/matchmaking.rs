@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use usher_allocation::{Funnel, SelectorKey, ValidRequest};
-use usher_api::demand::Demand;
 
 use super::{allocation::write_request, pb::usher as pb};
 
@@ -34,12 +33,4 @@ pub fn write_funnel(funnel: Funnel) -> pb::SelectorCount {
         clauses: funnel.clauses.into_iter().map(clause).collect(),
         matching: count(funnel.matching),
     }
-}
-
-pub fn write_demand(Demand { servers, counters, lists }: Demand) -> pb::Demand {
-    pb::Demand { servers, counters, lists }
-}
-
-pub fn read_demand(pb::Demand { servers, counters, lists }: pb::Demand) -> Demand {
-    Demand { servers, counters, lists }
 }

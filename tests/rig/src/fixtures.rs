@@ -44,6 +44,12 @@ pub fn fleet(name: &str, replicas: usize) -> Value {
     })
 }
 
+/// The same, with a game that takes `start_up` to be Ready.
+pub fn slow_fleet(name: &str, replicas: usize, start_up: std::time::Duration) -> Value {
+    let annotations = json!({crate::Nodes::START_UP: start_up.as_millis().to_string()});
+    merged(fleet(name, replicas), &json!({"spec": {"template": {"metadata": {"annotations": annotations}}}}))
+}
+
 /// A Ready server as a Fleet's controllers would have left it, named `FLEET-00000` and so on, on `node-0` for
 /// the first 50. It has no owner or finalizer, so it needs no controller.
 pub fn fleet_server(fleet: &str, index: usize) -> Value {

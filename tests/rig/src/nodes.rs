@@ -1,4 +1,4 @@
-//! Simulated nodes, which stand in for kubelets, sidecars and games that all start at once.
+//! Simulated nodes, which stand in for kubelets, sidecars and games that start at once unless told otherwise.
 //!
 //! They report each bound Pod as running, move each Scheduled GameServer to RequestReady, and finish the
 //! deletion of Pods. An image tagged `never-ready` runs without asking, and one tagged `crash` fails.
@@ -38,6 +38,9 @@ pub struct Nodes {
 impl Nodes {
     /// Annotation on a Pod whose deletion is not to be finished, as with a slow game or a kubelet that is gone.
     pub const STUCK: &str = "example.com/stuck";
+
+    /// Annotation on a GameServer: how many milliseconds its game takes to ask to be Ready.
+    pub const START_UP: &str = "example.com/start-up-ms";
 
     /// Creates the Nodes that are missing, and starts acting for them.
     pub async fn start(api: &Api, options: NodesOptions) -> Result<Self> {
@@ -116,7 +119,9 @@ async fn run_games(api: Api) {
                 let version = &server["metadata"]["resourceVersion"];
                 let patch =
                     json!({"metadata": {"resourceVersion": version}, "status": {"state": "RequestReady"}});
-                writer.send(Write::Patch, path_of(Kind::GAME_SERVER, &server), patch);
+                let start_up = server["metadata"]["annotations"][Nodes::START_UP].as_str();
+                let start_up = Duration::from_millis(start_up.and_then(|ms| ms.parse().ok()).unwrap_or(0));
+                writer.send_after(start_up, Write::Patch, path_of(Kind::GAME_SERVER, &server), patch);
             }
         }
     })
@@ -148,9 +153,16 @@ impl Writer {
     }
 
     fn send(&mut self, write: Write, path: String, body: Value) {
+        self.send_after(Duration::ZERO, write, path, body);
+    }
+
+    fn send_after(&mut self, delay: Duration, write: Write, path: String, body: Value) {
         let (api, slots) = (self.api.clone(), self.slots.clone());
         while self.writes.try_join_next().is_some() {}
         self.writes.spawn(async move {
+            if !delay.is_zero() {
+                tokio::time::sleep(delay).await;
+            }
             let _slot = slots.acquire().await;
             loop {
                 let written = match write {

@@ -1,5 +1,5 @@
 {{- $full := eq .Values.profile "full" }}
-{{- $everywhere := list $ "routing" "nodes" }}
+{{- $everywhere := list $ "routing" "nodes" "watchFleets" }}
 {{- if ne .Values.profile "front-door" }}{{ $everywhere = append $everywhere "allocating" }}{{ end }}
 {{- range $role := ternary (list "gateway" "extensions") (list "gateway") $full }}
   {{- include "usher.grant" (dict "root" $ "role" $role "rules" (include "usher.rules" $everywhere)) }}

@@ -97,9 +97,30 @@ fn the_interval_and_annotations_are_checked() {
     let mut autoscaler = autoscaler(&buffer(1, 0, 1));
     assert_eq!(autoscaler.interval().as_secs(), 30);
     autoscaler.spec.sync.as_mut().unwrap().fixed_interval.seconds = -1;
-    autoscaler.metadata.annotations = Some([(SCALE_DOWN_WINDOW.into(), "300".into())].into());
+    autoscaler.metadata.annotations = Some([(crate::SCALE_DOWN_WINDOW.into(), "300".into())].into());
     assert_eq!(
         faults(&autoscaler, None),
         "spec.sync.fixedInterval.seconds Invalid, metadata.annotations.usher.dev/scale-down-window Invalid"
     );
+}
+
+#[test]
+fn an_annotation_about_demand_is_read_as_people_write_it_or_refused_by_name() {
+    use crate::{FAILOVER_HEADROOM, FOLLOW_DEMAND, SERVICE_LEVEL};
+    for (key, value, is_sound) in [
+        (SERVICE_LEVEL, "99.9%", true),
+        (SERVICE_LEVEL, " 95 % ", true),
+        (SERVICE_LEVEL, "0.999", false),
+        (SERVICE_LEVEL, "99,9%", false),
+        (SERVICE_LEVEL, "100%", false),
+        (SERVICE_LEVEL, "NaN%", false),
+        (FOLLOW_DEMAND, "False", true),
+        (FOLLOW_DEMAND, "never", false),
+        (FAILOVER_HEADROOM, "50%", false),
+    ] {
+        let mut autoscaler = FleetAutoscaler::default();
+        autoscaler.metadata.annotations = Some([(key.into(), value.into())].into());
+        let faults: Vec<_> = autoscaler.annotation_faults().map(|(key, _)| key).collect();
+        assert_eq!(faults, Vec::from_iter((!is_sound).then_some(key)), "{value}");
+    }
 }

@@ -54,6 +54,7 @@ export interface Region {
   reason: string | null;
   lastMinute: Tally;
   share: number | null;
+  loss: { absorbed: "atOnce" | "afterGrowing" | "no"; reason: string } | null;
 }
 
 export interface Entry {
@@ -84,6 +85,7 @@ export interface Autoscaler {
   fleet: string;
   policy: string;
   state: "able" | "limited" | "unable";
+  demand: string | null;
 }
 
 export interface Certificate {

@@ -21,6 +21,12 @@ const TONES = {
   unknown: "notice",
 };
 
+const ABSORBED = {
+  atOnce: "would be absorbed at once",
+  afterGrowing: "would be absorbed after growing",
+  no: "could not be absorbed",
+};
+
 /**
  * @template Row
  * @typedef {[heading: string, classes: string, cell: (row: Row) => Child[]]} Column
@@ -76,9 +82,10 @@ export function regions(rows) {
     return [region !== cluster && cluster, isSpread && namespace, address].filter(Boolean).join(" · ");
   };
   /** @param {Region} row */
-  const health = ({ state, reason }) => [
+  const health = ({ state, reason, loss }) => [
     html("span", `state ${TONES[state]}`, icon(TONES[state]), state),
     detail(reason),
+    detail(loss && `Its loss ${ABSORBED[loss.absorbed]}: ${loss.reason}`),
   ];
   /** @param {Region} row */
   const share = ({ share }) => [
@@ -145,6 +152,12 @@ export function fleets({ fleets, autoscalers }) {
     return scaler ? `${namespace} · ${scaler.policy} autoscaler${states[scaler.state]}` : namespace;
   };
   /** @param {Fleet} fleet */
+  const title = (fleet) => [
+    html("strong", "", fleet.name || "No Fleet"),
+    detail(about(fleet)),
+    detail(scalers.get(`${fleet.namespace}/${fleet.name}`)?.demand ?? null),
+  ];
+  /** @param {Fleet} fleet */
   const use = ({ ready, allocated, desired }) => {
     const whole = Math.max(ready + allocated, desired ?? 0, 1);
     return bar([
@@ -154,7 +167,7 @@ export function fleets({ fleets, autoscalers }) {
   };
   /** @type {Column<Fleet>[]} */
   const columns = [
-    ["Fleet", "wide", (row) => [html("strong", "", row.name || "No Fleet"), detail(about(row)), use(row)]],
+    ["Fleet", "wide", (row) => [...title(row), use(row)]],
     [
       "Ready",
       "number",

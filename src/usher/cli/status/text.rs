@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use crate::{
     admin::status::{Fleet, Problem, Status},
-    routing::{Entry, Overview, Region},
+    routing::{Absorbed, Entry, Overview, Region},
     terminal::{printable, titled},
 };
 
@@ -25,9 +25,15 @@ pub fn render(status: &Status, address: &str, recent: usize) -> String {
         let headings =
             ["REGION", "POLICY", "PRIORITY", "WEIGHT", "HEALTH", "SHARE", "ALLOCATED", "FULL", "FAILED"];
         sections.extend([traffic(overview), titled(headings, overview.regions.iter().map(region))]);
+        sections.push(titled(["IF LOST", "ABSORBED", "BECAUSE"], overview.regions.iter().filter_map(loss)));
     }
     let fleets = status.fleets.iter().map(|each| fleet(each, status));
     sections.push(titled(["FLEET", "READY", "ALLOCATED", "DESIRED", "AUTOSCALER"], fleets));
+    let demands = status
+        .autoscalers
+        .iter()
+        .filter_map(|each| Some([format!("{}/{}", each.namespace, each.fleet), each.demand.clone()?]));
+    sections.push(titled(["SIZED BY DEMAND", "BECAUSE"], demands));
     let requests = status.allocation.iter().flat_map(|overview| &overview.recent).take(recent).map(request);
     sections.push(titled(["TIME (UTC)", "FLEET", "TOOK", "PATH"], requests));
     if let Some(next) = status.certificates.first() {
@@ -79,6 +85,16 @@ fn region(region: &Region) -> [String; 9] {
         region.last_minute.full.to_string(),
         region.last_minute.failed.to_string(),
     ]
+}
+
+fn loss(region: &Region) -> Option<[String; 3]> {
+    let loss = region.loss.as_ref()?;
+    let absorbed = match loss.absorbed {
+        Absorbed::AtOnce => "at once",
+        Absorbed::AfterGrowing => "after growing",
+        Absorbed::No => "no",
+    };
+    Some([region.title(), absorbed.to_owned(), loss.reason.clone()])
 }
 
 fn fleet(Fleet { namespace, name, ready, allocated, desired }: &Fleet, status: &Status) -> [String; 5] {

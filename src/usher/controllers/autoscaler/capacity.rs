@@ -34,6 +34,15 @@ pub struct Member {
     pub is_removable: bool,
 }
 
+/// What demand asks for beside the policy. The policy's maximum still wins.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Floor {
+    pub room: i128,
+    pub servers: i128,
+    /// Requests will wake the Fleet, so it need not keep a server.
+    pub may_be_empty: bool,
+}
+
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("a new server has no room in {0:?}, so adding servers cannot help")]
 pub struct NoRoom(String);
@@ -62,16 +71,18 @@ pub fn for_capacity(
     spare: BufferSize,
     fresh: Usage,
     members: &[Member],
+    floor: Floor,
 ) -> Result<Size, NoRoom> {
     let (min, max) = (i128::from(policy.min_capacity), i128::from(policy.max_capacity));
     let spare = spare.beside(members.iter().filter(|m| m.is_allocated).map(|m| m.usage.count).sum());
+    let spare = spare.max(floor.room);
     let mut plan =
         members.iter().fold(Plan { replicas: 0, total: Usage::default() }, |plan, m| plan.plus(1, m.usage));
     let mut removable = members.iter().filter(|m| m.is_removable).map(|m| m.usage).peekable();
     let mut limit = None;
 
     // Shed servers for as long as the buffer and the minimum allow.
-    while plan.total.free() > spare {
+    while plan.total.free() > spare && (floor.servers == 0 || plan.replicas > floor.servers) {
         let without = removable.peek().map(|next| plan.plus(-1, *next));
         if plan.total.capacity > min && without.is_none_or(|without| without.total.free() < spare) {
             break;
@@ -86,7 +97,8 @@ pub fn for_capacity(
 
     // Add what the buffer and the minimum lack, as far as the maximum allows.
     let for_minimum = servers_for(min - plan.total.capacity, fresh.capacity);
-    let for_buffer = servers_for(spare - plan.total.free(), fresh.free());
+    let for_buffer = servers_for(spare - plan.total.free(), fresh.free())
+        .map(|for_room| for_room.max(floor.servers - plan.replicas));
     let fitting = (max - plan.total.capacity).max(0).checked_div(fresh.capacity).unwrap_or(i128::MAX).max(0);
     let wanted = match (for_minimum, for_buffer) {
         (Some(for_minimum), Some(for_buffer)) if for_buffer >= for_minimum => for_buffer,
@@ -108,7 +120,7 @@ pub fn for_capacity(
         plan = plan.plus(-1, next);
     }
     // An empty Fleet could take no allocation, and so would never show a need to grow.
-    Ok(Size::new(plan.replicas.max(1), limit))
+    Ok(Size::new(plan.replicas.max((!floor.may_be_empty).into()), limit))
 }
 
 /// How many servers, bringing `each`, make up for `lack`. `None` if no number does.

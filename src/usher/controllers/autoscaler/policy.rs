@@ -6,16 +6,16 @@ use futures::future::BoxFuture;
 use http::Method;
 use tokio::task::spawn_blocking;
 use usher_api::{
-    BufferPolicy, BufferSize, CapacityPolicy, Fleet, Gate, Gates, IntOrString, PriorityKind, ScalingPolicy,
+    BufferPolicy, BufferSize, CapacityPolicy, Gate, Gates, IntOrString, PriorityKind, ScalingPolicy,
     ScalingPolicyKind as Kind, Timetable, WasmPolicy,
 };
 use usher_kube::{clock, random};
 
 use super::{
-    capacity::{Member, Usage, for_capacity},
+    inputs::{Inputs, Limits},
     remote::Remote,
     review,
-    size::{Size, for_buffer},
+    size::Size,
     wasm::{self, Plugin},
 };
 use crate::tls::InUse;
@@ -27,24 +27,12 @@ const MAX_REPLY_MIB: usize = 1;
 #[error("no entry of the chain answered: {}", .0.join("; "))]
 pub struct ChainError(Vec<String>);
 
-/// What a policy may look at.
-pub struct Inputs<'a> {
-    pub fleet: &'a Fleet,
-    pub gates: Gates,
-    /// As the cache has them. The Fleet's status may be a second older.
-    pub allocated: i32,
-    pub reserved: i32,
-    /// The servers that would be Allocated if every waiting request had one. Zero if none waits.
-    pub needed: i32,
-    pub scales_to_zero: bool,
-    /// The Fleet's servers in scale-down order, with their use of one counter or list.
-    pub members: &'a (dyn Fn(PriorityKind, &str) -> Vec<Member> + Sync),
-}
-
 #[derive(Debug, Default)]
 pub struct Decision {
     /// `None` leaves the Fleet as it is.
     pub size: Option<Size>,
+    /// `None` if a webhook or module answered.
+    pub limits: Option<Limits>,
     /// Who answered, as `status.lastAppliedPolicy` shows it.
     pub policy: String,
     /// The entries of a chain that failed before this one, with their errors.
@@ -83,11 +71,6 @@ impl Policy {
         self.leaves().into_iter().filter_map(of).collect()
     }
 
-    /// Whether waiting requests can change its answer.
-    pub fn has_buffer(&self) -> bool {
-        self.leaves().iter().any(|rule| matches!(rule, Rule::Buffer(..)))
-    }
-
     /// Whether usher works out every answer. A webhook or module may count on its interval, as one does that scales
     /// by a step for each call.
     pub fn is_built_in(&self) -> bool {
@@ -109,31 +92,28 @@ impl Policy {
             let fleet = inputs.fleet;
             let with_metadata = inputs.gates.enabled(Gate::FleetAutoscaleRequestMetaData);
             let review = || review::request(fleet, with_metadata, random::draw());
-            let replied =
-                |reply: &[u8]| review::answer(reply).map(|size| size.map(|n| Size::new(n.into(), None)));
-            let size = match &mut self.rule {
-                Rule::Buffer(policy, spare) => {
-                    let used = inputs.allocated.max(inputs.needed);
-                    let is_idle = inputs.scales_to_zero && used == 0 && inputs.reserved == 0;
-                    Some(for_buffer(policy, if is_idle { BufferSize::Fixed(0) } else { *spare }, used))
-                }
-                Rule::Capacity(kind, policy, spare) => {
-                    let fresh = fresh_usage(fleet, *kind, &policy.key)?;
-                    Some(for_capacity(policy, *spare, fresh, &(inputs.members)(*kind, &policy.key))?)
-                }
+            let replied = |reply: &[u8]| {
+                review::answer(reply)
+                    .map(|size| (size.map(|replicas| Size::new(replicas.into(), None)), None))
+            };
+            let worked_out = |(size, limits)| (Some(size), Some(limits));
+            let (size, limits) = match &mut self.rule {
+                Rule::Buffer(policy, buffer) => worked_out(inputs.buffer(policy, *buffer)),
+                Rule::Capacity(kind, policy, buffer) => worked_out(inputs.capacity(*kind, policy, *buffer)?),
+                Rule::Webhook(_) | Rule::Wasm(_) if inputs.skips_remotes => return Ok(None),
                 Rule::Webhook(remote) => {
                     replied(&remote.call(Method::POST, review().into(), MAX_REPLY_MIB).await?)?
                 }
                 Rule::Wasm(module) => replied(&module.call(review()).await?)?,
                 Rule::Schedule(times, _) if !times.is_active(clock::now().as_second()) => return Ok(None),
                 Rule::Schedule(_, inner) => match inner.evaluate(inputs).await? {
-                    Some(answer) => answer.size,
+                    Some(answer) => (answer.size, answer.limits),
                     None => return Ok(None),
                 },
                 Rule::Chain(entries) => return evaluate_chain(entries, inputs).await,
                 Rule::Unusable(reason) => bail!("{reason}"),
             };
-            Ok(Some(Decision { size, policy: self.name.clone(), skipped: vec![] }))
+            Ok(Some(Decision { size, limits, policy: self.name.clone(), skipped: vec![] }))
         })
     }
 }
@@ -142,23 +122,18 @@ async fn evaluate_chain(entries: &mut [(String, Policy)], inputs: &Inputs<'_>) -
     let mut skipped = vec![];
     for (id, entry) in entries {
         match entry.evaluate(inputs).await {
-            Ok(Some(Decision { size, policy, .. })) => {
-                return Ok(Some(Decision { size, policy: format!("Chain:{id}:{policy}"), skipped }));
+            Ok(Some(answer)) => {
+                return Ok(Some(Decision {
+                    policy: format!("Chain:{id}:{}", answer.policy),
+                    skipped,
+                    ..answer
+                }));
             }
             Ok(None) => {}
             Err(error) => skipped.push(format!("{id}: {error}")),
         }
     }
     if skipped.is_empty() { Ok(None) } else { Err(ChainError(skipped).into()) }
-}
-
-fn fresh_usage(fleet: &Fleet, kind: PriorityKind, key: &str) -> Result<Usage> {
-    let template = &fleet.spec.template.spec;
-    let usage = match kind {
-        PriorityKind::Counter => template.counters.get(key).map(|c| Usage::new(c.count, c.capacity)),
-        PriorityKind::List => template.lists.get(key).map(|list| Usage::new(list.count(), list.capacity)),
-    };
-    usage.with_context(|| format!("the Fleet's template has no {kind:?} named {key:?}"))
 }
 
 impl Rule {

@@ -6,13 +6,17 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::time::Instant;
-use usher_api::{Fleet, FleetAutoscaler, FleetAutoscalerStatus as Status, PriorityKind, State};
+use usher_api::{
+    Fleet, FleetAutoscaler, FleetAutoscalerStatus as Status, PriorityKind, State, demand::GROWTH,
+};
 use usher_kube::{ApiError, Head, ObjectKey, ObjectPath, Subject, clock};
 
 use super::{
     capacity::{Member, Usage},
+    demand::stored_growth,
+    inputs::Inputs,
     manifest,
-    policy::{ChainError, Decision, Inputs},
+    policy::{ChainError, Decision},
     size::Bound,
     state::{ScalerState, Trigger},
     window::Window,
@@ -48,7 +52,8 @@ impl Reconciler<'_> {
         let (vacancies, debounce) =
             fleet.and_then(|fleet| self.with_holds(fleet, unanswered)).unwrap_or_default();
         let trigger = self.state.trigger(self.object, fleet);
-        if let Some(trigger) = trigger.or(is_needed_more.then_some(Trigger::Allocation)) {
+        let is_demanded = self.state.take_demand_tick(is_needed_more);
+        if let Some(trigger) = trigger.or(is_demanded.then_some(Trigger::Demand)) {
             self.attempt(fleet, trigger).await;
         }
         let is_interval = trigger == Some(Trigger::Interval);
@@ -61,7 +66,42 @@ impl Reconciler<'_> {
             self.with_holds(fleet, |holds| holds.answer(began, generation));
             self.ctx.cache.fleet_queue.add(&scale_target(self.object));
         }
+        if is_interval {
+            for (key, fault) in self.object.annotation_faults() {
+                self.warn("InvalidAnnotation", &format!("{key} is ignored: {fault}"));
+            }
+        }
+        if let Some(fleet) = fleet {
+            self.publish_growth(fleet).await;
+        }
         debounce.unwrap_or(Duration::MAX).min(self.state.until_due())
+    }
+
+    /// Tells gateways how far the Fleet can grow. A write that fails is made again by the next reconcile.
+    async fn publish_growth(&mut self, fleet: &Fleet) {
+        let growth = self.state.demand.growth(&self.ctx.cache.lock(), fleet, self.object.goal());
+        let sizing = self.state.demand.sizing.clone().filter(|_| growth.is_some());
+        if let Some(news) = self.state.demand.news().filter(|_| growth.is_some()).map(ToString::to_string) {
+            self.normal_event("SizedByDemand", &news);
+            tracing::info!(target: "usher::demand", fleet = %fleet.key(), "{news}");
+        }
+        self.ctx.with_owner(fleet, |owner| owner.sizing = sizing);
+        let stored = stored_growth(fleet);
+        if growth == stored || fleet.metadata.deletion_timestamp.is_some() {
+            return;
+        }
+        let [was, is] = [stored, growth].map(|growth| growth?.obstacle);
+        if let Some(obstacle) = is.filter(|_| is != was) {
+            self.warn("GrowthBlocked", &format!("demand goes to the next cluster, because {obstacle}"));
+        }
+        let annotations = json!({GROWTH: growth.map(|growth| json!(growth).to_string())});
+        let patch = json!({"metadata": {"uid": fleet.metadata.uid, "annotations": annotations}});
+        let path = ObjectPath::of::<Fleet>(&fleet.key());
+        if let Err(error) =
+            self.ctx.cluster.permit().await.metadata_only().merge_patch::<Head>(&path, &patch).await
+        {
+            tracing::warn!(fleet = %fleet.key(), %error, "cannot tell gateways how far a Fleet can grow");
+        }
     }
 
     async fn stand_by(&mut self, older: &ObjectKey) -> Duration {
@@ -92,13 +132,16 @@ impl Reconciler<'_> {
     /// added only when the demand is fresh, or each would count twice.
     fn count_demand(&mut self, fleet: &Fleet) -> bool {
         let (before, state) = (self.state.needed(), &mut *self.state);
-        let waiting = self.ctx.cache.lock().demands.for_fleet(fleet).filter(|_| state.policy.has_buffer());
+        let is_prompt = self.object.scales_on_allocation() == Ok(true);
+        let interval = if is_prompt { Duration::ZERO } else { self.object.interval() };
+        state.demand.measure(&self.ctx.cache.lock(), fleet, self.object.goal(), interval);
+        let waiting = self.ctx.cache.lock().demands.waiting_for(fleet);
         if waiting != state.needed.map(|(counted, _)| counted) {
             let allocated = || count(self.ctx, fleet, State::Allocated);
             let total = |waiting: Waiting| i32::try_from(waiting.servers.saturating_add(allocated().into()));
             state.needed = waiting.map(|waiting| (waiting, total(waiting).unwrap_or(i32::MAX)));
         }
-        self.state.needed() > before && !self.state.is_failing()
+        self.state.needed() > before
     }
 
     async fn evaluate(&mut self, fleet: Option<&Fleet>, trigger: Trigger) -> anyhow::Result<()> {
@@ -112,16 +155,21 @@ impl Reconciler<'_> {
         }
         let ctx = self.ctx;
         let members = |kind, key: &str| members(ctx, fleet, kind, key);
+        let sizing = self.state.demand.sizing.clone();
         let inputs = Inputs {
             fleet,
             gates: ctx.settings.gates,
             allocated: count(ctx, fleet, State::Allocated),
             reserved: count(ctx, fleet, State::Reserved),
             needed: self.state.needed(),
+            sizing: sizing.as_ref(),
+            skips_remotes: trigger == Trigger::Demand,
             scales_to_zero: self.object.scales_to_zero() == Ok(true),
             members: &members,
         };
-        match self.state.policy.evaluate(&inputs).await {
+        let answer = self.state.policy.evaluate(&inputs).await;
+        self.state.demand.limits = answer.as_ref().ok().and_then(|answer| answer.as_ref()?.limits);
+        match answer {
             Ok(answer) => Ok(self.apply(fleet, answer, trigger).await?),
             Err(error) => {
                 // Agones' tools match the start of this message.
@@ -151,12 +199,12 @@ impl Reconciler<'_> {
         let (current, _) = self.state.replicas_and_generation(&fleet);
         let is_do_not_scale = answer.as_ref().is_some_and(|answer| answer.size.is_none());
         let kept = if is_do_not_scale { self.undo_manifest(&fleet, current) } else { current };
-        let Decision { size, policy, skipped } = answer.unwrap_or_default();
+        let Decision { size, policy, skipped, .. } = answer.unwrap_or_default();
         let (wanted, limit) = size.map_or((kept, None), |size| (size.replicas, size.limit));
         let least = match trigger {
-            Trigger::Allocation if wanted <= current => return Ok(()),
+            Trigger::Allocation | Trigger::Demand if wanted <= current => return Ok(()),
             Trigger::Vacancies(count) => current.saturating_sub(count),
-            Trigger::Allocation | Trigger::Interval => 0,
+            Trigger::Allocation | Trigger::Demand | Trigger::Interval => 0,
         };
         // A maximum is a promise about cost, so nothing holds a Fleet above it.
         let hold = self.object.scale_down_window().ok().filter(|_| limit != Some(Bound::Maximum));
@@ -218,7 +266,8 @@ impl Reconciler<'_> {
         })?;
         self.state.resized(written.metadata, to);
         // An event for each match would bury the others.
-        if !matches!(trigger, Trigger::Vacancies(_)) {
+        let is_routine = trigger == Trigger::Demand && self.state.demand.sizing.is_some();
+        if !is_routine && !matches!(trigger, Trigger::Vacancies(_)) {
             self.normal_event("AutoScalingFleet", &format!("Scaling fleet {} from {from} to {to}", key.name));
             tracing::info!(fleet = %key, from, to, "autoscaled");
         }

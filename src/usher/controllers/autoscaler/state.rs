@@ -6,7 +6,11 @@ use tokio::time::Instant;
 use usher_api::{Fleet, FleetAutoscaler, FleetAutoscalerStatus as Status, Gates};
 use usher_kube::{Backoff, Metadata};
 
-use super::{policy::Policy, window::Window};
+use super::{
+    demand::{self, DemandFollower},
+    policy::Policy,
+    window::Window,
+};
 use crate::controllers::cache::{Object as _, Waiting};
 
 const RETRY: Backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(10));
@@ -23,6 +27,9 @@ pub struct ScalerState {
     replicas: Option<i32>,
     /// The demand that was last counted, and how many servers were then Allocated or waited for.
     pub needed: Option<(Waiting, i32)>,
+    pub demand: DemandFollower,
+    /// When demand last caused an evaluation.
+    followed: Option<Instant>,
     /// `None` until the first answer.
     pub window: Option<Window>,
     /// The Fleet and its size as our last write left them, which the cache may not show yet.
@@ -39,6 +46,8 @@ pub enum Trigger {
     Interval,
     /// The Fleet may only grow.
     Allocation,
+    /// The same, for requests that wait or arrive. No webhook or module is asked.
+    Demand,
     /// So many matches have ended. The Fleet may shrink by their places, which removes no server.
     Vacancies(i32),
 }
@@ -80,6 +89,8 @@ impl ScalerState {
             seen: None,
             replicas: None,
             needed: None,
+            demand: DemandFollower::new(),
+            followed: None,
             window: None,
             resized: None,
             status: object.status.clone(),
@@ -87,8 +98,15 @@ impl ScalerState {
             status_unconfirmed: object.status == Status::default(),
         };
         if let Some(earlier) = earlier {
-            let Self { resized, status, status_unconfirmed, .. } = *earlier;
-            fresh = Self { window: Some(Window::default()), resized, status, status_unconfirmed, ..fresh };
+            let Self { demand, resized, status, status_unconfirmed, .. } = *earlier;
+            fresh = Self {
+                window: Some(Window::default()),
+                demand,
+                resized,
+                status,
+                status_unconfirmed,
+                ..fresh
+            };
         }
         Box::new(fresh)
     }
@@ -131,7 +149,22 @@ impl ScalerState {
     }
 
     pub fn until_due(&self) -> Duration {
-        self.due.saturating_duration_since(Instant::now())
+        let tick = self.followed.filter(|_| self.has_demand()).map(|at| at + demand::TICK);
+        tick.map_or(self.due, |tick| tick.min(self.due)).saturating_duration_since(Instant::now())
+    }
+
+    /// Whether to evaluate now for demand. Waiting requests that have grown in number do not wait for the tick.
+    pub fn take_demand_tick(&mut self, is_needed_more: bool) -> bool {
+        let is_due = is_needed_more || self.followed.is_none_or(|at| at.elapsed() >= demand::TICK);
+        if is_due {
+            self.followed = Some(Instant::now());
+        }
+        is_due && self.has_demand()
+    }
+
+    fn has_demand(&self) -> bool {
+        let has_spare = self.demand.sizing.as_ref().is_some_and(|sizing| sizing.stock.spare > 0.0);
+        (has_spare || self.needed.is_some()) && self.demand.limits.is_some() && !self.is_failing()
     }
 
     pub fn needed(&self) -> i32 {

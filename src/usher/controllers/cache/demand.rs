@@ -1,4 +1,4 @@
-//! The demand of the requests that wait at gateways, read from their Leases.
+//! The demand that gateways announce, read from their Leases.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,7 +6,7 @@ use k8s_openapi::api::coordination::v1::Lease;
 use tokio::time::Instant;
 use usher_api::{
     Fleet,
-    demand::{self, ByFleet, Demand},
+    demand::{self, Announcement, Arrivals, Demand},
 };
 use usher_kube::{Change, ObjectKey, clock};
 
@@ -18,14 +18,9 @@ pub struct Waiting {
     received: Instant,
 }
 
-struct Announcement {
-    fleets: ByFleet,
-    /// By our own clock, since the gateway's may differ.
-    received: Instant,
-}
-
+/// Each with when it came, by our own clock, since the gateway's may differ.
 #[derive(Default)]
-pub struct Demands(BTreeMap<ObjectKey, Announcement>);
+pub struct Demands(BTreeMap<ObjectKey, (Announcement, Instant)>);
 
 impl Demands {
     /// Returns the Fleets that are now wanted.
@@ -43,31 +38,38 @@ impl Demands {
         };
         let mut wanted = BTreeSet::new();
         for lease in leases {
-            let (key, fleets) = (ObjectKey::of(&lease), read(&lease).unwrap_or_default());
-            wanted.extend(fleets.keys().map(|fleet| ObjectKey::new(&key.namespace, fleet)));
-            self.0.insert(key, Announcement { fleets, received: Instant::now() });
+            // One that was left long ago, by a gateway that died, counts for nothing.
+            let annotations = lease.metadata.annotations.as_ref();
+            let annotations = annotations.filter(|_| !demand::is_long_expired(&lease, clock::now()));
+            let (key, announcement) =
+                (ObjectKey::of(&lease), annotations.map(Announcement::read).unwrap_or_default());
+            wanted.extend(announcement.fleets().map(|fleet| ObjectKey::new(&key.namespace, fleet)));
+            self.0.insert(key, (announcement, Instant::now()));
         }
         wanted
     }
 
-    pub fn for_fleet(&self, fleet: &Fleet) -> Option<Waiting> {
-        let key = ObjectKey::of(fleet);
-        let from_namespace = self.0.range(ObjectKey::new(&key.namespace, "")..);
-        let (mut total, mut received) = (Demand::default(), None);
-        for (_, announcement) in from_namespace.take_while(|(lease, _)| lease.namespace == key.namespace) {
-            if let Some(demand) = announcement.fleets.get(key.name.as_str())
-                && announcement.received.elapsed() < demand::LIFETIME
-            {
+    pub fn waiting_for(&self, fleet: &Fleet) -> Option<Waiting> {
+        let (key, mut total, mut latest) = (ObjectKey::of(fleet), Demand::default(), None);
+        for (announcement, received) in self.current_beside(&key) {
+            if let Some(demand) = announcement.waiting.get(key.name.as_str()) {
                 total.add(demand, 1);
-                received = received.max(Some(announcement.received));
+                latest = latest.max(Some(*received));
             }
         }
-        Some(Waiting { servers: total.in_servers(&fleet.spec.template.spec), received: received? })
+        Some(Waiting { servers: total.in_servers(&fleet.spec.template.spec), received: latest? })
     }
-}
 
-/// None if it is unreadable, or was left long ago by a gateway that died.
-fn read(lease: &Lease) -> Option<ByFleet> {
-    let wanted = lease.metadata.annotations.as_ref()?.get(demand::ANNOTATION)?;
-    serde_json::from_str(wanted).ok().filter(|_| !demand::is_long_expired(lease, clock::now()))
+    pub fn arrivals_for(&self, fleet: &Fleet) -> Arrivals {
+        let (key, mut total) = (ObjectKey::of(fleet), Arrivals::default());
+        let announced = self.current_beside(&key).filter_map(|(all, _)| all.arrivals.get(key.name.as_str()));
+        announced.for_each(|arrivals| total.add(arrivals));
+        total
+    }
+
+    fn current_beside(&self, fleet: &ObjectKey) -> impl Iterator<Item = &(Announcement, Instant)> {
+        let from_namespace = self.0.range(ObjectKey::new(&fleet.namespace, "")..);
+        let in_namespace = from_namespace.take_while(|(lease, _)| lease.namespace == fleet.namespace);
+        in_namespace.map(|(_, announced)| announced).filter(|(_, at)| at.elapsed() < demand::LIFETIME)
+    }
 }

@@ -35,7 +35,13 @@ fn assess(workload: &Workload, all: &[Workload]) -> Finding {
     let subject = format!("deployment/{key}");
     let is_leftover = !is_usher && all.iter().any(|other| other.is_usher && other.role == *role);
     let stop = format!("kubectl --namespace {} scale deployment {} --replicas 0", key.namespace, key.name);
+    let has_our_gateway = all.iter().any(|other| other.is_usher && other.role == Role::Gateway);
     let (verdict, message) = match role {
+        Role::Controllers if !is_usher && !is_leftover && has_our_gateway => {
+            let loss =
+                "so Fleets do not grow for requests that wait or are refused, nor keep a service level";
+            return Finding::ok(subject, format_args!("runs Agones' {role}, {loss}"));
+        }
         _ if !is_leftover => {
             let whose = if *is_usher { "usher's" } else { "Agones'" };
             return Finding::ok(subject, format_args!("runs {whose} {role}"));

@@ -55,11 +55,13 @@ pub async fn check(installed: &Installation) -> Findings {
         for &need in required {
             findings.extend(review.lacking(need, Verdict::Problem, &format!("which the {role} must")).await?);
         }
-        let loss = "so autoscalers do not hear of waiting requests";
+        let loss = "so Fleets do not grow for requests that wait or are refused";
         findings.extend(review.lacking(for_demand, Verdict::Warning, loss).await?);
         if !matches!(role, Role::Controllers) {
             let loss = "so matches go to nodes that are dead or about to go";
             findings.extend(review.lacking(("nodes", Cluster), Verdict::Problem, loss).await?);
+            let loss = "so Fleets do not grow for refused requests, and demand does not overflow";
+            findings.extend(review.lacking(("watchFleets", Cluster), Verdict::Warning, loss).await?);
         }
         if findings.len() == before {
             findings.push(Finding::ok(review.subject(), format_args!("has the permissions of the {role}")));

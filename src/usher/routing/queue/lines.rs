@@ -8,16 +8,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, btree_map::Entry};
 use smol_str::SmolStr;
 use usher_allocation::{MAX_BYTES_OF_SELECTOR_KEYS, SelectorKey};
 use usher_api::receipt::Digest;
-use usher_kube::ObjectKey;
 
-/// Where a server may turn up.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Location {
-    /// A namespace of this cluster.
-    Local(SmolStr),
-    /// Wherever this policy leads.
-    Remote(ObjectKey),
-}
+use crate::routing::table::Location;
 
 /// A request's place in the order of arrival. It keeps it until it is answered.
 pub type Number = u64;

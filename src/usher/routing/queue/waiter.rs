@@ -8,13 +8,14 @@ use tokio::{
     sync::SemaphorePermit,
     time::{Instant, sleep_until},
 };
-use usher_allocation::{Failure, FailureKind, SelectorKey, demand_of};
+use usher_allocation::{Failure, FailureKind, SelectorKey};
 
-use super::{Location, Number, Queue, WatcherStatus, demand::CountedDemand, location_of, locations_of};
+use super::{Location, Number, Queue, WatcherStatus, locations_of};
 use crate::routing::{
     Permit, Routed,
+    demand::CountedWaiter,
     failover::{Failures, RouteFailure},
-    receipts,
+    receipts::{self, Found},
     reply::Reason,
     request::Request,
     retry::is_declined,
@@ -89,7 +90,7 @@ struct Place<'a> {
     queue: &'a Queue,
     began: Instant,
     outcome: &'static str,
-    demand: Option<CountedDemand<'a>>,
+    demand: CountedWaiter<'a>,
     _permits: (Permit, SemaphorePermit<'a>),
 }
 
@@ -114,9 +115,9 @@ impl<'a> Waiter<'a> {
     pub async fn without_lines(&self, mut plan: Plan) -> Plan {
         let Some(state) = &self.state else { return plan };
         let mut behind_others = plan.clone();
-        behind_others.retain(|route| self.queue.has_line(&location_of(route), state.key.id));
+        behind_others.retain(|route| self.queue.has_line(&route.location(), state.key.id));
         let mut receipts = receipts::search(behind_others.iter(), self.request).await.into_iter();
-        behind_others.retain(|_| receipts.next().flatten().is_none());
+        behind_others.retain(|_| !matches!(receipts.next(), Some(Found::At(_))));
         plan.retain(|route| !behind_others.iter().any(|other| Arc::ptr_eq(route, other)));
         plan
     }
@@ -141,6 +142,10 @@ impl<'a> Waiter<'a> {
         verdict
     }
 
+    pub fn has_waited(&self) -> bool {
+        self.state.as_ref().is_some_and(|state| state.place.is_some())
+    }
+
     /// Names the outcome of the wait, if there was one.
     pub fn finish(&mut self, result: &Result<Routed, Failure>) {
         let Some(place) = self.state.as_mut().and_then(|state| state.place.as_mut()) else { return };
@@ -150,6 +155,9 @@ impl<'a> Waiter<'a> {
             Err(Failure { kind: FailureKind::Full, .. }) => "expired",
             Err(_) => "failed",
         };
+        if place.outcome != "left" {
+            place.demand.end(result.as_ref().ok());
+        }
     }
 
     /// Waits until some location has a server for it, and returns the part of its plan that leads there.
@@ -164,17 +172,17 @@ impl<'a> Waiter<'a> {
                     + request.options.regions.size();
                 state.place = Some(Place {
                     _permits: queue.admit(in_flight.caller(), size, &state.key, &locations_of(&plan))?,
-                    demand: demand_of(&request.spec).map(|demand| CountedDemand::new(queue, demand)),
+                    demand: CountedWaiter::new(&queue.demand, &request.spec, state.key.clone(), &plan),
                     queue,
                     began: Instant::now(),
                     outcome: "left",
                 });
             }
-            if let Some(demand) = state.place.as_mut().and_then(|place| place.demand.as_mut()) {
-                demand.prefers(locations_of(&plan));
+            if let Some(place) = &mut state.place {
+                place.demand.follow(&plan);
             }
             if let Some(turn) = state.wait_in_line(queue, request, &plan, table_changed).await? {
-                plan.retain(|route| location_of(route) == turn.location);
+                plan.retain(|route| route.location() == turn.location);
                 return Ok((plan, turn));
             }
         }

@@ -1,8 +1,12 @@
-//! The task that turns policies and Secrets into the route table's snapshots, and probes the endpoints in them.
+//! The task that turns policies and Secrets into the route table's snapshots. It also probes the endpoints in them,
+//! and has their reports followed.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -11,12 +15,16 @@ use moka::sync::Cache;
 use parking_lot::Mutex;
 use smol_str::SmolStr;
 use tokio::{sync::Notify, time::timeout};
+use tokio_util::task::AbortOnDropHandle;
 use tracing::warn;
 use usher_api::receipt::Digest;
 use usher_kube::{Change, Cluster, Collection, Events, ObjectKey, Watch};
 
 use super::{EndpointAddress, Policy, Route, RouteTable, drain};
-use crate::routing::upstream::{Credentials, Endpoint, Network, Upstream};
+use crate::routing::{
+    report::{Follower, Report},
+    upstream::{Credentials, Endpoint, Network, Upstream},
+};
 
 const TICK: Duration = Duration::from_millis(250);
 /// A policy that is deleted and applied again within this time keeps its connections and its health.
@@ -29,6 +37,15 @@ struct WatchedSecret {
     latest: Arc<Mutex<Option<Option<Secret>>>>,
 }
 
+/// A namespace, and the endpoints and credentials by which it is reached. Policies that agree in these share a report.
+type ReportKey = (String, Vec<EndpointAddress>, Digest);
+
+struct Followed {
+    report: Arc<Report>,
+    is_in_use: bool,
+    _follower: AbortOnDropHandle<()>,
+}
+
 pub struct Resolver {
     table: Arc<RouteTable>,
     cluster: Cluster,
@@ -38,6 +55,9 @@ pub struct Resolver {
     secrets: BTreeMap<ObjectKey, WatchedSecret>,
     pool: Cache<(EndpointAddress, Digest), Arc<Endpoint>>,
     in_use: Vec<(EndpointAddress, Digest)>,
+    followed: HashMap<ReportKey, Followed>,
+    /// How many those are, for the followers.
+    reports: Arc<AtomicUsize>,
     /// The faults that have been logged, so that each is logged once.
     reported: BTreeSet<(ObjectKey, String)>,
 }
@@ -51,8 +71,20 @@ impl Resolver {
         permits_per_endpoint: usize,
     ) -> Self {
         let pool = Cache::builder().time_to_idle(KEEP_UNUSED_ENDPOINTS).build();
-        let (secrets, in_use, reported) = Default::default();
-        Self { table, cluster, events, network, permits_per_endpoint, secrets, pool, in_use, reported }
+        let (secrets, in_use, followed, reports, reported) = Default::default();
+        Self {
+            table,
+            cluster,
+            events,
+            network,
+            permits_per_endpoint,
+            secrets,
+            pool,
+            in_use,
+            followed,
+            reports,
+            reported,
+        }
     }
 
     pub async fn run(mut self) {
@@ -102,6 +134,8 @@ impl Resolver {
             routes.push(Arc::new(Route { policy, upstream }));
         }
         self.reported = faults;
+        self.followed.retain(|_, followed| std::mem::take(&mut followed.is_in_use));
+        self.reports.store(self.followed.len(), Relaxed);
         self.table.publish(by_namespace);
     }
 
@@ -126,10 +160,32 @@ impl Resolver {
             }
         }
         if endpoints.is_empty() {
-            Err(faults.pop().unwrap_or_default())
-        } else {
-            Ok(Upstream::Remote(endpoints))
+            return Err(faults.pop().unwrap_or_default());
         }
+        let report = self.report(&connection.namespace, &endpoints, &credentials);
+        Ok(Upstream::Remote(endpoints, report))
+    }
+
+    fn report(
+        &mut self,
+        namespace: &str,
+        endpoints: &[Arc<Endpoint>],
+        credentials: &Credentials,
+    ) -> Arc<Report> {
+        let addresses = endpoints.iter().map(|endpoint| endpoint.address().clone()).collect();
+        let key = (namespace.to_owned(), addresses, credentials.version());
+        let followed = self.followed.entry(key).or_insert_with(|| {
+            let (report, reports) = (Arc::<Report>::default(), self.reports.clone());
+            let (endpoints, namespace) = (endpoints.to_vec(), namespace.to_owned());
+            let follower = Follower { report: report.clone(), endpoints, namespace, reports };
+            Followed {
+                report,
+                is_in_use: true,
+                _follower: self.cluster.tasks().spawn("report", follower.run()),
+            }
+        });
+        followed.is_in_use = true;
+        followed.report.clone()
     }
 
     fn credentials(&self, policy: &Policy, key: &ObjectKey) -> Result<Option<Credentials>, String> {

@@ -95,6 +95,11 @@ impl Endpoint {
         pooled.insert(single_flight(async move { endpoint.open_connection().await })).clone()
     }
 
+    /// The pooled connection, if it is open.
+    pub fn open_pooled(&self) -> Option<Arc<Connection>> {
+        self.connection.lock().as_ref()?.peek()?.as_ref().ok().filter(|it| it.is_usable()).cloned()
+    }
+
     /// A connection outside the pool, which a load balancer may lead to another replica.
     pub async fn open_connection(self: &Arc<Self>) -> Result<Arc<Connection>, String> {
         let opening = async {

@@ -52,6 +52,7 @@ pub struct Forward<'a> {
     pub revoker: &'a Arc<Revoker>,
     /// Why it has been moved to the back already.
     pub deferred: Option<Deferral>,
+    pub may_have_receipt: bool,
     /// Whether there is another endpoint to try after this one.
     pub has_fallback: bool,
     /// Whether one of those has not been deferred.
@@ -69,7 +70,7 @@ impl Forward<'_> {
         let (endpoint, request) = (self.endpoint, self.call.request);
         let admitted = endpoint.admit();
         // A retry's receipt may be there, so it does not step aside for a trial that is under way.
-        let must_call = request.options.is_retry && endpoint.last_error().is_none();
+        let must_call = self.may_have_receipt && endpoint.last_error().is_none();
         let _alone = match admitted.state() {
             State::Closed | State::HalfOpen => None,
             State::Open if self.deferred.is_none() && !must_call => return Err(Deferral::BreakerOpen),

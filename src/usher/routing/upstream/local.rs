@@ -11,7 +11,10 @@ use tokio_util::sync::CancellationToken;
 use usher_allocation::{Allocator, Attempt, Failure, FailureKind, Key, SelectorKey};
 
 use super::{Allocated, UpstreamRequest, too_busy};
-use crate::routing::table::Policies;
+use crate::routing::{
+    report::{Fleets, LocalFleets},
+    table::Policies,
+};
 
 /// How long a long poll for vacancies is held while there are none.
 pub const LONG_POLL: Duration = Duration::from_secs(10);
@@ -19,6 +22,7 @@ pub const LONG_POLL: Duration = Duration::from_secs(10);
 pub struct Local {
     name: Arc<str>,
     allocator: Allocator,
+    fleets: LocalFleets,
     policies: Arc<Policies>,
     /// For requests that are routed by policy.
     permits: Semaphore,
@@ -29,11 +33,12 @@ impl Local {
     pub fn new(
         name: Arc<str>,
         allocator: Allocator,
+        fleets: LocalFleets,
         policies: Arc<Policies>,
         permits: usize,
         stop: CancellationToken,
     ) -> Arc<Self> {
-        Arc::new(Self { name, allocator, policies, permits: Semaphore::new(permits), stop })
+        Arc::new(Self { name, allocator, fleets, policies, permits: Semaphore::new(permits), stop })
     }
 
     /// What it is called when no policy names it.
@@ -43,6 +48,11 @@ impl Local {
 
     pub fn allocator(&self) -> &Allocator {
         &self.allocator
+    }
+
+    /// None if they cannot be listed.
+    pub fn fleets(&self, namespace: &str) -> Option<Fleets> {
+        self.fleets.in_namespace(namespace)
     }
 
     pub fn last_error(&self) -> Option<String> {

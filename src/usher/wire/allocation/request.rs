@@ -193,6 +193,6 @@ fn read_counter_action(
     Ok((name, action))
 }
 
-pub(super) fn map_values<V, W>(map: BTreeMap<String, V>, convert: impl Fn(V) -> W) -> BTreeMap<String, W> {
+pub fn map_values<V, W>(map: BTreeMap<String, V>, convert: impl Fn(V) -> W) -> BTreeMap<String, W> {
     map.into_iter().map(|(key, value)| (key, convert(value))).collect()
 }

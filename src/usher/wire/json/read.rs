@@ -236,6 +236,7 @@ impl Visitor<'_> for Value<'_> {
             Kind::Int64 => "a 64-bit integer",
             Kind::Uint64 => "a 64-bit integer that is not negative",
             Kind::String => "a string",
+            Kind::Opaque => "nothing",
             Kind::Message(_) | Kind::Wrapper(_) => "an object",
             Kind::Enum(values) => {
                 let names: Vec<_> = values.iter().map(|(name, _)| name.as_str()).collect();

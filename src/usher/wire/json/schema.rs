@@ -78,6 +78,8 @@ pub enum Kind {
     Message(Message),
     /// A `google.protobuf` wrapper: a message in protobuf, a bare value in JSON.
     Wrapper(Box<Kind>),
+    /// A number that only gateways send each other, in protobuf. It has no JSON form.
+    Opaque,
 }
 
 impl Message {
@@ -140,7 +142,7 @@ impl<'a> Types<'a> {
             Some(entry) => (Shape::Map, self.kind(&entry.field[1], is_strict)),
             None if field.label() == Label::Repeated => {
                 assert!(
-                    matches!(field.r#type(), Type::String | Type::Message),
+                    matches!(field.r#type(), Type::String | Type::Message | Type::Fixed64),
                     "packed lists are not supported"
                 );
                 (Shape::List, self.kind(field, is_strict))
@@ -165,6 +167,7 @@ impl<'a> Types<'a> {
             (Type::Int64, _) => Kind::Int64,
             (Type::Uint64, _) => Kind::Uint64,
             (Type::String, _) => Kind::String,
+            (Type::Double | Type::Fixed64 | Type::Uint32, _) => Kind::Opaque,
             (Type::Enum, name) => {
                 Kind::Enum(self.enums[name].value.iter().map(|v| (v.name().to_owned(), v.number())).collect())
             }

@@ -93,6 +93,7 @@ impl Serialize for Value<'_> {
                 Some((name, _)) => serializer.serialize_str(name),
                 None => serializer.serialize_i32(varint as i32),
             },
+            Kind::Opaque => serializer.serialize_none(),
             Kind::Message(message) => Object { message, bytes }.serialize(serializer),
             Kind::Wrapper(kind) => Value(kind, first_or_zero(bytes, 1)).serialize(serializer),
         }

@@ -16,6 +16,31 @@ fn members(allocated: &[i64], ready: usize) -> Vec<Member> {
     allocated.iter().map(|&count| member(count, true)).chain(vec![member(0, false); ready]).collect()
 }
 
+fn plain(
+    policy: &CapacityPolicy,
+    spare: BufferSize,
+    fresh: Usage,
+    members: &[Member],
+) -> Result<Size, NoRoom> {
+    for_capacity(policy, spare, fresh, members, Floor::default())
+}
+
+#[test]
+fn demand_raises_the_room_or_the_servers_up_to_the_maximum_and_may_empty_the_fleet() {
+    let floor = |room, servers| Floor { room, servers, may_be_empty: false };
+    for (spare, floor, allocated, ready, replicas) in [
+        (5, floor(25, 0), &[10][..], 0, 4),
+        (5, floor(0, 4), &[1], 0, 4),
+        (5, floor(0, 3), &[1], 7, 3),
+        (5, floor(500, 50), &[10], 0, 10),
+        (0, Floor { may_be_empty: true, ..floor(0, 0) }, &[], 2, 0),
+    ] {
+        let size =
+            for_capacity(&policy(0, 100), Fixed(spare), Usage::new(0, 10), &members(allocated, ready), floor);
+        assert_eq!(size.unwrap().replicas, replicas, "{floor:?}");
+    }
+}
+
 #[test]
 fn the_fleet_keeps_its_buffer_within_its_bounds() {
     for (allocated, ready, spare, min, max, replicas, limit) in [
@@ -36,7 +61,7 @@ fn the_fleet_keeps_its_buffer_within_its_bounds() {
         (&[], 1, Fixed(1), 12, 18, 1, Some(Maximum)),
         (&[], 3, Fixed(2), 0, 3, 1, Some(Maximum)),
     ] {
-        let size = for_capacity(&policy(min, max), spare, Usage::new(0, 10), &members(allocated, ready));
+        let size = plain(&policy(min, max), spare, Usage::new(0, 10), &members(allocated, ready));
         assert_eq!(size, Ok(Size { replicas, limit }), "{allocated:?} + {ready}, {spare:?} in {min}..={max}");
     }
 }
@@ -44,22 +69,15 @@ fn the_fleet_keeps_its_buffer_within_its_bounds() {
 #[test]
 fn a_template_without_room_is_an_error_rather_than_endless_growth() {
     for fresh in [Usage::new(10, 10), Usage::new(0, 0)] {
-        assert_eq!(
-            for_capacity(&policy(0, 100), Fixed(5), fresh, &members(&[10], 0)),
-            Err(NoRoom("rooms".into()))
-        );
+        assert_eq!(plain(&policy(0, 100), Fixed(5), fresh, &members(&[10], 0)), Err(NoRoom("rooms".into())));
     }
 }
 
 #[test]
 fn the_largest_numbers_do_not_overflow() {
     let full = Member { usage: Usage::new(i64::MAX, i64::MAX), is_allocated: true, is_removable: false };
-    let size = for_capacity(
-        &policy(i64::MAX, i64::MAX),
-        Percent(99),
-        Usage::new(i64::MAX - 1, i64::MAX),
-        &[full; 3],
-    );
+    let size =
+        plain(&policy(i64::MAX, i64::MAX), Percent(99), Usage::new(i64::MAX - 1, i64::MAX), &[full; 3]);
     assert_eq!(size, Ok(Size { replicas: 3, limit: Some(Maximum) }));
 }
 
@@ -75,7 +93,7 @@ proptest! {
         headroom in 1..200i64,
     ) {
         let max = min + headroom;
-        let size = |ready| for_capacity(&policy(min, max), spare, Usage::new(0, 10), &members(&allocated, ready)).unwrap();
+        let size = |ready| plain(&policy(min, max), spare, Usage::new(0, 10), &members(&allocated, ready)).unwrap();
         let answer = size(ready);
         let replicas = usize::try_from(answer.replicas).unwrap();
         let (capacity, used) = (i64::from(answer.replicas) * 10, allocated.iter().sum::<i64>());

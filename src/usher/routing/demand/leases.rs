@@ -4,21 +4,21 @@ use k8s_openapi::api::coordination::v1::Lease;
 use serde::de::IgnoredAny;
 use serde_json::json;
 use usher_api::{
-    demand::{self, ByFleet},
+    demand::{self, Announcement},
     receipt::Digest,
 };
 use usher_kube::{ApiError, Cluster, Collection, ObjectKey, ObjectPath, Preconditions, clock};
 
-/// Stores what one gateway waits for in this cluster, in place of what it last said.
+/// Stores one gateway's demand in this cluster, in place of what it last said.
 pub async fn store_demand(
     cluster: &Cluster,
     namespace: &str,
     source: &str,
-    fleets: &ByFleet,
+    announcement: &Announcement,
 ) -> Result<(), ApiError> {
     let key = ObjectKey::new(namespace, &format!("usher-demand-{}", Digest::of(&[source.as_bytes()])));
     let path = ObjectPath::of::<Lease>(&key);
-    if fleets.is_empty() {
+    if announcement.is_empty() {
         return match cluster.delete(&path, Preconditions::default()).await {
             Err(ApiError::NotFound(_)) => Ok(()),
             outcome => outcome,
@@ -30,7 +30,10 @@ pub async fn store_demand(
         "metadata": {
             "name": key.name,
             "labels": { demand::LABEL: "true" },
-            "annotations": { demand::ANNOTATION: json!(fleets).to_string() },
+            "annotations": {
+                demand::WAITING: json!(announcement.waiting).to_string(),
+                demand::ARRIVALS: json!(announcement.arrivals).to_string(),
+            },
         },
         "spec": { "leaseDurationSeconds": demand::LIFETIME.as_secs(), "renewTime": format!("{:.6}", clock::now()) },
     });
@@ -45,7 +48,7 @@ pub async fn store_demand(
     }
 }
 
-/// Deletes the Leases of gateways that died while requests waited. They count for nothing by now.
+/// Deletes the Leases of gateways that died. They count for nothing by now.
 async fn sweep(cluster: &Cluster, leases: &Collection) {
     for lease in cluster.list::<Lease>(leases).await.unwrap_or_default() {
         if demand::is_long_expired(&lease, clock::now()) {
