@@ -10,7 +10,7 @@ rig::on_both!(
     a_holder_that_cannot_be_reached_is_counted,
 );
 
-const FIND: &str = "/usher.v1.Receipts/Find";
+const FIND: &str = "POST Find";
 
 /// A gateway follows the policies of every test, so each names its clusters differently.
 async fn await_reports(door: &Usher, clusters: [&str; 2]) -> Result {
@@ -90,6 +90,7 @@ async fn a_first_call_asks_no_one_while_reports_are_current_and_everyone_whose_r
     west.calls.inject(Calls::Path("/Report"), Fault::Status(503));
     let blind = Usher::gateway(ns.plane()).start().await?;
     assert_eq!(blind.grpc().allocate(&matchmaker.server().key("match-9")).await?.name, direct.name);
+    assert_eq!(west.calls.count(FIND), 1);
     await_arenas(&east.ns, 5).await.map(drop)
 }
 
