@@ -18,6 +18,7 @@ rig::on_real!(
     pending_pods_keep_their_demand_and_the_next_cluster_grows_too,
     demand_moves_on_from_a_fleet_whose_servers_crash,
     a_loop_on_a_refusal_grows_a_fleet_only_so_far,
+    replays_of_a_key_are_no_demand,
 );
 rig::on_both!(
     refusals_grow_counter_and_list_policies_in_a_chain_by_what_a_selector_matches,
@@ -232,6 +233,33 @@ async fn demand_moves_on_from_a_fleet_whose_servers_crash(ns: Namespace) -> Resu
 
     assert_eq!(regions.wait_for(2).await?, ["home"; 2]);
     await_growth(far, json!({"obstacle": "Crashing"})).await
+}
+
+async fn replays_of_a_key_are_no_demand(ns: Namespace) -> Result {
+    let level = json!({"usher.dev/service-level": "99.9%"});
+    scaled(&ns, &fixtures::fleet("arena", 0), 1, &buffer(1, 2000), level).await?;
+    ns.await_servers("Ready", 1).await?;
+    let (usher, request) = (&running(&ns).await?.usher, Request::fleet(ns.name(), "arena").key("match-1"));
+    let client = usher.grpc();
+    for _ in 0..150 {
+        client.allocate(&request).await?;
+    }
+    // A rate falls only slowly, so the first that is announced from now on would still show them.
+    let announced = async || -> Result<Value> {
+        let leases = ns.list(Kind::LEASE).await?;
+        let arrivals =
+            leases.first().and_then(|it| it["metadata"]["annotations"]["usher.dev/arrivals"].as_str());
+        Ok(arrivals.unwrap_or("{}").parse::<Value>()?["arena"]["rate"].take())
+    };
+    let before = announced().await?;
+    let rate = eventually("the arrivals are announced again", || async {
+        let rate = announced().await?;
+        ensure!(rate != before);
+        Ok(rate)
+    });
+    let rate = rate.await?;
+    assert!(rate.as_f64().is_some_and(|rate| rate < 0.1), "{rate}");
+    Ok(())
 }
 
 /// Sends 100 requests that are refused, each with a new key.

@@ -45,6 +45,18 @@ async fn a_failover_can_be_caused_and_followed_by_keyboard_but_not_from_another_
     Ok(())
 }
 
+#[tokio::test]
+async fn the_survivor_is_seen_to_grow_for_the_traffic_of_a_lost_region() -> Result {
+    let dev = Dev::start().await?;
+    dev.await_served_by(&["us"]).await?;
+    dev.press("cut/us").await?;
+    dev.press("traffic/10").await?;
+    let log = dev.logged("requests a second and a start-up of").await?;
+    let mut explained = log.lines().filter(|line| line.contains("requests a second and"));
+    assert!(explained.any(|line| line.contains(" eu ") || line.contains(" asia ")), "{log}");
+    Ok(())
+}
+
 async fn names_stay_text_and_nothing_can_be_changed(ns: Namespace) -> Result {
     let (cluster, endpoint, closed) =
         ("<img src=x onerror=alert(1)>", "</script><b>games</b>", Port::reserve()?);

@@ -64,6 +64,12 @@ impl Dev {
         Ok(())
     }
 
+    /// Waits until the terminal shows `text`, and returns all that it shows.
+    pub async fn logged(&self, text: &str) -> Result<String> {
+        self.process.logged(text).await?;
+        Ok(self.process.log())
+    }
+
     async fn latest_request(&self) -> Result<Value> {
         let status = http_get(&format!("{}status.json", self.pages[0])).await?.json()?;
         Ok(status["allocation"]["recent"][0].clone())

@@ -11,6 +11,8 @@ const USUAL_LOSS: f64 = 0.002;
 const REFUSALS_PER_SERVED: f64 = 4.0;
 /// In lead times: how long the stock takes to fall by two thirds of the way.
 const FALL: f64 = 2.0;
+/// In servers. A fall ends this close to its goal, which it would otherwise never reach.
+const NEGLIGIBLE: f64 = 0.05;
 /// Without a service level, sizing by arrivals ends after this long with none, or three lead times if that is more.
 const LONGEST_QUIET: f64 = 30.0;
 /// A service level that is missed adds at most this much variance each second, and one that is beaten takes a
@@ -56,6 +58,8 @@ pub struct Observation<'a> {
     pub buffer: f64,
     /// How long the policy alone takes to notice an allocation.
     pub interval: f64,
+    /// Whether the Fleet is at its maximum, or its new servers do not come.
+    pub is_limited: bool,
 }
 
 /// What a Fleet should hold, and why.
@@ -98,8 +102,10 @@ impl Sizer {
         let most_refused =
             (REFUSALS_PER_SERVED * arrivals.served_anywhere).max((buffer / share).max(1.0) / lead_time);
         let rate = (arrivals.rate + trend).clamp(0.0, arrivals.served + most_refused);
-        // What is over the bound says nothing about how well the stock serves.
-        let is_credible = goal.service_level.is_some() && arrivals.rate <= arrivals.served + most_refused;
+        // Misses say nothing about the stock if they are over the bound, or if the Fleet could not hold it.
+        let is_credible = goal.service_level.is_some()
+            && arrivals.rate <= arrivals.served + most_refused
+            && !seen.is_limited;
         self.correct(if is_credible { arrivals.missed / (loss * rate).max(1e-9) } else { 0.0 }, elapsed);
 
         let failover = arrivals.failover.iter().filter(|_| goal.keeps_headroom);
@@ -111,7 +117,8 @@ impl Sizer {
         let needed = |time: f64| share * peakedness * erlang_servers(total * time / peakedness, loss);
 
         let now = needed(lead_time);
-        self.spare = now + (self.spare - now).max(0.0) * (-elapsed / (FALL * lead_time)).exp();
+        let excess = (self.spare - now) * (-elapsed / (FALL * lead_time)).exp();
+        self.spare = if excess > NEGLIGIBLE { now + excess } else { now };
         let is_needed = || {
             arrivals.quiet.is_some_and(|quiet| quiet < LONGEST_QUIET.max(3.0 * lead_time))
                 && self.spare.max(needed(lead_time + seen.interval)) > buffer

@@ -26,8 +26,8 @@ use crate::wire::{
     },
 };
 
-/// Short enough for the example Fleet's three Ready servers to keep up with ten requests a second.
-const MATCH: Duration = Duration::from_millis(150);
+/// At ten requests a second, the example Fleet then has to grow, and stays within its maximum.
+const MATCH: Duration = Duration::from_millis(600);
 const TIMEOUT: Duration = Duration::from_secs(10);
 const HIGHEST_RATE: u32 = 50;
 const MAX_MATCHES: usize = 256;

@@ -1,4 +1,4 @@
-//! What comes with a request beside its selectors, policies, and the reasons that remotes give.
+//! What comes with a request beside its selectors, policies, and the reports and reasons that remotes give.
 
 use std::collections::BTreeSet;
 
@@ -7,7 +7,7 @@ use usher_allocation::{Message, Request};
 use usher_api::GameServerAllocationPolicy;
 
 use super::{
-    EndpointAddress, Options, ReleaseToken,
+    EndpointAddress, Options, ReleaseToken, report,
     table::{Policy, drain::Drains},
 };
 use crate::{
@@ -39,6 +39,7 @@ pub const TARGETS: &[Target] = &[
             seeds(documents(include_str!("../../../config/policies.yaml")).iter().map(ToString::to_string))
         },
     },
+    Target { name: "report", run: report::fuzz::apply, seeds: || seeds([report::fuzz::snapshot()]) },
     Target {
         name: "remote-reason",
         run: |input| as_text(input, reason),

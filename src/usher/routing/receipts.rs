@@ -33,6 +33,12 @@ pub enum Found {
     Unanswered,
 }
 
+/// Whether the first cluster of `plan` is known to have a receipt for the request's key.
+pub fn is_at_first(request: &Request<'_>, plan: &Plan) -> bool {
+    let key_and_route = request.options.key.as_ref().zip(plan.first());
+    key_and_route.is_some_and(|(key, route)| route.hint(key) == Hint::Present)
+}
+
 /// Puts the cluster that has the key's latest receipt at the front of `plan`, even if it is no part of it. Returns
 /// that cluster, or else one that is thought to have it and cannot be asked.
 ///

@@ -5,6 +5,8 @@
 
 mod fleets;
 mod follower;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
 mod publisher;
 
 use std::{

@@ -31,7 +31,7 @@ use super::{
     metrics::{self, Metrics},
     overview,
     queue::{Queue, Turn, Waiter},
-    receipts::{KeyLock, RecentKeys},
+    receipts::{self, KeyLock, RecentKeys},
     release,
     report::{LocalFleets, Publisher},
     request::{self, Request},
@@ -268,7 +268,8 @@ impl Router {
     ) -> Result<(Result<Routed, Failures>, bool), Failure> {
         let Inner { settings, recent_keys, revoker, metrics, .. } = &*self.0;
         let lock = recent_keys.lock(request, plan).await?;
-        let is_repeat = lock.as_ref().is_some_and(KeyLock::is_repeat);
+        let is_repeat =
+            lock.as_ref().map_or_else(|| receipts::is_at_first(request, plan), KeyLock::is_repeat);
         let failover = Failover::new(request, plan, revoker, metrics, settings.call_timeout, keys, is_repeat);
         let result = Turn::spend(turn, || failover.run()).await;
         if let (Some(lock), Ok(routed)) = (lock, &result) {

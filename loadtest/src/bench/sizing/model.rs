@@ -144,8 +144,15 @@ impl Usher {
         }
         let goal = Goal { follows_refusals: true, service_level: Some(level), keeps_headroom: false };
         let (arrivals, lead_time, interval) = (&self.announced, self.lead_time, INTERVAL as f64);
-        let seen =
-            Observation { arrivals, lead_time, share: 1.0, in_use: in_use as f64, buffer: 1.0, interval };
+        let seen = Observation {
+            arrivals,
+            lead_time,
+            share: 1.0,
+            in_use: in_use as f64,
+            buffer: 1.0,
+            interval,
+            is_limited: false,
+        };
         let stock = self.sizer.update(goal, seen, 1.0);
         stock.map_or(in_use + 1, |stock| stock.in_use as usize + (stock.spare.ceil() as usize).max(1))
     }

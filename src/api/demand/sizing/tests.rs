@@ -15,7 +15,15 @@ fn refused(arrivals: Arrivals) -> Arrivals {
 
 /// A buffer of 5, and a lead time of 10 s.
 fn seen(arrivals: &Arrivals) -> Observation<'_> {
-    Observation { arrivals, lead_time: 10.0, share: 1.0, in_use: 0.0, buffer: 5.0, interval: 30.0 }
+    Observation {
+        arrivals,
+        lead_time: 10.0,
+        share: 1.0,
+        in_use: 0.0,
+        buffer: 5.0,
+        interval: 30.0,
+        is_limited: false,
+    }
 }
 
 /// The spare servers after each step has lasted its seconds.
@@ -50,6 +58,7 @@ fn by_default_it_applies_from_a_refusal_and_for_as_long_as_the_buffer_is_too_sma
         (Goal::default(), vec![(60, refused(steady(4.0)))], None),
         (LEVEL, vec![(1, steady(4.0))], Some(60)),
         (LEVEL, vec![(1, Arrivals::default())], Some(0)),
+        (LEVEL, vec![(1, steady(4.0)), (150, Arrivals::default())], Some(0)),
     ] {
         assert_eq!(spare_after(goal, &steps), expected, "{goal:?} {steps:?}");
     }
@@ -78,6 +87,14 @@ fn only_a_service_level_follows_the_trend_and_learns_from_misses() {
         assert!(spare_after(LEVEL, &[(240, arrivals)]) > Some(66));
     }
     assert_eq!(spare_after(LEVEL, &[(240, missing), (1500, steady(4.0))]), Some(60));
+}
+
+#[test]
+fn misses_teach_nothing_while_the_fleet_cannot_grow() {
+    let (mut sizer, missing) = (Sizer::default(), Arrivals { missed: 0.1, ..steady(4.0) });
+    let stocks =
+        (0..240).map(|_| sizer.update(LEVEL, Observation { is_limited: true, ..seen(&missing) }, 1.0));
+    assert_eq!(stocks.fold(0.0, |_, stock| stock.unwrap().spare.ceil()), 60.0);
 }
 
 #[test]

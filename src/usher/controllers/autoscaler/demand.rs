@@ -30,18 +30,25 @@ pub struct Sizing {
     pub stock: Stock,
     /// Whether the spare room must be whole servers.
     pub is_exclusive: bool,
-    /// In seconds.
-    pub start_up: f64,
+    /// As it is now, with the latest start-up time.
+    growth: Growth,
 }
 
 impl fmt::Display for Sizing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Stock { spare, rate, headroom, .. } = &self.stock;
+        let Self { stock: Stock { spare, in_use, rate, headroom }, growth, .. } = self;
         write!(f, "{rate:.2} requests a second")?;
         if let Some((cluster, rate)) = headroom {
             write!(f, ", {rate:.2} more if {cluster} is lost,")?;
         }
-        write!(f, " and a start-up of {:.1} s need {} spare servers", self.start_up, spare.ceil())
+        let (spare, start_up) = (spare.ceil(), growth.start_up());
+        let article = if growth.start_up_ms.is_some() { "a" } else { "an assumed" };
+        let noun = if spare == 1.0 { "server" } else { "servers" };
+        write!(f, " and {article} start-up of {start_up:.1} s need {spare} spare {noun}")?;
+        if in_use + spare > growth.max_replicas.into() {
+            write!(f, ", within a maximum of {} in all", growth.max_replicas)?;
+        }
+        Ok(())
     }
 }
 
@@ -71,8 +78,12 @@ impl DemandFollower {
         let elapsed = std::mem::replace(&mut self.updated, Instant::now()).elapsed().as_secs_f64();
         let (arrivals, stored) =
             (stores.demands.arrivals_for(fleet), stored_growth(fleet).unwrap_or_default());
-        let timing = Growth { start_up_ms: start_up_ms(stores, fleet).or(stored.start_up_ms), ..stored };
-        let lead_time = timing.lead_time();
+        let growth = Growth {
+            start_up_ms: start_up_ms(stores, fleet).or(stored.start_up_ms),
+            max_replicas: self.limits.map_or(i32::MAX, |limits| limits.max_replicas),
+            ..stored
+        };
+        let lead_time = growth.lead_time();
 
         let (total, taken, served) = &mut self.allocations;
         let before = total.replace(fleet.status.allocations).unwrap_or(fleet.status.allocations);
@@ -90,11 +101,11 @@ impl DemandFollower {
             in_use: fleet.status.allocated_replicas.into(),
             buffer: self.limits.map_or(0.0, |limits| limits.buffer),
             interval: interval.as_secs_f64(),
+            is_limited: self.obstacle.is_some() || fleet.spec.replicas >= growth.max_replicas,
         };
         let stock =
             self.sizer.get_or_insert_with(|| Sizer::resume(stored.is_measuring)).update(goal, seen, elapsed);
-        let (is_exclusive, start_up) = (arrivals.is_exclusive, timing.start_up());
-        self.sizing = stock.map(|stock| Sizing { stock, is_exclusive, start_up });
+        self.sizing = stock.map(|stock| Sizing { stock, is_exclusive: arrivals.is_exclusive, growth });
     }
 
     /// The sizing, if it differs enough from the one that this last returned.

@@ -7,7 +7,8 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::time::Instant;
 use usher_api::{
-    Fleet, FleetAutoscaler, FleetAutoscalerStatus as Status, PriorityKind, State, demand::GROWTH,
+    FOLLOW_DEMAND, Fleet, FleetAutoscaler, FleetAutoscalerStatus as Status, PriorityKind, State,
+    demand::GROWTH,
 };
 use usher_kube::{ApiError, Head, ObjectKey, ObjectPath, Subject, clock};
 
@@ -68,7 +69,8 @@ impl Reconciler<'_> {
         }
         if is_interval {
             for (key, fault) in self.object.annotation_faults() {
-                self.warn("InvalidAnnotation", &format!("{key} is ignored: {fault}"));
+                let effect = if key == FOLLOW_DEMAND { "is taken as false" } else { "is ignored" };
+                self.warn("InvalidAnnotation", &format!("{key} {effect}: {fault}"));
             }
         }
         if let Some(fleet) = fleet {
