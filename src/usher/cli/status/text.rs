@@ -56,7 +56,8 @@ fn milliseconds(ms: f64) -> String {
 fn problem(Problem { severity, summary, reason, since }: &Problem, now: Timestamp) -> String {
     let lasted = since.map(|since| jiff::SignedDuration::from_secs(now.duration_since(since).as_secs()));
     let lasted = lasted.map(|time| format!(" (for {time:#})")).unwrap_or_default();
-    format!("{}  {summary}{lasted}: {reason}", format!("{severity:?}").to_uppercase())
+    let colon = if reason.is_empty() { "" } else { ": " };
+    format!("{}  {summary}{lasted}{colon}{reason}", format!("{severity:?}").to_uppercase())
 }
 
 fn traffic(Overview { last_minute, in_flight, waiting, .. }: &Overview) -> String {
