@@ -63,6 +63,7 @@ async fn demand_stands_in_the_preferred_healthy_region_only(ns: Namespace) -> Re
         "spec": {"renewTime": "2020-01-01T00:00:00.000000Z"},
     });
     world.us.create(&abandoned).await?;
+    world.add_fleets().await?;
     let waiters = [world.waiter(1, "arena", &json!({})).await?, world.waiter(2, "arena", &json!({})).await?];
     let both = [json!({"arena": {"servers": 2}})];
     await_demand(&world.us, &both).await?;

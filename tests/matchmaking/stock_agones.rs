@@ -77,6 +77,7 @@ async fn with_agones(ns: Namespace) -> Result<(World, Agones, AbortOnDropHandle<
 
 async fn waiting_requests_take_turns_to_ask_agones(ns: Namespace) -> Result {
     let (world, agones, _serving) = with_agones(ns).await?;
+    world.add_fleets().await?;
     let waiters = [world.waiter(1, "arena", &json!({})).await?, world.waiter(2, "arena", &json!({})).await?];
     rig::eventually("the demand passes to the next region", || async {
         rig::ensure!(!world.us.list(rig::Kind::LEASE).await?.is_empty());

@@ -51,6 +51,13 @@ impl World {
         if name == "eu" { &self.eu } else { &self.us }
     }
 
+    /// Gives each region a Fleet `arena` that says it can grow, as its autoscaler would.
+    pub async fn add_fleets(&self) -> Result {
+        let growth = json!({"metadata": {"annotations": {"usher.dev/growth": r#"{"maxReplicas": 20}"#}}});
+        let fleet = fixtures::merged(fixtures::fleet("arena", 0), &growth);
+        tokio::try_join!(self.eu.create(&fleet), self.us.create(&fleet)).map(drop)
+    }
+
     /// Adds Ready servers called `REGION-FLEET-N`, and waits until the front door can see that they match.
     pub async fn stock(&self, region: &str, fleet: &str, count: usize, change: &Value) -> Result {
         for index in 0..count {

@@ -38,6 +38,10 @@ pub async fn until_acknowledged(
             Ok(server) => return Ok(server),
             Err(why) => why,
         };
+        // The other copy may have been answered with this server. Only the gateway that sent both can know.
+        if allocating.is_duplicate() {
+            return Err(Failure::unconfirmed(why));
+        }
         // A replay's own write must have shown, or there would seem to be nothing to wait for below.
         allocating.until_shown(id, &server).await?;
         context.update(|cache, _| {

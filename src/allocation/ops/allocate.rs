@@ -62,8 +62,15 @@ pub async fn allocate(
     let mut guard = RevokeOnDrop { context, attempt: attempt.filter(|_| !options.is_forwarded) };
     let mut query = Query::new(namespace, request, receipt);
     (query.acknowledge, query.live_nodes_only) = (options.acknowledge, options.live_nodes_only);
-    let mut allocating =
-        Allocating { backend, query, options, own: None, unverified: None, maybe_written: false };
+    let mut allocating = Allocating {
+        backend,
+        query,
+        options,
+        own: None,
+        unverified: None,
+        maybe_written: false,
+        is_duplicate: false,
+    };
 
     let result = match attempt.zip(options.acknowledge) {
         Some((attempt, limit)) => {
@@ -88,6 +95,8 @@ pub struct Allocating<'a> {
     unverified: Option<(Id, Version)>,
     /// A write of its was called a conflict, and may have been stored all the same.
     maybe_written: bool,
+    /// Its attempt already held the receipt that it replays, as when a proxy has sent the forward twice.
+    is_duplicate: bool,
 }
 
 /// What the key's first receipt means for a request.
@@ -109,6 +118,12 @@ impl Allocating<'_> {
                     return Ok(own.clone());
                 }
                 (ReceiptLookup::Replay { server, issued, receipt }, _) => {
+                    let is_held = |cache: &Cache| {
+                        cache
+                            .stored(server)
+                            .is_some_and(|held| held.receipt_held_by(receipt.attempt).is_some())
+                    };
+                    self.is_duplicate = self.options.is_forwarded && context.read(is_held);
                     let Some(replayed) = self.replay(server, Op::Replay { receipt, issued }).await? else {
                         continue;
                     };
@@ -139,6 +154,10 @@ impl Allocating<'_> {
                 }
             }
         }
+    }
+
+    pub fn is_duplicate(&self) -> bool {
+        self.is_duplicate
     }
 
     /// Whether `server` is one that this request wrote to itself, and that it could not join again.

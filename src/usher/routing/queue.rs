@@ -13,7 +13,10 @@ use std::{collections::BTreeMap, sync::Arc};
 use futures::channel::oneshot;
 use opentelemetry::metrics::{Histogram, Meter};
 use parking_lot::Mutex;
-use tokio::sync::{Notify, Semaphore, SemaphorePermit};
+use tokio::{
+    sync::{Notify, Semaphore, SemaphorePermit},
+    time::Instant,
+};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use usher_allocation::{Cause, Failure, SelectorKey, Violation};
 use usher_api::receipt::Digest;
@@ -44,6 +47,8 @@ struct WatcherHandle {
     /// A line has begun, or the last has ended.
     changed: Notify,
     status: Mutex<WatcherStatus>,
+    /// When the latest long poll that found no server began. One that is still held may have been lost.
+    found_none: Mutex<Option<Instant>>,
 }
 
 #[derive(Clone, Default)]
@@ -190,6 +195,10 @@ impl Queue {
     fn watcher_status(&self, location: &Location) -> WatcherStatus {
         let state = self.state.lock();
         state.watchers.get(location).map(|watcher| watcher.status.lock().clone()).unwrap_or_default()
+    }
+
+    fn has_found_none_since(&self, location: &Location, since: Instant) -> bool {
+        self.state.lock().watchers.get(location).is_some_and(|it| *it.found_none.lock() >= Some(since))
     }
 
     fn route_to(&self, location: &Location) -> Result<Arc<Route>, Failure> {

@@ -225,14 +225,17 @@ impl WaitState<'_> {
     }
 
     /// "None" only if every cluster has been listening, and none has turned this request away. An earlier failure
-    /// stands unless the request has since stood in that line, which it `joined` last, with nothing on offer.
+    /// stands unless the request has since stood in that line, which it `joined` last, with nothing on offer. A remote
+    /// must have said so.
     fn verdict(&self, queue: &Queue, plan: &Plan, joined: Instant) -> Failure {
         let failure_at = |location| match self.failures.get(&location) {
             Some(LastFailure { failure, at, is_final })
                 if *is_final
                     || is_declined(failure)
                     || joined.max(*at + BACK_OFF).elapsed() < BACK_OFF
-                    || matches!(queue.watcher_status(&location), WatcherStatus::Offering) =>
+                    || matches!(queue.watcher_status(&location), WatcherStatus::Offering)
+                    || (matches!(location, Location::Remote(_))
+                        && !queue.has_found_none_since(&location, *at + BACK_OFF)) =>
             {
                 failure.clone()
             }

@@ -45,8 +45,9 @@ impl CapacityWatcher {
         loop {
             handle.changed.notified().now_or_never();
             let Some(keys) = self.queue.keys_or_close(&self.location) else { return };
+            let began = Instant::now();
             // A long poll that was replaced sooner than it can be answered never would be.
-            let answerable = Instant::now() + self.usual_call();
+            let answerable = began + self.usual_call();
             let replaced = async {
                 sleep_until(answerable).await;
                 // A long poll that is being held has not failed.
@@ -59,7 +60,10 @@ impl CapacityWatcher {
                 () = replaced => continue,
             };
             *handle.status.lock() = match &answer {
-                Ok(Some(servers)) if servers.iter().all(Vec::is_empty) => WatcherStatus::Listening,
+                Ok(Some(servers)) if servers.iter().all(Vec::is_empty) => {
+                    *handle.found_none.lock() = Some(began);
+                    WatcherStatus::Listening
+                }
                 Ok(Some(_)) => WatcherStatus::Offering,
                 Ok(None) => WatcherStatus::Polling,
                 Err(failure) => WatcherStatus::Failed(failure.clone()),
@@ -103,7 +107,7 @@ impl CapacityWatcher {
         let reply = tokio::select! {
             biased;
             reply = timeout(LONG_POLL * 2, client.offer(request)) => reply,
-            () = given_up => return Ok(Some(Vec::new())),
+            () = given_up => return Err(failing()),
         };
         match reply.map_err(|_| Failure::unavailable("it did not answer in time"))? {
             Ok(reply) => {
