@@ -103,16 +103,17 @@ impl Sizer {
             (REFUSALS_PER_SERVED * arrivals.served_anywhere).max((buffer / share).max(1.0) / lead_time);
         let rate = (arrivals.rate + trend).clamp(0.0, arrivals.served + most_refused);
         // Misses say nothing about the stock if they are over the bound, or if the Fleet could not hold it.
-        let is_credible = goal.service_level.is_some()
-            && arrivals.rate <= arrivals.served + most_refused
-            && !seen.is_limited;
+        let is_bounded = arrivals.rate > arrivals.served + most_refused;
+        let is_credible = goal.service_level.is_some() && !is_bounded && !seen.is_limited;
         self.correct(if is_credible { arrivals.missed / (loss * rate).max(1e-9) } else { 0.0 }, elapsed);
 
         let failover = arrivals.failover.iter().filter(|_| goal.keeps_headroom);
         let headroom = failover.max_by(|a, b| a.1.total_cmp(b.1)).map(|(name, rate)| (name.clone(), *rate));
         let total = rate + headroom.as_ref().map_or(0.0, |(_, rate)| *rate);
+        // The bound is exact, however uncertain the measure that is over it.
+        let variance = if is_bounded { 0.0 } else { arrivals.variance };
         // Hayward's approximation, for a load whose variance is this many times its mean.
-        let uncertainty = (arrivals.variance * lead_time / arrivals.rate.max(1e-9)).min(2.0);
+        let uncertainty = (variance * lead_time / arrivals.rate.max(1e-9)).min(2.0);
         let peakedness = (1.0 + uncertainty) * (1.0 + self.correction);
         let needed = |time: f64| share * peakedness * erlang_servers(total * time / peakedness, loss);
 

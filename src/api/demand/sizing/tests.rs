@@ -76,7 +76,7 @@ fn refusals_count_for_four_times_what_is_served_or_one_buffer_in_a_lead_time() {
         }
     }
     let looping = Arrivals { served: 0.0, served_anywhere: 0.0, missed: 100.0, ..refused(steady(100.0)) };
-    assert_eq!(spare_after(LEVEL, &[(3600, looping)]), Some(14));
+    assert_eq!(spare_after(LEVEL, &[(3600, Arrivals { variance: 50.0, ..looping })]), Some(14));
 }
 
 #[test]
