@@ -18,6 +18,7 @@ rig::on_real!(
     a_server_whose_reply_was_lost_is_reclaimed_and_its_key_is_free_again,
     a_lost_room_is_freed_and_the_shared_server_plays_on,
     one_key_at_three_replicas_takes_one_server,
+    a_forward_that_arrives_twice_does_not_give_up_the_server_of_its_first_copy,
     a_marked_retry_at_another_front_door_gets_the_same_server,
     a_marked_retry_asks_a_standby_that_failed_long_ago,
     a_key_outlives_the_gateway_that_took_it,
@@ -69,6 +70,20 @@ async fn a_lost_room_is_freed_and_the_shared_server_plays_on(ns: Namespace) -> R
     eu.link.heal()?;
     await_metric(&door, "usher_revocations_total", &[("cluster", "eu"), ("outcome", "done")], 1.0).await?;
     matchmaker.books_balance(&[&eu.ns, &us.ns]).await
+}
+
+async fn a_forward_that_arrives_twice_does_not_give_up_the_server_of_its_first_copy(ns: Namespace) -> Result {
+    stock(&ns, "eu", 3).await?;
+    let gateway = Usher::gateway(ns.plane()).start().await?;
+    let forward = Request::fleet(ns.name(), ARENA).key("match-1").header("usher-attempt", &"a".repeat(32));
+    let given = gateway.grpc().allocate(&forward).await?;
+
+    // No game runs, so this copy sees no acknowledgement.
+    gateway.grpc().allocate(&forward.header("usher-acknowledge", "100ms")).await.unwrap_err();
+
+    assert_eq!(ns.get(Kind::GAME_SERVER, &given.name).await?["status"]["state"], "Allocated");
+    assert_eq!(ns.servers_in("Ready").await?.len(), 2);
+    Ok(())
 }
 
 async fn one_key_at_three_replicas_takes_one_server(ns: Namespace) -> Result {

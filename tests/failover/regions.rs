@@ -14,6 +14,7 @@ rig::on_real!(
     a_distant_region_on_a_lossy_link_keeps_its_traffic,
     a_region_that_failed_is_still_the_last_hope,
     a_broken_region_is_not_reported_as_full,
+    nor_is_one_whose_long_poll_is_lost,
     one_deadline_covers_every_hop,
     metrics_follow_each_cluster,
 );
@@ -132,6 +133,19 @@ async fn a_broken_region_is_not_reported_as_full(ns: Namespace) -> Result {
         let words: Vec<_> = refusal.message.split(|c: char| !c.is_alphanumeric()).collect();
         assert!(words.contains(&"eu") && words.contains(&"us"), "each cluster has a reason: {refusal}");
     }
+    Ok(())
+}
+
+async fn nor_is_one_whose_long_poll_is_lost(ns: Namespace) -> Result {
+    let eu = Region::start(&ns, "eu", 3).await?;
+    let (_door, matchmaker) = front_door(&ns, vec![eu.policy(1)]).await?;
+    matchmaker.expect_from("eu").await?;
+    eu.calls.inject(Calls::Path("/Allocate"), Fault::Status(503));
+    eu.calls.inject(Calls::Path("/Offer"), Fault::Hang);
+
+    let refusal = matchmaker.ask(&matchmaker.server().header("usher-wait", "5s")).await.unwrap_err();
+
+    assert_eq!(refusal.code, Code::Unavailable, "{refusal:?}");
     Ok(())
 }
 
