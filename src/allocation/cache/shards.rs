@@ -32,6 +32,8 @@ const CLEAR_LEAD: i64 = 1 << 31;
 
 pub struct Shards {
     own: i32,
+    /// Under a millisecond, and added to the time. On a coarse clock, replicas would often read the same microsecond.
+    offset: SignedDuration,
     last_stamp: Timestamp,
     /// By number: how often in a row it was seen, and when last.
     peers: BTreeMap<i32, (u32, Timestamp)>,
@@ -39,11 +41,13 @@ pub struct Shards {
 
 impl Shards {
     pub fn new(draw: u64) -> Self {
-        Self { own: number_from(draw), last_stamp: Timestamp::UNIX_EPOCH, peers: BTreeMap::new() }
+        let offset = SignedDuration::from_micros(number_from(mix(draw)).into());
+        Self { own: number_from(draw), offset, last_stamp: Timestamp::UNIX_EPOCH, peers: BTreeMap::new() }
     }
 
     /// A value for `last-allocated` by which this replica can recognise one write of its own.
     pub fn stamp(&mut self, now: Timestamp) -> SmolStr {
+        let now = now + self.offset;
         let numbered =
             now + SignedDuration::from_nanos((self.own - now.subsec_nanosecond() % NUMBERS).into());
         let after_last = self.last_stamp + SignedDuration::from_nanos(NUMBERS.into());

@@ -223,8 +223,16 @@ impl Audit {
         // Across regions, it holds if every region can be reached in time and no game is silent.
         let lag = REPORT_LAG[usize::from(self.reports_are_faulty)];
         let could_find = self.is_calm && !call.has_deadline && call.options.acknowledge.is_none();
-        let was_reported =
-            |rival: &Seat| could_find && rival.made + lag < call.began && seat.made >= call.began;
+        // Of two receipts the later answers, so the key is also forgotten with that one's server.
+        let is_superseded = |rival: &Seat| {
+            let is_gone = |later: &Seat| !self.servers.contains_key(&later.server);
+            self.seats.iter().any(|later| {
+                later.name == rival.name && later.made > rival.made && later.is_delivered && is_gone(later)
+            })
+        };
+        let was_reported = |rival: &Seat| {
+            could_find && rival.made + lag < call.began && seat.made >= call.began && !is_superseded(rival)
+        };
         let is_rival = |(other, rival): (usize, &Seat)| {
             other != at
                 && rival.is_delivered

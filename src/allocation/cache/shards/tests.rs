@@ -78,6 +78,13 @@ fn a_burst_on_three_replicas_seldom_conflicts_and_still_packs() {
 }
 
 #[test]
+fn replicas_with_one_number_stamp_differently_on_a_clock_that_counts_milliseconds() {
+    let [mut first, mut second] = [7, 7 + 999].map(Shards::new);
+    assert_eq!(first.own, second.own);
+    assert_ne!(first.stamp(NOW), second.stamp(NOW));
+}
+
+#[test]
 fn a_replica_gives_up_a_number_that_another_turns_out_to_have() {
     let [mut first, mut second] = [7, 7].map(Shards::new);
     let stamp = first.stamp(NOW);
