@@ -195,7 +195,10 @@ impl Audit {
 
     pub fn release_began(&mut self, name: &str, server: &str) {
         self.note(format_args!("{name} asks to release {server}"));
-        let held = self.seats.iter_mut().filter(|seat| seat.name == name && seat.server == server);
+        // Once that server is gone, the token can only lead to one that the same attempt took and never delivered.
+        let is_gone = !self.servers.contains_key(server);
+        let is_meant = |seat: &Seat| seat.server == server || (is_gone && !seat.is_delivered);
+        let held = self.seats.iter_mut().filter(|seat| seat.name == name && is_meant(seat));
         held.for_each(|seat| seat.may_be_released |= !seat.has_player);
     }
 
