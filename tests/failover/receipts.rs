@@ -78,7 +78,7 @@ async fn a_forward_that_arrives_twice_does_not_give_up_the_server_of_its_first_c
     let forward = Request::fleet(ns.name(), ARENA).key("match-1").header("usher-attempt", &"a".repeat(32));
     let given = gateway.grpc().allocate(&forward).await?;
 
-    // No game runs, so this copy sees no acknowledgement.
+    // No game runs, so this copy would see no acknowledgement.
     gateway.grpc().allocate(&forward.header("usher-acknowledge", "100ms")).await.unwrap_err();
 
     assert_eq!(ns.get(Kind::GAME_SERVER, &given.name).await?["status"]["state"], "Allocated");

@@ -34,14 +34,14 @@ pub async fn until_acknowledged(
     for _ in 0..ACKNOWLEDGEMENT_TRIES {
         let report = Report { context, attempt, verdict: Verdict::Inconclusive };
         let (id, server) = allocating.run().await?;
+        // Two copies that each waited could end differently: one answered with a server that the other gives up.
+        if allocating.is_duplicate() {
+            return Err(Failure::unconfirmed("another copy of this forward is being served"));
+        }
         let why = match report.await_game(id, &server, limit).await {
             Ok(server) => return Ok(server),
             Err(why) => why,
         };
-        // The other copy may have been answered with this server. Only the gateway that sent both can know.
-        if allocating.is_duplicate() {
-            return Err(Failure::unconfirmed(why));
-        }
         // A replay's own write must have shown, or there would seem to be nothing to wait for below.
         allocating.until_shown(id, &server).await?;
         context.update(|cache, _| {
