@@ -59,7 +59,7 @@ fn a_write_is_conditional_and_names_only_what_changes() {
         "metadata": {
             "resourceVersion": "7",
             "labels": { "match": "m1" },
-            "annotations": { keys::LAST_ALLOCATED: "2027-01-15T08:00:00.000000002Z" },
+            "annotations": { keys::LAST_ALLOCATED: "2027-01-15T08:00:00.000374002Z" },
         },
         "status": { "state": "Allocated", "counters": { "rooms": { "count": 1, "capacity": 4 } } },
     });
