@@ -159,6 +159,16 @@ impl Allocator {
         }))
     }
 
+    /// Whether a request with this key would be told that there is no server. Nothing is written.
+    pub async fn is_full(
+        &self,
+        namespace: &str,
+        request: &ValidRequest,
+        key: Option<&Key>,
+    ) -> Result<bool, Failure> {
+        ops::is_full(&self.0.backend, namespace, request, key.map(|key| key.digest(namespace))).await
+    }
+
     /// Whether the cache holds a receipt for `key`. It may lag, and the receipt may have expired.
     pub fn may_have_receipt(&self, namespace: &str, key: &Key) -> bool {
         let key = key.digest(namespace);

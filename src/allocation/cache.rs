@@ -204,6 +204,12 @@ impl Cache {
         }
     }
 
+    /// Whether [`Self::select`] would find that there is no server. Nothing is claimed.
+    pub fn has_none_for(&mut self, query: &mut Query<'_>, now: Timestamp) -> bool {
+        matches!(self.picker.pick(&mut self.index, &self.queues, query, 0, now), Err(Miss::None))
+            && !query.could_be_freed(&self.queues, self.ops_queued, self.effects.forgotten)
+    }
+
     /// Queues an operation, and reserves what it will take. Dropping the receiver withdraws it if it is not yet sent.
     pub fn assume(&mut self, server: Id, op: Op, now: Timestamp) -> oneshot::Receiver<Reply> {
         let (reply, receiver) = oneshot::channel();

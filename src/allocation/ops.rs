@@ -5,6 +5,7 @@ mod acknowledge;
 mod allocate;
 mod explain;
 mod key_locks;
+mod peek;
 mod release;
 mod revoke;
 
@@ -18,6 +19,7 @@ pub use self::{
     acknowledge::ACKNOWLEDGEMENT_TRIES,
     allocate::{Options, allocate},
     explain::{Funnel, explain},
+    peek::is_full,
     release::{ReleaseError, Released, release},
     revoke::{Revoked, revoke},
 };

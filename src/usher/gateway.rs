@@ -20,6 +20,7 @@ use opentelemetry::metrics::Meter;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 use tower::BoxError;
+use usher_kube::random;
 
 pub use self::access::{Access, Rules, RulesFile};
 use self::{
@@ -53,6 +54,7 @@ struct Shared {
     access: Access,
     services: Services,
     allocation: AllocationService,
+    replica: HeaderValue,
     stop: CancellationToken,
 }
 
@@ -72,7 +74,8 @@ impl Gateway {
     ) -> Self {
         let services = Services::new(router.clone(), draining, stop.clone());
         let allocation = AllocationService::new(unallocated_status, meter);
-        Self(Arc::new(Shared { router, access, services, allocation, stop }))
+        let replica = random::draw::<u32>().into();
+        Self(Arc::new(Shared { router, access, services, allocation, replica, stop }))
     }
 
     pub async fn answer(self, request: Request<impl RequestBody>, protocols: Protocols) -> Response<Body> {
@@ -92,6 +95,7 @@ impl Gateway {
             }
         };
         response.headers_mut().insert(headers::VERSION, HeaderValue::from_static(env!("CARGO_PKG_VERSION")));
+        response.headers_mut().insert(headers::REPLICA, self.0.replica.clone());
         response
     }
 
@@ -115,6 +119,7 @@ impl Gateway {
             "/usher.v1.Receipts/Revoke" => Box::pin(receipts::revoke(call, request.into_body())).await,
             "/usher.v1.Receipts/Find" => Box::pin(receipts::find(call, request.into_body())).await,
             "/usher.v1.Capacity/Offer" => Box::pin(capacity::offer(call, request.into_body())).await,
+            "/usher.v1.Capacity/Peek" => Box::pin(capacity::peek(call, request.into_body())).await,
             "/usher.v1.Capacity/Announce" => Box::pin(capacity::announce(call, request.into_body())).await,
             "/usher.v1.Capacity/Report" => Box::pin(capacity::report(call, request.into_body(), stop)).await,
             _ => Box::pin(services.answer(request)).await,

@@ -7,6 +7,7 @@ mod budget;
 mod call;
 mod connection;
 mod handshake;
+mod keep_alive;
 mod open_connections;
 
 use std::{
@@ -73,6 +74,7 @@ pub struct Listener {
     address: SocketAddr,
     max_connections: usize,
     budget: Arc<Budget>,
+    sends_pings: bool,
 }
 
 impl Listener {
@@ -93,6 +95,7 @@ impl Listener {
             socket,
             max_connections: open_connections::max_connections(),
             budget: Arc::default(),
+            sends_pings: false,
         })
     }
 
@@ -102,6 +105,12 @@ impl Listener {
 
     pub fn budget(&self) -> Arc<Budget> {
         self.budget.clone()
+    }
+
+    /// Pings HTTP/2 clients that are quiet, so that a load balancer does not cut a call that waits.
+    #[must_use]
+    pub fn with_pings(self) -> Self {
+        Self { sends_pings: true, ..self }
     }
 
     /// Logs the line from which people and scripts learn the port.
@@ -119,7 +128,7 @@ impl Listener {
         H: Fn(Request<Incoming>) -> F + Send + Sync + 'static,
         F: Future<Output = Response<Body>> + Send + 'static,
     {
-        let server = Arc::new(Server::new(handler, tls.clone(), stop.clone()));
+        let server = Arc::new(Server::new(handler, tls.clone(), self.sends_pings, stop.clone()));
         let admit = |connections: &mut OpenConnections, (tcp, peer): (TcpStream, SocketAddr)| {
             let activity = Activity::new(self.budget.clone());
             connections.admit(peer.ip(), activity.clone(), server.clone().serve(tcp, peer, activity));

@@ -7,6 +7,7 @@ mod failover;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
 mod limiter;
+mod lookahead;
 mod metrics;
 mod options;
 mod overview;
@@ -43,7 +44,7 @@ pub use self::{
         drain::{MARK_LABEL, MARK_NAME, WHOLE_CLUSTER, mark},
     },
     token::ReleaseToken,
-    upstream::{Credentials, DialError, Network, Tls, health_check},
+    upstream::{Channel, Credentials, DialError, Network, Responder, Tls, first_check},
 };
 
 /// The label by which a forward names its attempt. usher takes it off; stock Agones leaves it on the server.

@@ -12,7 +12,7 @@ mod status;
 
 use std::time::Duration;
 
-use self::config::{Config, Role};
+use self::config::Config;
 pub use self::context::Context;
 use crate::{
     connect::connect,
@@ -23,9 +23,7 @@ use crate::{
 /// Runs the roles until a signal comes or a task dies, and then drains.
 pub fn run(mut config: Config) -> anyhow::Result<()> {
     config.check()?;
-    // One thread allocates many times faster than an API server writes, and a second mostly costs wake-ups.
-    let threads = config.threads.or((!config.has(Role::Controllers)).then_some(1));
-    on_threads(threads, serve(&config))
+    on_threads(config.threads, serve(&config))
 }
 
 async fn serve(config: &Config) -> anyhow::Result<()> {

@@ -6,6 +6,7 @@
 
 mod api_server;
 mod learning;
+mod long_plans;
 mod overload;
 mod receipts;
 mod regions;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{StreamExt as _, stream::FuturesUnordered};
-use rig::{Context as _, Namespace, PATIENCE, Result, ensure, eventually, http_get};
+use rig::{Context as _, Namespace, PATIENCE, Result, Signal, Usher, ensure, eventually, http_get};
 use tokio::{
     io::{AsyncReadExt as _, AsyncWriteExt as _},
     net::TcpStream,
@@ -18,6 +18,7 @@ rig::on_real!(
     handshakes_that_never_end_are_refused_together,
     replies_that_are_never_read_are_refused_together,
     idle_connections_give_way_to_callers,
+    a_connection_holds_its_stated_number_of_calls_however_they_are_framed,
     a_request_that_stalls_is_answered_when_its_time_is_up,
 );
 
@@ -122,5 +123,32 @@ async fn a_request_that_stalls_is_answered_when_its_time_is_up(ns: Namespace) ->
         assert!(message.map_or(reply.status() == 408, |message| message.contains("15s")), "{reply:?}");
     }
     assert_eq!(timeout(PATIENCE, silent.read(&mut [0])).await?.unwrap_or(0), 0);
+    Ok(())
+}
+
+async fn a_connection_holds_its_stated_number_of_calls_however_they_are_framed(ns: Namespace) -> Result {
+    // With one thread, it reads every frame before any call runs.
+    let gateway = Usher::gateway(ns.plane()).flag("--threads", "1").start().await?;
+    let mut sender = http2_over_tls(gateway.address()).await?;
+    sender.send_request(grpc(ALLOCATE)?, true)?.0.await?;
+
+    gateway.signal(Signal::SIGSTOP)?;
+    let mut replies = Vec::new();
+    for _ in 0..4096 {
+        sender = sender.ready().await?;
+        let (reply, mut body) = sender.send_request(grpc(ALLOCATE)?, false)?;
+        // gRPC's prefix, a message that names the namespace `x`, and the end.
+        for (frame, is_last) in [("\0\0\0\0\x03", false), ("\x0a\x01x", false), ("", true)] {
+            body.send_data(Bytes::from(frame), is_last)?;
+        }
+        replies.push(reply);
+    }
+    gateway.signal(Signal::SIGCONT)?;
+
+    for reply in replies {
+        let code = reply.await?.headers()["grpc-status"].clone();
+        // There is no such server, or too many requests are in flight.
+        assert!(code == "8" || code == "14", "{code:?}");
+    }
     Ok(())
 }

@@ -3,7 +3,9 @@
 use futures::StreamExt as _;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
-use usher_allocation::{Cause, Failure, MAX_BYTES_OF_SELECTOR_KEYS, SelectorKey, Violation};
+use usher_allocation::{
+    Cause, Failure, Key, MAX_BYTES_OF_SELECTOR_KEYS, SelectorKey, ValidRequest, Violation,
+};
 use usher_api::syntax;
 
 use super::{
@@ -26,12 +28,24 @@ pub async fn offer(call: Call<'_>, body: impl RequestBody) -> Answer {
     Ok(unary::reply(&pb::OfferResponse { offers: offers.collect() }))
 }
 
+pub async fn peek(call: Call<'_>, body: impl RequestBody) -> Answer {
+    let pb::PeekRequest { namespace, want, key } = unary::read(body).await?;
+    call.client.authorize(Operation::Receipts, &namespace, [])?;
+    let request = read_want(call.router, want.unwrap_or_default()).map_err(write_failure)?;
+    let key = (!key.is_empty()).then(|| Key::parse(key.as_bytes())).transpose().map_err(write_failure)?;
+    let full = call.router.is_full(&namespace, &request, key.as_ref()).await.map_err(write_failure)?;
+    Ok(unary::reply(&pb::PeekResponse { full }))
+}
+
+fn read_want(router: &Router, pb::Want { request, fit }: pb::Want) -> Result<ValidRequest, Failure> {
+    let request = read_request(request.unwrap_or_default())?.request;
+    Ok(router.check(request, &Options { actions_must_fit: fit, ..Options::default() })?)
+}
+
 fn read_keys(router: &Router, wants: Vec<pb::Want>) -> Result<Vec<SelectorKey>, Failure> {
     let (mut keys, mut bytes) = (Vec::new(), 0);
-    for pb::Want { request, fit } in wants {
-        let request = read_request(request.unwrap_or_default())?.request;
-        let options = Options { actions_must_fit: fit, ..Options::default() };
-        bytes += keys.push_mut(SelectorKey::of(&router.check(request, &options)?)).size;
+    for want in wants {
+        bytes += keys.push_mut(SelectorKey::of(&read_want(router, want)?)).size;
         if bytes > MAX_BYTES_OF_SELECTOR_KEYS {
             let rule = format!("must take at most {MAX_BYTES_OF_SELECTOR_KEYS} bytes");
             return Err(Violation::new("wants", Cause::TooLong, rule).into());

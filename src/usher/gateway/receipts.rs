@@ -23,8 +23,9 @@ pub async fn revoke(call: Call<'_>, body: impl RequestBody) -> Answer {
 
 pub async fn find(call: Call<'_>, body: impl RequestBody) -> Answer {
     let FindRequest { namespace, key } = unary::read(body).await?;
-    call.client.authorize(Operation::Receipts, &namespace, [])?;
+    // First, since gateways send an empty request to learn who is there, and that should count as no refusal.
     let key = Key::parse(key.as_bytes()).map_err(|fault| Status::invalid_argument(fault.to_string()))?;
+    call.client.authorize(Operation::Receipts, &namespace, [])?;
     let issued = call.router.allocator().find_receipt(&namespace, &key).await;
     let issued = issued.map_err(|error| Status::unavailable(error.to_string()))?;
     Ok(unary::reply(&FindResponse { issued }))

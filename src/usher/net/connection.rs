@@ -29,17 +29,22 @@ use super::{
     Body, Peer,
     call::{Activity, Call, Incoming, Protocol},
     handshake::Metered,
+    keep_alive::{self, KeptAlive},
 };
 use crate::tls::{ClientSession, Rejection, ServerTls};
 
-const TCP_KEEP_ALIVE: Duration = Duration::from_secs(60);
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-/// Also the time allowed for a request's head. Above the 90 s after which Go's and hyper's clients drop an idle
-/// connection themselves, so that they never send into one that is closing.
-const HTTP1_IDLE_TIMEOUT: Duration = Duration::from_secs(120);
+/// Also the time allowed for a request's head. Above the time for which clients and load balancers keep an idle
+/// connection, which is 600 s at Google's, so that they never send into one that is closing.
+const HTTP1_IDLE_TIMEOUT: Duration = Duration::from_secs(620);
+/// Pings only keep a connection busy. A client that is suspended between calls, as cloud functions are, answers late.
+const PING_TIMEOUT: Duration = Duration::from_hours(24);
 const MAX_HEADER_BYTES: u32 = 64 << 10;
 /// A matchmaker may send a whole burst down one connection.
 const MAX_STREAMS: u32 = 4096;
+/// h2 drops a connection whose unread frames, at 256 bytes each, pass half of its window. This allows two for each
+/// stream: gRPC's prefix and its message.
+const CONNECTION_WINDOW: u32 = MAX_STREAMS * 2 * 256 * 2;
 /// How long a closing connection waits for a request that is already on the wire.
 const LINGER: Duration = Duration::from_secs(1);
 /// How long a client that has lost our trust has to collect the answers that it is owed.
@@ -59,7 +64,7 @@ where
     H: Fn(Request<Incoming>) -> F + Send + Sync + 'static,
     F: Future<Output = Response<Body>> + Send + 'static,
 {
-    pub fn new(handler: H, tls: Option<ServerTls>, stop: CancellationToken) -> Self {
+    pub fn new(handler: H, tls: Option<ServerTls>, sends_pings: bool, stop: CancellationToken) -> Self {
         let mut http = auto::Builder::new(TokioExecutor::new());
         http.http1()
             .timer(TokioTimer::new())
@@ -69,6 +74,9 @@ where
             .timer(TokioTimer::new())
             .max_header_list_size(MAX_HEADER_BYTES)
             .max_concurrent_streams(MAX_STREAMS)
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            .keep_alive_interval(sends_pings.then_some(keep_alive::INTERVAL))
+            .keep_alive_timeout(PING_TIMEOUT)
             // A burst of expired deadlines resets many streams at once, and must not cost the connection.
             .max_pending_accept_reset_streams(MAX_STREAMS as usize);
         Self { handler, tls, http, stop, log_throttle: Throttle::default() }
@@ -84,7 +92,7 @@ where
     pub async fn serve(self: Arc<Self>, tcp: TcpStream, address: SocketAddr, activity: Arc<Activity>) {
         // These fail only on a socket that is already dead, which the first read reports.
         let _ = tcp.set_nodelay(true);
-        let _ = SockRef::from(&tcp).set_tcp_keepalive(&TcpKeepalive::new().with_time(TCP_KEEP_ALIVE));
+        let _ = SockRef::from(&tcp).set_tcp_keepalive(&TcpKeepalive::new().with_time(keep_alive::INTERVAL));
         let address = SocketAddr::new(address.ip().to_canonical(), address.port());
         let mut peer = Peer { address, certificate: None, presented: vec![], names: OnceLock::new() };
         let (stream, session) = if let Some(tls) = &self.tls {
@@ -102,7 +110,7 @@ where
             activity.is_verified.store(session.verified().is_some(), Relaxed);
             activity.is_http2.store(stream.get_ref().1.alpn_protocol() == Some(b"h2"), Relaxed);
             (peer.certificate, peer.presented) = (session.verified().cloned(), session.chain().to_vec());
-            (Either::Right(Box::new(stream)), Some(session))
+            (Either::Right(Box::new(KeptAlive::new(stream, activity.clone()))), Some(session))
         } else {
             (Either::Left(tcp), None)
         };

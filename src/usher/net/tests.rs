@@ -96,6 +96,22 @@ async fn a_drain_answers_every_call_in_flight_on_one_busy_connection() {
 }
 
 #[tokio::test]
+async fn a_connection_that_a_balancer_has_kept_for_ten_minutes_still_works() {
+    let server = start(None).await;
+    let tcp = TcpStream::connect(server.address).await.unwrap();
+    let (mut sender, connection) = http1::handshake(TokioIo::new(tcp)).await.unwrap();
+    tokio::spawn(connection);
+    sender.send_request(get("/")).await.unwrap();
+
+    tokio::time::pause();
+    tokio::time::sleep(Duration::from_secs(605)).await;
+    tokio::time::resume();
+
+    sender.ready().await.unwrap();
+    assert_eq!(sender.send_request(get("/")).await.unwrap().status(), 200);
+}
+
+#[tokio::test]
 async fn a_request_that_races_the_stop_on_a_kept_connection_is_answered_and_told_to_close() {
     let server = start(None).await;
     let tcp = TcpStream::connect(server.address).await.unwrap();

@@ -8,7 +8,9 @@ use rustls::{
 };
 use tokio::time::timeout;
 
-use crate::routing::{Credentials, DialError, EndpointAddress, Network, Tls, health_check};
+use crate::routing::{
+    Channel, Credentials, DialError, EndpointAddress, Network, Responder, Tls, first_check,
+};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -28,7 +30,7 @@ pub enum ProbeError {
     Unhealthy(String),
 }
 
-/// Returns what answered: `usher`, or `Agones`.
+/// Returns what answered, as the subject of a sentence.
 pub async fn probe(
     endpoint: &EndpointAddress,
     credentials: &Credentials,
@@ -37,10 +39,14 @@ pub async fn probe(
     let origin = format!("https://{}", endpoint.authority()).parse();
     let origin = origin.map_err(|error: http::uri::InvalidUri| ProbeError::Unreachable(error.to_string()))?;
     let exchange = async {
-        let connection = dial.dial().await.map_err(|error| classify(&error))?;
-        let answer = health_check(connection, origin).await.map_err(ProbeError::Refused)?;
+        let channel = Channel::new(dial.dial().await.map_err(|error| classify(&error))?, origin);
+        let answer = first_check(&channel).await.map_err(|error| ProbeError::Refused(error.to_string()))?;
         answer.verdict.map_err(ProbeError::Unhealthy)?;
-        Ok(if answer.is_usher { "usher" } else { "Agones" })
+        Ok(match answer.responder {
+            Responder::Usher(_) => "usher",
+            Responder::Agones => "Agones",
+            Responder::Unknown => "Agones before 1.42, or a proxy that denies all that usher needs,",
+        })
     };
     let silent = |_| Err(ProbeError::Unreachable(format!("no answer in {TIMEOUT:?}")));
     timeout(TIMEOUT, exchange).await.unwrap_or_else(silent)

@@ -18,6 +18,7 @@ use usher_api::demand::Announcement;
 
 pub use self::{
     announcer::Announcer,
+    attribution::fleet_for,
     leases::store_demand,
     losses::{Absorbed, Loss},
     waiting::CountedWaiter,

@@ -13,13 +13,14 @@ use usher_allocation::{Failure, FailureKind, Key, Message};
 
 use super::{
     ReleaseToken, Routed,
+    lookahead::Lookahead,
     metrics::Metrics,
     reply::Reason,
     request::Request,
     retry::is_declined,
     revoke::Revoker,
     table::Route,
-    upstream::{Allocated, Deferral, Endpoint, Forward, Upstream, UpstreamRequest},
+    upstream::{Aftermath, Allocated, Deferral, Endpoint, Forward, Upstream, UpstreamRequest},
 };
 
 /// The most that is kept back from one cluster, so that the next has time too.
@@ -79,6 +80,7 @@ pub struct Failover<'a> {
     is_repeat: bool,
     candidates: VecDeque<Candidate>,
     progress: Vec<Progress>,
+    lookahead: Lookahead,
     maybe_written: bool,
     retry_after: Option<Duration>,
 }
@@ -108,6 +110,7 @@ impl<'a> Failover<'a> {
             is_repeat,
             candidates: candidates.collect(),
             progress: plan.iter().map(|_| Progress::default()).collect(),
+            lookahead: Lookahead::default(),
             maybe_written: false,
             retry_after: None,
         }
@@ -150,6 +153,9 @@ impl<'a> Failover<'a> {
 
     async fn call(&mut self, candidate: &Candidate) -> Result<Result<Allocated, Failure>, Deferral> {
         let (route, request) = (&self.plan[candidate.route], self.request);
+        if self.lookahead.is_full(candidate.route, self.call_deadline()).await {
+            return Ok(Err(FailureKind::Full.into()));
+        }
         let has_other_cluster = self.fallbacks().any(|other| other.route != candidate.route);
         let call = UpstreamRequest {
             namespace: route.namespace(),
@@ -179,13 +185,14 @@ impl<'a> Failover<'a> {
             may_have_receipt: request.options.is_retry || (self.is_repeat && candidate.route == 0),
             has_fallback: self.fallbacks().next().is_some(),
             has_prompt_fallback: self.fallbacks().any(|next| next.deferred.is_none()),
-            reached_usher: false,
+            aftermath: Aftermath::default(),
         };
         let result = forward.send().await?;
-        let reached_usher = forward.reached_usher;
+        let Aftermath { reached_usher, maybe_written, may_have_leaked } = forward.aftermath;
+        self.maybe_written |= maybe_written;
         if let Err(failure) = &result {
             let progress = &mut self.progress[candidate.route];
-            progress.may_have_leaked |= failure.maybe_written && !reached_usher;
+            progress.may_have_leaked |= may_have_leaked;
             // Another endpoint would only give up more of the same silent servers.
             let is_silent = is_declined(failure) && reached_usher && request.options.acknowledge.is_some();
             progress.is_closed |= progress.may_have_leaked || is_silent;
@@ -205,7 +212,15 @@ impl<'a> Failover<'a> {
             failure = Failure::unavailable("the server that it allocated was lost before it could answer");
         }
         match (&failure.kind, progress.failure.take()) {
-            (FailureKind::Full, _) => progress.is_closed = true,
+            (FailureKind::Full, _) => {
+                progress.is_closed = true;
+                let key_at =
+                    |at: &Route| self.request.options.key.as_ref().or(self.keys.get(&at.policy.destination));
+                // An endpoint that was moved to the back comes after all others have been asked.
+                if candidate.deferred.is_none() {
+                    self.lookahead.start(self.request, self.plan, route + 1, key_at);
+                }
+            }
             (_, Some(earlier)) => failure.message = earlier.message.then(", then ").then(failure.message),
             (_, None) => {}
         }

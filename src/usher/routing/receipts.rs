@@ -106,10 +106,12 @@ async fn find(route: &Route, key: &Key) -> Option<Option<i64>> {
     }
     for endpoint in route.endpoints().iter().filter(|endpoint| endpoint.last_error().is_none()) {
         let connecting = timeout(Connection::check_timeout(endpoint.round_trip()), endpoint.connection());
-        let Ok(Ok(connection)) = connecting.await else { continue };
-        let mut client = connection.client(ReceiptsClient::with_origin);
+        let Ok(Ok(_)) = connecting.await else { continue };
         let request = FindRequest { namespace: namespace.to_owned(), key: key.as_str().to_owned() };
-        if let Ok(reply) = connection.while_healthy(client.find(request)).await {
+        let call = endpoint.call(ReceiptsClient::with_origin, request, |mut client, request| async move {
+            client.find(request).await
+        });
+        if let Ok(reply) = call.await {
             return Some(reply.issued);
         }
     }

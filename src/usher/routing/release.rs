@@ -69,9 +69,10 @@ async fn release_at(route: &Route, attempt: Attempt) -> Result<Released, Status>
 }
 
 async fn forward(endpoint: &Arc<Endpoint>, token: &ReleaseToken) -> Result<Released, Status> {
-    let connection = endpoint.connection().await.map_err(Status::unavailable)?;
-    let mut client = connection.client(MatchmakingClient::with_origin);
     let request = ReleaseRequest { release_token: token.to_string() };
-    let reply = connection.while_healthy(client.release(request)).await?;
+    let call = endpoint.call(MatchmakingClient::with_origin, request, |mut client, request| async move {
+        client.release(request).await
+    });
+    let reply = call.await?;
     Ok(Released { server: reply.game_server_name, was_over: reply.already_over })
 }

@@ -95,9 +95,12 @@ impl Report {
         *self.0.lock() = State { is_refused: true, ..State::default() };
     }
 
+    fn clear_refusal(&self) {
+        self.0.lock().is_refused = false;
+    }
+
     fn interrupt(&self) {
-        let mut state = self.0.lock();
-        (state.heard, state.is_refused) = (None, false);
+        self.0.lock().heard = None;
     }
 
     /// Returns whether the keys are within `max_keys`. If not, they are dropped.

@@ -32,7 +32,7 @@ pub struct UnconfirmedAttempt {
     pub route: Arc<Route>,
     pub endpoint: Arc<Endpoint>,
     pub attempt: Attempt,
-    pub went_to_usher: bool,
+    pub connection: Arc<Connection>,
 }
 
 pub struct Revoker {
@@ -98,7 +98,7 @@ impl Revoker {
     async fn revoke(self: Arc<Self>, unconfirmed: UnconfirmedAttempt) {
         let policy = &unconfirmed.route.policy;
         // A proxy can pass calls on one connection to both kinds, so usher is asked if it has ever been seen.
-        if !unconfirmed.went_to_usher {
+        if !unconfirmed.connection.is_usher() {
             self.give_up(&unconfirmed, "stock Agones cannot revoke an allocation");
             if !unconfirmed.endpoint.has_been_usher() {
                 return;
@@ -118,7 +118,7 @@ impl Revoker {
         };
         self.metrics.revocations_pending(policy, -1);
         match outcome {
-            _ if !unconfirmed.went_to_usher => {}
+            _ if !unconfirmed.connection.is_usher() => {}
             Ok(()) => self.metrics.revocation(policy, "done"),
             Err(reason) => self.give_up(&unconfirmed, reason),
         }
@@ -131,12 +131,13 @@ impl Revoker {
         let mut round = 0_usize;
         loop {
             let endpoint = self.endpoint_for(unconfirmed, round);
-            round = round.wrapping_add(1);
-            let connection = if reached_stock == 0 {
-                endpoint.connection().await
-            } else {
-                endpoint.open_connection().await
+            let connection = match (round, reached_stock) {
+                // While a name is moving, the endpoint's other connections lead to another cluster.
+                (0, _) if unconfirmed.connection.is_open() => Ok(unconfirmed.connection.clone()),
+                (_, 0) => endpoint.connection().await,
+                _ => endpoint.open_connection().await,
             };
+            round = round.wrapping_add(1);
             if let Ok(connection) = connection {
                 match call(&connection, request.clone()).await {
                     Ok(false) => return Ok(()),

@@ -18,7 +18,9 @@ use tokio_util::{
 };
 use tonic::Status;
 use tracing::Instrument as _;
-use usher_allocation::{Allocator, Failure, FailureKind, Released, SelectorKey, ValidRequest, Violation};
+use usher_allocation::{
+    Allocator, Failure, FailureKind, Key, Released, SelectorKey, ValidRequest, Violation,
+};
 use usher_api::demand::Announcement;
 use usher_kube::{ApiError, Cluster, ObjectKey, Watch};
 
@@ -38,7 +40,7 @@ use super::{
     retry::{self, Budget, Retry},
     revoke::Revoker,
     table::{Plan, Policies, Resolver, Route, RouteTable, drain::Drains},
-    upstream::Local,
+    upstream::{Limits, Local},
 };
 use crate::{
     tls::Expiry,
@@ -91,7 +93,8 @@ impl Router {
             stop.clone(),
         );
         let table = RouteTable::new(policies, local);
-        let resolver = Resolver::new(table.clone(), cluster.clone(), events.clone(), network, per_upstream);
+        let limits = Limits { max_in_flight: per_upstream, max_connection_age: settings.max_connection_age };
+        let resolver = Resolver::new(table.clone(), cluster.clone(), events.clone(), network, limits);
         let (metrics, tasks) = (Arc::new(Metrics::new(meter)), TaskTracker::new());
         let limiter = Limiter::new(settings.max_in_flight);
         let (lifetime, supervisor) = (settings.receipt_lifetime, cluster.tasks());
@@ -317,6 +320,17 @@ impl Router {
         keys: &[SelectorKey],
     ) -> Result<Vec<Vec<SmolStr>>, Failure> {
         self.0.table.local().vacancies(namespace, keys).await
+    }
+
+    /// Whether a forward to this cluster would be told that there is no server.
+    pub async fn is_full(
+        &self,
+        namespace: &str,
+        request: &ValidRequest,
+        key: Option<&Key>,
+    ) -> Result<bool, Failure> {
+        let is_drained = self.0.table.policies().settled_drains().await.cover(namespace);
+        Ok(!is_drained && self.allocator().is_full(namespace, request, key).await?)
     }
 
     /// Stores one gateway's demand in this cluster, in place of what it last said.

@@ -31,6 +31,11 @@ pub struct Settings {
     #[arg(default_value = "30s", value_parser = between(Duration::from_millis(1), Duration::from_hours(1)))]
     pub total_timeout: Duration,
 
+    /// When a connection to another cluster is replaced, so that a name or balancer that has moved is followed
+    #[arg(long, value_name = "DURATION", default_value = "2m")]
+    #[arg(value_parser = between(Duration::from_secs(1), Duration::from_hours(24)))]
+    pub max_connection_age: Duration,
+
     /// Requests in flight, past which new ones are refused as UNAVAILABLE. One cluster can hold half
     #[arg(long, value_name = "N", default_value = "2048", value_parser = count_up_to(1_000_000))]
     pub max_in_flight: usize,
@@ -85,6 +90,7 @@ mod tests {
     fn the_defaults_are_the_documented_limits() {
         let settings = Settings::default();
         assert_eq!([settings.call_timeout, settings.total_timeout].map(|limit| limit.as_secs()), [10, 30]);
+        assert_eq!(settings.max_connection_age, Duration::from_mins(2));
         assert_eq!([settings.max_in_flight, settings.max_waiting], [2048, 16384]);
         assert_eq!(settings.receipt_lifetime, usher_allocation::Settings::default().receipt_lifetime);
     }

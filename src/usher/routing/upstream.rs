@@ -2,11 +2,17 @@
 
 mod breaker;
 mod capabilities;
+mod channel;
 mod connection;
 mod dial;
 mod endpoint;
+mod error_rate;
+mod exchange;
 mod forward;
+mod health;
 mod local;
+mod pool;
+mod race;
 
 use std::sync::Arc;
 
@@ -14,10 +20,13 @@ use tokio::time::Instant;
 use usher_allocation::{Allocation, Attempt, Failure};
 
 pub use self::{
-    connection::{Connection, health_check},
+    channel::Channel,
+    connection::Connection,
     dial::{Credentials, Dial, DialError, Network, SendError, Tls, Transport},
-    endpoint::Endpoint,
-    forward::{Deferral, Forward, needs_usher},
+    endpoint::{Endpoint, Limits},
+    exchange::needs_usher,
+    forward::{Aftermath, Deferral, Forward},
+    health::{Responder, first_check},
     local::{LONG_POLL, Local},
 };
 use super::{report::Report, request::Request};

@@ -63,7 +63,7 @@ pub struct Config {
     #[arg(long, env = "API_SERVER_QPS_BURST", value_name = "N")]
     pub api_server_qps_burst: Option<NonZeroU32>,
 
-    /// Threads that do the work [default: one for each core with the controllers, and otherwise 1]
+    /// Threads that do the work [default: one for each core that it may use]
     #[arg(long, env = "TOKIO_WORKER_THREADS", value_name = "N")]
     #[arg(value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub threads: Option<u16>,

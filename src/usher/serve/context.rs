@@ -75,7 +75,7 @@ impl Context {
         if let Some(tls) = tls.clone() {
             self.admin.certificates("listener", move || vec![(name.to_owned(), tls.expiries())]);
         }
-        self.spawn(name, listener.serve(tls, handler, self.shutdown.stop.clone()));
+        self.spawn(name, listener.with_pings().serve(tls, handler, self.shutdown.stop.clone()));
         Ok(address)
     }
 

@@ -30,6 +30,8 @@ pub const RELEASE_TOKEN: &str = "usher-release-token";
 pub const DRAINS: &str = "usher-drains";
 /// On every reply. It is how a gateway tells usher from stock Agones.
 pub const VERSION: &str = "usher-version";
+/// On every reply: a random number for the process, by which a gateway tells the replicas behind an address apart.
+pub const REPLICA: &str = "usher-replica";
 /// On an error: what is certain about it. Without it, something may have been allocated.
 pub const OUTCOME: &str = "usher-outcome";
 /// On an error: its kind, where [`OUTCOME`] does not tell.

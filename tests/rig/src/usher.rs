@@ -28,6 +28,12 @@ impl Launch {
         Self { binary: binary.to_owned(), ..self }
     }
 
+    /// Runs it through `program`, which gets `args` and then usher's own command line.
+    pub fn under(self, program: &str, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
+        let args = args.into_iter().map(|arg| arg.as_ref().into()).chain([self.binary]).chain(self.args);
+        Self { binary: program.into(), args: args.collect(), env: self.env }
+    }
+
     /// Adds arguments.
     pub fn args(mut self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
         self.args.extend(args.into_iter().map(|arg| arg.as_ref().into()));

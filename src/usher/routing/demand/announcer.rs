@@ -124,11 +124,13 @@ impl Announcer {
             }
         };
         let route = self.tracker.table.route(policy).ok_or("its policy has been deleted")?;
-        let connection = route.healthy_endpoint().ok_or("it is failing")?.connection().await?;
+        let endpoint = route.healthy_endpoint().ok_or("it is failing")?;
         let request =
             write_announcement(route.namespace().to_owned(), format!("{source}/{policy}"), announcement);
-        let reply = connection.client(CapacityClient::with_origin).announce(request).await;
-        reply.map(drop).map_err(|status| status.message().to_owned())
+        let call = endpoint.call(CapacityClient::with_origin, request, |mut client, request| async move {
+            client.announce(request).await
+        });
+        call.await.map(drop).map_err(|status| status.message().to_owned())
     }
 }
 

@@ -99,8 +99,9 @@ impl CapacityWatcher {
         let request = OfferRequest { namespace, wants: keys.iter().map(write_selector_key).collect() };
         let mut client = connection.client(CapacityClient::with_origin);
         // The endpoint's own probes find out if it falls silent.
+        let began = Instant::now();
         let given_up = async {
-            while connection.is_usable() && endpoint.last_error().is_none() {
+            while !connection.has_failed_check_since(began) && endpoint.last_error().is_none() {
                 sleep(POLL_INTERVAL).await;
             }
         };

@@ -1,6 +1,7 @@
 //! The task that keeps one remote report current.
 
 use std::{
+    pin::pin,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering::Relaxed},
@@ -23,7 +24,7 @@ const MAX_KEYS_IN_ALL: usize = 2_000_000;
 const RETRY: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(5));
 /// For a cluster that gives no report, or none to us.
 const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(30);
-/// How often it looks, without any call, whether there is a connection to a usher.
+/// How often it looks, without any call, whether there is a connection to a usher, or still is.
 const POLL: Duration = Duration::from_millis(250);
 
 pub struct Follower {
@@ -49,8 +50,9 @@ impl Follower {
                 sleep(POLL).await;
                 continue;
             };
-            self.report.interrupt();
-            let code = self.follow(connection, &mut failures).await;
+            self.report.clear_refusal();
+            // A connection that has only been replaced leaves the report current until the next snapshot.
+            let Some(code) = self.follow(connection, &mut failures).await else { continue };
             self.report.interrupt();
             if code == Code::PermissionDenied {
                 self.report.refuse();
@@ -61,33 +63,42 @@ impl Follower {
         }
     }
 
-    /// Returns how the stream ended. One that has brought more than a snapshot clears `failures`.
-    async fn follow(&self, connection: &Connection, failures: &mut u32) -> Code {
+    /// Returns how the stream ended, or None if its connection was replaced. One that has brought more than a snapshot clears `failures`.
+    async fn follow(&self, connection: &Connection, failures: &mut u32) -> Option<Code> {
         let max_keys = || MAX_KEYS.min(MAX_KEYS_IN_ALL / self.reports.load(Relaxed).max(1));
         let request = ReportRequest { namespace: self.namespace.clone(), max_keys: max_keys() as i32 };
         let mut client = connection.client(CapacityClient::with_origin);
         let mut stream = match timeout(STALE_AFTER, client.report(request)).await {
             Ok(Ok(response)) => response.into_inner(),
-            Ok(Err(status)) => return status.code(),
-            Err(_) => return Code::DeadlineExceeded,
+            Ok(Err(status)) => return Some(status.code()),
+            Err(_) => return Some(Code::DeadlineExceeded),
         };
-        while connection.is_usable() {
+        let mut replaced = pin!(async {
+            while connection.is_usable() {
+                sleep(POLL).await;
+            }
+        });
+        loop {
             let was_current = self.report.is_current();
-            // A large snapshot may take a while. The report is stale meanwhile, which is safe.
-            match timeout(STALE_AFTER * 5, stream.message()).await {
+            let next = tokio::select! {
+                biased;
+                () = &mut replaced => return None,
+                // A large snapshot may take a while. The report is stale meanwhile, which is safe.
+                next = timeout(STALE_AFTER * 5, stream.message()) => next,
+            };
+            match next {
                 Ok(Ok(Some(message))) => {
                     if !self.report.apply(message, max_keys()) {
-                        return Code::ResourceExhausted;
+                        return Some(Code::ResourceExhausted);
                     }
                 }
-                Ok(Ok(None)) => return Code::Ok,
-                Ok(Err(status)) => return status.code(),
-                Err(_) => return Code::DeadlineExceeded,
+                Ok(Ok(None)) => return Some(Code::Ok),
+                Ok(Err(status)) => return Some(status.code()),
+                Err(_) => return Some(Code::DeadlineExceeded),
             }
             if was_current {
                 *failures = 0;
             }
         }
-        Code::Unavailable
     }
 }

@@ -23,7 +23,7 @@ use usher_kube::{Change, Cluster, Collection, Events, ObjectKey, Watch};
 use super::{EndpointAddress, Policy, Route, RouteTable, drain};
 use crate::routing::{
     report::{Follower, Report},
-    upstream::{Credentials, Endpoint, Network, Upstream},
+    upstream::{Credentials, Endpoint, Limits, Network, Upstream},
 };
 
 const TICK: Duration = Duration::from_millis(250);
@@ -51,7 +51,7 @@ pub struct Resolver {
     cluster: Cluster,
     events: Events,
     network: Arc<dyn Network>,
-    permits_per_endpoint: usize,
+    limits: Limits,
     secrets: BTreeMap<ObjectKey, WatchedSecret>,
     pool: Cache<(EndpointAddress, Digest), Arc<Endpoint>>,
     in_use: Vec<(EndpointAddress, Digest)>,
@@ -68,23 +68,11 @@ impl Resolver {
         cluster: Cluster,
         events: Events,
         network: Arc<dyn Network>,
-        permits_per_endpoint: usize,
+        limits: Limits,
     ) -> Self {
         let pool = Cache::builder().time_to_idle(KEEP_UNUSED_ENDPOINTS).build();
         let (secrets, in_use, followed, reports, reported) = Default::default();
-        Self {
-            table,
-            cluster,
-            events,
-            network,
-            permits_per_endpoint,
-            secrets,
-            pool,
-            in_use,
-            followed,
-            reports,
-            reported,
-        }
+        Self { table, cluster, events, network, limits, secrets, pool, in_use, followed, reports, reported }
     }
 
     pub async fn run(mut self) {
@@ -98,7 +86,7 @@ impl Resolver {
             }
             let routes = self.table.all_routes();
             let endpoints = routes.iter().flat_map(|route| route.endpoints());
-            endpoints.for_each(|endpoint| endpoint.probe_if_due(self.cluster.tasks()));
+            endpoints.for_each(|endpoint| endpoint.maintain(self.cluster.tasks()));
             self.in_use.iter().for_each(|key| drop(self.pool.get(key)));
             self.pool.run_pending_tasks();
         }
@@ -208,7 +196,7 @@ impl Resolver {
         self.in_use.push(key.clone());
         self.pool.try_get_with(key, || {
             let dial = self.network.prepare(&address, credentials)?;
-            Endpoint::new(address, dial, self.permits_per_endpoint)
+            Endpoint::new(address, dial, self.limits)
         })
     }
 }

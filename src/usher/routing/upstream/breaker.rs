@@ -4,6 +4,8 @@ use std::time::{Duration, Instant};
 
 use usher_kube::Backoff;
 
+use super::error_rate::ErrorRate;
+
 const FIRST_EJECTION: Duration = Duration::from_secs(1);
 /// With the pause between probes, this brings traffic back within 30 s however long an outage was.
 const LONGEST_EJECTION: Duration = Duration::from_secs(25);
@@ -44,11 +46,12 @@ struct Ejection {
 pub struct Breaker {
     ejection: Option<Ejection>,
     next_probe: Instant,
+    calls: ErrorRate,
 }
 
 impl Breaker {
     pub fn new(now: Instant) -> Self {
-        Self { ejection: None, next_probe: now }
+        Self { ejection: None, next_probe: now, calls: ErrorRate::new(now) }
     }
 
     /// What is wrong with it, unless a probe has passed since. A standby can wait long for its trial.
@@ -74,8 +77,16 @@ impl Breaker {
     }
 
     /// A real call got a real verdict.
-    pub fn served(&mut self) {
-        self.ejection = None;
+    pub fn served(&mut self, now: Instant) {
+        if self.ejection.take().is_some() {
+            self.calls = ErrorRate::new(now);
+        }
+        self.calls.served(now);
+    }
+
+    /// Counts a failed call that began at `began`. If that is too many, or it was a trial, call [`Self::failed`].
+    pub fn is_too_many_failures(&mut self, state: State, began: Instant, now: Instant) -> bool {
+        self.calls.failed(began, now) || state == State::HalfOpen
     }
 
     /// `jitter` is a factor near one.
@@ -165,7 +176,7 @@ mod tests {
         assert_eq!([breaker.admit(), breaker.admit()], [State::HalfOpen, State::Open]);
         breaker.inconclusive();
         assert_eq!(breaker.admit(), State::HalfOpen);
-        breaker.served();
+        breaker.served(start);
         assert_eq!((breaker.admit(), breaker.last_error()), (State::Closed, None));
     }
 

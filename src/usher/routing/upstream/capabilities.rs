@@ -96,16 +96,9 @@ impl Feature {
     }
 }
 
-/// What is known of the Agones at the end of one connection.
+/// What probes have found of the Agones at the end of one connection.
 #[derive(Default)]
-pub struct Capabilities([Support; Feature::ALL.len()]);
-
-#[derive(Default)]
-struct Support {
-    probed: OnceCell<bool>,
-    /// A reply has shown otherwise, as when a proxy leads to several versions.
-    disproved: AtomicBool,
-}
+pub struct Capabilities([OnceCell<bool>; Feature::ALL.len()]);
 
 impl Capabilities {
     /// The first feature of `request` that the remote would ignore. Each is probed once.
@@ -115,25 +108,40 @@ impl Capabilities {
         namespace: &str,
         request: &Request,
     ) -> Result<Option<Feature>, Status> {
-        for (feature, support) in self.used_by(request) {
-            let probing = || probe(connection, namespace, feature);
-            if support.disproved.load(Relaxed) || !*support.probed.get_or_try_init(probing).await? {
+        for (feature, probed) in used_by(request, &self.0) {
+            if !*probed.get_or_try_init(|| probe(connection, namespace, feature)).await? {
                 return Ok(Some(feature));
             }
         }
         Ok(None)
     }
+}
+
+/// The features that an endpoint's replies have shown it to ignore, as when a proxy leads to several versions. Each
+/// such reply costs a server, so its connections share them.
+#[derive(Default)]
+pub struct Ignored([AtomicBool; Feature::ALL.len()]);
+
+impl Ignored {
+    pub fn lacking(&self, request: &Request) -> Option<Feature> {
+        used_by(request, &self.0)
+            .find_map(|(feature, is_ignored)| is_ignored.load(Relaxed).then_some(feature))
+    }
 
     /// A feature that `reply` shows to have been ignored. It is lacking from then on.
     pub fn check(&self, request: &Request, reply: &Allocation) -> Option<Feature> {
-        let (feature, support) = self.used_by(request).find(|(f, _)| f.was_ignored(request, reply))?;
-        support.disproved.store(true, Relaxed);
+        let (feature, is_ignored) = used_by(request, &self.0).find(|(f, _)| f.was_ignored(request, reply))?;
+        is_ignored.store(true, Relaxed);
         Some(feature)
     }
 
-    fn used_by(&self, request: &Request) -> impl Iterator<Item = (Feature, &Support)> {
-        Feature::ALL.into_iter().zip(&self.0).filter(|(feature, _)| feature.is_used_by(request))
+    pub fn forget(&self) {
+        self.0.iter().for_each(|is_ignored| is_ignored.store(false, Relaxed));
     }
+}
+
+fn used_by<'a, T>(request: &Request, by_feature: &'a [T]) -> impl Iterator<Item = (Feature, &'a T)> {
+    Feature::ALL.into_iter().zip(by_feature).filter(|(feature, _)| feature.is_used_by(request))
 }
 
 /// Returns whether the remote knows `feature`, or may.
@@ -183,7 +191,7 @@ mod tests {
                 Some(Feature::DeleteValues),
             ),
         ] {
-            let found = Capabilities::default().check(&from_value(request.clone()).unwrap(), &reply);
+            let found = Ignored::default().check(&from_value(request.clone()).unwrap(), &reply);
             assert_eq!(found, ignored, "{request}");
         }
     }

@@ -1,6 +1,15 @@
 //! HTTP/2 over mutual TLS to another gateway, behind traits so that the simulation can be the network.
 
-use std::{error::Error, iter, sync::Arc, time::Duration};
+use std::{
+    error::Error,
+    io, iter,
+    net::SocketAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use base64::{Engine as _, engine::general_purpose::STANDARD};
 use futures::{FutureExt as _, TryFutureExt as _, future::BoxFuture};
@@ -10,11 +19,12 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use k8s_openapi::api::core::v1::Secret;
 use rustls::pki_types::ServerName;
 use socket2::{SockRef, TcpKeepalive};
-use tokio::net::TcpStream;
-use tokio_rustls::TlsConnector;
+use tokio::net::{TcpStream, lookup_host};
+use tokio_rustls::{TlsConnector, client::TlsStream};
 use tonic::body::Body;
 use usher_api::{ConnectionInfo, receipt::Digest};
 
+use super::race::race;
 use crate::{routing::EndpointAddress, telemetry::causes, tls};
 
 const TCP_KEEP_ALIVE: Duration = Duration::from_secs(30);
@@ -71,7 +81,7 @@ pub trait Transport: Send + Sync {
 #[error("{}", root_cause(self.0.as_ref()))]
 pub struct DialError(pub Box<dyn Error + Send + Sync>);
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum SendError {
     /// The other side has not acted on the request, and never will.
     #[error("{0}")]
@@ -102,7 +112,8 @@ impl Network for Tls {
         config.alpn_protocols = vec![b"h2".to_vec()];
         let name =
             ServerName::try_from(endpoint.host.clone()).map_err(|error| format!("{endpoint}: {error}"))?;
-        Ok(Box::new(TlsDial { endpoint: endpoint.clone(), name, connector: Arc::new(config).into(), in_use }))
+        let (endpoint, connector) = (endpoint.clone(), Arc::new(config).into());
+        Ok(Box::new(TlsDial { endpoint, name, connector, in_use, dials: AtomicUsize::new(0) }))
     }
 }
 
@@ -111,18 +122,32 @@ struct TlsDial {
     name: ServerName<'static>,
     connector: TlsConnector,
     in_use: tls::InUse,
+    dials: AtomicUsize,
 }
 
 impl TlsDial {
+    /// Looks the name up each time, and begins with another of its addresses, so that a pool reaches them all.
     async fn connect(&self) -> Result<Arc<dyn Transport>, Box<dyn Error + Send + Sync>> {
-        let tcp = TcpStream::connect((self.endpoint.host.as_str(), self.endpoint.port)).await?;
-        tcp.set_nodelay(true)?;
-        SockRef::from(&tcp).set_tcp_keepalive(&TcpKeepalive::new().with_time(TCP_KEEP_ALIVE))?;
-        let tls = self.connector.connect(self.name.clone(), tcp).await?;
+        let mut addresses: Vec<_> =
+            lookup_host((self.endpoint.host.as_str(), self.endpoint.port)).await?.collect();
+        let first = self.dials.fetch_add(1, Relaxed).checked_rem(addresses.len()).unwrap_or(0);
+        addresses.rotate_left(first);
+        let tls = race(&addresses, |address| self.handshake(address)).await.map_err(|errors| {
+            // What one address says of a certificate matters more than that another is closed.
+            let telling = errors.into_iter().max_by_key(|error| error.kind() == io::ErrorKind::InvalidData);
+            telling.unwrap_or_else(|| io::Error::other("its name has no address"))
+        })?;
         let (sender, connection) = http2::handshake(TokioExecutor::new(), TokioIo::new(tls)).await?;
         // It ends when the peer closes, or when the sender and its last call are gone.
         tokio::spawn(connection);
         Ok(Arc::new(sender))
+    }
+
+    async fn handshake(&self, address: SocketAddr) -> io::Result<TlsStream<TcpStream>> {
+        let tcp = TcpStream::connect(address).await?;
+        tcp.set_nodelay(true)?;
+        SockRef::from(&tcp).set_tcp_keepalive(&TcpKeepalive::new().with_time(TCP_KEEP_ALIVE))?;
+        self.connector.connect(self.name.clone(), tcp).await
     }
 }
 
