@@ -7,6 +7,7 @@ pub mod compare;
 pub mod faults;
 pub mod fleet;
 mod gateway;
+pub mod routing;
 pub mod sidecar;
 pub mod sizing;
 pub mod soak;

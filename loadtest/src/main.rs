@@ -30,6 +30,8 @@ enum Command {
     Compare(bench::compare::Args),
     /// Measure failover between local regions while their links and API servers fail
     Faults(bench::faults::Args),
+    /// Measure a front door by itself: forwards for each core, and a plan of 200 full clusters
+    Routing(bench::routing::Args),
     /// Measure the controllers as a Fleet grows from nothing on simulated nodes
     Fleet(bench::fleet::Args),
     /// Measure refusals while Fleets grow: a lost region, overflow, a rise in traffic and a caller in a loop
@@ -60,6 +62,7 @@ async fn main() -> ExitCode {
         Command::Run(args) => run::run(*args).await,
         Command::Compare(args) => bench::compare::run(args).await,
         Command::Faults(args) => bench::faults::run(args).await,
+        Command::Routing(args) => bench::routing::run(args).await,
         Command::Fleet(args) => bench::fleet::run(args).await,
         Command::Capacity(args) => bench::capacity::run(args).await,
         Command::Sizing(args) => bench::sizing::run(&args),

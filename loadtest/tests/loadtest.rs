@@ -279,6 +279,9 @@ async fn the_benchmarks_run_from_start_to_table() -> Result {
     let lines = ["30 keys, each to three replicas: extra servers"];
     assert_eq!(figures("faults --only one-key", "usher → usher", lines).await?, [Some(0.0)]);
 
+    let routing = "routing --only forwards --duration 200ms";
+    assert_eq!(figures(routing, "usher", ["Forwards that failed"]).await?, [Some(0.0)]);
+
     let lines = ["Writes while idle, but for the Lease"];
     assert_eq!(figures("fleet --servers 5 --large 0 --idle 1s", "usher", lines).await?, [Some(0.0)]);
     Ok(())

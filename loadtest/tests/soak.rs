@@ -17,7 +17,7 @@ async fn soak(flags: &[&str]) -> Result<(Option<i32>, Vec<(String, bool)>)> {
 
 #[tokio::test]
 async fn sabotage_fails_every_check() -> Result {
-    if rig::have(&["etcd", "kube-apiserver"]) {
+    if rig::have(&["etcd", "kube-apiserver", "haproxy"]) {
         let (status, checks) = soak(&["--duration", "20s", "--sabotage"]).await?;
         assert_eq!((status, checks.len()), (Some(1), 8), "{checks:#?}");
         assert!(checks.iter().all(|(_, met)| !met), "{checks:#?}");

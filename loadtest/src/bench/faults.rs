@@ -4,6 +4,8 @@
 //! on a second API server. Every row starts afresh, so no gateway remembers an earlier fault.
 
 mod accounting;
+mod control_plane;
+mod replicas;
 mod timing;
 mod world;
 
@@ -50,6 +52,18 @@ enum Row {
     Restart,
     /// The front door dies mid-call, and the retry goes to another
     DoorDies,
+    /// One replica of three dies behind haproxy
+    ReplicaDies,
+    /// One of three freezes behind nginx
+    ReplicaFreezes,
+    /// One of a cluster's two API servers is rolled
+    ApiRolls,
+    /// It loses etcd
+    ApiLosesEtcd,
+    /// It freezes
+    ApiFreezes,
+    /// etcd is restored from a copy
+    EtcdRestored,
     /// No fault: five regions, 250 ms round trips, 1% loss
     Lossy,
 }
@@ -172,6 +186,12 @@ async fn measure(row: Row, stage: &Stage, args: &Args) -> Result<(Figures, usize
         Row::OneKey => accounting::one_key(&world).await,
         Row::Restart => accounting::restart(&world).await,
         Row::DoorDies => accounting::door_dies(&world).await,
+        Row::ReplicaDies => replicas::dies(&world).await,
+        Row::ReplicaFreezes => replicas::freezes(&world).await,
+        Row::ApiRolls => control_plane::rolls(stage).await,
+        Row::ApiLosesEtcd => control_plane::loses_etcd(stage).await,
+        Row::ApiFreezes => control_plane::freezes(stage).await,
+        Row::EtcdRestored => control_plane::restored(stage).await,
         Row::Lossy => timing::lossy(&world, args.lossy_calls).await,
     };
     Ok((figures?, world.unserved()))

@@ -11,7 +11,7 @@ use rig::{Client, Code, ControlPlane, Port, Process, Protocol, Request, Usher, e
 use super::Agones;
 
 pub const USHER: &str = "usher";
-const BASELINE: &str = "Baseline";
+pub const BASELINE: &str = "Baseline";
 pub const AGONES: &str = "Agones";
 pub const AGONES_TUNED: &str = "Agones tuned";
 
@@ -86,6 +86,13 @@ impl Gateway {
     pub async fn failovers(&self) -> Result<Option<f64>> {
         let Running::Usher(usher) = &self.running else { return Ok(None) };
         Ok(Some(usher.metrics().await?.sum("usher_failovers_total", &[])))
+    }
+
+    /// How many requests it has given a server. Only usher's is known.
+    pub async fn allocations(&self) -> Result<usize> {
+        let Running::Usher(usher) = &self.running else { return Ok(0) };
+        let name = "agones_gameserver_allocations_duration_seconds_count";
+        Ok(usher.metrics().await?.sum(name, &[("status", "Allocated")]) as usize)
     }
 
     /// How many requests are waiting for capacity.

@@ -1,5 +1,6 @@
 //! `loadtest soak`: every role in several regions, under load and one disruption after another, and then a verdict.
 
+mod api_route;
 mod certificates;
 mod disruptions;
 mod growth;
@@ -67,7 +68,7 @@ pub struct Args {
     /// Matches a second, over all regions
     #[arg(long, value_name = "N", default_value_t = 10, value_parser = value_parser!(u8).range(1..=100))]
     rate: u8,
-    /// How many regions, each with an API server of its own
+    /// How many regions, each with two API servers of its own
     #[arg(long, value_name = "N", default_value_t = 2, value_parser = value_parser!(u8).range(2..=5))]
     regions: u8,
     /// Fixes the order, place and length of the disruptions [default: a random one, which is printed]
@@ -99,7 +100,7 @@ fn report_step(text: impl std::fmt::Display) {
 
 pub async fn run(args: Args) -> Result<Verdict> {
     let usher = args.usher.find()?;
-    require(&["etcd", "kube-apiserver"])?;
+    require(&["etcd", "kube-apiserver", "haproxy"])?;
     if let Some(folder) = &args.keep {
         std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
     }

@@ -21,6 +21,7 @@
 
 mod api;
 mod balancer;
+mod canned;
 mod client;
 pub mod fixtures;
 mod harness;
@@ -45,6 +46,7 @@ pub mod pb {
 pub use anyhow::{Context, Error, anyhow, bail, ensure};
 pub use api::{Api, ApiError, Event, Kind, Namespace};
 pub use balancer::Balancer;
+pub use canned::CannedGateway;
 pub use client::{Allocation, Client, Protocol, Refusal, Request};
 pub use harness::{Outcome, block_on, find_tool, have, run_test, shared};
 pub use http::{HttpClient, Reply, http_client, http_get};

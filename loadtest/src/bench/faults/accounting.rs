@@ -138,7 +138,7 @@ pub async fn restart(world: &World<'_>) -> Result<Figures> {
 
             let old =
                 std::mem::replace(&mut region.replicas[index], world.replica(&region.api, index).await?);
-            region.link.set_backends(&addresses(&region.replicas));
+            region.link.set_backends(&region.addresses());
             old.process().terminate().await?;
         }
         sleep(Duration::from_millis(500)).await;

@@ -1,6 +1,7 @@
 //! The regions and front doors of one row, and the calls that are made to them.
 
 use std::{
+    net::SocketAddr,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering::Relaxed},
@@ -52,6 +53,10 @@ pub struct Region {
 impl Region {
     pub fn served(&self, outcome: &Outcome) -> bool {
         outcome.as_ref().is_ok_and(|answer| answer.source == self.link.address().to_string())
+    }
+
+    pub fn addresses(&self) -> Vec<SocketAddr> {
+        self.replicas.iter().map(|replica| replica.address).collect()
     }
 
     pub async fn allocated(&self) -> Result<usize> {

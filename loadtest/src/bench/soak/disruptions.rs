@@ -6,12 +6,14 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use futures::future::try_join_all;
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::SliceRandom};
-use rig::{Calls, Fault, HttpProxy, Kind, eventually, json};
+use rig::{Calls, Fault, Kind, Signal, eventually, json};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    api_route::ApiRoute,
     region::{ARENA, LOBBY, Region},
     report_step,
     world::World,
@@ -28,6 +30,8 @@ pub enum Disruption {
     Rotation,
     /// A replica gets SIGKILL
     Crash,
+    /// A replica freezes
+    Freeze,
     /// The link from other regions refuses connections
     LinkRefused,
     /// It passes nothing, and then delivers late
@@ -54,6 +58,12 @@ pub enum Disruption {
     WatchesLost,
     /// It is killed and started again
     ApiRestart,
+    /// The second API server, which has every connection, is rolled while the balancer moves on
+    SecondApiRolled,
+    /// It freezes
+    SecondApiFrozen,
+    /// It loses etcd
+    SecondApiCutOff,
 }
 
 #[derive(Debug, PartialEq)]
@@ -102,8 +112,8 @@ pub async fn run(world: &World, seed: u64, only: &[Disruption], over: &Cancellat
 }
 
 async fn cause(turn: &Turn, number: usize, world: &World, region: &Region) -> Result<()> {
-    let proxies = &region.api[turn.replicas.clone()];
-    let inject = |calls, fault| proxies.iter().for_each(|proxy| proxy.inject(calls, fault));
+    let routes = &region.api[turn.replicas.clone()];
+    let inject = |calls, fault| routes.iter().for_each(|api| api.proxy.inject(calls, fault));
     match turn.disruption {
         Disruption::Rollout => return roll_replica(world, region).await,
         Disruption::FleetRollout => return roll_fleets(region, number).await,
@@ -113,6 +123,14 @@ async fn cause(turn: &Turn, number: usize, world: &World, region: &Region) -> Re
             return world.keep_log(&region.name, &region.replace_replica().await?.usher);
         }
         Disruption::ApiRestart => return region.ns.plane().restart_api_server().await,
+        Disruption::SecondApiRolled | Disruption::SecondApiFrozen | Disruption::SecondApiCutOff => {
+            return fail_second_api_server(turn, world, region).await;
+        }
+        Disruption::Freeze => {
+            region.replaceable().usher.signal(Signal::SIGSTOP)?;
+            sleep(turn.length).await;
+            return region.replaceable().usher.signal(Signal::SIGCONT);
+        }
         Disruption::LinkRefused => region.link.refuse().await,
         Disruption::LinkSilent => region.link.silence(),
         Disruption::LinkDeaf => region.link.drop_replies(),
@@ -131,9 +149,27 @@ async fn cause(turn: &Turn, number: usize, world: &World, region: &Region) -> Re
     }
     sleep(turn.length).await;
     if turn.disruption == Disruption::WatchesLost {
-        proxies.iter().for_each(HttpProxy::expire_watches);
+        routes.iter().for_each(|api| api.proxy.expire_watches());
     }
     Ok(())
+}
+
+async fn fail_second_api_server(turn: &Turn, world: &World, region: &Region) -> Result<()> {
+    let second = &region.second_api_server;
+    try_join_all(region.api.iter().map(|api| api.move_to(second.address()))).await?;
+    sleep(turn.pause).await;
+    world.comes_to_rest().await?;
+
+    region.api.iter().for_each(ApiRoute::move_on);
+    match turn.disruption {
+        Disruption::SecondApiFrozen => second.signal(Signal::SIGSTOP)?,
+        Disruption::SecondApiCutOff => second.etcd_link()?.refuse().await,
+        _ => second.signal(Signal::SIGTERM)?,
+    }
+    // Long enough, at times, for a frozen one to be found out.
+    sleep(turn.length * 2).await;
+    second.etcd_link()?.heal()?;
+    second.restart().await
 }
 
 async fn roll_replica(world: &World, region: &Region) -> Result<()> {

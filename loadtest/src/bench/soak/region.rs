@@ -1,21 +1,23 @@
-//! One region: a control plane, simulated nodes, two Fleets, and two replicas that run every role.
+//! One region: two API servers, simulated nodes, two Fleets, and two replicas that run every role.
 
 use std::{
     net::SocketAddr,
     path::{Path, PathBuf},
     sync::Arc,
+    time::Duration,
 };
 
 use anyhow::{Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use parking_lot::Mutex;
 use rig::{
-    ControlPlane, HttpProxy, Kind, Launch, Metrics, Namespace, Nodes, NodesOptions, Pki, TcpProxy, Tuning,
-    Usher, eventually, fixtures, http_get, json, scratch_dir,
+    ApiServer, Balancer, ControlPlane, Kind, Launch, Metrics, Namespace, Nodes, NodesOptions, Pki, TcpProxy,
+    Tuning, Usher, eventually, fixtures, http_get, json, scratch_dir,
 };
 
 use super::{
     Args,
+    api_route::ApiRoute,
     certificates::{Certificates, replace, replace_pair},
 };
 
@@ -25,6 +27,7 @@ pub const ARENA: &str = "arena";
 /// Servers that [`ROOMS`] matches share.
 pub const LOBBY: &str = "lobby";
 pub const ROOMS: u64 = 20;
+const ROLES: &str = "gateway,controllers,extensions";
 
 pub struct Replica {
     pub usher: Usher,
@@ -34,7 +37,7 @@ pub struct Replica {
 }
 
 impl Replica {
-    async fn start(launch: &Launch, api: &HttpProxy) -> Result<Self> {
+    async fn start(launch: &Launch, api: &ApiRoute) -> Result<Self> {
         let usher = launch.clone().flag("--kubeconfig", api.kubeconfig()).start().await?;
         let (extensions, admin) = (usher.listener("extensions").await?, usher.listener("admin").await?);
         Ok(Self { gateway: usher.address(), extensions, admin, usher })
@@ -74,15 +77,19 @@ impl Mounts {
     }
 }
 
-/// Matchmakers → `front`, and other regions → `link`; then a replica → its `api` → the API server.
+/// Matchmakers → `front`, and other regions → `link` → haproxy; then a replica → its `api` → an API server.
 pub struct Region {
     pub name: String,
     pub ns: Namespace,
     pub front: TcpProxy,
     pub link: TcpProxy,
     webhooks: TcpProxy,
-    /// In front of the steady replica, and of the other.
-    pub api: [HttpProxy; 2],
+    /// haproxy's back end for the replica that is replaced, whose port changes.
+    replaceable_port: TcpProxy,
+    _haproxy: Balancer,
+    /// That of the steady replica, and of the other.
+    pub api: [ApiRoute; 2],
+    pub second_api_server: ApiServer,
     /// Never restarted, so that whatever it leaks adds up.
     pub steady: Replica,
     replaceable: Mutex<Arc<Replica>>,
@@ -102,23 +109,35 @@ impl Region {
             extensions: scratch_dir("tls")?,
         };
         mounts.write(certificates)?;
-        let launch = Usher::serve(&plane, "gateway,controllers,extensions")
+        let launch = Usher::serve(&plane, ROLES)
             .flag("--tls-dir", &mounts.tls)
             .flag("--client-ca-dir", &mounts.client_ca)
             .flag("--extensions-tls-dir", &mounts.extensions)
             // Short enough for a fault to cost the leader its Lease, and for what expires to level off early.
             .args(["--lease-duration=6s", "--receipt-lifetime=3m"])
             .args(&args.serve);
-        let api = [
-            HttpProxy::api_server(&plane, "gateway,controllers,extensions").await?,
-            HttpProxy::api_server(&plane, "gateway,controllers,extensions").await?,
-        ];
+        let api = [ApiRoute::start(&plane, ROLES).await?, ApiRoute::start(&plane, ROLES).await?];
         let steady = Replica::start(&launch, &api[0]).await?;
         let replaceable = Mutex::new(Arc::new(Replica::start(&launch, &api[1]).await?));
-        let [front, link, webhooks] = [TcpProxy::start(&[])?, TcpProxy::start(&[])?, TcpProxy::start(&[])?];
-        let ns = plane.namespace_named(NAMESPACE).await?;
-        let region =
-            Self { name, ns, front, link, webhooks, api, steady, replaceable, launch, mounts, _nodes };
+        let replaceable_port = TcpProxy::start(&[])?;
+        let haproxy =
+            Balancer::haproxy(&[steady.gateway, replaceable_port.address()], Duration::from_secs(60)).await?;
+        let region = Self {
+            name,
+            ns: plane.namespace_named(NAMESPACE).await?,
+            front: TcpProxy::start(&[])?,
+            link: TcpProxy::start(&[haproxy.address()])?,
+            webhooks: TcpProxy::start(&[])?,
+            replaceable_port,
+            _haproxy: haproxy,
+            api,
+            second_api_server: plane.add_api_server().await?,
+            steady,
+            replaceable,
+            launch,
+            mounts,
+            _nodes,
+        };
         region.balance();
         plane.register_webhooks(region.webhooks.address()).await?;
         plane.register_allocation_api(region.webhooks.address()).await?;
@@ -189,12 +208,12 @@ impl Region {
     fn balance(&self) {
         let (steady, other) = (&self.steady, self.replaceable());
         self.front.set_backends(&[steady.gateway, other.gateway]);
-        self.link.set_backends(&[steady.gateway, other.gateway]);
+        self.replaceable_port.set_backends(&[other.gateway]);
         self.webhooks.set_backends(&[steady.extensions, other.extensions]);
     }
 
     pub fn heal(&self) -> Result<()> {
-        self.api.iter().for_each(HttpProxy::heal);
+        self.api.iter().for_each(|api| api.proxy.heal());
         self.front.heal().and(self.link.heal())
     }
 
