@@ -5,7 +5,10 @@ use std::{sync::Arc, time::Duration};
 use k8s_openapi::api::core::v1::Node;
 use opentelemetry::metrics::Meter;
 use smol_str::SmolStr;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::{
+    task::yield_now,
+    time::{Instant, sleep_until, timeout},
+};
 use tokio_util::{sync::DropGuard, task::AbortOnDropHandle};
 use usher_api::GameServer;
 use usher_kube::{ApiError, Cluster, Collection, ObjectKey, Watch, clock};
@@ -13,7 +16,7 @@ use usher_kube::{ApiError, Cluster, Collection, ObjectKey, Watch, clock};
 use super::{
     Allocation, Attempt, Error, Failure, Funnel, Key, Options, ReleaseError, Released, Request, Revoked,
     SelectorKey, Settings, ValidRequest,
-    cache::{Cache, First, KeyChanges, Watched},
+    cache::{Budget, Cache, First, KeyChanges, Watched},
     context::Context,
     health::Health,
     metrics,
@@ -186,8 +189,18 @@ impl Allocator {
         loop {
             let vacancy = context.next_vacancy();
             health.usable()?;
-            let offers: Vec<_> = context
-                .update(|cache, now| keys.iter().map(|key| cache.vacancies(namespace, key, now)).collect());
+            let (mut offers, mut budget) = (Vec::new(), Budget::default());
+            loop {
+                context.update(|cache, now| {
+                    let rest = keys.iter().skip(offers.len());
+                    offers.extend(rest.map_while(|key| cache.vacancies(namespace, key, &mut budget, now)));
+                });
+                if offers.len() == keys.len() {
+                    break;
+                }
+                budget.renew();
+                yield_now().await;
+            }
             if offers.iter().any(|servers| !servers.is_empty()) {
                 return Ok(offers);
             }
@@ -210,7 +223,7 @@ impl Allocator {
         ops::explain(&self.0.backend, namespace, request).await
     }
 
-    /// How many servers of each Fleet are Ready, and how many Allocated. Nothing allocates while it counts.
+    /// How many servers of each Fleet are Ready, and how many Allocated.
     pub fn census(&self) -> Vec<(ObjectKey, [i32; 2])> {
         self.0.backend.context.read(Cache::census)
     }

@@ -17,6 +17,7 @@ mod subscriptions;
 mod table;
 #[cfg(test)]
 mod tests;
+mod wakeups;
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -28,7 +29,6 @@ use futures::channel::oneshot;
 use jiff::{SignedDuration, Timestamp};
 use smol_str::SmolStr;
 use usher_api::{
-    State, keys,
     node::NodeSigns,
     receipt::{Digest, Standing, eviction::Eviction},
 };
@@ -36,15 +36,18 @@ use usher_kube::{Change, ObjectKey};
 
 pub use self::{
     breakers::Verdict,
-    index::Id,
+    index::{Budget, Id},
     key_log::KeyChanges,
     receipts::First,
     record::{Server, Version, Watched},
     select::{Miss, Obstacle, Query},
     subscriptions::Versions,
     table::Table,
+    wakeups::{Topic, Wakeup},
 };
-use self::{index::Index, receipts::ReceiptIndex, select::Picker, subscriptions::Subscriptions};
+use self::{
+    index::Index, receipts::ReceiptIndex, select::Picker, subscriptions::Subscriptions, wakeups::Blocked,
+};
 use super::{
     Failure, SelectorKey, mix,
     write::{Effects, Op, Reply, Rollback, UnconfirmedWrites, Write, WriteOutcome, WriteQueue, release},
@@ -73,6 +76,7 @@ pub struct Cache {
     receipts: ReceiptIndex,
     picker: Picker,
     subscriptions: Subscriptions,
+    blocked: Blocked,
     /// The highest version that the watch has shown of any server.
     watched: Version,
     ops_queued: u64,
@@ -90,6 +94,7 @@ impl Cache {
             receipts: ReceiptIndex::default(),
             picker: Picker::new(salt, by_players),
             subscriptions: Subscriptions::default(),
+            blocked: Blocked::default(),
             watched: 0,
             ops_queued: 0,
             effects: Effects::default(),
@@ -100,28 +105,23 @@ impl Cache {
         mem::take(&mut self.effects.notifications)
     }
 
-    pub fn servers(&self) -> impl Iterator<Item = &Arc<Server>> {
-        self.index.iter().map(|(_, server)| server)
+    /// Oldest first.
+    pub fn in_namespace(&self, namespace: &str) -> Vec<Id> {
+        self.index.in_namespace(namespace)
+    }
+
+    pub fn assumed(&self, server: Id) -> Option<&Arc<Server>> {
+        self.index.get(server)
     }
 
     /// How many servers of each Fleet are Ready, and how many Allocated.
     pub fn census(&self) -> Vec<(ObjectKey, [i32; 2])> {
-        let mut fleets = BTreeMap::<(&str, &str), [i32; 2]>::new();
-        for server in self.servers().filter(|server| !server.deleting) {
-            let fleet = server.labels.get(keys::FLEET).map_or("", |fleet| fleet.as_str());
-            let [ready, allocated] = fleets.entry((&server.key().namespace, fleet)).or_default();
-            *ready += i32::from(server.state == State::Ready);
-            *allocated += i32::from(server.state == State::Allocated);
-        }
-        fleets
-            .into_iter()
-            .map(|((namespace, name), counts)| (ObjectKey::new(namespace, name), counts))
-            .collect()
+        self.index.census()
     }
 
     /// Chosen by `draw`, which is a random number.
     pub fn any_server(&self, draw: u64) -> Option<Arc<Server>> {
-        self.servers().min_by_key(|server| mix(server.version ^ draw)).cloned()
+        self.index.iter().map(|(_, server)| server).min_by_key(|server| mix(server.version ^ draw)).cloned()
     }
 
     pub fn is_on_usable_node(&self, server: &Server) -> bool {
@@ -150,10 +150,10 @@ impl Cache {
         self.queues.values().map(WriteQueue::rollbacks_pending).sum()
     }
 
-    /// Whether the revocation of `attempt` still has a write to make, or one that the watch has yet to show.
-    pub fn is_revoking(&self, attempt: Digest) -> bool {
-        let mut queues = self.receipts.held_by(attempt).iter().filter_map(|server| self.queue(*server));
-        queues.any(|queue| queue.is_revoking(attempt))
+    /// A server on which the revocation of `attempt` still has a write to make, or one that the watch has yet to show.
+    pub fn revoking_on(&self, attempt: Digest) -> Option<Id> {
+        let mut servers = self.receipts.held_by(attempt).iter().copied();
+        servers.find(|server| self.queue(*server).is_some_and(|queue| queue.is_revoking(attempt)))
     }
 
     /// Whether `attempt` alone holds an allocation that cannot be undone.
@@ -195,13 +195,21 @@ impl Cache {
     pub fn select(&mut self, query: &mut Query<'_>, draw: usize, now: Timestamp) -> Selection {
         match self.picker.pick(&mut self.index, &self.queues, query, draw, now) {
             Ok((server, selector)) => Ok((server, self.assume(server, query.claim(selector), now))),
-            Err(Miss::None)
-                if query.could_be_freed(&self.queues, self.ops_queued, self.effects.forgotten) =>
-            {
-                Err(Miss::Unsettled)
-            }
+            Err(Miss::None) => Err(query
+                .could_be_freed(&self.queues, self.ops_queued, self.effects.forgotten)
+                .map_or(Miss::None, |server| Miss::Unsettled(Topic::Server(server)))),
             Err(miss) => Err(miss),
         }
+    }
+
+    /// Due at the next change to `server` or to its writes.
+    pub fn wakeup_on(&mut self, server: Id) -> Wakeup {
+        self.blocked.on(Topic::Server(server))
+    }
+
+    /// For a request that is [unsettled](Miss::Unsettled). It is also due when a server appears that matches.
+    pub fn wakeup_for(&mut self, query: &Query<'_>, topic: Topic) -> Wakeup {
+        self.blocked.on_or_match(topic, &self.index, query.namespace, query.request)
     }
 
     /// Queues an operation, and reserves what it will take. Dropping the receiver withdraws it if it is not yet sent.
@@ -237,18 +245,28 @@ impl Cache {
     /// Tells the circuit breakers what the game of `attempt`'s server did.
     pub fn end_acknowledgement(&mut self, attempt: Digest, verdict: Verdict, now: Timestamp) {
         self.picker.end_acknowledgement(attempt, verdict, now);
+        self.blocked.wake(Topic::Breakers);
     }
 
     /// Names servers that match `key` now. If there is none, a [`Notification::Vacancy`] says when there is.
-    pub fn vacancies(&mut self, namespace: &str, key: &SelectorKey, now: Timestamp) -> Vec<SmolStr> {
+    ///
+    /// None if `budget` ran out first.
+    pub fn vacancies(
+        &mut self,
+        namespace: &str,
+        key: &SelectorKey,
+        budget: &mut Budget,
+        now: Timestamp,
+    ) -> Option<Vec<SmolStr>> {
         if self.subscriptions.renew(namespace, key, now) {
-            return Vec::new();
+            return Some(Vec::new());
         }
-        let names = self.picker.matching(&mut self.index, namespace, &key.request);
+        budget.take_one()?;
+        let names = self.picker.matching(&mut self.index, namespace, &key.request, budget)?;
         if names.is_empty() {
-            self.subscriptions.subscribe(namespace, key, now);
+            self.subscriptions.subscribe(&self.index, namespace, key, now);
         }
-        names
+        Some(names)
     }
 
     /// Begins with the server as it is stored now.
@@ -271,6 +289,7 @@ impl Cache {
         self.receipts.forget_expired(now);
         self.picker.forget_expired(now);
         self.subscriptions.forget_expired(now);
+        self.blocked.forget_dropped();
         self.index.forget_deleted_nodes();
     }
 
@@ -321,11 +340,13 @@ impl Cache {
         if let Some(queue) = self.queues.get_mut(&server) {
             queue.drop_rollbacks(&mut self.effects);
         }
+        self.blocked.wake(Topic::Server(server));
     }
 
     /// Stops waiting for news of a conflict that the watch has not brought.
     pub fn trust_again(&mut self, server: Id) {
         self.queues.get_mut(&server).into_iter().for_each(WriteQueue::trust_again);
+        self.blocked.wake(Topic::Server(server));
     }
 
     /// Lets a server's writer go, unless there is more to write.
@@ -338,6 +359,7 @@ impl Cache {
     /// Stops waiting for the watch to show writes that it never may, as when storage was restored from a backup.
     pub fn stop_awaiting_watch(&mut self) {
         self.queues.retain(|_, queue| queue.has_writer());
+        self.blocked.wake_all();
     }
 
     /// Works out again what a server will become, from its stored state and the operations that still fit.
@@ -345,7 +367,7 @@ impl Cache {
         let Some(queue) = self.queues.get_mut(&server) else { return };
         self.index.replace(server, queue.assumed(now, &mut self.effects));
         self.close_queue_if_idle(server);
-        self.look_for_vacancy(server);
+        self.announce(server);
     }
 
     fn close_queue_if_idle(&mut self, server: Id) {
@@ -392,6 +414,7 @@ impl Cache {
         };
         if matters {
             self.subscriptions.unsubscribe_all();
+            self.blocked.wake_all();
             self.effects.notifications.push(Notification::Vacancy);
         }
     }
@@ -418,7 +441,7 @@ impl Cache {
             }
         };
         self.subscriptions.publish(id, server);
-        self.look_for_vacancy(id);
+        self.announce(id);
         let written = since.min(server.version)..=server.version;
         for revoked in self.receipts.update(id, &server.key().namespace, server.ledger(), &written) {
             self.roll_back(id, Rollback::Revoke(revoked));
@@ -447,15 +470,20 @@ impl Cache {
         self.receipts.update(id, &namespace.unwrap_or_default(), None, &(0..=0));
         self.unconfirmed.remove(id);
         self.subscriptions.end(id);
+        self.blocked.wake(Topic::Server(id));
         if let Some(queue) = self.queues.get_mut(&id) {
             queue.observe_deletion();
             self.reassume(id, now);
         }
     }
 
-    fn look_for_vacancy(&mut self, id: Id) {
-        let server = || self.index.get(id).filter(|server| self.index.is_on_usable_node(server));
-        if self.subscriptions.unsubscribe_matching(|| server().map(Arc::as_ref)) {
+    /// Tells those whom a change to this server concerns.
+    fn announce(&mut self, id: Id) {
+        let server =
+            || self.index.get(id).filter(|server| self.index.is_on_usable_node(server)).map(Arc::as_ref);
+        self.blocked.wake(Topic::Server(id));
+        self.blocked.wake_matching(server);
+        if self.subscriptions.unsubscribe_matching(server) {
             self.effects.notifications.push(Notification::Vacancy);
         }
     }

@@ -18,7 +18,7 @@ use tracing::{info, warn};
 use usher_kube::{Change, Cluster, clock, random};
 
 use super::{
-    cache::{Cache, Notification, Watched},
+    cache::{Cache, Id, Notification, Watched},
     metrics::Metrics,
     write::{WriteGate, Writer},
 };
@@ -108,23 +108,35 @@ impl Context {
         self.progress.notify_waiters();
     }
 
-    /// Resolves at the first [advance](Self::advance) after this call, even if it is not yet being polled.
-    pub fn next_progress(&self) -> Notified<'_> {
-        self.progress.notified()
-    }
-
-    /// The same, for a server that may be of use to a waiting request.
+    /// Resolves once a server may be of use to a waiting request, even if it is not yet being polled.
     pub fn next_vacancy(&self) -> Notified<'_> {
         self.vacancy.notified()
     }
 
+    /// Looks again at every [advance](Self::advance), so it is only for a rare wait that cannot name its server.
     pub async fn until(&self, holds: impl Fn(&Cache) -> bool) {
         loop {
-            let progress = self.next_progress();
+            let progress = self.progress.notified();
             if self.read(&holds) {
                 return;
             }
             progress.await;
+        }
+    }
+
+    /// For a condition on one server and its writes.
+    pub async fn until_on(&self, server: Id, holds: impl Fn(&Cache) -> bool) {
+        self.while_blocked(|cache| (!holds(cache)).then_some(server)).await;
+    }
+
+    /// Waits for as long as `blocker` names a server, and looks again only when that one changes.
+    pub async fn while_blocked(&self, blocker: impl Fn(&Cache) -> Option<Id>) {
+        let next_change = || {
+            let mut cache = self.cache.lock();
+            blocker(&cache).map(|server| cache.wakeup_on(server))
+        };
+        while let Some(wakeup) = next_change() {
+            wakeup.await;
         }
     }
 

@@ -84,7 +84,7 @@ impl Health {
     pub(super) async fn shows(&self, server: Id, version: Version, outlast_lag: bool) -> Result<(), Failure> {
         let began = Instant::now();
         let is_shown = |cache: &Cache| cache.has_watched(server, version);
-        while timeout(API_TIMEOUT, self.context.until(is_shown)).await.is_err() {
+        while timeout(API_TIMEOUT, self.context.until_on(server, is_shown)).await.is_err() {
             *self.overdue.lock() = Some((server, version, began));
             if !outlast_lag || self.responsive().is_err() || began.elapsed() >= LONGEST_LAG {
                 return Err(Failure::unconfirmed("the watch did not show the write in time"));

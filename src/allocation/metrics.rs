@@ -1,6 +1,6 @@
 //! What the allocator reports about its own cluster.
 
-use std::{collections::BTreeMap, sync::Weak};
+use std::sync::Weak;
 
 use opentelemetry::{
     KeyValue,
@@ -105,13 +105,9 @@ pub fn observe(meter: &Meter, context: Weak<Context>) {
         .with_description("GameServers that can be allocated, as this replica's index has them")
         .with_callback(move |gauge| {
             let Some(context) = context.upgrade() else { return };
-            let mut counts = BTreeMap::from([(State::Ready, 0), (State::Allocated, 0)]);
-            context.read(|cache| {
-                for server in cache.servers().filter(|server| !server.deleting) {
-                    counts.entry(server.state).and_modify(|count| *count += 1);
-                }
-            });
-            for (state, count) in counts {
+            let census = context.read(Cache::census);
+            for (at, state) in [State::Ready, State::Allocated].into_iter().enumerate() {
+                let count = census.iter().map(|(_, counts)| u64::from(counts[at].unsigned_abs())).sum();
                 gauge.observe(count, &[KeyValue::new("state", state.as_str())]);
             }
         })

@@ -166,10 +166,6 @@ impl ValidRequest {
             && (!self.must_fit_new_capacity || actions::apply_in_full(self, server))
     }
 
-    pub(super) fn matches(&self, server: &Server) -> bool {
-        self.selectors.iter().any(|selector| selector.matches(server)) && self.actions_fit(server)
-    }
-
     /// `part` has the same selectors, and nothing that this lacks.
     pub(super) fn reduced_to(&self, part: Request) -> Self {
         Self { request: Arc::new(part), ..*self }

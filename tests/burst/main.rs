@@ -1,6 +1,8 @@
-//! The gateway under a burst that takes every server.
+//! The gateway under bursts.
 //!
 //! It is a binary of its own because it saturates the API server, whose watches then lag for any test beside it.
+
+mod parties;
 
 use std::collections::BTreeSet;
 
@@ -9,10 +11,14 @@ use rig::{Code, Namespace, Request, Result, Usher, fixtures};
 
 rig::on_both!(three_replicas_give_a_thousand_requests_a_thousand_servers);
 
+/// Each test takes all that the machine has, so they take turns.
+static MACHINE: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+
 const SERVERS: usize = 1000;
 const CALLERS: usize = 40;
 
 async fn three_replicas_give_a_thousand_requests_a_thousand_servers(ns: Namespace) -> Result {
+    let _alone = MACHINE.lock().await;
     ns.create_all(fixtures::fleet_servers("arena", SERVERS)).await?;
     let launch = Usher::gateway(ns.plane());
     let replicas = try_join_all((0..3).map(|_| launch.start())).await?;

@@ -1,15 +1,22 @@
 //! The servers of a cluster, arranged so that selecting costs the same however many there are.
 //!
-//! The first request with a given selector and ranking builds a [`View`] of the servers that match, from the
-//! rarest of its labels. Every later change keeps the views in order, so later requests read the first entry.
+//! A selector that names something rare, such as a player or a match, tests the few servers that [`Postings`] lists
+//! for it. Any other is answered by [`Views`], which every change keeps in order.
 
+mod census;
 mod nodes;
+mod postings;
+mod range_tree;
+mod ranking;
+mod shape;
 #[cfg(test)]
 mod tests;
+mod treap;
 mod view;
+mod views;
 
 use std::{
-    collections::{BTreeSet, HashMap, HashSet},
+    collections::{HashMap, HashSet},
     hash::BuildHasher as _,
     sync::Arc,
 };
@@ -18,18 +25,22 @@ use hashbrown::HashTable;
 use usher_api::node::{NodeHealth, NodeSigns};
 use usher_kube::ObjectKey;
 
-pub use self::view::{Candidate, Ranking, ViewKey};
 use self::{
-    nodes::Nodes,
-    view::{NodeId, View, node_id},
+    census::Census,
+    nodes::{NodeId, Nodes, Placement, node_id},
+    postings::{Clause, Postings},
+    views::Views,
+};
+pub use self::{
+    postings::Term,
+    ranking::{Candidate, Ranking},
+    views::Budget,
 };
 use super::Server;
-use crate::stable_hash;
+use crate::{Selector, stable_hash};
 
-/// Each view costs a little on every change, so the least recently used one makes way.
-const MAX_VIEWS: usize = 64;
-/// A view from so few servers is cheaper to build again than to keep, as for a label that names one match.
-const TOO_FEW_TO_KEEP: usize = 16;
+/// So few servers are cheaper to test for each request than to keep in order.
+const FEW: usize = 16;
 
 /// Stands for one GameServer for its whole life, and is never used again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -42,18 +53,58 @@ impl Id {
     }
 }
 
+/// Which servers to find, and in what order.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Search<'a> {
+    pub health: NodeHealth,
+    pub namespace: &'a str,
+    pub ranking: &'a Ranking<'a>,
+    pub selector: &'a Selector,
+}
+
+impl Search<'_> {
+    fn finds(&self, server: &Server, at: Placement) -> bool {
+        at.health == Some(self.health)
+            && self.selector.matches(server)
+            && server.key().namespace == self.namespace
+    }
+}
+
+type Servers = HashMap<Id, Arc<Server>>;
+
 #[derive(Default)]
 pub struct Index {
     /// Hashed by their servers' keys, which are not stored a second time.
     ids: HashTable<Id>,
-    servers: HashMap<Id, Arc<Server>>,
+    servers: Servers,
     last_id: u64,
-    /// The servers of each node, of each namespace, and of each label in that, by hash. A collision only lengthens a scan.
     postings: Postings,
+    derived: Derived,
+}
+
+/// What a server leaves before it changes, and enters afterwards.
+#[derive(Default)]
+struct Derived {
     nodes: Nodes,
-    /// The most recently used comes last.
-    views: Vec<View>,
-    passing_view: Option<View>,
+    views: Views,
+    census: Census,
+}
+
+impl Derived {
+    fn enter(&mut self, id: Id, server: &Server) {
+        self.census.count(server, 1);
+        self.views.insert(id, server, self.nodes.count(server, 1));
+    }
+
+    fn leave(&mut self, id: Id, server: &Server) {
+        self.census.count(server, -1);
+        self.views.remove(id, server, self.nodes.count(server, -1));
+    }
+
+    /// For a node that a server has left for good.
+    fn note_load(&mut self, node: NodeId) {
+        self.views.note_load(self.nodes.placement(node));
+    }
 }
 
 impl Index {
@@ -77,8 +128,8 @@ impl Index {
         let id = Id(self.last_id);
         let hash = |server: &Arc<Server>| self.servers.hasher().hash_one(server.key());
         self.ids.insert_unique(hash(&server), id, |id| self.servers.get(id).map_or(0, hash));
-        terms(&server).for_each(|term| post(&mut self.postings, term, id));
-        enter(&mut self.views, &mut self.nodes, id, &server);
+        self.postings.replace(id, Vec::new(), Term::all_of(&server).collect());
+        self.derived.enter(id, &server);
         self.servers.insert(id, server);
         id
     }
@@ -90,8 +141,9 @@ impl Index {
         {
             entry.remove();
         }
-        terms(&server).for_each(|term| withdraw(&mut self.postings, term, id));
-        leave(&mut self.views, &mut self.nodes, id, &server);
+        self.postings.replace(id, Term::all_of(&server).collect(), Vec::new());
+        self.derived.leave(id, &server);
+        self.derived.note_load(node_id(&server));
     }
 
     /// Replaces a server with another state of itself. Most such states rank as the last one did, because a claim
@@ -106,21 +158,22 @@ impl Index {
     /// Changes a server, and moves it to where it then belongs.
     pub fn update(&mut self, id: Id, change: impl FnOnce(&mut Arc<Server>)) {
         let Some(server) = self.servers.get_mut(&id) else { return };
-        leave(&mut self.views, &mut self.nodes, id, server);
+        self.derived.leave(id, server);
         let (labels, node) = (server.labels.clone(), node_id(server));
+        let mut before: Vec<_> = Term::of_status(server).collect();
         change(server);
-        if node != node_id(server) {
-            withdraw(&mut self.postings, node_term(node), id);
-            post(&mut self.postings, node_term(node_id(server)), id);
-        }
+        let mut after: Vec<_> = Term::of_status(server).collect();
         if labels != server.labels {
-            let namespace = &server.key().namespace;
-            terms_only_in(namespace, &labels, &server.labels)
-                .for_each(|term| withdraw(&mut self.postings, term, id));
-            terms_only_in(namespace, &server.labels, &labels)
-                .for_each(|term| post(&mut self.postings, term, id));
+            before.extend(Term::of_labels(&server.key().namespace, &labels));
+            after.extend(Term::of_labels(&server.key().namespace, &server.labels));
         }
-        enter(&mut self.views, &mut self.nodes, id, server);
+        if before != after {
+            self.postings.replace(id, before, after);
+        }
+        if node != node_id(server) {
+            self.derived.note_load(node);
+        }
+        self.derived.enter(id, server);
     }
 
     /// Returns whether the node's health has changed. None says that the Node is gone.
@@ -131,7 +184,7 @@ impl Index {
     /// The nodes that are missing from `listed` are gone.
     pub fn set_nodes(&mut self, listed: &[NodeSigns]) {
         let kept: HashSet<NodeId> = listed.iter().map(|node| stable_hash(&[&node.name])).collect();
-        for gone in self.nodes.ids().filter(|node| !kept.contains(node)).collect::<Vec<_>>() {
+        for gone in self.derived.nodes.ids().filter(|node| !kept.contains(node)).collect::<Vec<_>>() {
             self.move_servers(gone, None);
         }
         for node in listed {
@@ -141,110 +194,78 @@ impl Index {
 
     /// Moves a node's servers to the views of its new health.
     fn move_servers(&mut self, node: NodeId, health: Option<NodeHealth>) -> bool {
-        let changes = self.nodes.health(node) != health;
-        let on_node = self.postings.get(&node_term(node)).filter(|_| changes).into_iter().flatten();
-        let servers: Vec<_> = on_node.filter_map(|id| self.servers.get_key_value(id)).collect();
-        for &(&id, server) in &servers {
-            leave(&mut self.views, &mut self.nodes, id, server);
-        }
-        self.nodes.set(node, health);
-        for (&id, server) in servers {
-            enter(&mut self.views, &mut self.nodes, id, server);
-        }
+        let changes = self.derived.nodes.health(node) != health;
+        let on_node = if changes { self.postings.servers(&[Term::node(node)]) } else { Vec::new() };
+        let servers = || on_node.iter().filter_map(|id| self.servers.get_key_value(id));
+        servers().for_each(|(&id, server)| self.derived.leave(id, server));
+        self.derived.nodes.set(node, health);
+        servers().for_each(|(&id, server)| self.derived.enter(id, server));
         changes
     }
 
     pub fn forget_deleted_nodes(&mut self) {
-        self.nodes.retain_deleted(|node| self.postings.contains_key(&node_term(*node)));
+        self.derived.nodes.retain_deleted(|node| self.postings.count(Term::node(*node)) != Some(0));
     }
 
     /// The kinds of node to take a server from, best first.
     pub fn tiers(&self) -> impl Iterator<Item = NodeHealth> + use<> {
-        self.nodes.tiers()
+        self.derived.nodes.tiers()
     }
 
     pub fn is_on_usable_node(&self, server: &Server) -> bool {
-        let health = self.nodes.health(node_id(server));
+        let health = self.derived.nodes.health(node_id(server));
         self.tiers().any(|tier| Some(tier) == health)
     }
 
-    /// The servers that match on nodes of this health, best first. Where the ranking is random, `draw` says where to start.
-    pub fn candidates(
-        &mut self,
-        key: ViewKey<'_>,
+    /// How many servers of each Fleet are Ready, and how many Allocated.
+    pub fn census(&self) -> Vec<(ObjectKey, [i32; 2])> {
+        self.derived.census.by_fleet()
+    }
+
+    /// Oldest first.
+    pub fn in_namespace(&self, namespace: &str) -> Vec<Id> {
+        self.postings.servers(&[Term::namespace(namespace)])
+    }
+
+    /// At most `longest` terms, of which few servers have any, and every server that `selector` matches has one.
+    pub fn rarest_terms(&self, namespace: &str, selector: &Selector, longest: usize) -> Clause {
+        self.postings.rarest(namespace, selector, longest).0
+    }
+
+    /// Whether any server of the namespace has a counter or list of this name.
+    pub fn knows_name(&self, namespace: &str, name: &str) -> bool {
+        self.postings.count(Term::name(namespace, name)) != Some(0)
+    }
+
+    /// The servers that `search` finds, best first. Where the ranking is random, `draw` says where to start.
+    ///
+    /// None if they have yet to be put in order, and that took all of `budget`. The next call goes on from there.
+    pub fn candidates<'a>(
+        &'a mut self,
+        search: Search<'a>,
         draw: usize,
-    ) -> impl Iterator<Item = (Candidate<'_>, &Server)> {
-        let is_kept = match self.views.iter().rposition(|view| view.key() == key) {
-            Some(at) => {
-                self.views[at..].rotate_left(1);
-                true
-            }
-            None => self.build_view(key),
+        budget: &mut Budget,
+    ) -> Option<impl Iterator<Item = (Candidate, &'a Server)> + use<'a>> {
+        let Self { servers, postings, derived: Derived { nodes, views, .. }, .. } = self;
+        let (clause, count) = postings.rarest(search.namespace, search.selector, usize::MAX);
+        let candidates: Box<dyn Iterator<Item = Candidate>> = if count == 0 {
+            Box::new(std::iter::empty())
+        } else if count < FEW + clause.len() {
+            let found = postings.servers(&clause).into_iter().filter_map(|id| {
+                let server = servers.get(&id)?;
+                let at = nodes.placement(node_id(server));
+                search.finds(server, at).then(|| search.ranking.position(id, server, at))
+            });
+            Box::new(search.ranking.sort(found.collect(), draw))
+        } else {
+            views.candidates(
+                search,
+                views::Source { servers, postings, nodes, clause: &clause },
+                draw,
+                budget,
+            )?
         };
-        let view = if is_kept { self.views.last() } else { self.passing_view.as_ref() };
-        let candidates = view.into_iter().flat_map(move |view| view.iter(draw));
-        candidates.filter_map(|candidate| Some((candidate, &**self.servers.get(&candidate.id)?)))
+        let servers = &*servers;
+        Some(candidates.filter_map(move |candidate| Some((candidate, &**servers.get(&candidate.id)?))))
     }
-
-    /// Returns whether the view was kept.
-    fn build_view(&mut self, key: ViewKey<'_>) -> bool {
-        let ViewKey { namespace, selector, .. } = key;
-        let labels = selector.match_labels.iter().map(|(key, value)| stable_hash(&[namespace, key, value]));
-        let postings = labels.chain([stable_hash(&[namespace])]).map(|term| self.postings.get(&term));
-        let rarest = postings.min_by_key(|posting| posting.map_or(0, BTreeSet::len)).flatten();
-
-        let mut view = View::new(key);
-        for (&id, server) in rarest.into_iter().flatten().filter_map(|id| self.servers.get_key_value(id)) {
-            view.insert(id, server, self.nodes.placement(server));
-        }
-        if rarest.is_none_or(|posting| posting.len() <= TOO_FEW_TO_KEEP) {
-            self.passing_view = Some(view);
-            return false;
-        }
-        if self.views.len() == MAX_VIEWS {
-            self.views.remove(0);
-        }
-        self.views.push(view);
-        true
-    }
-}
-
-type Labels = super::table::Table<smol_str::SmolStr>;
-type Postings = HashMap<u64, BTreeSet<Id>>;
-
-fn terms(server: &Server) -> impl Iterator<Item = u64> {
-    let namespace = server.key().namespace.as_str();
-    let labels = server.labels.iter().map(move |(key, value)| stable_hash(&[namespace, key, value]));
-    labels.chain([stable_hash(&[namespace]), node_term(node_id(server))])
-}
-
-/// Set apart from the term of a namespace that has the node's name.
-fn node_term(node: NodeId) -> u64 {
-    !node
-}
-
-/// The terms of the `labels` that `other` lacks.
-fn terms_only_in(namespace: &str, labels: &Labels, other: &Labels) -> impl Iterator<Item = u64> {
-    let differing = labels.iter().filter(|(key, value)| other.get(key) != Some(value));
-    differing.map(move |(key, value)| stable_hash(&[namespace, key, value]))
-}
-
-fn post(postings: &mut Postings, term: u64, id: Id) {
-    postings.entry(term).or_default().insert(id);
-}
-
-fn withdraw(postings: &mut Postings, term: u64, id: Id) {
-    if postings.get_mut(&term).is_some_and(|posting| posting.remove(&id) && posting.is_empty()) {
-        postings.remove(&term);
-    }
-}
-
-fn enter(views: &mut [View], nodes: &mut Nodes, id: Id, server: &Server) {
-    let at = nodes.count(server, 1);
-    views.iter_mut().for_each(|view| view.insert(id, server, at));
-}
-
-fn leave(views: &mut [View], nodes: &mut Nodes, id: Id, server: &Server) {
-    let at = nodes.count(server, -1);
-    views.iter_mut().for_each(|view| view.remove(id, server, at));
 }

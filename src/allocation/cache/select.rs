@@ -7,13 +7,14 @@ use std::{
 
 use jiff::{SignedDuration, Timestamp};
 use smol_str::SmolStr;
-use usher_api::{keys, node::NodeHealth, receipt::Digest};
+use usher_api::{Priority, keys, node::NodeHealth, receipt::Digest};
 
 use super::{
     Id, Server,
     breakers::{Admission, Breakers, Scope, Verdict},
-    index::{Candidate, Index, Ranking, ViewKey},
+    index::{Budget, Candidate, Index, Ranking, Search},
     shards::Shards,
+    wakeups::Topic,
 };
 use crate::{
     Message, Scheduling, Selector, ValidRequest, WantedState,
@@ -41,6 +42,7 @@ pub struct Query<'a> {
     pub rejections: Vec<(Id, Message)>,
     /// As of its first miss: the newest operation, and how many had been forgotten.
     first_miss: Option<(u64, u64)>,
+    budget: Budget,
 }
 
 impl<'a> Query<'a> {
@@ -54,6 +56,7 @@ impl<'a> Query<'a> {
             conflicts: 0,
             rejections: Vec::new(),
             first_miss: None,
+            budget: Budget::default(),
         }
     }
 
@@ -67,23 +70,25 @@ impl<'a> Query<'a> {
         Op::Claim { request: self.request.clone(), selector, receipt: self.receipt }
     }
 
-    /// Whether a claim that was unsettled at the first miss could yet fail and free a server.
+    /// A server that could yet be freed, if a claim fails that was unsettled at the first miss. Of several, it is the
+    /// one that is likely to settle last.
     ///
     /// Later claims do not count, or a busy cluster would never answer. If all the earlier ones are stored,
     /// there was no server at that moment.
-    pub(super) fn could_be_freed(&mut self, queues: &Queues, newest: u64, forgotten: u64) -> bool {
+    pub(super) fn could_be_freed(&mut self, queues: &Queues, newest: u64, forgotten: u64) -> Option<Id> {
         let horizon = match self.first_miss {
             Some((horizon, seen)) if seen == forgotten => horizon,
             _ => self.first_miss.insert((newest, forgotten)).0,
         };
         let matches =
             |server: &Server| self.request.selectors.iter().any(|selector| selector.matches(server));
-        queues.iter().any(|(server, queue)| {
+        let unsettled = queues.iter().filter(|(server, queue)| {
             queue.oldest_op().is_some_and(|number| number <= horizon)
                 && queue.stored().key().namespace == self.namespace
-                && !self.was_rejected_on(*server)
+                && !self.was_rejected_on(**server)
                 && queue.possible_states().any(matches)
-        })
+        });
+        unsettled.max_by_key(|(_, queue)| queue.oldest_op()).map(|(server, _)| *server)
     }
 }
 
@@ -102,7 +107,9 @@ pub enum Obstacle {
 /// Why a request has no server yet.
 pub enum Miss {
     /// The answer depends on writes that have yet to settle, or on a breaker that is waiting.
-    Unsettled,
+    Unsettled(Topic),
+    /// The index is still putting servers in order for it. It should let other tasks run, and ask again.
+    Indexing,
     Blocked(Obstacle),
     None,
 }
@@ -130,7 +137,7 @@ impl Picker {
         &mut self,
         index: &mut Index,
         queues: &Queues,
-        query: &Query<'_>,
+        query: &mut Query<'_>,
         draw: usize,
         now: Timestamp,
     ) -> Result<(Id, usize), Miss> {
@@ -139,9 +146,14 @@ impl Picker {
             self.breakers.end(attempt, Verdict::Inconclusive, now);
         }
         let mut obstacle = None;
-        let (namespace, ranking) = (query.namespace, self.ranking(query.request));
-        for (health, position, selector) in in_order(index, query.request) {
-            let candidates = index.candidates(ViewKey { health, namespace, selector, ranking }, draw);
+        let Query { namespace, request, .. } = *query;
+        let mut ranking = self.ranking(request, request.scheduling, &request.priorities);
+        // A name that no server has ranks them all alike, and must not cost a view of its own.
+        ranking.retain(|priority| index.knows_name(namespace, &priority.key));
+        query.budget.renew();
+        for (health, position, selector) in in_order(index, request) {
+            let search = Search { health, namespace, selector, ranking: &ranking };
+            let candidates = index.candidates(search, draw, &mut query.budget).ok_or(Miss::Indexing)?;
             let id = match self.best(candidates, queues, query, selector, now) {
                 Ok(_) if health == NodeHealth::Dead && query.live_nodes_only => {
                     return Err(Miss::Blocked(Obstacle::Suspect));
@@ -155,8 +167,11 @@ impl Picker {
             let Some(server) = index.get(id) else { continue };
             // In a write that the watch has yet to show.
             let carries_key = query.receipt.and_then(|new| server.ledger()?.find(new.key, now)).is_some();
-            if carries_key || self.admission(server, query, now) == Admission::Wait {
-                return Err(Miss::Unsettled);
+            if carries_key {
+                return Err(Miss::Unsettled(Topic::Server(id)));
+            }
+            if self.admission(server, query, now) == Admission::Wait {
+                return Err(Miss::Unsettled(Topic::Breakers));
             }
             if let Some((attempt, limit)) = acknowledging {
                 self.breakers.begin(attempt, Scope::of(server, limit), now);
@@ -169,7 +184,7 @@ impl Picker {
     /// Without a server, it says what stood in the way, if anything did.
     fn best<'a>(
         &self,
-        candidates: impl Iterator<Item = (Candidate<'a>, &'a Server)>,
+        candidates: impl Iterator<Item = (Candidate, &'a Server)>,
         queues: &Queues,
         query: &Query<'_>,
         selector: &Selector,
@@ -214,33 +229,39 @@ impl Picker {
             .map_or(Admission::Admit, |limit| self.breakers.admission(&Scope::of(server, limit), now))
     }
 
-    /// The names of some servers that `request` could take.
-    pub fn matching(&self, index: &mut Index, namespace: &str, request: &ValidRequest) -> Vec<SmolStr> {
+    /// The names of some servers that `request` could take. None if `budget` ran out first.
+    pub fn matching(
+        &self,
+        index: &mut Index,
+        namespace: &str,
+        request: &ValidRequest,
+        budget: &mut Budget,
+    ) -> Option<Vec<SmolStr>> {
         // The ranking of a plain request, whose view of the index is most likely there already.
-        let ranking = Ranking { scheduling: Scheduling::Packed, priorities: &[], ..self.ranking(request) };
+        let ranking = &self.ranking(request, Scheduling::Packed, &[]);
         let mut names = Vec::new();
         for (health, _, selector) in in_order(index, request) {
-            for (_, server) in index.candidates(ViewKey { health, namespace, selector, ranking }, 0) {
+            for (_, server) in index.candidates(Search { health, namespace, selector, ranking }, 0, budget)? {
                 if names.len() == MOST_VACANCIES {
-                    return names;
+                    return Some(names);
                 }
                 if request.actions_fit(server) && !names.contains(&server.key().name) {
                     names.push(server.key().name.clone());
                 }
             }
         }
-        names
+        Some(names)
     }
 
-    fn ranking<'a>(&self, request: &'a ValidRequest) -> Ranking<'a> {
+    fn ranking<'a>(
+        &self,
+        request: &ValidRequest,
+        scheduling: Scheduling,
+        priorities: &'a [Priority],
+    ) -> Ranking<'a> {
         // Replicas that fill shared servers should agree on which, or each would open its own.
         let salt = if request.shares() { 0 } else { self.salt };
-        Ranking {
-            scheduling: request.scheduling,
-            priorities: &request.priorities,
-            by_players: self.by_players,
-            salt,
-        }
+        Ranking::new(scheduling, priorities, self.by_players, salt)
     }
 
     pub fn note_write(&mut self, server: Id, outcome: &WriteOutcome, now: Timestamp) {

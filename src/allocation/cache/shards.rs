@@ -78,11 +78,11 @@ impl Shards {
     /// other replica has already taken. With none, only ties are decided by shard.
     pub fn choose<'a>(
         &self,
-        candidates: impl Iterator<Item = (Candidate<'a>, &'a str)>,
+        candidates: impl Iterator<Item = (Candidate, &'a str)>,
         writing: impl FnOnce() -> usize,
         conflicts: u32,
         now: Timestamp,
-    ) -> Option<Candidate<'a>> {
+    ) -> Option<Candidate> {
         let active = self.peers.iter().filter(|(_, (stamps, seen))| {
             *stamps >= STAMPS_TO_COUNT && now.duration_since(*seen).abs() < FORGOTTEN_AFTER
         });
@@ -93,7 +93,7 @@ impl Shards {
         }
         let window = (writing() * (peers.len() + 1) * HEADROOM).clamp(1, WIDEST_WINDOW) * spread;
         // Among the equally good candidates that were looked at last.
-        let mut best: Option<(i64, Candidate<'a>)> = None;
+        let mut best: Option<(i64, Candidate)> = None;
         for (position, (candidate, name)) in candidates.take(window + LONGEST_TIE).enumerate() {
             if let Some((lead, last)) = best.take_if(|(_, last)| last.tier != candidate.tier)
                 && (lead > 0 || position >= window)

@@ -1,5 +1,8 @@
 use serde_json::{Value, json};
-use usher_api::receipt::{self, Ledger};
+use usher_api::{
+    keys,
+    receipt::{self, Ledger},
+};
 
 use super::*;
 use crate::{CounterAction, Request, Selector, ValidRequest, bench::read, write::NewReceipt};
@@ -89,7 +92,7 @@ fn none_waits_for_a_claim_that_could_still_fail() {
         let (mut cache, request) = (cache_with([object("a", 1, 1)]), exclusive());
         let (server, _reply) = claim(&mut cache, &request, None);
         cache.begin_write(server, NOW);
-        assert!(matches!(select(&mut cache, &request, None), Err(Miss::Unsettled)));
+        assert!(matches!(select(&mut cache, &request, None), Err(Miss::Unsettled(_))));
         cache.settle(server, outcome, NOW);
         match select(&mut cache, &request, None) {
             Ok(_) => assert!(is_freed),
@@ -97,6 +100,77 @@ fn none_waits_for_a_claim_that_could_still_fail() {
             _ => panic!("nothing is in flight"),
         }
     }
+}
+
+fn of_fleet(fleet: &str, name: &str, version: Version, state: &str) -> Value {
+    let mut server = object(name, version, 1);
+    (server["metadata"]["labels"], server["status"]["state"]) = (json!({ keys::FLEET: fleet }), state.into());
+    server
+}
+
+fn in_fleet(fleet: &str) -> ValidRequest {
+    Request::new([Selector::fleet(fleet)]).validate().unwrap()
+}
+
+#[test]
+fn a_change_wakes_only_the_blocked_requests_that_it_concerns() {
+    type Step = fn(&mut Cache, [Id; 2]);
+    fn show(cache: &mut Cache, fleet: &str, name: &str, state: &str) {
+        cache.observe(Change::Applied(Watched(read(of_fleet(fleet, name, 9, state)))), NOW);
+    }
+    let cases: [(&str, Step, [bool; 3]); 8] = [
+        ("another Fleet's server", |cache, _| show(cache, "lobby", "new", "Ready"), [false; 3]),
+        ("one that cannot be taken", |cache, _| show(cache, "arena", "new", "Allocated"), [false; 3]),
+        ("one that can", |cache, _| show(cache, "arena", "new", "Ready"), [true, false, false]),
+        ("the watch shows a claim", |cache, _| show(cache, "duel", "d", "Allocated"), [false, true, false]),
+        (
+            "an earlier claim is stored",
+            |cache, [first, _]| cache.settle(first, WriteOutcome::Stored(9), NOW),
+            [false, false, true],
+        ),
+        (
+            "it fails",
+            |cache, [first, _]| cache.settle(first, WriteOutcome::Conflict, NOW),
+            [true, false, true],
+        ),
+        (
+            "the last is stored",
+            |cache, [_, last]| cache.settle(last, WriteOutcome::Stored(9), NOW),
+            [true, false, false],
+        ),
+        ("the watch is given up", |cache, _| cache.stop_awaiting_watch(), [true; 3]),
+    ];
+    for (name, step, expected) in cases {
+        let servers = [("arena", "a"), ("arena", "b"), ("duel", "d")];
+        let mut cache = cache_with(servers.map(|(fleet, name)| of_fleet(fleet, name, 1, "Ready")));
+        let claims = servers.map(|(fleet, _)| claim(&mut cache, &in_fleet(fleet), None));
+        claims.iter().for_each(|(server, _)| drop(cache.begin_write(*server, NOW)));
+        let [arena, duel] = ["arena", "duel"].map(in_fleet).map(|request| {
+            let mut query = Query::new("games", &request, None);
+            let Err(Miss::Unsettled(topic)) = cache.select(&mut query, 0, NOW) else { panic!("not blocked") };
+            cache.wakeup_for(&query, topic)
+        });
+        let for_its_write = cache.wakeup_on(claims[0].0);
+
+        step(&mut cache, [claims[0].0, claims[1].0]);
+
+        assert_eq!([arena, duel, for_its_write].map(|wakeup| wakeup.is_due()), expected, "{name}");
+    }
+}
+
+#[test]
+fn a_request_that_needs_more_views_than_are_kept_still_ends() {
+    let counters: Value = (0..100).map(|name| (name.to_string(), json!({ "capacity": 1 }))).collect();
+    let mut cache = cache_with((0..20).map(|name| {
+        let mut server = object(&name.to_string(), 1, 1);
+        server["status"]["counters"] = counters.clone();
+        server
+    }));
+    let request = Request::new((0..100).map(|name| Selector::default().with_room(name.to_string(), 2)));
+    let request = request.validate().unwrap();
+    let mut query = Query::new("games", &request, None);
+    let end = (0..50).map(|_| cache.select(&mut query, 0, NOW)).find(|it| !matches!(it, Err(Miss::Indexing)));
+    assert!(matches!(end, Some(Err(Miss::None))));
 }
 
 #[test]

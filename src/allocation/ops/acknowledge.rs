@@ -50,7 +50,7 @@ pub async fn until_acknowledged(
                 if allocating.may_withdraw_from(id, stands) { Rollback::Withdraw } else { Rollback::Revoke };
             cache.roll_back(id, give_up(attempt));
         });
-        let undone = timeout(API_TIMEOUT, context.until(|cache| !cache.is_revoking(attempt))).await;
+        let undone = timeout(API_TIMEOUT, context.while_blocked(|cache| cache.revoking_on(attempt))).await;
         undone.map_err(|_| Failure::unconfirmed(format!("{why}, and has not been given up yet")))?;
         reasons.push(why);
         allocating.reject(id, reasons.join(", ").into());

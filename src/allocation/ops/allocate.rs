@@ -5,7 +5,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use tokio::time::timeout;
+use futures::future::OptionFuture;
+use tokio::{task::yield_now, time::timeout};
 use usher_api::{
     GameServer,
     receipt::{Receipt, Standing},
@@ -189,19 +190,27 @@ impl Allocating<'_> {
     async fn claim(&mut self) -> Result<Option<(Id, Arc<Server>)>, Failure> {
         let (Backend { context, health, .. }, query) = (self.backend, &mut self.query);
         health.usable()?;
-        let (progress, draw) = (context.next_progress(), random::draw::<u32>() as usize);
+        let (draw, mut wakeup) = (random::draw::<u32>() as usize, None);
         let selection = context.update(|cache, now| {
             // The watch may have shown the key since it was looked for.
             let is_new =
                 query.receipt.is_none_or(|receipt| look_up(cache, receipt, None) == Ok(ReceiptLookup::None));
-            is_new.then(|| cache.select(query, draw, now))
+            let selection = is_new.then(|| cache.select(query, draw, now));
+            if let Some(Err(Miss::Unsettled(topic))) = selection {
+                wakeup = Some(cache.wakeup_for(query, topic));
+            }
+            selection
         });
         let (id, reply) = match selection {
             None => return Ok(None),
             Some(Ok((id, reply))) => (id, reply),
-            Some(Err(Miss::Unsettled)) => {
+            Some(Err(Miss::Indexing)) => {
+                yield_now().await;
+                return Ok(None);
+            }
+            Some(Err(Miss::Unsettled(_))) => {
                 // The time limit only sends us round to ask whether the cache is still usable.
-                let _ = timeout(API_TIMEOUT / 4, progress).await;
+                let _ = timeout(API_TIMEOUT / 4, OptionFuture::from(wakeup)).await;
                 return Ok(None);
             }
             Some(Err(Miss::Blocked(obstacle))) => return Err(self.blocked_by(obstacle)),

@@ -1,14 +1,16 @@
 //! How each clause of a selector narrows a namespace's servers, for a dry run.
 
-use std::{collections::HashSet, sync::Arc};
+use std::sync::Arc;
 
-use smol_str::SmolStr;
+use tokio::task::yield_now;
 use usher_api::{State, json::is_empty};
 
 use super::Backend;
 use crate::{Failure, Operator, Selector, ValidRequest, WantedState, cache::Server, request::actions};
 
 const LONGEST_CLAUSE: usize = 200;
+/// Every server must be counted, so other tasks get the lock and the thread after this many.
+const SERVERS_AT_A_TIME: usize = 512;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Funnel {
@@ -18,7 +20,7 @@ pub struct Funnel {
     pub matching: usize,
 }
 
-type Test<'a> = Box<dyn Fn(&Server) -> bool + 'a>;
+type Test<'a> = Box<dyn Fn(&Server) -> bool + Send + Sync + 'a>;
 
 pub async fn explain(
     Backend { context, health, .. }: &Backend,
@@ -26,42 +28,59 @@ pub async fn explain(
     request: &ValidRequest,
 ) -> Result<Vec<Funnel>, Failure> {
     health.until_current().await?;
-    let (servers, on_dead_nodes) = context.read(|cache| {
-        let servers: Vec<_> =
-            cache.servers().filter(|server| server.key().namespace == namespace).cloned().collect();
-        let unusable = servers.iter().filter(|server| !cache.is_on_usable_node(server));
-        let on_dead_nodes = unusable.map(|server| server.key().name.clone()).collect();
-        (servers, on_dead_nodes)
-    });
+    let ids = context.read(|cache| cache.in_namespace(namespace));
+    let mut servers = Vec::with_capacity(ids.len());
+    let mut troubles = Troubles::default();
+    for ids in ids.chunks(SERVERS_AT_A_TIME) {
+        context.read(|cache| {
+            for server in ids.iter().filter_map(|id| cache.assumed(*id)) {
+                let is_on_usable_node = cache.is_on_usable_node(server);
+                troubles.dead_nodes |= !is_on_usable_node;
+                troubles.overfull |= actions::is_overfull(server);
+                servers.push((server.clone(), is_on_usable_node));
+            }
+        });
+        yield_now().await;
+    }
     let mut funnels = Vec::new();
     for selector in &request.selectors {
-        funnels.push(funnel(request, selector, &servers, &on_dead_nodes));
-        // Each is a pass over the whole namespace, and allocations come first.
-        tokio::task::yield_now().await;
+        funnels.push(funnel(request, selector, &servers, troubles).await);
     }
     Ok(funnels)
 }
 
-fn funnel(
+/// Each has a clause only if some server has it.
+#[derive(Clone, Copy, Default)]
+struct Troubles {
+    overfull: bool,
+    dead_nodes: bool,
+}
+
+/// Each of `servers` comes with whether its node is usable.
+async fn funnel(
     request: &ValidRequest,
     selector: &Selector,
-    servers: &[Arc<Server>],
-    on_dead_nodes: &HashSet<SmolStr>,
+    servers: &[(Arc<Server>, bool)],
+    troubles: Troubles,
 ) -> Funnel {
-    let mut left: Vec<&Server> = servers.iter().map(Arc::as_ref).collect();
-    let any_overfull = left.iter().any(|server| actions::is_overfull(server));
-    let mut clauses = clauses(request, selector, any_overfull);
-    if !on_dead_nodes.is_empty() {
-        let admits = |server: &Server| !on_dead_nodes.contains(&server.key().name);
-        clauses.push(("on a live node".to_owned(), Box::new(admits)));
+    let tests = clauses(request, selector, troubles.overfull);
+    let (mut failed, mut on_dead_nodes, mut matching) = (vec![0; tests.len()], 0, 0);
+    for servers in servers.chunks(SERVERS_AT_A_TIME) {
+        for (server, is_on_usable_node) in servers {
+            match tests.iter().zip(&mut failed).find(|((_, admits), _)| !admits(server)) {
+                Some((_, failed)) => *failed += 1,
+                None if *is_on_usable_node => matching += 1,
+                None => on_dead_nodes += 1,
+            }
+        }
+        yield_now().await;
     }
-    let clauses = clauses.into_iter().map(|(mut words, admits)| {
-        let before = left.len();
-        left.retain(|server| admits(server));
+    let words = tests.into_iter().map(|(mut words, _)| {
         words.truncate(words.floor_char_boundary(LONGEST_CLAUSE));
-        (words, before - left.len())
+        words
     });
-    Funnel { servers: servers.len(), clauses: clauses.collect(), matching: left.len() }
+    let of_nodes = troubles.dead_nodes.then(|| ("on a live node".to_owned(), on_dead_nodes));
+    Funnel { servers: servers.len(), clauses: words.zip(failed).chain(of_nodes).collect(), matching }
 }
 
 /// Labels come first, since the rest is only of interest for the Fleet that was meant.

@@ -107,7 +107,8 @@ async fn find(backend: &Backend, attempt: Digest) -> Result<(Id, Arc<Server>), R
             Err(ApiError::NotFound(_)) => Version::MAX,
             head => version_of(head)?,
         };
-        let shown = context.until(|cache| cache.stored(id).is_none_or(|server| server.version >= latest));
+        let shown =
+            context.until_on(id, |cache| cache.stored(id).is_none_or(|server| server.version >= latest));
         timeout(API_TIMEOUT, shown).await.map_err(|_| Failure::unavailable("the watch is too far behind"))?;
     }
 }

@@ -29,7 +29,7 @@ pub async fn revoke(Backend { context, health, .. }: &Backend, attempt: Digest) 
     }
     start_revoking(context, attempt);
     health.until_current().await?;
-    let done = timeout(API_TIMEOUT, context.until(|cache| !cache.is_revoking(attempt))).await;
+    let done = timeout(API_TIMEOUT, context.while_blocked(|cache| cache.revoking_on(attempt))).await;
     done.map_err(|_| Failure::unconfirmed("the revocation has not been stored yet"))?;
     Ok(if context.read(|cache| cache.is_stranded(attempt)) { Revoked::Stranded } else { Revoked::Done })
 }

@@ -46,7 +46,7 @@ impl Key {
 }
 
 /// One try at one cluster. Whoever knows the secret can revoke it, so only its digest is stored or logged.
-#[derive(Clone, Copy, PartialEq, Eq, derive_more::Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, derive_more::Debug)]
 #[debug("Attempt(..)")]
 pub struct Attempt(u128);
 

@@ -18,7 +18,7 @@ go_json! {
     /// Conditions that a server must all meet. The default takes any Ready server.
     ///
     /// Bounds are inclusive, and a maximum of zero means no maximum.
-    #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+    #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
     #[non_exhaustive]
     pub struct Selector {
         /// Labels that the server must have, with these values.
@@ -116,7 +116,7 @@ impl Selector {
 }
 
 /// The states that a server can be allocated from.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum WantedState {
     /// Not in use.
     #[default]
@@ -161,7 +161,7 @@ fn labels_match<'a>(
 }
 
 /// A set-based test on one label.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Expression {
     /// The label's key.
     #[serde(default)]
@@ -187,7 +187,7 @@ impl Expression {
 }
 
 /// The test of an [`Expression`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Operator {
     /// The label has one of the values.
     In,
@@ -201,7 +201,7 @@ pub enum Operator {
 
 go_json! {
     /// Bounds on a server's free player slots.
-    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
     pub struct PlayerSelector {
         /// The fewest free slots.
         pub min_available: i64,
@@ -218,7 +218,7 @@ impl PlayerSelector {
 
 go_json! {
     /// Bounds on one counter.
-    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
     pub struct CounterSelector {
         /// The lowest count.
         pub min_count: i64,
@@ -241,7 +241,7 @@ impl CounterSelector {
 
 go_json! {
     /// Conditions on one list.
-    #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+    #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
     pub struct ListSelector {
         /// A value that it must hold, unless this is empty.
         pub contains_value: String [omitempty],

@@ -153,6 +153,8 @@ impl Writer {
 
     /// Returns whether `test` came to hold within `limit`.
     async fn until(&self, limit: Duration, test: fn(&WriteQueue) -> bool) -> bool {
-        timeout(limit, self.context.until(|cache| cache.queue(self.server).is_none_or(test))).await.is_ok()
+        timeout(limit, self.context.until_on(self.server, |cache| cache.queue(self.server).is_none_or(test)))
+            .await
+            .is_ok()
     }
 }

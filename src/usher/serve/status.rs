@@ -1,11 +1,7 @@
 //! Each role's part of the status page.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::sync::Arc;
 
-use parking_lot::Mutex;
 use usher_allocation::Allocator;
 use usher_api::FleetAutoscaler;
 use usher_kube::ObjectKey;
@@ -20,9 +16,6 @@ use crate::{
     tls::Expiry,
 };
 
-/// Counting servers locks the cache, so it may take at most one part in this many of the time.
-const COUNT_DUTY_CYCLE: u32 = 500;
-
 pub fn report_routing(admin: &Admin, router: &Router) {
     let (shown, listed) = (router.clone(), router.clone());
     admin.report(move |status| status.allocation = Some(shown.overview()));
@@ -30,20 +23,13 @@ pub fn report_routing(admin: &Admin, router: &Router) {
 }
 
 pub fn report_indexed_fleets(admin: &Admin, allocator: Allocator) {
-    let last = Mutex::new((Vec::new(), Instant::now(), Duration::ZERO));
     admin.report(move |status| {
-        let (fleets, taken, took) = &mut *last.lock();
-        if taken.elapsed() >= (*took * COUNT_DUTY_CYCLE).min(Duration::from_secs(10)) {
-            *taken = Instant::now();
-            *fleets = allocator.census();
-            *took = taken.elapsed();
-        }
         let fleet = |&(ref key, [ready, allocated]): &(ObjectKey, [i32; 2])| Fleet {
             ready,
             allocated,
             ..fleet_named(key)
         };
-        status.fleets = fleets.iter().map(fleet).collect();
+        status.fleets = allocator.census().iter().map(fleet).collect();
     });
 }
 

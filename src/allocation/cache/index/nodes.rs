@@ -7,8 +7,31 @@ use usher_api::{
     node::{NodeHealth, is_suspect},
 };
 
-use super::view::{Load, NodeId, Placement, node_id};
-use crate::cache::Server;
+use crate::{cache::Server, stable_hash};
+
+/// A hash of the node's name. It also breaks ties between nodes, alike on every replica, so that they all
+/// fill the same one.
+pub type NodeId = u64;
+
+pub fn node_id(server: &Server) -> NodeId {
+    stable_hash(&[&server.identity.host.node])
+}
+
+/// A server's node, as it is now.
+#[derive(Clone, Copy)]
+pub struct Placement {
+    pub node: NodeId,
+    pub load: Load,
+    /// None if the node has been deleted.
+    pub health: Option<NodeHealth>,
+}
+
+/// A node's servers, across all namespaces.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Load {
+    pub allocated: i32,
+    pub ready: i32,
+}
 
 #[derive(Default)]
 pub struct Nodes {
@@ -39,8 +62,7 @@ impl Nodes {
         }
     }
 
-    pub fn placement(&self, server: &Server) -> Placement {
-        let node = node_id(server);
+    pub fn placement(&self, node: NodeId) -> Placement {
         Placement {
             node,
             load: self.loads.get(&node).copied().unwrap_or_default(),
@@ -50,7 +72,7 @@ impl Nodes {
 
     /// Adds `server` to its node's load or takes it off, and returns the node as it then is.
     pub fn count(&mut self, server: &Server, by: i32) -> Placement {
-        let mut at = self.placement(server);
+        let mut at = self.placement(node_id(server));
         match server.state {
             _ if server.identity.host.node.is_empty() => return at,
             State::Allocated => at.load.allocated += by,

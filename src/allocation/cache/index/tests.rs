@@ -1,8 +1,8 @@
-use std::cmp::Reverse;
+mod against_a_scan;
 
-use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+use serde::Deserialize as _;
 use serde_json::{Value, json};
-use usher_api::{Order, Priority, PriorityKind, Scheduling, State};
+use usher_api::{Order, Priority, PriorityKind, Scheduling};
 
 use super::*;
 use crate::{Selector, bench::read};
@@ -13,18 +13,17 @@ fn server(name: &str, labels: &Value, status: &Value) -> Arc<Server> {
 }
 
 fn ranking(scheduling: Scheduling, priorities: &[Priority]) -> Ranking<'_> {
-    Ranking { scheduling, priorities, by_players: true, salt: 9 }
+    Ranking::new(scheduling, priorities, true, 9)
 }
 
 fn rooms(order: Order) -> [Priority; 1] {
     [Priority { kind: PriorityKind::Counter, key: "rooms".into(), order }]
 }
 
-fn names(index: &mut Index, selector: &Selector, ranking: Ranking<'_>, draw: usize) -> String {
-    index
-        .candidates(ViewKey { health: NodeHealth::Healthy, namespace: "games", selector, ranking }, draw)
-        .map(|(_, server)| server.key().name.as_str())
-        .collect()
+fn names(index: &mut Index, selector: &Selector, ranking: &Ranking<'_>, draw: usize) -> String {
+    let search = Search { health: NodeHealth::Healthy, namespace: "games", selector, ranking };
+    let found = index.candidates(search, draw, &mut Budget::default()).unwrap();
+    found.map(|(_, server)| server.key().name.as_str()).collect()
 }
 
 fn index_of(servers: impl IntoIterator<Item = (&'static str, Value)>) -> Index {
@@ -84,7 +83,7 @@ fn packed_prefers_more_allocated_then_more_ready_then_fewer_free_players() {
         ("a", ready("busy", None)),
         ("-", json!({ "state": "Allocated", "nodeName": "busy" })),
     ]);
-    assert_eq!(names(&mut index, &Selector::default(), ranking(Scheduling::Packed, &[]), 0), "abcdef");
+    assert_eq!(names(&mut index, &Selector::default(), &ranking(Scheduling::Packed, &[]), 0), "abcdef");
 }
 
 #[test]
@@ -99,7 +98,7 @@ fn priorities_compare_room_and_a_server_without_the_counter_is_last_either_way()
     for (order, expected) in [(Order::Ascending, "abcz"), (Order::Descending, "cbaz")] {
         for scheduling in [Scheduling::Packed, Scheduling::Distributed] {
             assert_eq!(
-                names(&mut index, &Selector::default(), ranking(scheduling, &rooms(order)), 3),
+                names(&mut index, &Selector::default(), &ranking(scheduling, &rooms(order)), 3),
                 expected
             );
         }
@@ -110,63 +109,75 @@ fn priorities_compare_room_and_a_server_without_the_counter_is_last_either_way()
 fn distributed_gives_each_server_an_equal_share_of_the_draws() {
     let mut index = index_of(["a", "b", "c"].map(|name| (name, json!({ "state": "Ready" }))));
     let mut order =
-        |draw| names(&mut index, &Selector::default(), ranking(Scheduling::Distributed, &[]), draw);
+        |draw| names(&mut index, &Selector::default(), &ranking(Scheduling::Distributed, &[]), draw);
     assert_eq!([order(0), order(1), order(2), order(3)], ["abc", "bca", "cab", "abc"]);
 }
 
-/// A name, and what becomes of that server: its state, node, label and count, or deletion.
-type Event = (u8, Option<(usize, u8, u8, u8)>);
-
-fn apply(index: &mut Index, (name, change): Event) {
-    let known = index.id_of(&ObjectKey::new("games", &name.to_string()));
-    let Some((state, node, fleet, count)) = change else {
-        return known.into_iter().for_each(|id| index.remove(id));
-    };
-    let status = json!({
-        "state": (["Ready", "Ready", "Allocated", "Reserved"][state]),
-        "nodeName": format!("node-{node}"),
-        "counters": { "rooms": { "count": count, "capacity": 4 } },
-    });
-    let server = server(&name.to_string(), &json!({ "fleet": fleet.to_string() }), &status);
-    match known {
-        Some(id) => index.replace(id, server),
-        None => drop(index.insert(server)),
+/// Each has a match, a player and a number of rooms of its own.
+fn in_play(servers: usize) -> Index {
+    let mut index = Index::default();
+    for number in 0..servers {
+        let status = json!({
+            "state": "Allocated",
+            "nodeName": format!("node-{}", number / 10),
+            "counters": { "rooms": { "count": number, "capacity": servers } },
+            "lists": { "players": { "values": [format!("p{number}")] } },
+        });
+        let labels = json!({ "fleet": "arena", "match": format!("m{number}"), format!("own-{number}"): "" });
+        index.insert(server(&number.to_string(), &labels, &status));
     }
+    index
 }
 
-proptest! {
-    #![proptest_config(ProptestConfig { cases: 24, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+/// How many servers the selector finds, and how often the lock was let go first.
+fn count(index: &mut Index, selector: &Value) -> (usize, usize) {
+    let selector = Selector::deserialize(selector).unwrap().allocated().with_label("fleet", "arena");
+    let ranking = &ranking(Scheduling::Packed, &[]);
+    let search = Search { health: NodeHealth::Healthy, namespace: "games", selector: &selector, ranking };
+    (0..)
+        .find_map(|pauses| Some((index.candidates(search, 0, &mut Budget::default())?.count(), pauses)))
+        .unwrap()
+}
 
-    #[test]
-    fn a_view_kept_through_any_changes_agrees_with_a_full_scan(
-        events in vec((0..70_u8, prop::option::weighted(0.9, (0..4_usize, 0..5_u8, 0..2_u8, 0..5_u8))), 100..250),
-        signs in vec((0..5_u8, 0..5_usize), 25),
-    ) {
-        let (mut index, priorities) = (Index::default(), rooms(Order::Ascending));
-        let selector = Selector::default().with_label("fleet", "0").with_room("rooms", 1);
-        let kinds = [NodeHealth::Healthy, NodeHealth::Leaving, NodeHealth::Dead];
-        let mut health: HashMap<_, _> = (0..5).map(|node| (format!("node-{node}"), Some(kinds[0]))).collect();
-        health.iter().for_each(|(name, health)| _ = index.set_node(name, *health));
-        for (step, event) in events.into_iter().enumerate() {
-            apply(&mut index, event);
-            let (node, kind) = signs[step / 10];
-            let (node, kind) = (format!("node-{node}"), kinds.get(kind.saturating_sub(1)).copied());
-            index.set_node(&node, kind);
-            health.insert(node, kind);
-            let tier = kinds[step % 3];
-            let servers: Vec<_> = index.iter().map(|(_, server)| server.clone()).collect();
-            let merit = |server: &Server| {
-                let on_node = |state| servers.iter().filter(|s| s.identity.host.node == server.identity.host.node && s.state == state).count();
-                (on_node(State::Allocated), on_node(State::Ready), Reverse(server.counters.get("rooms").unwrap().room()))
-            };
-            let matching: Vec<_> = servers.iter().filter(|s| selector.matches(s) && health[s.identity.host.node.as_str()] == Some(tier)).map(|s| merit(s)).collect();
-            for scheduling in [Scheduling::Packed, Scheduling::Distributed] {
-                let priorities = if scheduling == Scheduling::Packed { &priorities[..] } else { &[] };
-                let key = ViewKey { health: tier, namespace: "games", selector: &selector, ranking: ranking(scheduling, priorities) };
-                let found: Vec<_> = index.candidates(key, 5).map(|c| merit(c.1)).collect();
-                prop_assert_eq!(found.len(), matching.len());
-                prop_assert!(scheduling == Scheduling::Distributed || found.first() == matching.iter().max());
-            }
+fn test(key: &str, operator: &str, values: &[String]) -> Value {
+    json!({ "matchExpressions": [{ "key": key, "operator": operator, "values": values }] })
+}
+
+#[test]
+fn a_selector_that_names_something_rare_needs_no_view() {
+    let mut index = in_play(600);
+    for (selector, expected) in [
+        (json!({ "lists": { "players": { "containsValue": "p7" } } }), 1),
+        (json!({ "lists": { "players": { "containsValue": "nobody" } } }), 0),
+        (json!({ "matchLabels": { "match": "m7" } }), 1),
+        (test("match", "In", &Vec::from_iter((0..40).map(|number| format!("m{number}")))), 40),
+        (test("own-7", "Exists", &[]), 1),
+        (json!({ "counters": { "seats": {} } }), 0),
+    ] {
+        assert_eq!(count(&mut index, &selector), (expected, 0), "{selector}");
+    }
+    assert_eq!(index.derived.views.counts(), (0, 0));
+}
+
+#[test]
+fn an_order_is_built_in_slices_and_once_for_all_selectors_of_a_shape() {
+    type Case = (fn(usize) -> Value, fn(usize) -> usize);
+    let cases: [Case; 3] = [
+        (|n| json!({ "counters": { "rooms": { "minCount": n + 1 } } }), |n| 599 - n),
+        (|n| test("match", "NotIn", &[format!("m{n}")]), |_| 599),
+        (|n| test(&format!("own-{n}"), "DoesNotExist", &[]), |_| 599),
+    ];
+    for (selector, expected) in cases {
+        let mut index = in_play(600);
+        for number in 0..30 {
+            let pauses = if number <= 8 { 2 } else { 0 };
+            assert_eq!(
+                count(&mut index, &selector(number)),
+                (expected(number), pauses),
+                "{}",
+                selector(number)
+            );
         }
+        assert_eq!(index.derived.views.counts(), (0, 1));
     }
 }

@@ -6,85 +6,15 @@ use std::{
 };
 
 use indexmap::IndexSet;
-use smallvec::SmallVec;
 use smol_str::SmolStr;
-use usher_api::{Counter, List, Order, Priority, PriorityKind, Scheduling, node::NodeHealth};
+use usher_api::node::NodeHealth;
 
-use super::Id;
-use crate::{Selector, cache::Server, mix, stable_hash};
-
-/// A hash of the node's name. It also breaks ties between nodes, alike on every replica, so that they all
-/// fill the same one.
-pub type NodeId = u64;
-
-pub fn node_id(server: &Server) -> NodeId {
-    stable_hash(&[&server.identity.host.node])
-}
-
-/// A server's node, as it is now.
-#[derive(Clone, Copy)]
-pub struct Placement {
-    pub node: NodeId,
-    pub load: Load,
-    /// None if the node has been deleted.
-    pub health: Option<NodeHealth>,
-}
-
-/// A node's servers, across all namespaces.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Load {
-    pub allocated: i32,
-    pub ready: i32,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Ranking<'a> {
-    pub scheduling: Scheduling,
-    pub priorities: &'a [Priority],
-    /// Whether Packed prefers fewer free player slots.
-    pub by_players: bool,
-    /// Orders servers that are otherwise equal.
-    pub salt: u64,
-}
-
-impl Ranking<'_> {
-    fn rank(self, id: Id, server: &Server) -> Rank {
-        // What a server lacks sorts last, in either direction.
-        let key = |room: Option<i64>, order| match (room.map(|room| room.max(0)), order) {
-            (None, _) => u64::MAX,
-            (Some(room), Order::Ascending) => room.unsigned_abs(),
-            (Some(room), Order::Descending) => (i64::MAX - room).unsigned_abs(),
-        };
-        let by_players = self.by_players && self.scheduling == Scheduling::Packed;
-        let players = by_players.then(|| key(server.free_players, Order::Ascending));
-        let priorities = self.priorities.iter().map(|priority| match priority.kind {
-            PriorityKind::Counter => {
-                key(server.counters.get(&priority.key).map(Counter::room), priority.order)
-            }
-            PriorityKind::List => key(server.lists.get(&priority.key).map(List::room), priority.order),
-        });
-        let tie = mix(stable_hash(&[&server.key().name]) ^ self.salt);
-        Rank { keys: players.into_iter().chain(priorities).collect(), tie, id }
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Candidate<'a> {
-    pub id: Id,
-    /// Equal for candidates that are equally good and on one node.
-    pub tier: (NodeId, &'a [u64]),
-}
-
-/// What a ranking compares, in order. Most compare only one thing.
-type Keys = SmallVec<[u64; 1]>;
-
-/// A server's place within its node.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Rank {
-    keys: Keys,
-    tie: u64,
-    id: Id,
-}
+use super::{
+    Id, Search,
+    nodes::{Load, NodeId, Placement},
+    ranking::{Candidate, Keys, Rank, Ranking},
+};
+use crate::{Selector, cache::Server};
 
 /// A node's place: by its load, then by its best server.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -144,23 +74,11 @@ impl Groups {
     }
 }
 
-/// What a view holds, and in what order.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct ViewKey<'a> {
-    pub health: NodeHealth,
-    pub namespace: &'a str,
-    pub selector: &'a Selector,
-    pub ranking: Ranking<'a>,
-}
-
 pub struct View {
     namespace: SmolStr,
     selector: Selector,
     health: NodeHealth,
-    scheduling: Scheduling,
-    priorities: Vec<Priority>,
-    by_players: bool,
-    salt: u64,
+    ranking: Ranking<'static>,
     /// The members, unless the ranking is random.
     ranked: Groups,
     /// The members, if the ranking is random.
@@ -168,72 +86,63 @@ pub struct View {
 }
 
 impl View {
-    pub fn new(ViewKey { health, namespace, selector, ranking }: ViewKey<'_>) -> Self {
-        let Ranking { scheduling, priorities, by_players, salt } = ranking;
+    pub fn new(Search { health, namespace, selector, ranking }: Search<'_>) -> Self {
         Self {
             namespace: namespace.into(),
             selector: selector.clone(),
             health,
-            scheduling,
-            priorities: priorities.to_vec(),
-            by_players,
-            salt,
+            ranking: ranking.to_static(),
             ranked: Groups::default(),
             unranked: IndexSet::new(),
         }
     }
 
-    pub fn key(&self) -> ViewKey<'_> {
-        let Self { health, scheduling, by_players, salt, .. } = *self;
-        let ranking = Ranking { scheduling, priorities: &self.priorities, by_players, salt };
-        ViewKey { health, namespace: &self.namespace, selector: &self.selector, ranking }
+    /// The one that it answers.
+    pub fn search(&self) -> Search<'_> {
+        Search {
+            health: self.health,
+            namespace: &self.namespace,
+            selector: &self.selector,
+            ranking: &self.ranking,
+        }
     }
 
     /// Adds `server` if it matches. Either way, its node is now as `at` says.
     pub fn insert(&mut self, id: Id, server: &Server, at: Placement) {
-        if !self.is_random() {
+        if !self.ranking.is_random() {
             self.edit(id, server, at, Edit::Insert);
-        } else if self.matches(server, at) {
+        } else if self.search().finds(server, at) {
             self.unranked.insert(id);
         }
     }
 
     /// Removes `server`, which must be as it was when it was added, on a node of the same health.
     pub fn remove(&mut self, id: Id, server: &Server, at: Placement) {
-        if self.is_random() {
+        if self.ranking.is_random() {
             self.unranked.swap_remove(&id);
         } else {
             self.edit(id, server, at, Edit::Remove);
         }
     }
 
-    pub fn iter(&self, draw: usize) -> impl Iterator<Item = Candidate<'_>> {
+    pub fn iter(&self, draw: usize) -> impl Iterator<Item = Candidate> {
         let groups =
             self.ranked.order.iter().filter_map(|place| self.ranked.by_node.get_key_value(&place.node));
         let ranked = groups.flat_map(|(&node, group)| {
-            group.ranks.iter().map(move |rank| Candidate { id: rank.id, tier: (node, &rank.keys[..]) })
+            group.ranks.iter().map(move |rank| Candidate::new(rank.id, node, &rank.keys))
         });
         let (before, after) =
             self.unranked.as_slice().split_at(draw.checked_rem(self.unranked.len()).unwrap_or(0));
-        ranked.chain(after.iter().chain(before).map(|&id| Candidate { id, tier: (0, &[]) }))
+        ranked.chain(after.iter().chain(before).map(|&id| Candidate::new(id, 0, &[])))
     }
 
     fn edit(&mut self, id: Id, server: &Server, at: Placement, edit: fn(Rank) -> Edit) {
-        let edit =
-            if self.matches(server, at) { edit(self.key().ranking.rank(id, server)) } else { Edit::LoadOnly };
-        match self.scheduling {
-            Scheduling::Packed => self.ranked.edit(at.node, at.load, edit),
-            Scheduling::Distributed => self.ranked.edit(0, Load::default(), edit),
-        }
-    }
-
-    fn matches(&self, server: &Server, at: Placement) -> bool {
-        at.health == Some(self.health)
-            && self.selector.matches(server)
-            && server.key().namespace == self.namespace
-    }
-
-    fn is_random(&self) -> bool {
-        self.scheduling == Scheduling::Distributed && self.priorities.is_empty()
+        let edit = if self.search().finds(server, at) {
+            edit(self.ranking.rank(id, server))
+        } else {
+            Edit::LoadOnly
+        };
+        let (node, load) = self.ranking.group(at);
+        self.ranked.edit(node, load, edit);
     }
 }

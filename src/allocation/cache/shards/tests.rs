@@ -19,8 +19,7 @@ fn replicas(seed: u64) -> [Shards; 3] {
 
 /// Servers rank by their node, and each replica breaks ties its own way.
 fn take(shards: &Shards, free: &mut Vec<(usize, String)>, writing: usize) -> usize {
-    let candidate =
-        |server: usize| Candidate { id: Id::numbered(server), tier: ((server / PER_NODE) as u64, &[]) };
+    let candidate = |server: usize| Candidate { id: Id::numbered(server), tier: (server / PER_NODE) as u64 };
     let candidates = free.iter().map(|(server, name)| (candidate(*server), name.as_str()));
     let chosen = shards.choose(candidates, || writing, 0, NOW).unwrap().id;
     free.remove(free.iter().position(|(server, _)| Id::numbered(*server) == chosen).unwrap()).0
