@@ -5,12 +5,12 @@ use std::{collections::HashMap, num::NonZeroU32, sync::Arc, time::Duration};
 
 use k8s_openapi::api::core::v1::Event;
 use serde::{Serialize, de::IgnoredAny};
-use serde_json::json;
+use serde_json::{Value, json};
 use smol_str::SmolStr;
 use tokio::{sync::mpsc, time::Instant};
 use tracing::debug;
 
-use super::{Cluster, Collection, ObjectKey, RateLimit, limiter::TokenBucket};
+use super::{ApiError, Cluster, Collection, ObjectKey, RateLimit, limiter::TokenBucket};
 use crate::{clock, random};
 
 const QUEUE: usize = 512;
@@ -65,20 +65,27 @@ struct Entry {
     message: String,
 }
 
+impl Entry {
+    fn new(severity: Severity, subject: Subject, reason: &str, message: &str) -> Self {
+        let message = message[..message.floor_char_boundary(LONGEST_MESSAGE)].to_owned();
+        Self { severity, subject, reason: reason.to_owned(), message }
+    }
+}
+
 /// Records events without ever waiting. Its task ends when the last clone is dropped and the queue is empty.
 #[derive(Clone)]
 pub struct Events {
     queue: mpsc::Sender<Entry>,
     routine: Arc<TokenBucket>,
+    source: Source,
 }
 
 impl Events {
     pub(super) fn start(cluster: &Cluster, component: &'static str) -> Self {
         let (queue, entries) = mpsc::channel(QUEUE);
-        tokio::spawn(
-            cluster.tasks().supervised("event recorder", send_all(cluster.clone(), component, entries)),
-        );
-        Self { queue, routine: Arc::new(TokenBucket::new(ROUTINE_RATE)) }
+        let source = Source { cluster: cluster.clone(), component };
+        tokio::spawn(cluster.tasks().supervised("event recorder", send_all(source.clone(), entries)));
+        Self { queue, routine: Arc::new(TokenBucket::new(ROUTINE_RATE)), source }
     }
 
     /// A Normal event that happens to every game server. Only a few a second are kept, and none under load.
@@ -104,26 +111,37 @@ impl Events {
         self.record(Severity::Warning, subject, reason, message);
     }
 
+    /// A Warning that must not be shed. It passes the queue by, and its caller decides whether to try again.
+    pub async fn warn_now(
+        &self,
+        subject: Subject,
+        reason: &str,
+        message: &str,
+        (annotation, value): (&str, &str),
+    ) -> Result<(), ApiError> {
+        let entry = Entry::new(Severity::Warning, subject, reason, message);
+        self.source.create(&entry, &json!({ annotation: value })).await
+    }
+
     fn record(&self, severity: Severity, subject: Subject, reason: &str, message: &str) {
-        let message = message[..message.floor_char_boundary(LONGEST_MESSAGE)].to_owned();
-        if self.queue.try_send(Entry { severity, subject, reason: reason.to_owned(), message }).is_err() {
+        if self.queue.try_send(Entry::new(severity, subject, reason, message)).is_err() {
             debug!(reason, "dropped an event because too many are waiting");
         }
     }
 }
 
-async fn send_all(cluster: Cluster, component: &'static str, mut entries: mpsc::Receiver<Entry>) {
-    let mut warned: HashMap<Entry, Instant> = HashMap::new();
-    while let Some(entry) = entries.recv().await {
-        warned.retain(|_, at| at.elapsed() < REPEAT_WINDOW);
-        let shed = entry.severity == Severity::Routine && cluster.0.limiter.calls_in_flight() >= BUSY;
-        if shed || warned.contains_key(&entry) {
-            continue;
-        }
-        let Entry { severity, subject, reason, message } = &entry;
+#[derive(Clone)]
+struct Source {
+    cluster: Cluster,
+    component: &'static str,
+}
+
+impl Source {
+    async fn create(&self, entry: &Entry, annotations: &Value) -> Result<(), ApiError> {
+        let Entry { severity, subject, reason, message } = entry;
         let now = clock::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
         let namespace = if subject.namespace.is_empty() { "default" } else { &subject.namespace };
-        let event = json!({
+        let mut event = json!({
             "apiVersion": "v1",
             "kind": "Event",
             "metadata": { "name": format!("{}.{:016x}", subject.name, random::draw::<u64>()) },
@@ -131,18 +149,34 @@ async fn send_all(cluster: Cluster, component: &'static str, mut entries: mpsc::
             "type": if *severity == Severity::Warning { "Warning" } else { "Normal" },
             "reason": reason,
             "message": message,
-            "source": { "component": component },
-            "reportingComponent": component,
+            "source": { "component": self.component },
+            "reportingComponent": self.component,
             "firstTimestamp": now,
             "lastTimestamp": now,
             "count": 1,
         });
-        match cluster.create::<IgnoredAny>(&Collection::of::<Event>().in_namespace(namespace), &event).await {
-            Ok(_) if *severity == Severity::Warning && warned.len() < QUEUE => {
+        if !annotations.is_null() {
+            event["metadata"]["annotations"] = annotations.clone();
+        }
+        let events = Collection::of::<Event>().in_namespace(namespace);
+        self.cluster.create::<IgnoredAny>(&events, &event).await.map(drop)
+    }
+}
+
+async fn send_all(source: Source, mut entries: mpsc::Receiver<Entry>) {
+    let mut warned: HashMap<Entry, Instant> = HashMap::new();
+    while let Some(entry) = entries.recv().await {
+        warned.retain(|_, at| at.elapsed() < REPEAT_WINDOW);
+        let shed = entry.severity == Severity::Routine && source.cluster.0.limiter.calls_in_flight() >= BUSY;
+        if shed || warned.contains_key(&entry) {
+            continue;
+        }
+        match source.create(&entry, &Value::Null).await {
+            Ok(()) if entry.severity == Severity::Warning && warned.len() < QUEUE => {
                 warned.insert(entry, Instant::now());
             }
-            Ok(_) => {}
-            Err(error) => debug!(reason, %error, "could not record an event"),
+            Ok(()) => {}
+            Err(error) => debug!(reason = entry.reason, %error, "could not record an event"),
         }
     }
 }

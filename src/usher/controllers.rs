@@ -36,7 +36,7 @@ use self::{
     cache::{Cache, Object as _, scale_target},
     context::Context,
 };
-use crate::tls::Expiry;
+use crate::{telemetry::ObjectMeters, tls::Expiry};
 
 pub struct Controllers {
     ctx: Arc<Context>,
@@ -46,8 +46,8 @@ pub struct Controllers {
 
 impl Controllers {
     /// Starts filling the caches. Nothing is written until [`Self::run`].
-    pub fn start(cluster: &Cluster, settings: Settings, meter: &Meter) -> Self {
-        let cache = Cache::new(&settings, meter);
+    pub fn start(cluster: &Cluster, settings: Settings, meter: &Meter, objects: &ObjectMeters) -> Self {
+        let cache = Cache::new(&settings, meter, objects);
         metrics::observe(meter, &cache, settings.gates);
         let (watches, _demand) = (cache.watch(cluster), cache.watch_demand(cluster));
         let ctx = Context {

@@ -17,7 +17,7 @@ use std::sync::LazyLock;
 use serde_json::Value;
 use tokio::runtime::{Builder, Runtime};
 
-use crate::{admin, cli, config::yaml_documents, controllers, extensions, gateway, routing, sdk};
+use crate::{admin, cli, config::yaml_documents, controllers, extensions, gateway, routing, sdk, telemetry};
 
 /// One parser, or a few that read the same input.
 pub struct Target {
@@ -43,6 +43,7 @@ pub fn targets() -> impl Iterator<Item = &'static Target> {
         routing::fuzz::TARGETS,
         sdk::fuzz::TARGETS,
         settings::TARGETS,
+        telemetry::fuzz::TARGETS,
         wire::TARGETS,
     ];
     modules.into_iter().flatten()

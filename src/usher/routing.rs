@@ -50,3 +50,5 @@ pub use self::{
 pub const ATTEMPT_LABEL: &str = "usher.dev/attempt";
 /// The reason of the Event that records an attempt which may have allocated, and cannot be revoked.
 pub const SUSPECTED_STRAY: &str = "SuspectedStray";
+/// On such an Event: its attempts, with commas between them.
+pub const ATTEMPTS_ANNOTATION: &str = "usher.dev/attempts";

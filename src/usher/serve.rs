@@ -48,6 +48,7 @@ async fn serve(config: &Config) -> anyhow::Result<()> {
         drained = context.shutdown.run(notice, config.drain_timeout) => drained,
         () = signals.next() => Err(anyhow::anyhow!("a second signal cut the drain short")),
     };
+    context.shutdown.run_exit_hooks().await;
     telemetry.flush().await;
     outcome.and(drained)
 }

@@ -3,14 +3,18 @@
 //! Components record through a `Meter` that they are handed, so several can share a process without sharing
 //! a registry. Only logging is process-wide.
 
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
 mod logs;
 mod metrics;
+mod objects;
 mod otlp;
 mod process;
 mod traces;
 
 pub use logs::{LogArgs, causes};
 pub use metrics::{Metrics, Series, counter, gauge, histogram};
+pub use objects::{ObjectMeters, PerObject};
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_sdk::trace::SdkTracerProvider;
 pub use otlp::Collector;
@@ -26,9 +30,10 @@ pub struct Telemetry {
 }
 
 impl Telemetry {
-    /// Starts logs and metrics and, given a collector, sends it metrics and traces. Needs a running runtime.
+    /// Starts logs and metrics and sends metrics and traces to `collector`, or wherever
+    /// OpenTelemetry's variables say. Needs a running runtime.
     pub fn start(logs: &LogArgs, collector: Option<&Collector>) -> anyhow::Result<Self> {
-        let (reader, traces) = collector.map(Collector::exporters).transpose()?.unzip();
+        let (exporter, traces) = (otlp::metric_exporter(collector)?, otlp::tracer_provider(collector)?);
         logs.install_with(traces.as_ref().map(|traces| {
             let spans = tracing_opentelemetry::layer().with_tracer(traces.tracer("usher"));
             let spans = spans
@@ -38,16 +43,16 @@ impl Telemetry {
                 .with_target(false);
             spans.with_filter(Targets::new().with_target("usher", Level::INFO)).boxed()
         }));
-        let metrics = Metrics::with_reader(reader)?;
+        let metrics = Metrics::with_exporter(exporter)?;
         observe_process(&metrics.meter());
         Ok(Self { metrics, traces })
     }
 
     /// Sends what the collector has not had yet. It waits for a few seconds at most.
     pub async fn flush(self) {
-        let Some(traces) = self.traces else { return };
         // Both calls block on a thread of the SDK's, whose requests run on this runtime.
-        let traces = tokio::task::spawn_blocking(move || traces.shutdown());
+        let traces =
+            tokio::task::spawn_blocking(move || self.traces.map_or(Ok(()), |traces| traces.shutdown()));
         let metrics = tokio::task::spawn_blocking(move || self.metrics.shutdown());
         for flushed in [traces.await, metrics.await] {
             if let Ok(Err(error)) = flushed {

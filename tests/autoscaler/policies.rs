@@ -81,7 +81,15 @@ async fn counters_and_lists_keep_room_free(ns: Namespace) -> Result {
 }
 
 async fn an_inactive_schedule_is_quiet_and_a_chain_passes_over_it(ns: Namespace) -> Result {
-    arena(&ns, 1, json!({})).await?;
+    let running = arena(&ns, 1, json!({})).await?;
+    let has_buffer_of = async |size: f64| {
+        let (metrics, ours) = (running.usher.metrics().await?, ("namespace", ns.name()));
+        let found = [("size", "count"), ("limits", "max")].map(|(name, kind)| {
+            metrics.get(&format!("agones_fleet_autoscalers_buffer_{name}"), &[ours, ("type", kind)])
+        });
+        ensure!(found == [Some(size), Some(9.0)], "they are {found:?}");
+        Ok(())
+    };
     let schedule = |start: &str| json!({"type": "Schedule", "schedule": {"between": {"start": start}, "policy": buffer(3, 9)}});
     ns.create(&autoscaler(NEVER, &schedule("2999-01-01T00:00:00Z"))).await?;
     await_status(&ns, json!({"ableToScale": true, "desiredReplicas": 1, "lastAppliedPolicy": ""})).await?;
@@ -93,8 +101,10 @@ async fn an_inactive_schedule_is_quiet_and_a_chain_passes_over_it(ns: Namespace)
     };
     set_chain("2999-01-01T00:00:00Z").await?;
     await_status(&ns, json!({"desiredReplicas": 2, "lastAppliedPolicy": "Chain:1:Buffer"})).await?;
+    eventually("the gauges show the fallback", || has_buffer_of(2.0)).await?;
     set_chain("2001-01-01T00:00:00Z").await?;
     await_status(&ns, json!({"desiredReplicas": 3, "lastAppliedPolicy": "Chain:peak:Schedule"})).await?;
+    eventually("the gauges show the schedule's buffer", || has_buffer_of(3.0)).await?;
 
     await_event(&ns, "Normal ChainPolicy Chain:peak:Schedule").await?;
     let events = events(&ns).await?;

@@ -11,4 +11,5 @@ mod receipts;
 mod regions;
 mod repeats;
 mod stock_agones;
+mod strays;
 mod world;

@@ -1,6 +1,6 @@
 //! Remotes that keep no receipts. The mock answers as Agones' allocator does: only `Allocate` is implemented.
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{collections::BTreeSet, net::SocketAddr, sync::Arc};
 
 use parking_lot::Mutex;
 use rig::{
@@ -25,7 +25,7 @@ rig::on_real!(
 );
 
 #[derive(Clone)]
-struct Agones {
+pub struct Agones {
     answer: Status,
     asked: Arc<Mutex<Vec<AllocationRequest>>>,
 }
@@ -42,7 +42,16 @@ impl AllocationService for Agones {
 }
 
 impl Agones {
-    fn answering(answer: Status) -> Result<(Self, SocketAddr, AbortOnDropHandle<impl Sized>)> {
+    /// The label of each request that it was sent.
+    pub fn attempts(&self) -> BTreeSet<String> {
+        let asked = self.asked.lock();
+        asked
+            .iter()
+            .filter_map(|request| request.metadata.as_ref()?.labels.get("usher.dev/attempt").cloned())
+            .collect()
+    }
+
+    pub fn answering(answer: Status) -> Result<(Self, SocketAddr, AbortOnDropHandle<impl Sized>)> {
         let agones = Self { answer, asked: Arc::default() };
         let (identity, incoming) = (&Pki::shared().server, TcpIncoming::bind("127.0.0.1:0".parse()?)?);
         let tls = ServerTlsConfig::new().identity(Identity::from_pem(&identity.certificate, &identity.key));

@@ -19,8 +19,10 @@ use opentelemetry_proto::tonic::{
 };
 use parking_lot::Mutex;
 use rig::{Port, Process, Result};
+use rustls::ServerConfig;
 use tokio::net::{TcpListener, TcpStream};
-use tokio_util::task::AbortOnDropHandle;
+use tokio_rustls::TlsAcceptor;
+use tokio_util::{either::Either, task::AbortOnDropHandle};
 
 /// An HTTP server that keeps each request.
 pub struct Sink {
@@ -31,6 +33,11 @@ pub struct Sink {
 
 impl Sink {
     pub async fn start() -> Result<Self> {
+        Self::start_with(None).await
+    }
+
+    pub async fn start_with(tls: Option<ServerConfig>) -> Result<Self> {
+        let tls = tls.map(|tls| TlsAcceptor::from(Arc::new(tls)));
         let (listener, requests) = (TcpListener::bind("127.0.0.1:0").await?, Arc::<Mutex<Vec<_>>>::default());
         let (url, kept) = (format!("http://{}", listener.local_addr()?), requests.clone());
         let keep = move |request: Request<Incoming>| {
@@ -45,7 +52,14 @@ impl Sink {
         let task = tokio::spawn(async move {
             while let Ok((tcp, _)) = listener.accept().await {
                 let (server, service) = (auto::Builder::new(TokioExecutor::new()), service_fn(keep.clone()));
-                tokio::spawn(async move { server.serve_connection(TokioIo::new(tcp), service).await });
+                let tls = tls.clone();
+                tokio::spawn(async move {
+                    let stream = match tls {
+                        Some(tls) => Either::Left(tls.accept(tcp).await?),
+                        None => Either::Right(tcp),
+                    };
+                    server.serve_connection(TokioIo::new(stream), service).await
+                });
             }
         });
         Ok(Self { url, requests, _task: AbortOnDropHandle::new(task) })
@@ -54,6 +68,7 @@ impl Sink {
 
 pub struct Collector {
     pub url: String,
+    pub http_url: String,
     sink: Sink,
     _running: (Process, [Port; 2]),
 }
@@ -67,7 +82,8 @@ impl Collector {
         command.args(["--otlp-exporter-endpoint", &sink.url, "--otlp-exporter-protocol", "http"]);
         let process = Process::spawn("rotel", &mut command)?;
         process.until("it listens", || async { Ok(TcpStream::connect(grpc.address()).await?) }).await?;
-        Ok(Self { url: format!("http://{}", grpc.address()), sink, _running: (process, [grpc, http]) })
+        let [url, http_url] = [&grpc, &http].map(|port| format!("http://{}", port.address()));
+        Ok(Self { url, http_url, sink, _running: (process, [grpc, http]) })
     }
 
     fn received<T: prost::Message + Default>(&self, path: &str) -> Result<Vec<T>> {

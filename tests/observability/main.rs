@@ -4,6 +4,8 @@
 mod admin_port;
 mod certificates;
 mod collector;
+mod deletion;
+mod endpoints;
 mod help;
 mod metrics_page;
 mod monitoring;

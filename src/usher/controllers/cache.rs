@@ -41,6 +41,7 @@ use super::{
     scale_down::NodeLoad,
     start_up::StartUp,
 };
+use crate::telemetry::ObjectMeters;
 
 /// A set's reconcile reads every member, so a larger set is debounced for longer. That keeps the cost of a change the
 /// same at any size.
@@ -102,7 +103,7 @@ pub struct OwnerState {
 }
 
 impl Cache {
-    pub fn new(settings: &Settings, meter: &Meter) -> Arc<Self> {
+    pub fn new(settings: &Settings, meter: &Meter, objects: &ObjectMeters) -> Arc<Self> {
         let stores = Stores { ports: Pool::new(&settings.port_ranges), ..Stores::default() };
         Arc::new(Self {
             stores: Mutex::new(stores),
@@ -110,7 +111,7 @@ impl Cache {
             set_queue: Queue::new("agones.dev.GameServerSetController", meter),
             fleet_queue: Queue::new("agones.dev.FleetController", meter),
             autoscaler_queue: Queue::new("autoscaling.agones.dev.FleetAutoscalerController", meter),
-            instruments: Instruments::new(meter),
+            instruments: Instruments::new(meter, objects),
         })
     }
 
@@ -240,6 +241,7 @@ impl Cache {
             self.enqueue_autoscalers(stores, &fleet);
         } else if let Some(gone) = old.map(|fleet| fleet.key()) {
             stores.transitions.retain(|(fleet, _), _| *fleet != gone);
+            self.instruments.forget(&gone);
         }
     }
 

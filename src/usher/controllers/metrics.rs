@@ -1,5 +1,6 @@
 //! The `agones_*` metrics that dashboards read. Only the leader reports, so that sums over Pods stay true, and
 //! gauges are read from the cache when scraped, so that a deleted object takes only its own series with it.
+//! Histograms are kept by Fleet for the same reason.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -13,7 +14,8 @@ use opentelemetry::{
 };
 use smol_str::SmolStr;
 use usher_api::{
-    BufferPolicy, BufferSize, Fleet, FleetAutoscaler, Gates, ScalingPolicyKind, State, Totals, claim_window,
+    BufferPolicy, BufferSize, Fleet, FleetAutoscaler, Gates, ScalingPolicy, ScalingPolicyKind, State, Totals,
+    claim_window,
 };
 use usher_kube::{ObjectKey, clock};
 
@@ -21,62 +23,89 @@ use super::{
     cache::{Cache, Object as _, OwnerState, Stores},
     records::Server,
 };
+use crate::telemetry::{ObjectMeters, PerObject, histogram};
 
 /// How often the servers on each node are sampled.
 const SAMPLE_INTERVAL: Duration = Duration::from_secs(15);
+/// How long the series of a namespace's standalone servers outlast their last change.
+const STANDALONE_LIFETIME: Duration = Duration::from_hours(1);
+/// The `fleet_name` of a standalone server.
+const NO_FLEET: &str = "none";
 
 type Gauge<'a> = &'a dyn AsyncInstrument<i64>;
 /// An autoscaler's values of one gauge, each with its `type` label if the gauge has one.
 type Samples = Vec<(Option<&'static str>, i64)>;
 
-/// The histograms, which unlike the other metrics cannot be read from the cache when scraped.
-pub struct Instruments {
+struct FleetHistograms {
     state_duration: Histogram<f64>,
-    per_node: Histogram<u64>,
     creation: Histogram<f64>,
 }
 
+impl FleetHistograms {
+    fn new(meter: &Meter) -> Self {
+        Self {
+            state_duration: histogram(
+                meter,
+                "agones_gameserver_state_duration",
+                "Seconds that a server spent in the state that it left",
+                &Vec::from_iter((0..=14).map(|power| f64::from(1 << power))),
+            ),
+            creation: histogram(
+                meter,
+                "agones_gameserver_creation_duration",
+                "Seconds that a set took to create a batch of servers",
+                &[0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1.0, 2.0, 3.0],
+            ),
+        }
+    }
+}
+
+/// The histograms, which unlike the other metrics cannot be read from the cache when scraped.
+pub struct Instruments {
+    per_node: Histogram<u64>,
+    fleets: PerObject<ObjectKey, FleetHistograms>,
+}
+
 impl Instruments {
-    pub fn new(meter: &Meter) -> Self {
-        let state_duration = meter
-            .f64_histogram("agones_gameserver_state_duration")
-            .with_description("Seconds that a server spent in the state that it left")
-            .with_boundaries((0..=14).map(|power| f64::from(1 << power)).collect());
+    pub fn new(meter: &Meter, objects: &ObjectMeters) -> Self {
         let counts = (0..=16).chain([32]).chain((40..=120).step_by(10));
         let per_node = meter
             .u64_histogram("agones_gameservers_node_count")
             .with_description("Servers on each node, sampled")
             .with_boundaries(counts.map(|count| f64::from(count) + 0.00001).collect());
-        let creation = meter
-            .f64_histogram("agones_gameserver_creation_duration")
-            .with_description("Seconds that a set took to create a batch of servers")
-            .with_boundaries(vec![0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1.0, 2.0, 3.0]);
-        Self {
-            state_duration: state_duration.build(),
-            per_node: per_node.build(),
-            creation: creation.build(),
-        }
+        Self { per_node: per_node.build(), fleets: PerObject::new(objects, FleetHistograms::new) }
     }
 
     pub fn left_state(&self, old: &Server, new: &Server) {
-        if old.state != State::New {
-            let seconds = new.entered.duration_since(old.entered).as_secs_f64().max(0.0);
-            self.state_duration.record(seconds, &by_state(&new.fleet_key(), old.state));
-        }
+        let seconds = new.entered.duration_since(old.entered).as_secs_f64().max(0.0);
+        self.fleets.record(as_labelled(&new.fleet_key()), |fleet, histograms| {
+            if old.state != State::New {
+                histograms.state_duration.record(seconds, &by_state(fleet, old.state));
+            }
+        });
     }
 
     pub fn created(&self, fleet: &ObjectKey, took: Duration, failed: bool) {
-        let [fleet, namespace] = by_fleet(fleet);
-        let outcome = label("type", if failed { "error" } else { "none" });
-        self.creation.record(took.as_secs_f64(), &[fleet, namespace, outcome]);
+        self.fleets.record(as_labelled(fleet), |fleet, histograms| {
+            let [fleet, namespace] = by_fleet(fleet);
+            let outcome = label("type", if failed { "error" } else { "none" });
+            histograms.creation.record(took.as_secs_f64(), &[fleet, namespace, outcome]);
+        });
     }
 
-    /// Also drops the counts of Fleets whose last servers outlived them.
+    pub fn forget(&self, fleet: &ObjectKey) {
+        self.fleets.remove(fleet);
+    }
+
+    /// Also drops the series of Fleets whose last servers outlived them.
     fn sample(&self, stores: &mut Stores) {
         servers_per_node(stores).into_values().for_each(|count| self.per_node.record(count, &[]));
-        stores
-            .transitions
-            .retain(|(fleet, _), _| fleet.name.is_empty() || stores.fleets.get(fleet).is_some());
+        self.fleets.retain(|fleet, _, unused_for| {
+            stores.fleets.get(fleet).is_some() || (fleet.name == NO_FLEET && unused_for < STANDALONE_LIFETIME)
+        });
+        stores.transitions.retain(|(fleet, _), _| {
+            stores.fleets.get(fleet).is_some() || self.fleets.has(&as_labelled(fleet))
+        });
     }
 }
 
@@ -266,8 +295,22 @@ fn one(value: impl Into<i64>) -> Samples {
 }
 
 fn buffer(autoscaler: &FleetAutoscaler) -> Option<&BufferPolicy> {
-    let policy = &autoscaler.spec.policy;
-    policy.buffer.as_ref().filter(|_| policy.kind == Some(ScalingPolicyKind::Buffer))
+    buffer_in(&autoscaler.spec.policy, &autoscaler.status.last_applied_policy)
+}
+
+/// Of a chain's Buffers, the one that was `applied`, or else the last, which is its fallback.
+fn buffer_in<'a>(policy: &'a ScalingPolicy, applied: &str) -> Option<&'a BufferPolicy> {
+    match policy.kind? {
+        ScalingPolicyKind::Buffer => policy.buffer.as_ref(),
+        ScalingPolicyKind::Schedule => buffer_in(&policy.schedule.as_ref()?.policy, ""),
+        ScalingPolicyKind::Chain => {
+            let in_force = policy.chain.iter().enumerate().find_map(|(index, entry)| {
+                buffer_in(&entry.policy, applied.strip_prefix(&format!("Chain:{}:", entry.name(index)))?)
+            });
+            in_force.or_else(|| policy.chain.iter().rev().find_map(|entry| buffer_in(&entry.policy, "")))
+        }
+        _ => None,
+    }
 }
 
 fn totals(gauge: Gauge, fleet: &Fleet, of: &'static str, all: &BTreeMap<String, Totals>) {
@@ -316,9 +359,12 @@ fn label(name: &'static str, value: &str) -> KeyValue {
     KeyValue::new(name, value.to_owned())
 }
 
+fn as_labelled(fleet: &ObjectKey) -> ObjectKey {
+    if fleet.name.is_empty() { ObjectKey::new(&fleet.namespace, NO_FLEET) } else { fleet.clone() }
+}
+
 fn by_fleet(fleet: &ObjectKey) -> [KeyValue; 2] {
-    let name = if fleet.name.is_empty() { "none" } else { &fleet.name };
-    [label("fleet_name", name), label("namespace", &fleet.namespace)]
+    [label("fleet_name", &as_labelled(fleet).name), label("namespace", &fleet.namespace)]
 }
 
 fn by_state(fleet: &ObjectKey, state: State) -> [KeyValue; 3] {

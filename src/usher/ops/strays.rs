@@ -14,7 +14,7 @@ use usher_kube::Collection;
 
 use crate::{
     connect,
-    routing::{ATTEMPT_LABEL, SUSPECTED_STRAY},
+    routing::{ATTEMPT_LABEL, ATTEMPTS_ANNOTATION, SUSPECTED_STRAY},
 };
 
 /// Keeps a label selector well inside the limits that proxies put on a URL.
@@ -38,7 +38,17 @@ pub async fn given_up(kubeconfig: Option<&Path>) -> anyhow::Result<Vec<String>> 
     let warnings = Collection::of::<Event>().with_fields(&format!("reason={SUSPECTED_STRAY}"));
     let cluster = connect::cluster(kubeconfig, None).await?;
     let events: Vec<Event> = cluster.list(&warnings).await.context("cannot list the gateway's Events")?;
-    Ok(events.iter().filter_map(|event| attempt_in(event.message.as_deref()?)).map(String::from).collect())
+    Ok(events.iter().flat_map(attempts_of).map(String::from).collect())
+}
+
+/// An older gateway's Event has no annotation, and names its one attempt in its message.
+fn attempts_of(event: &Event) -> Vec<&str> {
+    // They go into a label selector, and anyone can write an Event.
+    let is_attempt = |id: &&str| !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+    match event.metadata.annotations.as_ref().and_then(|all| all.get(ATTEMPTS_ANNOTATION)) {
+        Some(attempts) => attempts.split(',').filter(is_attempt).collect(),
+        None => event.message.as_deref().and_then(attempt_in).into_iter().collect(),
+    }
 }
 
 pub async fn allocated_for(attempts: &[String], kubeconfig: &Path) -> anyhow::Result<Vec<Stray>> {

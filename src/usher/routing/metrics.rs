@@ -1,16 +1,19 @@
 //! What routing reports: each request as a whole, and each cluster that it tried.
 
+mod clusters;
+
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use opentelemetry::{
-    KeyValue, Value,
-    metrics::{Counter, Histogram, Meter, UpDownCounter},
+    KeyValue,
+    metrics::{Counter, Meter},
 };
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 use tracing::{Span, debug};
 use usher_allocation::{Failure, FailureKind, Scheduling, ValidRequest};
 use usher_api::keys;
 
+use self::clusters::ClusterSeries;
 use super::{
     Routed,
     demand::{Absorbed, DemandTracker},
@@ -22,66 +25,32 @@ use super::{
     upstream::Upstream,
 };
 use crate::{
-    telemetry::{self, Series, gauge},
+    telemetry::{ObjectMeters, Series, counter, gauge},
     wire::failure::code_of,
 };
 
-/// Agones' bounds, which dashboards name, with finer ones below and wider ones above.
-const SECONDS: [f64; 17] =
-    [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1.0, 2.0, 3.0, 5.0, 10.0, 30.0];
+/// How often the series of deleted clusters and Fleets are looked for.
+const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Metrics {
     pub recorder: Recorder,
-    requests: Histogram<f64>,
-    calls: Counter<u64>,
-    call_duration: Histogram<f64>,
-    failovers: Counter<u64>,
-    duplicates: Counter<u64>,
-    served_twice: Counter<u64>,
-    revocations: Counter<u64>,
-    revocations_pending: UpDownCounter<i64>,
+    clusters: ClusterSeries,
     shed: Counter<u64>,
 }
 
 impl Metrics {
-    pub fn new(meter: &Meter) -> Self {
-        let counter = |name, help| telemetry::counter(meter, name, help);
-        let seconds = |name, help| telemetry::histogram(meter, name, help, &SECONDS);
-        let shed = counter("usher_requests_shed_total", "Requests refused because too many were in flight");
+    pub fn new(meter: &Meter, objects: &ObjectMeters, table: Arc<RouteTable>) -> Self {
+        let shed =
+            counter(meter, "usher_requests_shed_total", "Requests refused because too many were in flight");
         // Prometheus sees no increase in a series that begins above zero.
         shed.add(0, &[]);
-        Self {
-            recorder: Recorder::new(),
-            requests: seconds(
-                "agones_gameserver_allocations_duration_seconds",
-                "Allocation requests, from end to end",
-            ),
-            calls: counter("usher_cluster_calls_total", "Calls to each cluster of a policy, by outcome"),
-            call_duration: seconds(
-                "usher_cluster_call_duration_seconds",
-                "How long calls to each cluster took",
-            ),
-            failovers: counter(
-                "usher_failovers_total",
-                "Requests served elsewhere because this cluster was failing",
-            ),
-            duplicates: counter(
-                "usher_duplicate_keys_total",
-                "Receipts left here because the key had a later one",
-            ),
-            served_twice: counter(
-                "usher_keys_served_twice_total",
-                "Keys served here although another cluster had their receipt, by cause",
-            ),
-            revocations: counter(
-                "usher_revocations_total",
-                "Attempts with an unknown outcome, by how they ended",
-            ),
-            revocations_pending: meter
-                .i64_up_down_counter("usher_revocations_pending")
-                .with_description("Attempts that a cluster has yet to confirm as revoked")
-                .build(),
-            shed,
+        Self { recorder: Recorder::new(), clusters: ClusterSeries::new(objects, table), shed }
+    }
+
+    pub async fn keep_sweeping(self: Arc<Self>) {
+        loop {
+            sleep(SWEEP_INTERVAL).await;
+            self.clusters.forget_deleted();
         }
     }
 
@@ -98,33 +67,27 @@ impl Metrics {
         duration: Duration,
     ) {
         self.recorder.call(span, &policy.key, request, failure);
-        let labels = [
-            cluster(policy),
-            KeyValue::new("region", policy.region.clone()),
-            KeyValue::new("outcome", outcome_label(failure)),
-        ];
-        self.calls.add(1, &labels);
-        self.call_duration.record(duration.as_secs_f64(), &labels[..2]);
+        self.clusters.call(policy, outcome_label(failure), duration);
     }
 
     pub fn failover(&self, policy: &Policy) {
-        self.failovers.add(1, &[cluster(policy)]);
+        self.clusters.count(policy, |it| &it.failovers, None);
     }
 
     pub fn duplicate(&self, policy: &Policy) {
-        self.duplicates.add(1, &[cluster(policy)]);
+        self.clusters.count(policy, |it| &it.duplicates, None);
     }
 
     pub fn served_twice(&self, policy: &Policy, cause: &'static str) {
-        self.served_twice.add(1, &[cluster(policy), KeyValue::new("cause", cause)]);
+        self.clusters.count(policy, |it| &it.served_twice, Some(KeyValue::new("cause", cause)));
     }
 
     pub fn revocation(&self, policy: &Policy, outcome: &'static str) {
-        self.revocations.add(1, &[cluster(policy), KeyValue::new("outcome", outcome)]);
+        self.clusters.count(policy, |it| &it.revocations, Some(KeyValue::new("outcome", outcome)));
     }
 
     pub fn revocations_pending(&self, policy: &Policy, change: i64) {
-        self.revocations_pending.add(change, &[cluster(policy)]);
+        self.clusters.revocations_pending(policy, change);
     }
 
     pub fn shed(&self) {
@@ -136,10 +99,6 @@ impl Metrics {
         let result = Err(&Failure::unavailable(reason));
         self.recorder.request(&Ended { result, namespace: "", request: None, forwarded: false, took });
     }
-}
-
-fn cluster(policy: &Policy) -> KeyValue {
-    KeyValue::new("cluster", policy.cluster.clone())
 }
 
 /// Records when dropped, so that a request whose caller left is counted too.
@@ -170,7 +129,7 @@ impl RequestTimer<'_> {
         let elapsed_ms = took.as_secs_f64() * 1000.0;
         match result {
             Ok(routed @ Routed { allocation, cluster, passed_over, .. }) => {
-                self.record("Allocated", Some(routed));
+                self.record("Allocated", Some((routed, namespace)));
                 debug!(
                     forwarded,
                     served_by = &**cluster,
@@ -195,17 +154,17 @@ impl RequestTimer<'_> {
         }
     }
 
-    fn record(&self, status: &'static str, served: Option<&Routed>) {
-        let fleet = served.and_then(|routed| routed.allocation.metadata.labels.get(keys::FLEET));
-        let fleet = fleet.filter(|fleet| !fleet.is_empty()).cloned();
+    /// `served` comes with the request's namespace.
+    fn record(&self, status: &'static str, served: Option<(&Routed, &str)>) {
+        let served = served.map(|(Routed { cluster, allocation, .. }, namespace)| {
+            (cluster, allocation.metadata.labels.get(keys::FLEET).map_or("", String::as_str), namespace)
+        });
         let labels = [
-            KeyValue::new("cluster_name", served.map_or("none".into(), |it| Value::from(it.cluster.clone()))),
-            KeyValue::new("fleet_name", fleet.map_or("none".into(), Value::from)),
             KeyValue::new("is_multicluster", if self.is_routed { "true" } else { "false" }),
             KeyValue::new("scheduling_strategy", self.scheduling.to_string()),
             KeyValue::new("status", status),
         ];
-        self.metrics.requests.record(self.began.elapsed().as_secs_f64(), &labels);
+        self.metrics.clusters.request(served, self.began.elapsed(), labels);
     }
 }
 

@@ -1,7 +1,10 @@
 //! Taking back attempts whose outcome is unknown, by asking their cluster until it confirms.
 
-use std::{sync::Arc, time::Duration};
+mod strays;
 
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
 use tokio::{
     runtime::Handle,
     sync::Semaphore,
@@ -13,8 +16,8 @@ use tracing::warn;
 use usher_allocation::Attempt;
 use usher_kube::{Backoff, Events, Tasks};
 
+use self::strays::{Incident, StrayRecorder};
 use super::{
-    ATTEMPT_LABEL, SUSPECTED_STRAY,
     metrics::Metrics,
     table::{Route, RouteTable},
     upstream::{Connection, Endpoint},
@@ -37,7 +40,9 @@ pub struct UnconfirmedAttempt {
 
 pub struct Revoker {
     table: Arc<RouteTable>,
-    events: Events,
+    strays: StrayRecorder,
+    /// Those whose guards are armed.
+    in_flight: Mutex<HashMap<Attempt, UnconfirmedAttempt>>,
     metrics: Arc<Metrics>,
     /// After this the receipt is gone, and with it the means to undo.
     lifetime: Duration,
@@ -51,18 +56,22 @@ pub struct Revoker {
 /// Revokes its attempt when dropped, so that a caller who leaves is covered like any other unknown outcome.
 pub struct RevokeGuard<'a> {
     revoker: &'a Arc<Revoker>,
-    unconfirmed: Option<UnconfirmedAttempt>,
+    attempt: Attempt,
 }
 
 impl RevokeGuard<'_> {
-    pub fn disarm(mut self) {
-        self.unconfirmed = None;
+    pub fn disarm(self) {
+        self.take();
+    }
+
+    fn take(&self) -> Option<UnconfirmedAttempt> {
+        self.revoker.in_flight.lock().remove(&self.attempt)
     }
 }
 
 impl Drop for RevokeGuard<'_> {
     fn drop(&mut self) {
-        if let Some(unconfirmed) = self.unconfirmed.take() {
+        if let Some(unconfirmed) = self.take() {
             let Revoker { tasks, supervisor, runtime, .. } = &**self.revoker;
             tasks.spawn_on(
                 supervisor.supervised("revocation", self.revoker.clone().revoke(unconfirmed)),
@@ -83,16 +92,40 @@ impl Revoker {
         stop: CancellationToken,
     ) -> Arc<Self> {
         let (permits, tasks, runtime) = (Semaphore::new(MAX_PENDING), TaskTracker::new(), Handle::current());
-        Arc::new(Self { table, events, metrics, lifetime, permits, tasks, supervisor, stop, runtime })
+        let (strays, in_flight) = (StrayRecorder::start(events, &supervisor), Mutex::default());
+        Arc::new(Self {
+            table,
+            strays,
+            in_flight,
+            metrics,
+            lifetime,
+            permits,
+            tasks,
+            supervisor,
+            stop,
+            runtime,
+        })
     }
 
     pub fn guard(self: &Arc<Self>, unconfirmed: UnconfirmedAttempt) -> RevokeGuard<'_> {
-        RevokeGuard { revoker: self, unconfirmed: Some(unconfirmed) }
+        let attempt = unconfirmed.attempt;
+        self.in_flight.lock().insert(attempt, unconfirmed);
+        RevokeGuard { revoker: self, attempt }
     }
 
     pub async fn idle(&self) {
         self.tasks.close();
         self.tasks.wait().await;
+    }
+
+    /// After `stop`: gives up the calls in flight too, and waits until every suspected stray has its Event.
+    pub async fn abandon(&self) {
+        let in_flight = std::mem::take(&mut *self.in_flight.lock());
+        in_flight
+            .values()
+            .for_each(|call| self.give_up(call, "the gateway stopped before the cluster answered"));
+        self.idle().await;
+        self.strays.flush().await;
     }
 
     async fn revoke(self: Arc<Self>, unconfirmed: UnconfirmedAttempt) {
@@ -165,18 +198,14 @@ impl Revoker {
         }
     }
 
-    fn give_up(&self, unconfirmed: &UnconfirmedAttempt, reason: &str) {
+    fn give_up(&self, unconfirmed: &UnconfirmedAttempt, reason: &'static str) {
         let (policy, endpoint) = (&unconfirmed.route.policy, unconfirmed.endpoint.address());
         let (cluster, namespace) = (&*policy.cluster, unconfirmed.route.namespace());
         let attempt = unconfirmed.attempt.digest(namespace);
         self.metrics.revocation(policy, "impossible");
         warn!(cluster, %endpoint, namespace, %attempt, reason, "suspected stray");
-        // `usher strays` reads the label selector at its start, and nothing of the sentence.
-        let message = format!(
-            "{ATTEMPT_LABEL}={attempt} may have allocated a server in namespace {namespace} of {cluster} \
-             that no caller received: {reason}"
-        );
-        self.events.warning(policy.subject.clone(), SUSPECTED_STRAY, &message);
+        let (cluster, namespace) = (policy.cluster.clone(), namespace.to_owned());
+        self.strays.record(&Incident { policy: policy.subject.clone(), cluster, namespace, reason }, attempt);
     }
 }
 

@@ -41,6 +41,7 @@ use super::{
     upstream::Local,
 };
 use crate::{
+    telemetry::ObjectMeters,
     tls::Expiry,
     wire::{allocation::Envelope, pb::usher as pb},
 };
@@ -65,7 +66,7 @@ struct Inner {
     /// Keyed requests, the work that is done for those that wait, and the announcer.
     tasks: TaskTracker,
     has_been_ready: AtomicBool,
-    _background: [AbortOnDropHandle<()>; 2],
+    _background: [AbortOnDropHandle<()>; 3],
 }
 
 impl Router {
@@ -75,6 +76,7 @@ impl Router {
         settings: Settings,
         network: Arc<dyn Network>,
         meter: &Meter,
+        objects: &ObjectMeters,
         stop: CancellationToken,
     ) -> Self {
         // One upstream can hold half, so that a slow one leaves room for requests that go elsewhere.
@@ -92,7 +94,7 @@ impl Router {
         );
         let table = RouteTable::new(policies, local);
         let resolver = Resolver::new(table.clone(), cluster.clone(), events.clone(), network, per_upstream);
-        let (metrics, tasks) = (Arc::new(Metrics::new(meter)), TaskTracker::new());
+        let (metrics, tasks) = (Arc::new(Metrics::new(meter, objects, table.clone())), TaskTracker::new());
         let limiter = Limiter::new(settings.max_in_flight);
         let (lifetime, supervisor) = (settings.receipt_lifetime, cluster.tasks());
         let (demand, recent_keys) =
@@ -124,6 +126,7 @@ impl Router {
             _background: [
                 supervisor.spawn("policy resolver", resolver.run()),
                 supervisor.spawn("recent keys", recent_keys.clone().keep_sweeping()),
+                supervisor.spawn("metric sweeper", metrics.clone().keep_sweeping()),
             ],
             cluster: cluster.clone(),
             settings,
@@ -375,8 +378,12 @@ impl Router {
             tokio::join!(self.allocator().flush(), self.0.revoker.idle());
         };
         let _ = timeout(limit, finished).await;
+    }
+
+    /// Records every attempt whose outcome is still unknown as a suspected stray. The process must be about to exit.
+    pub async fn abandon_attempts(&self) {
         self.0.stop_revoking.token().cancel();
-        self.0.revoker.idle().await;
+        self.0.revoker.abandon().await;
     }
 
     pub fn cluster_name(&self) -> &str {

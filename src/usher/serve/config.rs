@@ -77,7 +77,7 @@ pub struct Config {
     #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = parse_duration)]
     pub drain_timeout: Duration,
 
-    /// An OpenTelemetry collector to send metrics and traces to, over gRPC
+    /// An OpenTelemetry collector to send metrics and traces to, over gRPC or HTTP
     #[arg(long, env = "OTEL_EXPORTER_OTLP_ENDPOINT", value_name = "URL")]
     pub otlp_endpoint: Option<Collector>,
 

@@ -14,7 +14,7 @@ use super::{died, shutdown::Shutdown};
 use crate::{
     admin::Admin,
     net::{Body, Incoming, Listener},
-    telemetry::Metrics,
+    telemetry::{Metrics, ObjectMeters},
     tls::ServerTls,
 };
 
@@ -22,6 +22,7 @@ use crate::{
 pub struct Context {
     pub cluster: Cluster,
     pub meter: Meter,
+    pub objects: ObjectMeters,
     /// Takes readiness checks, and what the status page shows.
     pub admin: Admin,
     pub shutdown: Arc<Shutdown>,
@@ -32,12 +33,12 @@ pub struct Context {
 
 impl Context {
     pub fn new(cluster: Cluster, metrics: Metrics) -> Self {
-        let (meter, admin) = (metrics.meter(), Admin::new(metrics));
+        let (meter, objects, admin) = (metrics.meter(), metrics.objects().clone(), Admin::new(metrics));
         cluster.report_to(&meter);
         let shutdown = Arc::<Shutdown>::default();
         let probed = shutdown.clone();
         admin.ready_when("serving", move || probed.readiness());
-        Self { cluster, meter, admin, shutdown, addresses: Mutex::default(), dead: Arc::default() }
+        Self { cluster, meter, objects, admin, shutdown, addresses: Mutex::default(), dead: Arc::default() }
     }
 
     /// Runs a task that the drain waits for. It has died if it panics, or ends before [`Shutdown::stop`].

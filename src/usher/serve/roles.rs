@@ -53,12 +53,13 @@ pub async fn start(config: &Config, context: &Context) -> anyhow::Result<()> {
 }
 
 fn start_router(config: &Config, context: &Context) -> Router {
-    let Context { cluster, meter, admin, shutdown, .. } = context;
+    let Context { cluster, meter, objects, admin, shutdown, .. } = context;
     let settings = routing::Settings { gates: config.feature_gates, ..config.routing.clone() };
-    let router = Router::start(cluster, settings, Arc::new(Tls), meter, shutdown.stop.clone());
-    let (checked, flushed) = (router.clone(), router.clone());
+    let router = Router::start(cluster, settings, Arc::new(Tls), meter, objects, shutdown.stop.clone());
+    let (checked, flushed, stopped) = (router.clone(), router.clone(), router.clone());
     admin.ready_when("allocation", move || checked.readiness());
     shutdown.after_drain(async move { flushed.flush(FLUSH).await });
+    shutdown.before_exit(async move { stopped.abandon_attempts().await });
     status::report_routing(admin, &router);
     // The controllers report Fleets in more detail, from their own cache.
     if !config.has(Role::Controllers) {
@@ -75,7 +76,8 @@ fn start_controllers(config: &ControllersConfig, gates: Gates, context: &Context
         if namespace.is_some() { lease } else { lease.or_in_namespace("default") }
     });
     let settings = controllers::Settings { gates, ..config.settings.clone() };
-    let controllers = Arc::new(Controllers::start(&context.cluster, settings, &context.meter));
+    let controllers =
+        Arc::new(Controllers::start(&context.cluster, settings, &context.meter, &context.objects));
     let (probed, stop) = (controllers.clone(), context.shutdown.stop.clone());
     context.admin.ready_when("controllers", move || probed.readiness());
     status::report_controllers(&context.admin, &controllers);

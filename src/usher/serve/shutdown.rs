@@ -2,14 +2,21 @@
 
 use std::{
     any::Any,
+    mem,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     time::Duration,
 };
 
 use anyhow::anyhow;
-use futures::FutureExt as _;
+use futures::{
+    FutureExt as _,
+    future::{BoxFuture, join_all},
+};
 use parking_lot::Mutex;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+/// The chart allows five seconds beyond the drain.
+const EXIT_LIMIT: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
 pub struct Shutdown {
@@ -22,6 +29,7 @@ pub struct Shutdown {
     started: AtomicBool,
     tasks: TaskTracker,
     hooks: TaskTracker,
+    exit_hooks: Mutex<Vec<BoxFuture<'static, ()>>>,
     kept: Mutex<Vec<Box<dyn Any + Send>>>,
 }
 
@@ -47,6 +55,19 @@ impl Shutdown {
     /// Runs `hook` once every tracked task has ended. Shutdown waits for it too.
     pub fn after_drain(&self, hook: impl Future<Output = ()> + Send + 'static) {
         self.hooks.spawn(self.drained.clone().cancelled_owned().then(|()| hook));
+    }
+
+    /// Keeps `hook` for [`Self::run_exit_hooks`].
+    pub fn before_exit(&self, hook: impl Future<Output = ()> + Send + 'static) {
+        self.exit_hooks.lock().push(hook.boxed());
+    }
+
+    /// They get a few seconds, even after a drain that timed out or was cut short.
+    pub async fn run_exit_hooks(&self) {
+        let hooks = mem::take(&mut *self.exit_hooks.lock());
+        if tokio::time::timeout(EXIT_LIMIT, join_all(hooks)).await.is_err() {
+            tracing::warn!("exiting before the last Events were stored");
+        }
     }
 
     /// Drops `value` when shutdown is over.

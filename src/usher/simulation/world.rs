@@ -116,7 +116,7 @@ impl World {
         };
         let meter = NoopMeterProvider::new().meter("simulation");
         let wires = Arc::new(SimulatedNetwork { world: self.clone(), crashed: crashed.clone() });
-        let router = Router::start(&cluster, settings, wires, &meter, crashed.clone());
+        let router = Router::start(&cluster, settings, wires, &meter, &Default::default(), crashed.clone());
         let gateway = Gateway::new(
             router,
             Access::default(),

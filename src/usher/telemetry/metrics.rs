@@ -1,6 +1,9 @@
 //! OpenTelemetry instruments, read out as Prometheus text.
 
-use std::sync::Arc;
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    sync::Arc,
+};
 
 use anyhow::Context as _;
 use opentelemetry::{
@@ -8,17 +11,24 @@ use opentelemetry::{
     metrics::{AsyncInstrument, Counter, Histogram, Meter, MeterProvider},
 };
 use opentelemetry_otlp::MetricExporter;
+use opentelemetry_prometheus::ExporterBuilder;
 use opentelemetry_sdk::{
     error::OTelSdkResult,
-    metrics::{Instrument, InstrumentKind, PeriodicReader, SdkMeterProvider, Stream},
+    metrics::{
+        Instrument, InstrumentKind, PeriodicReader, SdkMeterProvider, Stream,
+        exporter::PushMetricExporter as _,
+    },
 };
 use prometheus::{Registry, TextEncoder};
 
-use super::otlp;
+use super::{
+    ObjectMeters,
+    otlp::{self, WithObjects},
+};
 
-/// Observed gauges describe objects that exist, such as each game server, so the SDK's 2,000 series is too few.
+/// Observed metrics describe objects that exist, such as each game server, so the SDK's 2,000 series is too few.
 const MAX_GAUGE_SERIES: usize = 100_000;
-/// The SDK takes room for the limit at once, 130 kB for that one, so gauges of anything else get less.
+/// The SDK takes room for the limit at once, 130 kB for that one, so those of anything else get less.
 const MAX_OTHER_GAUGE_SERIES: usize = 7_000;
 
 /// One registry of metrics. Names are exported exactly as instruments spell them, as dashboards expect.
@@ -26,27 +36,22 @@ const MAX_OTHER_GAUGE_SERIES: usize = 7_000;
 pub struct Metrics {
     provider: SdkMeterProvider,
     registry: Registry,
+    objects: ObjectMeters,
 }
 
 impl Metrics {
     pub fn new() -> anyhow::Result<Self> {
-        Self::with_reader(None)
+        Self::with_exporter(None)
     }
 
-    pub(super) fn with_reader(otlp: Option<PeriodicReader<MetricExporter>>) -> anyhow::Result<Self> {
-        let registry = Registry::new();
-        let prometheus = opentelemetry_prometheus::exporter()
-            .with_registry(registry.clone())
-            .without_units()
-            .without_counter_suffixes()
-            .scope_info_enabled(false)
-            .build()
-            .context("cannot set up metrics")?;
+    pub(super) fn with_exporter(otlp: Option<MetricExporter>) -> anyhow::Result<Self> {
+        let (registry, mut objects) = (Registry::new(), ObjectMeters::default());
+        let prometheus = prometheus(&registry).build().context("cannot set up metrics")?;
         let mut provider = SdkMeterProvider::builder()
             .with_resource(if otlp.is_some() { otlp::exported_resource() } else { otlp::resource() })
             .with_reader(prometheus)
             .with_view(|instrument: &Instrument| match instrument.kind() {
-                InstrumentKind::ObservableGauge => {
+                InstrumentKind::ObservableGauge | InstrumentKind::ObservableCounter => {
                     let is_of_many =
                         ["gameserver", "fleet"].iter().any(|kind| instrument.name().contains(kind));
                     let limit = if is_of_many { MAX_GAUGE_SERIES } else { MAX_OTHER_GAUGE_SERIES };
@@ -55,9 +60,16 @@ impl Metrics {
                 _ => None,
             });
         if let Some(otlp) = otlp {
-            provider = provider.with_reader(otlp);
+            objects = ObjectMeters::exported_as(otlp::exported_resource(), otlp.temporality());
+            provider =
+                provider.with_reader(PeriodicReader::builder(WithObjects(otlp, objects.clone())).build());
         }
-        Ok(Self { provider: provider.build(), registry })
+        Ok(Self { provider: provider.build(), registry, objects })
+    }
+
+    /// For the counters and histograms whose labels name something that can be deleted.
+    pub fn objects(&self) -> &ObjectMeters {
+        &self.objects
     }
 
     /// Its instruments record for as long as any clone of `self` lives.
@@ -66,13 +78,25 @@ impl Metrics {
     }
 
     pub fn render(&self) -> String {
+        let mut families = BTreeMap::new();
+        for mut family in self.registry.gather().into_iter().chain(self.objects.gather()) {
+            match families.entry(family.name().to_owned()) {
+                Entry::Vacant(vacant) => drop(vacant.insert(family)),
+                Entry::Occupied(first) => first.into_mut().mut_metric().extend(family.take_metric()),
+            }
+        }
         // Only a family without a name or samples fails to encode, and `gather` leaves those out.
-        TextEncoder::new().encode_to_string(&self.registry.gather()).unwrap_or_default()
+        TextEncoder::new().encode_to_string(&Vec::from_iter(families.into_values())).unwrap_or_default()
     }
 
     pub(super) fn shutdown(&self) -> OTelSdkResult {
         self.provider.shutdown()
     }
+}
+
+pub(super) fn prometheus(registry: &Registry) -> ExporterBuilder {
+    let exporter = opentelemetry_prometheus::exporter().with_registry(registry.clone());
+    exporter.without_units().without_counter_suffixes().scope_info_enabled(false)
 }
 
 pub fn counter(meter: &Meter, name: &'static str, help: &'static str) -> Counter<u64> {

@@ -1,52 +1,86 @@
 //! Sending metrics and traces to an OpenTelemetry collector.
 
-use std::{str::FromStr, sync::LazyLock, time::Duration};
+mod destination;
+mod transport;
+
+use std::{env, sync::LazyLock, time::Duration};
 
 use anyhow::Context as _;
-use http::Uri;
+use futures::{StreamExt as _, TryStreamExt as _, stream};
 use opentelemetry::KeyValue;
-use opentelemetry_otlp::{MetricExporter, SpanExporter, WithTonicConfig};
-use opentelemetry_sdk::{Resource, metrics::PeriodicReader, trace::SdkTracerProvider};
-use tonic::transport::{ClientTlsConfig, Endpoint};
+use opentelemetry_otlp::{
+    MetricExporter, Protocol::HttpBinary, SpanExporter, WithExportConfig as _, WithHttpConfig as _,
+    WithTonicConfig as _,
+};
+use opentelemetry_sdk::{
+    Resource,
+    error::OTelSdkResult,
+    metrics::{Temporality, data::ResourceMetrics, exporter::PushMetricExporter},
+    trace::SdkTracerProvider,
+};
 use usher_kube::random;
 
-const EXPORT_LIMIT: Duration = Duration::from_secs(4);
+pub use self::destination::{Collector, Destination, Signal};
+use self::{destination::Protocol, transport::Http};
+use super::ObjectMeters;
 
-/// The address of a collector's OTLP gRPC port.
-#[derive(Clone, Debug)]
-pub struct Collector(Uri);
+const EXPORTS_AT_ONCE: usize = 16;
 
-impl FromStr for Collector {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text.trim().parse::<Uri>() {
-            Ok(uri) if matches!(uri.scheme_str(), Some("http" | "https")) => Ok(Self(uri)),
-            _ => Err("expected a URL such as http://collector:4317"),
-        }
-    }
+/// The builders of the two signals have the same methods, but share no trait that builds.
+macro_rules! exporter {
+    ($Exporter:ty, $signal:expr, $collector:expr) => {{
+        let build = |to: Destination| {
+            anyhow::Ok(match to.protocol {
+                Protocol::Grpc => {
+                    let builder = <$Exporter>::builder().with_tonic().with_channel(transport::grpc(&to)?);
+                    builder.with_timeout(to.timeout).build()?
+                }
+                Protocol::Http => {
+                    let builder = <$Exporter>::builder().with_http().with_http_client(Http::new(&to)?);
+                    builder
+                        .with_protocol(HttpBinary)
+                        .with_endpoint(to.url.to_string())
+                        .with_timeout(to.timeout)
+                        .build()?
+                }
+            })
+        };
+        let to = Destination::of($signal, $collector, |name| env::var(name).ok())?;
+        to.map(build).transpose().context("cannot set up the OTLP exporter")
+    }};
 }
 
-impl Collector {
-    pub(super) fn exporters(&self) -> anyhow::Result<(PeriodicReader<MetricExporter>, SdkTracerProvider)> {
-        const FAILED: &str = "cannot set up the OTLP exporter";
-        let mut endpoint = Endpoint::from(self.0.clone()).connect_timeout(EXPORT_LIMIT).timeout(EXPORT_LIMIT);
-        if self.0.scheme_str() == Some("https") {
-            let roots = rustls_native_certs::load_native_certs().certs;
-            let anchors =
-                roots.iter().filter_map(|root| Some(webpki::anchor_from_trusted_cert(root).ok()?.to_owned()));
-            let tls = ClientTlsConfig::new().trust_anchors(anchors);
-            endpoint = endpoint.tls_config(tls).context("cannot set up TLS to the OTLP collector")?;
-        }
-        let channel = endpoint.connect_lazy();
-        let metrics =
-            MetricExporter::builder().with_tonic().with_channel(channel.clone()).build().context(FAILED)?;
-        let spans = SpanExporter::builder().with_tonic().with_channel(channel).build().context(FAILED)?;
-        let traces = SdkTracerProvider::builder()
-            .with_resource(exported_resource())
-            .with_batch_exporter(spans)
-            .build();
-        Ok((PeriodicReader::builder(metrics).build(), traces))
+pub fn metric_exporter(collector: Option<&Collector>) -> anyhow::Result<Option<MetricExporter>> {
+    exporter!(MetricExporter, Signal::Metrics, collector)
+}
+
+pub fn tracer_provider(collector: Option<&Collector>) -> anyhow::Result<Option<SdkTracerProvider>> {
+    let provider =
+        |spans| SdkTracerProvider::builder().with_resource(exported_resource()).with_batch_exporter(spans);
+    Ok(exporter!(SpanExporter, Signal::Traces, collector)?.map(|spans| provider(spans).build()))
+}
+
+/// Follows each export of the process's metrics with one for each object that has its own.
+pub struct WithObjects(pub MetricExporter, pub ObjectMeters);
+
+impl PushMetricExporter for WithObjects {
+    async fn export(&self, metrics: &ResourceMetrics) -> OTelSdkResult {
+        let Self(exporter, objects) = self;
+        exporter.export(metrics).await?;
+        let export = |metrics| async move { exporter.export(&metrics).await };
+        stream::iter(objects.collect()).map(Ok).try_for_each_concurrent(EXPORTS_AT_ONCE, export).await
+    }
+
+    fn force_flush(&self) -> OTelSdkResult {
+        self.0.force_flush()
+    }
+
+    fn shutdown_with_timeout(&self, timeout: Duration) -> OTelSdkResult {
+        self.0.shutdown_with_timeout(timeout)
+    }
+
+    fn temporality(&self) -> Temporality {
+        self.0.temporality()
     }
 }
 
