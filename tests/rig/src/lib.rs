@@ -50,7 +50,7 @@ pub use matches::{Answered, Matches};
 pub use metrics::Metrics;
 pub use nodes::{Nodes, NodesOptions};
 pub use pki::{Authority, Identity, Pki, client_tls, server_tls};
-pub use plane::{ControlPlane, Store, Tuning};
+pub use plane::{ApiServer, Backup, ControlPlane, Store, Tuning};
 pub use port::Port;
 pub use process::{Output, Process, Signal, hide_logs, run, scratch_dir, scratch_file};
 pub use proxy::{Calls, Fault, HttpProxy, TcpProxy};

@@ -1,6 +1,8 @@
 //! A control plane on loopback: etcd and kube-apiserver, or usher's embedded store.
 
 mod accounts;
+mod api_server;
+mod etcd;
 mod extensions;
 mod real;
 
@@ -19,8 +21,8 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use http::Method;
 
 pub(crate) use self::accounts::HOME;
-pub use self::real::Tuning;
 use self::{accounts::Accounts, real::Real};
+pub use self::{api_server::ApiServer, etcd::Backup, real::Tuning};
 use crate::{
     Api, Context, Identity, Kind, Metrics, Namespace, Output, Process, Result, Value, api::read_kubeconfig,
     bail, eventually, have, json, run, scratch_dir, scratch_file, shared,
@@ -85,7 +87,8 @@ impl ControlPlane {
     /// A real control plane with no CRDs.
     pub async fn bare(usher: impl AsRef<Path>, tuning: Tuning) -> Result<Self> {
         let real = Real::start(tuning).await?;
-        Self::assemble(usher.as_ref(), real.kubeconfig.clone(), Backend::Real(Box::new(real))).await
+        Self::assemble(usher.as_ref(), real.api_server.kubeconfig().to_owned(), Backend::Real(Box::new(real)))
+            .await
     }
 
     async fn embedded(usher: &Path) -> Result<Self> {
@@ -218,12 +221,29 @@ impl ControlPlane {
 
     /// Kills kube-apiserver. etcd keeps the objects.
     pub fn stop_api_server(&self) -> Result {
-        self.only_real().map(Real::stop_api_server)
+        self.only_real().map(|real| real.api_server.kill())
     }
 
     /// Starts kube-apiserver again on the same port, killing it first if it runs, and waits until it is ready.
     pub async fn restart_api_server(&self) -> Result {
-        self.only_real()?.start_api_server().await
+        self.only_real()?.api_server.restart().await
+    }
+
+    /// Starts one more API server on the same etcd. [`Self::api`] and the kubeconfigs still lead to the first, so put
+    /// both behind a balancer and use [`Self::kubeconfig_via`].
+    pub async fn add_api_server(&self) -> Result<ApiServer> {
+        self.only_real()?.add_api_server().await
+    }
+
+    pub async fn back_up(&self) -> Result<Backup> {
+        self.only_real()?.etcd.back_up().await
+    }
+
+    /// Puts etcd back, with the first API server stopped meanwhile. Kill any added one before, and restart it after.
+    pub async fn restore(&self, backup: Backup) -> Result {
+        self.stop_api_server()?;
+        self.only_real()?.etcd.restore(backup).await?;
+        self.restart_api_server().await
     }
 
     /// Adds garbage collection, namespace deletion and quotas, unless they already run.

@@ -1,15 +1,14 @@
-//! The command lines of Kubernetes' own programs.
+//! A control plane of Kubernetes' own programs.
 
-use std::{path::PathBuf, process::Command, time::Duration};
+use std::{process::Command, sync::Arc, time::Duration};
 
-use http::Method;
-use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
-use super::write_kubeconfig;
-use crate::{
-    Api, Authority, Identity, Pki, Port, Process, Result, ensure, http_get, scratch_dir, scratch_file,
+use super::{
+    api_server::{ApiServer, Settings},
+    etcd::Etcd,
 };
+use crate::{Authority, Identity, Pki, Process, Result, TcpProxy, scratch_file};
 
 /// What a real control plane is set up for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,20 +25,16 @@ const UNLIMITED: [&str; 2] = ["--kube-api-qps=5000", "--kube-api-burst=5000"];
 pub struct Real {
     pub pki: Pki,
     pub front_proxy: Identity,
-    pub kubeconfig: PathBuf,
-    tuning: Tuning,
-    api_server_args: Vec<String>,
+    settings: Arc<Settings>,
     controller_manager: OnceCell<Process>,
     scheduler: OnceCell<Process>,
-    api_server: Mutex<Option<Process>>,
-    etcd: Process,
-    _ports: [Port; 3],
+    pub api_server: ApiServer,
+    pub etcd: Etcd,
 }
 
 impl Real {
     pub async fn start(tuning: Tuning) -> Result<Self> {
-        let [client, peer, secure] = [Port::reserve()?, Port::reserve()?, Port::reserve()?];
-        let etcd = start_etcd(tuning, &client, &peer).await?;
+        let etcd = Etcd::start(tuning).await?;
 
         let pki = Pki::new()?;
         let token = format!("{:032x}", rand::random::<u128>());
@@ -57,62 +52,26 @@ impl Real {
             ("proxy-client-cert-file", front_proxy.certificate_file()),
             ("proxy-client-key-file", front_proxy.key_file()),
         ];
-        let mut args: Vec<_> =
-            files.iter().map(|(flag, path)| format!("--{flag}={}", path.display())).collect();
-        args.push(format!("--etcd-servers=http://{}", client.address()));
-        args.push(format!("--secure-port={}", secure.number()));
-
-        let real = Self {
-            kubeconfig: write_kubeconfig(secure.address(), &pki.ca.pem, &token)?,
+        let files = files.iter().map(|(flag, path)| format!("--{flag}={}", path.display())).collect();
+        let settings = Arc::new(Settings { tuning, files, ca: pki.ca.pem.clone(), admin_token: token });
+        Ok(Self {
+            api_server: ApiServer::start(settings.clone(), etcd.address(), None).await?,
             pki,
             front_proxy,
-            tuning,
-            api_server_args: args,
+            settings,
             controller_manager: OnceCell::new(),
             scheduler: OnceCell::new(),
-            api_server: Mutex::new(None),
             etcd,
-            _ports: [client, peer, secure],
-        };
-        real.start_api_server().await?;
-        Ok(real)
+        })
     }
 
     pub fn cpu_time(&self) -> Result<Duration> {
-        let of_api_server = self.api_server.lock().as_ref().map(Process::cpu_time).transpose()?;
-        Ok(of_api_server.unwrap_or_default() + self.etcd.cpu_time()?)
+        Ok(self.api_server.cpu_time()? + self.etcd.cpu_time()?)
     }
 
-    pub fn stop_api_server(&self) {
-        self.api_server.lock().take();
-    }
-
-    pub async fn start_api_server(&self) -> Result {
-        self.stop_api_server();
-        let mut command = go_program("kube-apiserver", self.tuning);
-        command.args(&self.api_server_args).args([
-            "--bind-address=127.0.0.1",
-            "--advertise-address=127.0.0.1",
-            // The reconciler refuses a loopback address.
-            "--endpoint-reconciler-type=none",
-            "--service-cluster-ip-range=10.96.0.0/24",
-            "--authorization-mode=RBAC",
-            "--service-account-issuer=https://kubernetes.default.svc",
-            // Nothing here creates service accounts, or lifts a new node's taint.
-            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
-            "--requestheader-allowed-names=front-proxy-client",
-            "--requestheader-username-headers=X-Remote-User",
-            "--requestheader-group-headers=X-Remote-Group",
-            "--requestheader-extra-headers-prefix=X-Remote-Extra-",
-            "--profiling=false",
-        ]);
-        let process = Process::spawn("kube-apiserver", &mut command)?;
-        let api = Api::connect(&self.kubeconfig).await?;
-        process
-            .until("it becomes ready", || api.send(Method::GET, "/readyz", "text/plain", Vec::new()))
-            .await?;
-        *self.api_server.lock() = Some(process);
-        Ok(())
+    pub async fn add_api_server(&self) -> Result<ApiServer> {
+        let etcd = self.etcd.address();
+        ApiServer::start(self.settings.clone(), etcd, Some(TcpProxy::start(&[etcd])?)).await
     }
 
     pub async fn start_controller_manager(&self) -> Result {
@@ -128,8 +87,8 @@ impl Real {
 
     /// Both programs catch up on whatever was made before they started, so a sign of life is enough.
     async fn start_client(&self, program: &str, args: Vec<&str>, sign_of_life: &str) -> Result<Process> {
-        let mut command = go_program(program, self.tuning);
-        command.arg("--kubeconfig").arg(&self.kubeconfig);
+        let mut command = go_program(program, self.settings.tuning);
+        command.arg("--kubeconfig").arg(self.api_server.kubeconfig());
         command.args(["--leader-elect=false", "--secure-port=0"]).args(UNLIMITED).args(args);
         let process = Process::spawn(program, &mut command)?;
         process.logged(sign_of_life).await?;
@@ -137,26 +96,7 @@ impl Real {
     }
 }
 
-async fn start_etcd(tuning: Tuning, client: &Port, peer: &Port) -> Result<Process> {
-    let [client, peer] = [client, peer].map(|port| format!("http://{}", port.address()));
-    let mut command = go_program("etcd", tuning);
-    command.arg("--data-dir").arg(scratch_dir("etcd")?.join("data"));
-    command.args(["--listen-client-urls", &client, "--advertise-client-urls", &client]);
-    command.args(["--listen-peer-urls", &peer, "--initial-advertise-peer-urls", &peer]);
-    command.args(["--initial-cluster", &format!("default={peer}"), "--quota-backend-bytes=8000000000"]);
-    if tuning == Tuning::Cheap {
-        command.args(["--unsafe-no-fsync", "--heartbeat-interval=50", "--election-timeout=250"]);
-    }
-    let process = Process::spawn("etcd", &mut command)?;
-    let healthy = || async {
-        ensure!(http_get(&format!("{client}/health")).await?.status.is_success(), "it has no leader yet");
-        Ok(())
-    };
-    process.until("it becomes healthy", healthy).await?;
-    Ok(process)
-}
-
-fn go_program(name: &str, tuning: Tuning) -> Command {
+pub fn go_program(name: &str, tuning: Tuning) -> Command {
     let mut command = Command::new(name);
     if tuning == Tuning::Cheap {
         command.env("GOGC", "400").env("GOMEMLIMIT", "1500MiB");
