@@ -13,7 +13,7 @@ use usher_kube::{ApiError, Cluster, Collection, ObjectKey, Watch, clock};
 use super::{
     Allocation, Attempt, Error, Failure, Funnel, Key, Options, ReleaseError, Released, Request, Revoked,
     SelectorKey, Settings, ValidRequest,
-    cache::{Cache, First, KeyChanges, Watched},
+    cache::{Cache, First, KeyChanges},
     context::Context,
     health::Health,
     metrics,
@@ -106,12 +106,8 @@ impl Allocator {
     pub fn start(cluster: &Cluster, settings: Settings, meter: &Meter) -> Self {
         let context = Context::new(cluster.clone(), settings, meter);
         metrics::observe(meter, Arc::downgrade(&context));
-        let (holder, of_servers, of_nodes) = (context.clone(), context.clone(), context.clone());
-        let servers = cluster.watch_reusing(
-            Collection::of::<GameServer>(),
-            move |Watched(listed)| Watched(holder.read(|cache| cache.reuse(listed))),
-            move |change| of_servers.observe(change),
-        );
+        let servers = cluster.watch_with(Collection::of::<GameServer>(), context.observer());
+        let of_nodes = context.clone();
         let nodes = cluster.watch(Collection::of::<Node>(), move |change| {
             of_nodes.update(|cache, _| cache.observe_nodes(change));
         });

@@ -119,9 +119,11 @@ impl Cache {
             .collect()
     }
 
-    /// Chosen by `draw`, which is a random number.
+    /// Chosen by `draw`, which is a random number. It has no unfinished write, unless all have.
     pub fn any_server(&self, draw: u64) -> Option<Arc<Server>> {
-        self.servers().min_by_key(|server| mix(server.version ^ draw)).cloned()
+        let rank =
+            |(id, server): &(Id, &Arc<Server>)| (self.queues.contains_key(id), mix(server.version ^ draw));
+        self.index.iter().min_by_key(rank).map(|(_, server)| server.clone())
     }
 
     pub fn is_on_usable_node(&self, server: &Server) -> bool {
@@ -139,6 +141,11 @@ impl Cache {
     /// Whether the watch owes us news of some write.
     pub fn awaits_watch(&self) -> bool {
         self.queues.values().any(WriteQueue::awaits_watch)
+    }
+
+    /// Whether that write is one that the API server has answered.
+    pub fn is_owed_an_event(&self) -> bool {
+        self.queues.values().any(WriteQueue::is_owed_an_event)
     }
 
     /// Whether the watch has caught up with a version that the cache gave out in a [`Reply`].
@@ -357,6 +364,10 @@ impl Cache {
 
 /// What the watches tell it.
 impl Cache {
+    pub fn list_begins(&mut self) {
+        self.queues.values_mut().for_each(WriteQueue::list_begins);
+    }
+
     pub fn observe(&mut self, change: Change<Watched>, now: Timestamp) {
         match change {
             Change::Applied(Watched(server)) => {
@@ -368,7 +379,8 @@ impl Cache {
             }
             Change::Deleted(key) => self.index.id_of(&key).into_iter().for_each(|id| self.remove(id, now)),
             Change::Listed(servers) => {
-                let gap_begins = self.watched.saturating_add(1);
+                // Storage may have been restored, so the highest version is found afresh.
+                let gap_begins = mem::take(&mut self.watched).saturating_add(1);
                 let listed: HashSet<Id> = servers
                     .into_iter()
                     .map(|Watched(server)| self.upsert(&server, gap_begins, now))

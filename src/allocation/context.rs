@@ -15,7 +15,7 @@ use tokio_util::{
     task::TaskTracker,
 };
 use tracing::{info, warn};
-use usher_kube::{Change, Cluster, clock, random};
+use usher_kube::{Change, Cluster, Observer, Throttle, clock, random};
 
 use super::{
     cache::{Cache, Notification, Watched},
@@ -43,7 +43,9 @@ pub struct Context {
     pub cluster: Cluster,
     pub settings: Settings,
     pub metrics: Metrics,
-    pub gate: WriteGate,
+    pub gate: Mutex<WriteGate>,
+    /// For refused writes, which any caller can cause.
+    pub log_throttle: Throttle,
     cache: Mutex<Cache>,
     /// Since when the watch has owed us a write, and shown nothing at all.
     silent_since: Mutex<Option<Instant>>,
@@ -61,7 +63,8 @@ impl Context {
             cluster,
             settings,
             metrics: Metrics::new(meter),
-            gate: WriteGate::default(),
+            gate: Mutex::default(),
+            log_throttle: Throttle::default(),
             cache: Mutex::new(Cache::new(random::draw(), settings.rank_by_players)),
             silent_since: Mutex::default(),
             progress: Notify::new(),
@@ -97,11 +100,18 @@ impl Context {
         result
     }
 
-    pub fn observe(self: &Arc<Self>, change: Change<Watched>) {
-        self.advance(|cache, now| {
-            *self.silent_since.lock() = None;
-            cache.observe(change, now);
-        });
+    /// For the watch of GameServers.
+    pub fn observer(self: &Arc<Self>) -> impl Observer<Watched> + use<> {
+        ServerObserver(self.clone())
+    }
+
+    /// The API server has answered a probe, so a write that it has yet to answer is slow by itself, and the watch
+    /// owes nothing for it.
+    pub fn excuse_slow_writes(&self) {
+        let cache = self.cache.lock();
+        if !cache.is_owed_an_event() {
+            self.silent_since.lock().iter_mut().for_each(|since| *since = Instant::now());
+        }
     }
 
     pub fn wake_waiters(&self) {
@@ -163,5 +173,24 @@ impl Context {
                 warn!(%server, why, "ignoring a server's receipts");
             }
         }
+    }
+}
+
+struct ServerObserver(Arc<Context>);
+
+impl Observer<Watched> for ServerObserver {
+    fn observe(&mut self, change: Change<Watched>) {
+        self.0.advance(|cache, now| {
+            *self.0.silent_since.lock() = None;
+            cache.observe(change, now);
+        });
+    }
+
+    fn list_begins(&mut self) {
+        self.0.update(|cache, _| cache.list_begins());
+    }
+
+    fn reuse(&mut self, Watched(listed): Watched) -> Watched {
+        Watched(self.0.read(|cache| cache.reuse(listed)))
     }
 }

@@ -1,15 +1,14 @@
 //! The API server's health: whether the cache can be believed and writes can be sent, and the monitor that
-//! restarts the watch and probes for recovery.
+//! replaces a watch which has stalled.
+
+mod prober;
 
 use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use serde::de::IgnoredAny;
-use serde_json::json;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
-use tracing::{info, warn};
-use usher_api::GameServer;
-use usher_kube::{ApiError, ObjectPath, Watch, random};
+use tracing::warn;
+use usher_kube::{ApiError, Watch};
 
 use super::{
     Failure,
@@ -55,13 +54,28 @@ impl Health {
     /// Whether a new request may select and write.
     pub fn usable(&self) -> Result<(), Failure> {
         self.check_watch(STALE_AFTER)?;
-        self.context.gate.check()
+        self.context.gate.lock().check(Instant::now())
     }
 
     /// Whether requests that are under way can expect an answer. A pause that the API server asked for is one.
     pub fn responsive(&self) -> Result<(), Failure> {
         self.check_watch(UNRESPONSIVE_AFTER)?;
-        self.context.gate.check().or_else(|failure| failure.retry_after.map(drop).ok_or(failure))
+        let admitted = self.context.gate.lock().check(Instant::now());
+        admitted.or_else(|failure| failure.retry_after.map(drop).ok_or(failure))
+    }
+
+    /// Whether others may rely on the cache, without waiting to find out. To keep asking keeps a quiet watch fresh.
+    pub fn is_fresh(&self) -> bool {
+        self.refresh_if_quiet() <= FRESH_FOR && self.responsive().is_ok()
+    }
+
+    /// Returns how long the watch has been quiet.
+    fn refresh_if_quiet(&self) -> Duration {
+        let quiet_for = self.watch.condition().heard.map_or(Duration::MAX, |heard| heard.elapsed());
+        if quiet_for > FRESH_FOR / 2 {
+            self.watch.restart();
+        }
+        quiet_for
     }
 
     fn check_watch(&self, longest_silence: Duration) -> Result<(), Failure> {
@@ -131,11 +145,7 @@ impl Health {
     /// moment, and then the answer is false: look again.
     pub(super) async fn is_current(&self) -> Result<bool, Failure> {
         let (asked, condition) = (Instant::now(), self.watch.condition());
-        let quiet_for = condition.heard.map_or(Duration::MAX, |heard| asked - heard);
-        if quiet_for > FRESH_FOR / 2 {
-            self.watch.restart();
-        }
-        let opened = if quiet_for > FRESH_FOR {
+        let opened = if self.refresh_if_quiet() > FRESH_FOR {
             let reopened = self.watch.until(|watch| {
                 let now = watch.condition();
                 now.heard >= Some(asked) || now.failure.is_some()
@@ -164,6 +174,10 @@ impl Health {
 
     /// Runs for as long as the allocator does.
     pub(super) async fn monitor(self: Arc<Self>) {
+        tokio::join!(self.monitor_watch(), prober::run(&self.context));
+    }
+
+    async fn monitor_watch(&self) {
         let mut last_restart = Instant::now();
         loop {
             sleep(TICK).await;
@@ -180,26 +194,8 @@ impl Health {
             } else if silence >= STALE_AFTER && last_restart.elapsed() >= STALE_AFTER {
                 warn!("restarting the watch of GameServers, which has not shown our writes");
                 last_restart = Instant::now();
-                self.watch.restart();
-            }
-            if self.context.gate.is_hung() {
-                warn!("the API server is not answering writes; refusing to allocate here until it does");
-                while !self.probe().await {}
-                info!("the API server is answering writes again");
-                self.context.gate.set_hung(false);
+                self.watch.reconnect();
             }
         }
-    }
-
-    /// Sends a write that changes nothing, so that no caller has to wait to find out. It takes any server, in
-    /// case the fault is with just one. Returns whether it was answered.
-    async fn probe(&self) -> bool {
-        let draw = random::draw::<u32>().into();
-        let Some(server) = self.context.read(|cache| cache.any_server(draw)) else { return true };
-        let nothing = json!({ "metadata": { "resourceVersion": server.version.to_string() } });
-        let permit = self.context.cluster.permit().await.within(API_TIMEOUT).metadata_only();
-        let reply =
-            permit.merge_patch::<IgnoredAny>(&ObjectPath::of::<GameServer>(server.key()), &nothing).await;
-        !matches!(reply, Err(ApiError::TimedOut))
     }
 }

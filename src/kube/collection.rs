@@ -80,6 +80,15 @@ impl Collection {
         self.with_fields(&format!("metadata.name={literal}"))
     }
 
+    pub(super) fn names_one(&self) -> bool {
+        !self.namespace.is_empty() && self.fields.as_ref().is_some_and(|it| it.starts_with("metadata.name="))
+    }
+
+    /// The URL of the cheapest list that tells the version of storage. With labels it might read every object.
+    pub(super) fn version_url(&self) -> String {
+        Self { labels: None, ..self.clone() }.url(&[("limit", "1")])
+    }
+
     pub(super) fn path(&self) -> String {
         let Self { api, plural, namespace, .. } = self;
         match namespace.as_str() {

@@ -1,6 +1,6 @@
 //! How a call to the API server can fail, sorted by what the caller may do next.
 
-use std::{error::Error, iter, time::Duration};
+use std::{error::Error, fmt, iter, sync::Arc, time::Duration};
 
 use http::{HeaderMap, StatusCode, header::RETRY_AFTER};
 use serde::Deserialize;
@@ -29,6 +29,22 @@ pub enum ApiError {
     /// A write may have been stored, or may yet be.
     #[error("the call to the API server failed: {0}")]
     Unknown(String),
+}
+
+/// How a transport says that the API server cannot have acted on a request.
+#[derive(Clone, Debug)]
+pub struct Unsent(pub Arc<dyn Error + Send + Sync>);
+
+impl fmt::Display for Unsent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the request was not sent")
+    }
+}
+
+impl Error for Unsent {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        Some(&*self.0)
+    }
 }
 
 impl ApiError {
@@ -81,14 +97,12 @@ impl ApiError {
     pub(super) fn from_transport(error: &kube::Error) -> Self {
         let causes = || iter::successors(Some::<&dyn Error>(error), |&error| error.source());
         let message = causes().last().unwrap_or(error).to_string();
-        let is_connect = |cause: &(dyn Error + 'static)| {
-            cause.downcast_ref().is_some_and(hyper_util::client::legacy::Error::is_connect)
+        let is_unsent = |cause: &(dyn Error + 'static)| {
+            cause.is::<Unsent>()
+                || cause.is::<kube::client::AuthError>()
+                || cause.downcast_ref().is_some_and(hyper_util::client::legacy::Error::is_connect)
         };
-        if matches!(error, kube::Error::Auth(_)) || causes().any(is_connect) {
-            Self::NotSent(message)
-        } else {
-            Self::Unknown(message)
-        }
+        if causes().any(is_unsent) { Self::NotSent(message) } else { Self::Unknown(message) }
     }
 }
 

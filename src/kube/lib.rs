@@ -1,15 +1,18 @@
 //! One Kubernetes cluster, as every role sees it: calls with deadlines, shared watches, events and the Lease.
 
 mod backoff;
+mod client;
 pub mod clock;
 mod collection;
 mod error;
 mod events;
+mod feedback;
 mod informer;
 mod lease;
 mod limiter;
 mod metadata;
 mod metrics;
+mod pace;
 pub mod random;
 pub mod rate;
 mod request;
@@ -28,28 +31,32 @@ pub use self::informer::fuzz;
 pub use self::{
     backoff::Backoff,
     collection::{Collection, ObjectKey, ObjectPath},
-    error::ApiError,
+    error::{ApiError, Unsent},
     events::{Events, Subject},
-    informer::{Condition, Watch, subscriber::Change},
+    feedback::Feedback,
+    informer::{
+        Condition, Watch,
+        subscriber::{Change, Observer},
+    },
     lease::Lease,
     limiter::RateLimit,
     metadata::{FullMetadata, Head, Metadata, Owner, no_managed_fields},
+    pace::Pace,
     request::{Permit, Preconditions},
     tasks::{Tasks, resume_panic},
     throttle::Throttle,
 };
-use self::{informer::Informers, limiter::Limiter, metrics::Metrics};
+use self::{client::Client, informer::Informers, limiter::Limiter, metrics::Metrics};
 
 /// A handle on a cluster's API server. Clones share connections, limits and watches.
 ///
-/// Each call gives up after ten seconds and none is retried: only its caller knows whether that is safe.
+/// Each call gives up after ten seconds. It is sent again only after a refusal that says it was not acted on.
 /// A reply can be read as any type; [`serde::de::IgnoredAny`] skips it.
 #[derive(Clone)]
 pub struct Cluster(Arc<Shared>);
 
 struct Shared {
-    calls: kube::Client,
-    streams: kube::Client,
+    client: Client,
     limiter: Limiter,
     informers: Informers,
     tasks: Tasks,
@@ -59,14 +66,12 @@ struct Shared {
 impl Cluster {
     /// Uses a client that the caller has set up.
     pub fn new(client: kube::Client) -> Self {
-        Self::with_clients(client.clone(), client, None)
+        Self::with_limits(client, None, Pace::Eager)
     }
 
-    /// One client for calls, and another for watches.
-    pub fn with_clients(calls: kube::Client, streams: kube::Client, rate: Option<RateLimit>) -> Self {
+    pub fn with_limits(client: kube::Client, rate: Option<RateLimit>, pace: Pace) -> Self {
         Self(Arc::new(Shared {
-            calls,
-            streams,
+            client: Client { inner: client, pace },
             limiter: Limiter::new(rate),
             informers: Informers::default(),
             tasks: Tasks::default(),
@@ -151,19 +156,17 @@ impl Cluster {
         collection: Collection,
         observer: impl FnMut(Change<T>) + Send + 'static,
     ) -> Watch {
-        self.watch_reusing(collection, |listed| listed, observer)
+        self.watch_with(collection, observer)
     }
 
-    /// As [`Self::watch`], but each listed object passes through `reuse` as it arrives. An observer that gives back
-    /// the copy which it already has need not hold a large collection twice while it is listed again.
-    pub fn watch_reusing<T: DeserializeOwned + Send + 'static>(
+    /// As [`Self::watch`], for an observer that takes part in each list.
+    pub fn watch_with<T: DeserializeOwned + Send + 'static>(
         &self,
         collection: Collection,
-        reuse: impl FnMut(T) -> T + Send + 'static,
-        observer: impl FnMut(Change<T>) + Send + 'static,
+        observer: impl Observer<T> + 'static,
     ) -> Watch {
-        let informer = self.0.informers.open(&self.0.streams, self.tasks(), collection);
-        Watch::new(informer, Box::new(informer::subscriber::Typed::new(reuse, observer)))
+        let informer = self.0.informers.open(&self.0.client, self.tasks(), collection);
+        Watch::new(informer, Box::new(informer::subscriber::Typed::new(observer)))
     }
 
     /// Starts a recorder of events that come from `component`.

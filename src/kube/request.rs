@@ -4,10 +4,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::{
-    HeaderValue, Method, Request, Response,
-    header::{ACCEPT, CONTENT_TYPE, USER_AGENT},
+    HeaderValue, Method, Request,
+    header::{ACCEPT, CONTENT_TYPE},
 };
-use kube::client::Body;
 use serde::{
     Deserialize, Serialize,
     de::{DeserializeOwned, IgnoredAny},
@@ -15,7 +14,7 @@ use serde::{
 use serde_json::json;
 use tokio::{
     sync::SemaphorePermit,
-    time::{Instant, timeout},
+    time::{Instant, sleep, timeout_at},
 };
 
 use super::{ApiError, Collection, ObjectPath, Shared};
@@ -24,8 +23,6 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 const JSON: &str = "application/json";
 const MERGE_PATCH: &str = "application/merge-patch+json";
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
-/// The API server takes the name of the field manager from it.
-const AGENT: HeaderValue = HeaderValue::from_static(concat!("usher/", env!("CARGO_PKG_VERSION")));
 
 /// What must still hold for a deletion to go ahead.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
@@ -42,17 +39,23 @@ pub struct Permit<'a> {
     cluster: &'a Shared,
     accept: &'static str,
     timeout: Duration,
+    waits_out_throttling: bool,
     _permit: Option<SemaphorePermit<'a>>,
 }
 
 impl<'a> Permit<'a> {
     pub(super) fn new(cluster: &'a Shared, permit: Option<SemaphorePermit<'a>>) -> Self {
-        Self { cluster, accept: JSON, timeout: TIMEOUT, _permit: permit }
+        Self { cluster, accept: JSON, timeout: TIMEOUT, waits_out_throttling: true, _permit: permit }
     }
 
     /// Gives up after `timeout` instead of the usual ten seconds.
     pub fn within(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
+    }
+
+    /// Fails on a 429 instead of waiting for its `Retry-After`, for a caller that may have somewhere else to go.
+    pub fn failing_if_throttled(self) -> Self {
+        Self { waits_out_throttling: false, ..self }
     }
 
     /// Asks for a reply that holds only the object's `metadata`.
@@ -116,39 +119,48 @@ impl<'a> Permit<'a> {
     }
 
     async fn call(self, method: Method, url: &str, body: Vec<u8>) -> Result<Bytes, ApiError> {
+        let (deadline, body) = (Instant::now() + self.timeout, Bytes::from(body));
+        loop {
+            match self.call_once(&method, url, body.clone(), deadline).await {
+                // Sent at the very end, it would only turn a clear refusal into a time-out.
+                Err(ApiError::Throttled { retry_after })
+                    if self.waits_out_throttling
+                        && Instant::now() + retry_after + self.timeout / 4 < deadline =>
+                {
+                    sleep(retry_after).await;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn call_once(
+        &self,
+        method: &Method,
+        url: &str,
+        body: Bytes,
+        deadline: Instant,
+    ) -> Result<Bytes, ApiError> {
         let kind = if method == Method::PATCH { MERGE_PATCH } else { JSON };
-        let request = Request::builder().method(&method).uri(url);
-        let request = request
-            .header(ACCEPT, HeaderValue::from_static(self.accept))
-            .header(CONTENT_TYPE, HeaderValue::from_static(kind));
+        let head = || {
+            Request::builder()
+                .method(method)
+                .uri(url)
+                .header(ACCEPT, HeaderValue::from_static(self.accept))
+                .header(CONTENT_TYPE, HeaderValue::from_static(kind))
+        };
         let exchange = async {
-            let (head, body) = send(&self.cluster.calls, request, body.into()).await?.into_parts();
+            let (head, body) = self.cluster.client.send(head, body).await?.into_parts();
             let body = body.collect_bytes().await.map_err(|error| ApiError::from_transport(&error))?;
             Ok((head.status.as_u16(), body))
         };
         let began = Instant::now();
-        let outcome = timeout(self.timeout, exchange).await.unwrap_or(Err(ApiError::TimedOut));
+        let outcome = timeout_at(deadline, exchange).await.unwrap_or(Err(ApiError::TimedOut));
         if let Some(metrics) = self.cluster.metrics.get() {
-            metrics.call(&method, url, outcome.as_ref().map(|(status, _)| *status), began.elapsed());
+            metrics.call(method, url, outcome.as_ref().map(|(status, _)| *status), began.elapsed());
         }
         outcome.map(|(_, body)| body)
     }
-}
-
-/// Sends a request and returns its reply, body unread, if that is a success.
-pub(super) async fn send(
-    client: &kube::Client,
-    request: http::request::Builder,
-    body: Body,
-) -> Result<Response<Body>, ApiError> {
-    let request = request.header(USER_AGENT, AGENT);
-    let request = request.body(body).map_err(|error| ApiError::NotSent(error.to_string()))?;
-    let reply = client.send(request).await.map_err(|error| ApiError::from_transport(&error))?;
-    if reply.status().is_success() {
-        return Ok(reply);
-    }
-    let (head, body) = reply.into_parts();
-    Err(ApiError::from_reply(head.status, &head.headers, &body.collect_bytes().await.unwrap_or_default()))
 }
 
 pub(super) fn decode<'a, T: Deserialize<'a>>(reply: &'a [u8]) -> Result<T, ApiError> {

@@ -1,14 +1,15 @@
 //! Reaching the cluster that a kubeconfig names.
 
 mod certificates;
+mod exec;
 mod kubeconfig;
+mod proxy;
 mod transport;
 
 use std::path::Path;
 
-use usher_kube::{Cluster, RateLimit};
+use usher_kube::{Cluster, Pace, RateLimit};
 
-use self::transport::{Purpose, client};
 use crate::tls::Expiry;
 
 /// Prepares to use `context`, or else the current one, of `kubeconfig`, or else of `KUBECONFIG` or `~/.kube/config`;
@@ -18,14 +19,28 @@ pub async fn connect(
     context: Option<&str>,
     rate: Option<RateLimit>,
 ) -> anyhow::Result<(Cluster, Vec<Expiry>)> {
-    let build = |config: &kube::Config| {
-        let (calls, streams) = (client(config, Purpose::Calls)?, client(config, Purpose::Streams)?);
-        Ok((Cluster::with_clients(calls, streams, rate), certificates::named_by(config)))
-    };
-    kubeconfig::with_settings(kubeconfig, context, build).await
+    open(kubeconfig, context, rate, Pace::Eager).await
 }
 
 /// The same, for a command that needs no limit on its rate.
 pub async fn cluster(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Cluster> {
     connect(kubeconfig, context, None).await.map(|(cluster, _)| cluster)
+}
+
+/// The same, for one of a cluster's many sidecars.
+pub async fn as_sidecar(kubeconfig: Option<&Path>) -> anyhow::Result<Cluster> {
+    open(kubeconfig, None, None, Pace::Sparing).await.map(|(cluster, _)| cluster)
+}
+
+async fn open(
+    kubeconfig: Option<&Path>,
+    context: Option<&str>,
+    rate: Option<RateLimit>,
+    pace: Pace,
+) -> anyhow::Result<(Cluster, Vec<Expiry>)> {
+    let build = async |config: kube::Config| {
+        let expiries = certificates::named_by(&config);
+        Ok((Cluster::with_limits(transport::client(config, pace).await?, rate, pace), expiries))
+    };
+    kubeconfig::with_settings(kubeconfig, context, build).await
 }

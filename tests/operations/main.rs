@@ -4,6 +4,7 @@
 
 mod doctor;
 mod join;
+mod kubeconfig;
 mod load;
 mod regions;
 mod rotation;

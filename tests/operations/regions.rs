@@ -168,7 +168,7 @@ pub struct Regions {
     pub games: [Namespace; 2],
     /// Where commands run.
     pub folder: PathBuf,
-    kubeconfig: PathBuf,
+    pub kubeconfig: PathBuf,
     _turn: OwnedMutexGuard<u32>,
 }
 

@@ -73,6 +73,8 @@ pub struct WriteQueue {
     stored: Arc<Server>,
     /// The newest version that the watch has shown.
     watched: Version,
+    /// The list that is under way will show this version or a later one, unless storage has been restored.
+    listed_at_least: Version,
     /// A conflict has shown that `stored` is old, and the watch has yet to bring the new state.
     is_outdated: bool,
     is_deleted: bool,
@@ -86,6 +88,7 @@ impl WriteQueue {
     pub fn new(stored: Arc<Server>) -> Self {
         Self {
             watched: stored.version,
+            listed_at_least: 0,
             stored,
             is_outdated: false,
             is_deleted: false,
@@ -135,7 +138,11 @@ impl WriteQueue {
     }
 
     pub fn awaits_watch(&self) -> bool {
-        self.is_writing() || self.is_outdated || !self.has_watched(self.stored.version)
+        self.is_writing() || self.is_owed_an_event()
+    }
+
+    pub fn is_owed_an_event(&self) -> bool {
+        self.is_outdated || !self.has_watched(self.stored.version)
     }
 
     /// Whether the watch has shown the version that follows the one which the write in flight named.
@@ -185,10 +192,15 @@ impl WriteQueue {
         }
     }
 
+    pub fn list_begins(&mut self) {
+        self.listed_at_least = self.stored.version;
+    }
+
     pub fn observe(&mut self, server: &Arc<Server>, skipped_nothing: bool) {
+        let was_restored = server.version < mem::take(&mut self.listed_at_least).max(self.watched);
         self.watched = server.version;
-        self.is_outdated &= server.version <= self.stored.version;
-        if server.version >= self.stored.version {
+        self.is_outdated &= server.version <= self.stored.version && !was_restored;
+        if server.version >= self.stored.version || was_restored {
             self.stored = server.clone();
         }
         self.in_flight.iter_mut().for_each(|write| write.compare_with(Some(server), skipped_nothing));

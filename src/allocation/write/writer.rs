@@ -2,12 +2,13 @@
 
 use std::{sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{Instrument as _, warn};
 use usher_api::GameServer;
 use usher_kube::{ApiError, Head, ObjectKey, ObjectPath, Permit, random};
 
-use super::{Write, WriteOutcome, WriteQueue, trace::WriteTrace};
+use super::{Write, WriteGate, WriteOutcome, WriteQueue, trace::WriteTrace};
 use crate::{
     Failure, Message,
     cache::Id,
@@ -58,7 +59,8 @@ impl Writer {
         let (context, server) = (&self.context, self.server);
         // The write is built only once it can be sent, so it takes in late arrivals and leaves out those who left.
         let permit = context.cluster.permit().await;
-        if let Err(failure) = context.gate.check() {
+        let admitted = context.gate.lock().check(Instant::now());
+        if let Err(failure) = admitted {
             context.advance(|cache, now| cache.fail_queue(server, &failure, now));
             return false;
         }
@@ -100,7 +102,7 @@ impl Writer {
                 return WriteOutcome::Failed(Failure::unavailable(&error));
             }
             Err(error @ ApiError::Refused { .. }) => {
-                if self.context.gate.may_log() {
+                if self.context.log_throttle.allows() {
                     warn!(server = %key, error = error.for_log(), "could not write to a GameServer");
                 }
                 let opening = Message::from(format!("could not write to GameServer {}: ", key.name));
@@ -135,12 +137,10 @@ impl Writer {
         patch: &serde_json::Value,
     ) -> Result<WriteOutcome, ApiError> {
         let path = ObjectPath::of::<GameServer>(key);
-        let reply = permit.within(API_TIMEOUT).metadata_only().merge_patch::<Head>(&path, patch).await;
-        match &reply {
-            Err(ApiError::Throttled { retry_after }) => self.context.gate.pause(*retry_after),
-            Err(ApiError::TimedOut) => self.context.gate.set_hung(true),
-            _ => {}
-        }
+        let permit = permit.within(API_TIMEOUT).metadata_only().failing_if_throttled();
+        let unanswered = Unanswered::new(&self.context.gate);
+        let reply = permit.merge_patch::<Head>(&path, patch).await;
+        self.context.gate.lock().note(reply.as_ref().err(), unanswered.sent, Instant::now());
         let version = reply?.metadata.resource_version.parse();
         version
             .map(WriteOutcome::Stored)
@@ -154,5 +154,26 @@ impl Writer {
     /// Returns whether `test` came to hold within `limit`.
     async fn until(&self, limit: Duration, test: fn(&WriteQueue) -> bool) -> bool {
         timeout(limit, self.context.until(|cache| cache.queue(self.server).is_none_or(test))).await.is_ok()
+    }
+}
+
+/// Counts a write at the gate until it is answered or dropped.
+struct Unanswered<'a> {
+    gate: &'a Mutex<WriteGate>,
+    sent: Instant,
+}
+
+impl<'a> Unanswered<'a> {
+    fn new(gate: &'a Mutex<WriteGate>) -> Self {
+        let mut locked = gate.lock();
+        let sent = Instant::now();
+        locked.sent(sent);
+        Self { gate, sent }
+    }
+}
+
+impl Drop for Unanswered<'_> {
+    fn drop(&mut self) {
+        self.gate.lock().ended();
     }
 }

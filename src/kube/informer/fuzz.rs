@@ -16,8 +16,8 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tower::service_fn;
 
-use super::{Informers, Position, Relaxed, Subscriber, Watch, event::Event};
-use crate::{ApiError, Collection, ObjectKey};
+use super::{Reflector, Shared, Subscriber, event::Event};
+use crate::{ApiError, Collection, Feedback, ObjectKey, Pace, client::Client};
 
 /// The input is both the body and the pause that is asked for.
 pub fn refusal(input: &[u8]) -> bool {
@@ -60,16 +60,14 @@ async fn body_in_chunks(input: &[u8], size: usize) -> Body {
 pub async fn watch(input: &[u8]) -> bool {
     let observe = async |size: usize| {
         let silent = service_fn(|_| pending::<Result<Response<Body>, Infallible>>());
-        let informer = Informers::default().open(
-            &kube::Client::new(silent, ""),
-            &Default::default(),
-            Collection::of::<k8s_openapi::api::core::v1::Node>(),
-        );
-        let (record, mut position) = (Record::default(), Position::default());
-        let watch = Watch::new(informer.clone(), Box::new(record.clone()));
-        informer.reflector.listed_below.store(watch.subscription + 1, Relaxed);
-        let outcome = informer.reflector.stream(body_in_chunks(input, size).await, &mut position).await;
-        (outcome, position.version(), record.0.lock().clone())
+        let client = Client { inner: kube::Client::new(silent, ""), pace: Pace::Eager };
+        let shared = Shared::new(Collection::of::<k8s_openapi::api::core::v1::Node>());
+        let record = Record::default();
+        shared.subscribers.add(Box::new(record.clone()));
+        shared.subscribers.end_list(shared.subscribers.begin_list());
+        let mut reflector = Reflector::new(client, shared);
+        let outcome = reflector.stream(body_in_chunks(input, size).await, &Feedback::default()).await;
+        (outcome, reflector.version(), record.0.lock().clone())
     };
     let (whole, split) = (observe(usize::MAX).await, observe(7).await);
     assert_eq!(whole, split);

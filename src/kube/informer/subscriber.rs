@@ -27,6 +27,26 @@ impl<T> Change<T> {
     }
 }
 
+pub trait Observer<T>: Send {
+    fn observe(&mut self, change: Change<T>);
+
+    /// A list is about to be asked for. It will show every write that has been answered by now, unless storage has
+    /// been restored from a backup, and then the list is right.
+    fn list_begins(&mut self) {}
+
+    /// Each listed object passes through this as it arrives. An observer that gives back the copy which it already
+    /// has need not hold a large collection twice.
+    fn reuse(&mut self, listed: T) -> T {
+        listed
+    }
+}
+
+impl<T, F: FnMut(Change<T>) + Send> Observer<T> for F {
+    fn observe(&mut self, change: Change<T>) {
+        self(change);
+    }
+}
+
 /// An observer, with its type of object erased.
 pub trait Subscriber: Send {
     fn begin_list(&mut self);
@@ -38,40 +58,38 @@ pub trait Subscriber: Send {
 }
 
 /// Decodes objects straight into the observer's own type, which can leave out all that it does not need.
-pub struct Typed<T, R, F> {
-    reuse: R,
-    observer: F,
+pub struct Typed<T, O> {
+    observer: O,
     staged: Vec<T>,
 }
 
-impl<T, R, F> Typed<T, R, F> {
-    pub fn new(reuse: R, observer: F) -> Self {
-        Self { reuse, observer, staged: Vec::new() }
+impl<T, O> Typed<T, O> {
+    pub fn new(observer: O) -> Self {
+        Self { observer, staged: Vec::new() }
     }
 }
 
-impl<T: DeserializeOwned + Send, R: FnMut(T) -> T + Send, F: FnMut(Change<T>) + Send> Subscriber
-    for Typed<T, R, F>
-{
+impl<T: DeserializeOwned + Send, O: Observer<T>> Subscriber for Typed<T, O> {
     fn begin_list(&mut self) {
         self.staged = Vec::new();
+        self.observer.list_begins();
     }
 
     fn stage(&mut self, object: &str) -> serde_json::Result<()> {
-        self.staged.push((self.reuse)(serde_json::from_str(object)?));
+        self.staged.push(self.observer.reuse(serde_json::from_str(object)?));
         Ok(())
     }
 
     fn end_list(&mut self) {
-        (self.observer)(Change::Listed(mem::take(&mut self.staged)));
+        self.observer.observe(Change::Listed(mem::take(&mut self.staged)));
     }
 
     fn apply(&mut self, event: &str) -> serde_json::Result<()> {
-        (self.observer)(Change::Applied(serde_json::from_str::<Event<T>>(event)?.object));
+        self.observer.observe(Change::Applied(serde_json::from_str::<Event<T>>(event)?.object));
         Ok(())
     }
 
     fn delete(&mut self, key: ObjectKey) {
-        (self.observer)(Change::Deleted(key));
+        self.observer.observe(Change::Deleted(key));
     }
 }

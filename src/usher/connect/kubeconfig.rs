@@ -10,11 +10,13 @@ use std::{
 use anyhow::{Context as _, bail};
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 
+use super::proxy;
+
 /// Gives `build` the settings of `context` in `file`, or else in the usual files, or else those of the Pod.
 pub async fn with_settings<T>(
     file: Option<&Path>,
     context: Option<&str>,
-    build: impl FnOnce(&Config) -> anyhow::Result<T>,
+    build: impl AsyncFnOnce(Config) -> anyhow::Result<T>,
 ) -> anyhow::Result<T> {
     let files = file.map_or_else(usual_files, |file| vec![file.to_owned()]);
     let names = files.iter().map(|file| file.display().to_string()).collect::<Vec<_>>().join(", ");
@@ -27,18 +29,41 @@ pub async fn with_settings<T>(
     if let Some(wanted) = context.map(str::to_owned).filter(|wanted| !known.contains(wanted)) {
         bail!("the kubeconfig has no context {wanted:?}; it has {known:?}");
     }
-    let finish = |mut config: Config| {
-        config.apply_debug_overrides();
-        build(&config)
-    };
     if file.is_none() && known.is_empty() && merged.current_context.is_none() {
-        let built = Config::incluster().map_err(anyhow::Error::from).and_then(finish);
-        return built
-            .context(format!("found no cluster to use in {names}: pass --kubeconfig, or run in a Pod"));
+        let in_pod = async {
+            let mut config = Config::incluster()?;
+            config.apply_debug_overrides();
+            build(config).await
+        };
+        let hint = format!("found no cluster to use in {names}: pass --kubeconfig, or run in a Pod");
+        return in_pod.await.context(hint);
     }
+    let built = async { build(settings_of(merged, context).await?).await };
+    built.await.context(format!("cannot use kubeconfig {names}"))
+}
+
+async fn settings_of(file: Kubeconfig, context: Option<&str>) -> anyhow::Result<Config> {
+    let own_proxy = proxy_url(&file, context);
     let options = KubeConfigOptions { context: context.map(str::to_owned), ..KubeConfigOptions::default() };
-    let config = Config::from_custom_kubeconfig(merged, &options).await;
-    config.map_err(anyhow::Error::from).and_then(finish).context(format!("cannot use kubeconfig {names}"))
+    let mut config = Config::from_custom_kubeconfig(file, &options).await?;
+    config.apply_debug_overrides();
+    // kube would take the environment's proxy for any server.
+    let proxy =
+        own_proxy.or_else(|| proxy::from_environment(&config.cluster_url, |name| env::var(name).ok()));
+    config.proxy_url = proxy.map(|url| url.parse()).transpose().context("the proxy's URL is malformed")?;
+    // A public OIDC client has no secret, and kube would then not refresh its token.
+    if let Some(provider) = config.auth_info.auth_provider.as_mut().filter(|provider| provider.name == "oidc")
+    {
+        provider.config.entry("client-secret".into()).or_default();
+    }
+    Ok(config)
+}
+
+fn proxy_url(file: &Kubeconfig, context: Option<&str>) -> Option<String> {
+    let name = context.or(file.current_context.as_deref())?;
+    let context = file.contexts.iter().find(|context| context.name == name)?.context.as_ref()?;
+    let cluster = file.clusters.iter().find(|cluster| cluster.name == context.cluster)?.cluster.as_ref()?;
+    cluster.proxy_url.clone().filter(|url| !url.is_empty())
 }
 
 fn usual_files() -> Vec<PathBuf> {

@@ -18,7 +18,7 @@ use parking_lot::{Mutex, MutexGuard};
 use smol_str::SmolStr;
 use tokio::time::Instant;
 use usher_api::{Fleet, FleetAutoscaler, GameServer, GameServerSet, State, keys, node::NodeHealth};
-use usher_kube::{Change, Cluster, Collection, ObjectKey, Watch, clock};
+use usher_kube::{Change, Cluster, Collection, ObjectKey, Observer, Watch, clock};
 
 use self::{autoscalers::AutoscalerStore, demand::Demands, store::Delta};
 pub use self::{
@@ -148,13 +148,7 @@ impl Cache {
         collection: Collection,
         changed: fn(&Self, &mut Stores, Delta<T>),
     ) -> Watch {
-        let cache = self.clone();
-        cluster.watch(collection, move |change: Change<T>| {
-            let mut stores = cache.lock();
-            for delta in T::store(&mut stores).apply(change) {
-                changed(&cache, &mut stores, delta);
-            }
-        })
+        cluster.watch_with(collection, Handler { cache: self.clone(), changed })
     }
 
     fn server_changed(&self, stores: &mut Stores, (old, new): Delta<Server>) {
@@ -261,6 +255,25 @@ impl Cache {
         for autoscaler in stores.autoscalers.of_fleet(fleet) {
             self.autoscaler_queue.add_after(&autoscaler.key(), AUTOSCALER_DEBOUNCE);
         }
+    }
+}
+
+/// Applies one kind's changes to its store, and passes on those that made a difference.
+struct Handler<T> {
+    cache: Arc<Cache>,
+    changed: fn(&Cache, &mut Stores, Delta<T>),
+}
+
+impl<T: Kind> Observer<T> for Handler<T> {
+    fn observe(&mut self, change: Change<T>) {
+        let mut stores = self.cache.lock();
+        for delta in T::store(&mut stores).apply(change) {
+            (self.changed)(&self.cache, &mut stores, delta);
+        }
+    }
+
+    fn list_begins(&mut self) {
+        T::store(&mut self.cache.lock()).list_begins();
     }
 }
 

@@ -11,7 +11,8 @@ use tokio::{
 use tracing::{error, info, warn};
 use usher_api::{GameServer, Gates};
 use usher_kube::{
-    ApiError, Backoff, Change, Cluster, Collection, Events, ObjectKey, ObjectPath, Subject, Watch, random,
+    ApiError, Backoff, Change, Cluster, Collection, Events, ObjectKey, ObjectPath, Observer, Pace, Subject,
+    Watch, random,
 };
 
 use super::{
@@ -45,8 +46,8 @@ impl Syncer {
     /// Waits, however long it takes, until the GameServer has been read.
     pub async fn open(cluster: Cluster, key: ObjectKey, gates: Gates) -> Self {
         let (found, mut waiting) = watch::channel(None::<Sidecar>);
-        let mut handler = WatchHandler { key: key.clone(), gates, sidecar: found, version: None };
-        let watch = cluster.watch(collection(&key), move |change| handler.handle(change));
+        let handler = WatchHandler { key: key.clone(), gates, sidecar: found, at_least: None };
+        let watch = cluster.watch_with(collection(&key), handler);
         let sidecar = loop {
             if let Some(sidecar) =
                 waiting.wait_for(Option::is_some).await.ok().and_then(|found| found.clone())
@@ -116,6 +117,7 @@ impl Syncer {
                 if retries > 0 {
                     info!(server = %self.key, "the game's changes are being stored again");
                 }
+                self.watch.retry_now();
                 return;
             };
             let error = match error {
@@ -139,10 +141,23 @@ impl Syncer {
             if retries == 0 || !RETRY.is_capped(retries - 1) {
                 warn!(server = %self.key, error = error.for_log(), "cannot store the game's changes yet; will keep trying");
             }
-            let asked =
-                if let ApiError::Throttled { retry_after } = error { retry_after } else { Duration::ZERO };
-            sleep(asked + RETRY.jittered(retries)).await;
+            self.pause_after(&error, retries).await;
             retries = retries.saturating_add(1);
+        }
+    }
+
+    async fn pause_after(&self, error: &ApiError, retries: u32) {
+        let failed = Some(Instant::now());
+        match error {
+            ApiError::Throttled { retry_after } => sleep(*retry_after + RETRY.jittered(retries)).await,
+            // Each try is a dial, so it keeps to the watch's pace. But a process that is stopping cannot wait so long.
+            ApiError::NotSent(_) if !self.sidecar.read(|session, _| session.is_stopping) => tokio::select! {
+                biased;
+                () = self.watch.until(|watch| watch.condition().opened > failed) => {}
+                () = self.sidecar.until(|session| session.is_stopping) => {}
+                () = sleep(Pace::Sparing.backoff().jittered(retries)) => {}
+            },
+            _ => sleep(RETRY.jittered(retries)).await,
         }
     }
 
@@ -170,7 +185,7 @@ impl Syncer {
         if timeout(WATCH_TIMEOUT, self.sidecar.until(is_settled)).await.is_ok() {
             return Ok(());
         }
-        self.watch.restart();
+        self.watch.reconnect();
         let current = self.cluster.list(&collection(&self.key)).await?.pop();
         let current = current.ok_or_else(|| ApiError::NotFound(format!("{} is gone", self.key)))?;
         self.sidecar.update(|session, now| {
@@ -201,12 +216,18 @@ struct WatchHandler {
     key: ObjectKey,
     gates: Gates,
     sidecar: watch::Sender<Option<Sidecar>>,
-    /// The watch's own latest version.
-    version: Option<u64>,
+    /// The next version from the watch is no lower than this, unless etcd has been restored.
+    at_least: Option<u64>,
 }
 
-impl WatchHandler {
-    fn handle(&mut self, change: Change<GameServer>) {
+impl Observer<GameServer> for WatchHandler {
+    fn list_begins(&mut self) {
+        if let Some(sidecar) = &*self.sidecar.borrow() {
+            self.at_least = sidecar.read(|session, _| buffer::version(session.buffer.stored()));
+        }
+    }
+
+    fn observe(&mut self, change: Change<GameServer>) {
         let sidecar = self.sidecar.borrow().clone();
         let Some(object) = change.into_only() else {
             match sidecar {
@@ -215,10 +236,10 @@ impl WatchHandler {
             }
             return;
         };
-        // A watch goes backwards only when etcd has been restored, and then the older version is the truth.
+        // After a restore, the older version is the truth.
         let version = buffer::version(&object);
-        let merge = if version < self.version { WriteBuffer::adopt } else { WriteBuffer::observe };
-        self.version = version;
+        let merge = if version < self.at_least { WriteBuffer::adopt } else { WriteBuffer::observe };
+        self.at_least = version;
         match sidecar {
             Some(sidecar) => sidecar.update(|session, now| {
                 session.is_gone = false;

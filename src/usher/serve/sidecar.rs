@@ -81,7 +81,7 @@ async fn without_cluster(config: &Config, mut signals: Signals) -> anyhow::Resul
 }
 
 async fn in_cluster(config: &Config, server: ObjectKey, mut signals: Signals) -> anyhow::Result<()> {
-    let cluster = connect::cluster(config.kubeconfig.as_deref(), None).await?;
+    let cluster = connect::as_sidecar(config.kubeconfig.as_deref()).await?;
     let (tasks, probed) = (cluster.tasks().clone(), Arc::new(OnceLock::new()));
     let listener = Listener::bind(config.probe_address()).await?.announce("sdk-probes");
     let seen = probed.clone();

@@ -256,6 +256,11 @@ impl ControlPlane {
         self.only_real()?.start_scheduler().await
     }
 
+    /// A client certificate for `user`, who has no permissions yet.
+    pub fn certificate_for(&self, user: &str) -> Result<Identity> {
+        self.only_real()?.pki.ca.client(user)
+    }
+
     /// The client certificate that the API server shows to aggregated APIs.
     pub fn front_proxy(&self) -> Result<&Identity> {
         Ok(&self.only_real()?.front_proxy)

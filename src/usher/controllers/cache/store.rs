@@ -41,6 +41,8 @@ pub struct Store<T> {
     objects: HashMap<ObjectKey, Arc<T>>,
     by_owner: HashMap<SmolStr, BTreeMap<ObjectKey, Arc<T>>>,
     outdated: HashSet<ObjectKey>,
+    /// Those that were outdated when the current list began. If it shows one unchanged, a restore has lost the write.
+    due_in_list: HashSet<ObjectKey>,
     /// Creates that were sent and have not been seen, with their owner's UID.
     expected: HashMap<ObjectKey, (SmolStr, Instant)>,
 }
@@ -121,6 +123,10 @@ impl<T: Record> Store<T> {
         of_owner.map(|(key, (_, since))| (key, since.elapsed()))
     }
 
+    pub fn list_begins(&mut self) {
+        self.due_in_list.clone_from(&self.outdated);
+    }
+
     /// Applies a change from the watch, and returns what differs.
     pub fn apply(&mut self, change: Change<T>) -> Vec<Delta<T>> {
         match change {
@@ -141,7 +147,7 @@ impl<T: Record> Store<T> {
     }
 
     fn put(&mut self, mut record: T) -> Option<Delta<T>> {
-        if self.has_version_of(&record) {
+        if self.has_version_of(&record) && !self.due_in_list.contains(&record.key()) {
             return None;
         }
         let earlier = self.delete(&record.key()).and_then(|(earlier, _)| earlier);
@@ -162,6 +168,7 @@ impl<T: Record> Store<T> {
 
     fn delete(&mut self, key: &ObjectKey) -> Option<Delta<T>> {
         self.outdated.remove(key);
+        self.due_in_list.remove(key);
         self.expected.remove(key);
         let record = self.objects.remove(key)?;
         if let Some(owner) = record.owner()
@@ -213,6 +220,16 @@ mod tests {
             deltas.into_iter().map(|(old, new)| (old.map(|t| t.1), new.map(|t| t.1))).collect();
         assert_eq!(versions, [(Some("3"), None), (Some("2"), Some("4"))]);
         assert_eq!(store.count_owned_by("owner"), 2);
+    }
+
+    #[test]
+    fn a_write_that_a_later_list_does_not_show_is_given_up() {
+        let (mut store, key) = (Store::default(), ObjectKey::new("", "a"));
+        store.apply(Change::Applied(Thing("a", "1")));
+        store.mark_outdated(&Thing("a", "1"));
+        store.list_begins();
+        assert_eq!(store.apply(Change::Listed(vec![Thing("a", "1")])).len(), 1, "it must be requeued");
+        assert!(store.current(&key).is_some());
     }
 
     #[test]

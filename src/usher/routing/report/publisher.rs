@@ -87,7 +87,7 @@ impl Publisher {
         let (allocator, now) = (self.local.allocator(), Instant::now());
         let (cursor, count) = match self.keys {
             // A cache that is behind would say of a key that it has no receipt.
-            _ if allocator.health().responsive().is_err() => return self.withdraw_keys(message, now),
+            _ if !allocator.health().is_fresh() => return self.withdraw_keys(message, now),
             Keys::Unsent(from) if now < from => return,
             Keys::Unsent(_) => (None, 0),
             Keys::Sent { cursor, count } => (Some(cursor), count),

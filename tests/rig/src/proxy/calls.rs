@@ -59,6 +59,8 @@ impl Calls {
 pub enum Fault {
     /// Answers with this status, and `Retry-After: 1` if it is 429. Nothing is passed on.
     Status(u16),
+    /// Answers every so many calls of each name with 429, and passes on the rest.
+    ThrottleEvery(usize),
     /// Never passes the call on or answers it. Open watches are held back until healing.
     Hang,
     /// Passes the call on after this long.
@@ -194,7 +196,8 @@ async fn handle(request: Request<Incoming>, shared: Arc<Shared>) -> Result<Respo
     let (call, content) = request.into_parts();
     let content = content.collect().await?.to_bytes();
     let verb = if is_watch(&call) { "WATCH" } else { call.method.as_str() };
-    *shared.seen.lock().entry(format!("{verb} {}", resource(call.uri.path()))).or_default() += 1;
+    let name = format!("{verb} {}", resource(call.uri.path()));
+    let number = *shared.seen.lock().entry(name).and_modify(|count| *count += 1).or_insert(1);
 
     let (fault, epoch) = {
         let faults = shared.faults.borrow();
@@ -202,6 +205,7 @@ async fn handle(request: Request<Incoming>, shared: Arc<Shared>) -> Result<Respo
     };
     match fault {
         Some(Fault::Status(code)) => return refusal(code),
+        Some(Fault::ThrottleEvery(period)) if number.is_multiple_of(period) => return refusal(429),
         Some(Fault::Hang) if !is_watch(&call) => return pending().await,
         Some(Fault::Delay(delay)) => sleep(delay).await,
         _ => {}
