@@ -373,6 +373,7 @@ impl Cache {
     fn close_queue_if_idle(&mut self, server: Id) {
         if self.queue(server).is_some_and(|queue| !queue.has_writer() && !queue.awaits_watch()) {
             self.queues.remove(&server);
+            self.blocked.wake(Topic::Server(server));
         }
     }
 }

@@ -1,6 +1,6 @@
 //! How long the cache's lock is held to select and claim a server, and to take in a watch event.
 //!
-//! Run with `cargo bench --package usher-allocation --features testing --bench selection`.
+//! Run with `cargo bench -p usher-allocation --features testing`.
 
 use std::time::Duration;
 

@@ -1,8 +1,13 @@
 //! Whatever happens to the servers, each way of answering must give what a plain scan gives, in the same order.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{cell::Cell, cmp::Reverse, collections::BTreeMap};
 
-use proptest::{array::uniform, collection::vec, prelude::*, test_runner::RngSeed};
+use proptest::{
+    array::uniform,
+    collection::vec,
+    prelude::*,
+    test_runner::{RngSeed, TestRunner},
+};
 use serde::Deserialize as _;
 use serde_json::{Value, json};
 use usher_api::{Order, Scheduling, State, keys};
@@ -115,57 +120,85 @@ fn apply(index: &mut Index, name: u8, change: Option<[u8; 8]>) {
     }
 }
 
-proptest! {
-    #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+/// A server to change or delete, the values of the next selector, and a number that decides the rest.
+type Step = (u8, Option<[u8; 8]>, [u8; 5], u8);
 
-    #[test]
-    fn the_index_agrees_with_a_full_scan_through_any_changes(
-        first in vec(uniform(any::<u8>()), 120),
-        steps in vec((0..120_u8, prop::option::weighted(0.9, uniform(any::<u8>())), uniform(any::<u8>()), any::<u8>()), 120),
-        shape in uniform::<_, 2>(0..1_u16 << 11).prop_map(|[some, others]| some & others),
-        is_packed: bool,
-        order in prop::option::of(prop::sample::select(&[Order::Ascending, Order::Descending][..])),
-    ) {
-        let (mut index, priorities) = (Index::default(), order.map(rooms));
-        let scheduling = if is_packed { Scheduling::Packed } else { Scheduling::Distributed };
-        let ranking = &ranking(scheduling, priorities.as_ref().map_or(&[], |all| &all[..]));
-        let mut nodes: HashMap<_, _> = (0..NODES).map(|node| (format!("node-{node}"), HEALTH[0])).collect();
-        nodes.iter().for_each(|(name, health)| _ = index.set_node(name, *health));
-        (0..).zip(first).for_each(|(name, change)| apply(&mut index, name, Some(change)));
+/// Returns how many views and trees it ended with.
+fn check(
+    first: Vec<[u8; 8]>,
+    steps: Vec<Step>,
+    shape: u16,
+    is_packed: bool,
+    order: Option<Order>,
+) -> Result<(usize, usize), TestCaseError> {
+    let (mut index, priorities) = (Index::default(), order.map(rooms));
+    let scheduling = if is_packed { Scheduling::Packed } else { Scheduling::Distributed };
+    let ranking = &ranking(scheduling, priorities.as_ref().map_or(&[], |all| &all[..]));
+    let mut nodes: HashMap<_, _> = (0..NODES).map(|node| (format!("node-{node}"), HEALTH[0])).collect();
+    nodes.iter().for_each(|(name, health)| _ = index.set_node(name, *health));
+    (0..).zip(first).for_each(|(name, change)| apply(&mut index, name, Some(change)));
 
-        for (name, change, values, chance) in steps {
-            apply(&mut index, name, change);
-            if chance.is_multiple_of(8) {
-                let (node, health) = (format!("node-{}", name % NODES), HEALTH[usize::from(values[0] % 6)]);
-                index.set_node(&node, health);
-                nodes.insert(node, health);
-            }
-            let (selector, namespace) = (&selector(shape, values), namespace(chance / 2));
-            let health = if chance > 220 { NodeHealth::Leaving } else { NodeHealth::Healthy };
-            let is_found = |server: &Server| {
-                selector.matches(server)
-                    && server.key().namespace == namespace
-                    && nodes[server.identity.host.node.as_str()] == Some(health)
-            };
-            let mut expected = scan(&index, is_found, is_packed, order);
-
-            // A small budget leaves the order half built, for the next change to meet.
-            let mut budget = Budget::default();
-            if chance.is_multiple_of(3) {
-                (0..236).for_each(|_| _ = budget.take_one());
-            }
-            let search = Search { health, namespace, selector, ranking };
-            let Some(found) = index.candidates(search, chance.into(), &mut budget) else { continue };
-            let mut found: Vec<_> = found.map(|(candidate, _)| candidate.id).collect();
-            if ranking.is_random() {
-                let mut first = |draw| index.candidates(search, draw, &mut budget).unwrap().next().map(|it| it.0.id);
-                let mut firsts: Vec<_> = (0..120).filter_map(&mut first).collect();
-                [&mut firsts, &mut found, &mut expected].into_iter().for_each(|ids| ids.sort_unstable());
-                firsts.dedup();
-                prop_assert_eq!(&firsts, &expected, "each must come first for some draw");
-            }
-            prop_assert_eq!(found, expected, "{:?}", selector);
+    for (name, change, values, chance) in steps {
+        apply(&mut index, name, change);
+        if chance.is_multiple_of(8) {
+            let (node, health) = (format!("node-{}", name % NODES), HEALTH[usize::from(values[0] % 6)]);
+            index.set_node(&node, health);
+            nodes.insert(node, health);
         }
-        prop_assert_eq!(index.census(), census(&index));
+        let (selector, namespace) = (&selector(shape, values), namespace(chance / 2));
+        let health = if chance > 220 { NodeHealth::Leaving } else { NodeHealth::Healthy };
+        let is_found = |server: &Server| {
+            selector.matches(server)
+                && server.key().namespace == namespace
+                && nodes[server.identity.host.node.as_str()] == Some(health)
+        };
+        let mut expected = scan(&index, is_found, is_packed, order);
+
+        // A small budget leaves the order half built, for the next change to meet.
+        let mut budget = Budget::default();
+        if chance.is_multiple_of(3) {
+            (0..236).for_each(|_| _ = budget.take_one());
+        }
+        let search = Search { health, namespace, selector, ranking };
+        let Some(found) = index.candidates(search, chance.into(), &mut budget) else { continue };
+        let mut found: Vec<_> = found.map(|(candidate, _)| candidate.id).collect();
+        if ranking.is_random() {
+            let mut first =
+                |draw| index.candidates(search, draw, &mut budget).unwrap().next().map(|it| it.0.id);
+            let mut firsts: Vec<_> = (0..120).filter_map(&mut first).collect();
+            [&mut firsts, &mut found, &mut expected].into_iter().for_each(|ids| ids.sort_unstable());
+            firsts.dedup();
+            prop_assert_eq!(&firsts, &expected, "each must come first for some draw");
+        }
+        prop_assert_eq!(found, expected, "{:?}", selector);
     }
+    prop_assert_eq!(index.census(), census(&index));
+    Ok(index.derived.views.counts())
+}
+
+#[test]
+fn the_index_agrees_with_a_full_scan_through_any_changes() {
+    let change = prop::option::weighted(0.9, uniform(any::<u8>()));
+    let cases = (
+        vec(uniform(any::<u8>()), 120),
+        vec((0..120_u8, change, uniform(any::<u8>()), any::<u8>()), 120),
+        uniform::<_, 2>(0..1_u16 << 11).prop_map(|[some, others]| some & others),
+        any::<bool>(),
+        prop::option::of(prop::sample::select(&[Order::Ascending, Order::Descending][..])),
+    );
+    let config = ProptestConfig {
+        cases: 64,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    };
+    let (with_views, with_trees) = (Cell::new(0), Cell::new(0));
+    let outcome = TestRunner::new(config).run(&cases, |(first, steps, shape, is_packed, order)| {
+        let (views, trees) = check(first, steps, shape, is_packed, order)?;
+        with_views.update(|cases| cases + views.min(1));
+        with_trees.update(|cases| cases + trees.min(1));
+        Ok(())
+    });
+    outcome.unwrap();
+    assert!(with_views.get() >= 16 && with_trees.get() >= 32, "{with_views:?} and {with_trees:?} cases");
 }
