@@ -12,7 +12,7 @@ use super::{
 use crate::{cache::Server, mix, stable_hash};
 
 /// What a ranking compares, in order. Most compare only one thing.
-pub type Keys = SmallVec<[u64; 2]>;
+pub type Keys = SmallVec<[u64; 1]>;
 
 /// A server's place within its node.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
