@@ -20,6 +20,7 @@ mod gates;
 pub mod json;
 pub mod keys;
 mod kind;
+pub mod matches;
 pub mod node;
 mod pod_template;
 mod quantity;

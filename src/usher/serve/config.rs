@@ -5,7 +5,7 @@ mod gateway;
 
 use std::{net::SocketAddr, num::NonZeroU32, path::PathBuf, time::Duration};
 
-use usher_api::{Gates, parse_duration};
+use usher_api::{Gates, matches::MatchIdLabels, parse_duration};
 use usher_kube::RateLimit;
 
 pub use self::{controllers::ControllersConfig, gateway::GatewayConfig};
@@ -46,6 +46,10 @@ pub struct Config {
     /// Agones' feature gates, such as 'PlayerTracking=true&WasmAutoscaler=true'
     #[arg(long, env = "FEATURE_GATES", value_name = "GATES", default_value = "", hide_default_value = true)]
     pub feature_gates: Gates,
+
+    /// The keys of the labels that identify a match, joined by commas. Logs, Events and the status page show them
+    #[arg(long, value_name = "KEYS", default_value = "", hide_default_value = true)]
+    pub match_id_labels: MatchIdLabels,
 
     /// Where to serve /live, /ready, /metrics and the status page, over plain HTTP
     #[arg(long, value_name = "ADDR", default_value = ":8080", value_parser = parse_address)]
