@@ -2,7 +2,7 @@
 
 use std::{str::FromStr, sync::Arc};
 
-use super::syntax;
+use super::{State, syntax};
 
 /// Annotation on servers: an [`EndReason`] that their state does not show. It is written together with that state.
 pub const END_REASON: &str = "usher.dev/end-reason";
@@ -29,6 +29,23 @@ pub enum EndReason {
     Released,
     /// Someone deleted the GameServer in play.
     Deleted,
+}
+
+impl EndReason {
+    /// For a server that was Allocated and is now in `state`, or is being deleted in that state. `annotation` is its
+    /// [`END_REASON`].
+    pub fn of(state: State, annotation: Option<&str>) -> Self {
+        let shown = match state {
+            State::Unhealthy | State::Error => Self::Crashed,
+            State::Allocated => Self::Deleted,
+            _ => Self::Finished,
+        };
+        // It explains only the state that it was written with, so a copy of it on a server in play means nothing.
+        match (shown, annotation.and_then(|text| text.parse().ok())) {
+            (Self::Deleted, _) | (_, None) => shown,
+            (_, Some(written)) => written,
+        }
+    }
 }
 
 /// The keys of the labels that identify a match.
@@ -68,6 +85,23 @@ impl FromStr for MatchIdLabels {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_reason_for_an_end_is_the_written_one_or_else_follows_from_the_state() {
+        for (state, annotation, expected) in [
+            (State::Shutdown, None, EndReason::Finished),
+            (State::RequestReady, None, EndReason::Finished),
+            (State::Ready, None, EndReason::Finished),
+            (State::Unhealthy, None, EndReason::Crashed),
+            (State::Error, Some("bored"), EndReason::Crashed),
+            (State::Unhealthy, Some("node-lost"), EndReason::NodeLost),
+            (State::Shutdown, Some("idle"), EndReason::Idle),
+            (State::Allocated, None, EndReason::Deleted),
+            (State::Allocated, Some("idle"), EndReason::Deleted),
+        ] {
+            assert_eq!(EndReason::of(state, annotation), expected, "{state:?} {annotation:?}");
+        }
+    }
 
     #[test]
     fn a_match_is_named_by_those_of_the_labels_that_it_has() {
