@@ -15,10 +15,10 @@ use tokio_util::{
     task::TaskTracker,
 };
 use tracing::{info, warn};
-use usher_kube::{Change, Cluster, clock, random};
+use usher_kube::{Change, Cluster, Observer, Throttle, clock, random};
 
 use super::{
-    cache::{Cache, Notification, Watched},
+    cache::{Cache, Id, Notification, Watched},
     metrics::Metrics,
     write::{WriteGate, Writer},
 };
@@ -43,7 +43,9 @@ pub struct Context {
     pub cluster: Cluster,
     pub settings: Settings,
     pub metrics: Metrics,
-    pub gate: WriteGate,
+    pub gate: Mutex<WriteGate>,
+    /// For refused writes, which any caller can cause.
+    pub log_throttle: Throttle,
     cache: Mutex<Cache>,
     /// Since when the watch has owed us a write, and shown nothing at all.
     silent_since: Mutex<Option<Instant>>,
@@ -61,7 +63,8 @@ impl Context {
             cluster,
             settings,
             metrics: Metrics::new(meter),
-            gate: WriteGate::default(),
+            gate: Mutex::default(),
+            log_throttle: Throttle::default(),
             cache: Mutex::new(Cache::new(random::draw(), settings.rank_by_players)),
             silent_since: Mutex::default(),
             progress: Notify::new(),
@@ -97,34 +100,53 @@ impl Context {
         result
     }
 
-    pub fn observe(self: &Arc<Self>, change: Change<Watched>) {
-        self.advance(|cache, now| {
-            *self.silent_since.lock() = None;
-            cache.observe(change, now);
-        });
+    /// For the watch of GameServers.
+    pub fn observer(self: &Arc<Self>) -> impl Observer<Watched> + use<> {
+        ServerObserver(self.clone())
+    }
+
+    /// The API server has answered a probe, so a write that it has yet to answer is slow by itself, and the watch
+    /// owes nothing for it.
+    pub fn excuse_slow_writes(&self) {
+        let cache = self.cache.lock();
+        if !cache.is_owed_an_event() {
+            self.silent_since.lock().iter_mut().for_each(|since| *since = Instant::now());
+        }
     }
 
     pub fn wake_waiters(&self) {
         self.progress.notify_waiters();
     }
 
-    /// Resolves at the first [advance](Self::advance) after this call, even if it is not yet being polled.
-    pub fn next_progress(&self) -> Notified<'_> {
-        self.progress.notified()
-    }
-
-    /// The same, for a server that may be of use to a waiting request.
+    /// Resolves once a server may be of use to a waiting request, even if it is not yet being polled.
     pub fn next_vacancy(&self) -> Notified<'_> {
         self.vacancy.notified()
     }
 
+    /// Looks again at every [advance](Self::advance), so it is only for a rare wait that cannot name its server.
     pub async fn until(&self, holds: impl Fn(&Cache) -> bool) {
         loop {
-            let progress = self.next_progress();
+            let progress = self.progress.notified();
             if self.read(&holds) {
                 return;
             }
             progress.await;
+        }
+    }
+
+    /// For a condition on one server and its writes.
+    pub async fn until_on(&self, server: Id, holds: impl Fn(&Cache) -> bool) {
+        self.while_blocked(|cache| (!holds(cache)).then_some(server)).await;
+    }
+
+    /// Waits for as long as `blocker` names a server, and looks again only when that one changes.
+    pub async fn while_blocked(&self, blocker: impl Fn(&Cache) -> Option<Id>) {
+        let next_change = || {
+            let mut cache = self.cache.lock();
+            blocker(&cache).map(|server| cache.wakeup_on(server))
+        };
+        while let Some(wakeup) = next_change() {
+            wakeup.await;
         }
     }
 
@@ -163,5 +185,24 @@ impl Context {
                 warn!(%server, why, "ignoring a server's receipts");
             }
         }
+    }
+}
+
+struct ServerObserver(Arc<Context>);
+
+impl Observer<Watched> for ServerObserver {
+    fn observe(&mut self, change: Change<Watched>) {
+        self.0.advance(|cache, now| {
+            *self.0.silent_since.lock() = None;
+            cache.observe(change, now);
+        });
+    }
+
+    fn list_begins(&mut self) {
+        self.0.update(|cache, _| cache.list_begins());
+    }
+
+    fn reuse(&mut self, Watched(listed): Watched) -> Watched {
+        Watched(self.0.read(|cache| cache.reuse(listed)))
     }
 }
