@@ -10,7 +10,7 @@ issuers: []
 clients:
   - commonName: matchmaker
     namespaces: [default]
-    operations: [allocate, release, explain, regions]
+    operations: [allocate, release, explain, regions, list, watch]
     maySetLabels: [tier]
     rateLimit: {perSecond: 500, burst: 2000}
 

@@ -1,5 +1,8 @@
 #!/usr/bin/env python3
-"""A small matchmaker for `usher dev`: it seats one match, and gives back another.
+"""A small matchmaker for `usher dev`.
+
+It seats a match, reconnects a player, backfills, and hears that the match has ended.
+Then it gives back another that fell through.
 
 Pass it the --endpoint and certificates that `usher dev` prints. It needs only Python.
 """
@@ -13,6 +16,8 @@ import urllib.error
 import urllib.parse
 import urllib.request
 import uuid
+from collections.abc import Iterator
+from http.client import HTTPResponse
 from typing import Any
 
 Json = dict[str, Any]
@@ -40,19 +45,32 @@ class Gateway:
             urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=tls)
         )
 
-    def call(self, path: str, body: Json | None, headers: dict[str, str]) -> Json:
+    def open(
+        self, path: str, body: Json | None, headers: dict[str, str]
+    ) -> HTTPResponse:
         data = None if body is None else json.dumps(body).encode()
-        headers = {"grpc-timeout": "60S", **headers}
         request = urllib.request.Request(self.origin + path, data, headers)
         try:
-            with self.opener.open(request, timeout=65) as reply:
-                answer: Json = json.load(reply)
-                return answer
+            reply: HTTPResponse = self.opener.open(request, timeout=65)
+            return reply
         except urllib.error.HTTPError as error:
             refusal = json.load(error)
             raise Refused(refusal["code"], refusal["message"]) from None
         except OSError as error:
             raise Refused(UNAVAILABLE, str(error)) from None
+
+    def call(self, path: str, body: Json | None, headers: dict[str, str]) -> Json:
+        with self.open(path, body, {"grpc-timeout": "60S", **headers}) as reply:
+            answer: Json = json.load(reply)
+            return answer
+
+    def watch(self, body: Json) -> Iterator[Json]:
+        """A real matchmaker keeps one watch open, and starts it again when it fails."""
+        with self.open("/v1/servers/watch", body, {}) as lines:
+            for line in map(json.loads, lines):
+                if "error" in line:
+                    raise Refused(line["error"]["code"], line["error"]["message"])
+                yield line["result"]
 
     def insist(self, path: str, body: Json | None = None, key: str = "") -> Json:
         """Repeats a call that got no verdict. The key makes that safe for an allocation."""
@@ -84,11 +102,56 @@ def allocate(gateway: Gateway, namespace: str, fleet: str) -> Json:
     return gateway.insist("/v1/allocate", request, key=match)
 
 
-def join(server: Json) -> str:
+def in_play(namespace: str, match: str) -> Json:
+    """A request for the server of this match, in whichever region it is."""
+    selector = {"matchLabels": {"match": match}, "gameServerState": "ALLOCATED"}
+    return {
+        "namespace": namespace,
+        "multiClusterSetting": {"enabled": True},
+        "gameServerSelectors": [selector],
+    }
+
+
+def find(gateway: Gateway, request: Json) -> Json | None:
+    reply = gateway.insist("/v1/servers/list", {"request": request})
+    for found in reply["servers"]:
+        return dict(found)
+    # The match may be in a cluster that could not be asked.
+    for cluster in reply["unreachable"]:
+        raise Refused(UNAVAILABLE, f"{cluster['cluster']}: {cluster['reason']}")
+    return None
+
+
+def backfill(gateway: Gateway, request: Json, region: str) -> Json:
+    """A game with a list or counter of its players would also ask for room, and take it."""
+    body = {"request": request, "regions": [region]}
+    return gateway.insist("/v1/allocate", body, key=str(uuid.uuid4()))
+
+
+def send(server: Json, text: str) -> str:
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as player:
         player.settimeout(30)
-        player.sendto(b"hello", (server["address"], server["ports"][0]["port"]))
+        player.sendto(text.encode(), (server["address"], server["ports"][0]["port"]))
         return player.recv(1024).decode().strip()
+
+
+def follow(gateway: Gateway, namespace: str, played: Json) -> None:
+    request = in_play(namespace, played["server"]["metadata"]["labels"]["match"])
+    found = find(gateway, request)
+    if found is None:
+        raise SystemExit("error: the match is over already")
+    print(f"a player reconnects in {found['region']}: {send(found['server'], 'back')}")
+
+    joined = backfill(gateway, request, found["region"])
+    print(f"another joins {joined['server']['gameServerName']}")
+
+    for event in gateway.watch({"request": request}):
+        if event["type"] == "SYNCED":
+            # The players leave, and the example game shuts down.
+            send(found["server"], "EXIT")
+        elif event["type"] in ("ENDED", "LEFT"):
+            print(f"the match has ended: {event['endReason']}")
+            return
 
 
 def release(gateway: Gateway, allocation: Json) -> str:
@@ -113,10 +176,10 @@ def main() -> None:
         print(f"{region['name']} is {region['health']}")
 
     played = allocate(gateway, args.namespace, args.fleet)
-    print(
-        f"a match is in {played['region']}, where the game says: {join(played['server'])}"
-    )
+    greeting = send(played["server"], "hello")
+    print(f"a match is in {played['region']}, where the game says: {greeting}")
     print(release(gateway, played))
+    follow(gateway, args.namespace, played)
 
     abandoned = allocate(gateway, args.namespace, args.fleet)
     print(f"a match in {abandoned['region']} fell through")

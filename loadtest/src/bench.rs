@@ -8,6 +8,7 @@ pub mod faults;
 pub mod fleet;
 mod gateway;
 pub mod routing;
+pub mod servers;
 pub mod sidecar;
 pub mod sizing;
 pub mod soak;

@@ -32,6 +32,8 @@ enum Command {
     Faults(bench::faults::Args),
     /// Measure a front door by itself: forwards for each core, and a plan of 200 full clusters
     Routing(bench::routing::Args),
+    /// Measure finding and following matches among 100,000 servers in five regions
+    Servers(bench::servers::Args),
     /// Measure the controllers as a Fleet grows from nothing on simulated nodes
     Fleet(bench::fleet::Args),
     /// Measure refusals while Fleets grow: a lost region, overflow, a rise in traffic and a caller in a loop
@@ -63,6 +65,7 @@ async fn main() -> ExitCode {
         Command::Compare(args) => bench::compare::run(args).await,
         Command::Faults(args) => bench::faults::run(args).await,
         Command::Routing(args) => bench::routing::run(args).await,
+        Command::Servers(args) => bench::servers::run(args).await,
         Command::Fleet(args) => bench::fleet::run(args).await,
         Command::Capacity(args) => bench::capacity::run(args).await,
         Command::Sizing(args) => bench::sizing::run(&args),

@@ -282,6 +282,9 @@ async fn the_benchmarks_run_from_start_to_table() -> Result {
     let routing = "routing --only forwards --duration 200ms";
     assert_eq!(figures(routing, "usher", ["Forwards that failed"]).await?, [Some(0.0)]);
 
+    let servers = "servers --servers 50 --watchers 3 --allocations 5";
+    assert!(figures(servers, "usher", ["Allocation meanwhile is slower by"]).await?[0].is_some());
+
     let lines = ["Writes while idle, but for the Lease"];
     assert_eq!(figures("fleet --servers 5 --large 0 --idle 1s", "usher", lines).await?, [Some(0.0)]);
     Ok(())

@@ -14,9 +14,9 @@ use usher_api::GameServer;
 use usher_kube::{ApiError, Cluster, Collection, ObjectKey, Watch, clock};
 
 use super::{
-    Allocation, Attempt, Error, Failure, Funnel, Key, Options, ReleaseError, Released, Request, Revoked,
-    SelectorKey, Settings, ValidRequest,
-    cache::{Budget, Cache, First, KeyChanges},
+    Allocation, Attempt, Error, Failure, Funnel, Key, Options, Page, PageRequest, ReleaseError, Released,
+    Request, Revoked, SelectorKey, Settings, ValidRequest,
+    cache::{Budget, Cache, Changes, First, KeyChanges},
     context::Context,
     health::Health,
     metrics,
@@ -222,6 +222,15 @@ impl Allocator {
                 nothing = nothing_comes => return nothing,
             }
         }
+    }
+
+    pub async fn list(&self, namespace: &str, request: PageRequest<'_>) -> Result<Page, Failure> {
+        ops::list(&self.0.backend, namespace, request).await
+    }
+
+    /// Every change to the servers of `namespace` from now on.
+    pub fn follow(&self, namespace: &str) -> Changes {
+        self.0.backend.context.update(|cache, _| cache.follow_namespace(namespace))
     }
 
     /// How each of the request's selectors narrows the servers of `namespace`.

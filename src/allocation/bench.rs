@@ -11,7 +11,7 @@ use usher_kube::{Change, clock};
 
 use super::{
     ValidRequest,
-    cache::{Cache, Id, Miss, Query, Selection, Server, Wakeup, Watched},
+    cache::{Cache, Id, Miss, Query, Selected, Server, Wakeup, Watched},
     write::Reply,
 };
 
@@ -74,7 +74,7 @@ impl Selecting {
         (elapsed, [awake, self.blocked.len() - awake])
     }
 
-    fn select(&mut self, query: &mut Query<'_>, draw: usize) -> Selection {
+    fn select(&mut self, query: &mut Query<'_>, draw: usize) -> Selected {
         let now = jiff::Timestamp::UNIX_EPOCH;
         let mut began = None::<Instant>;
         loop {

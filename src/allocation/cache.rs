@@ -6,6 +6,7 @@
 
 mod annotations;
 mod breakers;
+mod changes;
 mod index;
 mod intern;
 mod key_log;
@@ -29,6 +30,7 @@ use futures::channel::oneshot;
 use jiff::{SignedDuration, Timestamp};
 use smol_str::SmolStr;
 use usher_api::{
+    matches::EndReason,
     node::NodeSigns,
     receipt::{Digest, Standing, eviction::Eviction},
 };
@@ -36,6 +38,7 @@ use usher_kube::{Change, ObjectKey};
 
 pub use self::{
     breakers::Verdict,
+    changes::Changes,
     index::{Budget, Id},
     key_log::KeyChanges,
     receipts::First,
@@ -46,15 +49,16 @@ pub use self::{
     wakeups::{Topic, Wakeup},
 };
 use self::{
-    index::Index, receipts::ReceiptIndex, select::Picker, subscriptions::Subscriptions, wakeups::Blocked,
+    changes::ChangeLog, index::Index, receipts::ReceiptIndex, select::Picker, subscriptions::Subscriptions,
+    wakeups::Blocked,
 };
 use super::{
-    Failure, SelectorKey, mix,
+    Failure, Selection, SelectorKey, mix,
     write::{Effects, Op, Reply, Rollback, UnconfirmedWrites, Write, WriteOutcome, WriteQueue, release},
 };
 
 /// The server on which a claim has been assumed, and the reply to its write.
-pub type Selection = Result<(Id, oneshot::Receiver<Reply>), Miss>;
+pub type Selected = Result<(Id, oneshot::Receiver<Reply>), Miss>;
 
 /// What the cache's owner must act on.
 #[derive(Debug)]
@@ -65,6 +69,8 @@ pub enum Notification {
     Stranded(ObjectKey),
     UnreadableReceipts(ObjectKey, String),
     Evicted(Eviction),
+    /// With the server as it last was in play.
+    MatchEnded(Arc<Server>, EndReason),
     /// A selector key that no server matched may match one now.
     Vacancy,
 }
@@ -77,6 +83,7 @@ pub struct Cache {
     picker: Picker,
     subscriptions: Subscriptions,
     blocked: Blocked,
+    changes: ChangeLog,
     /// The highest version that the watch has shown of any server.
     watched: Version,
     ops_queued: u64,
@@ -95,6 +102,7 @@ impl Cache {
             picker: Picker::new(salt, by_players),
             subscriptions: Subscriptions::default(),
             blocked: Blocked::default(),
+            changes: ChangeLog::default(),
             watched: 0,
             ops_queued: 0,
             effects: Effects::default(),
@@ -108,6 +116,19 @@ impl Cache {
     /// Oldest first.
     pub fn in_namespace(&self, namespace: &str) -> Vec<Id> {
         self.index.in_namespace(namespace)
+    }
+
+    /// Some servers, among which are all whose stored state `selection` finds.
+    pub fn listable(&self, namespace: &str, selection: &Selection) -> Vec<Id> {
+        let mut ids = self.index.possible_matches(namespace, &selection.request.selectors);
+        ids.extend(self.index.id_of(&ObjectKey::new(namespace, &selection.name)));
+        // The index has these as they will be.
+        ids.extend(self.queues.keys().filter(|id| self.index.get(**id).is_some()));
+        ids
+    }
+
+    pub fn has_watched_up_to(&self, version: Version) -> bool {
+        self.watched >= version
     }
 
     pub fn assumed(&self, server: Id) -> Option<&Arc<Server>> {
@@ -199,7 +220,7 @@ impl Cache {
 /// What requests ask of it.
 impl Cache {
     /// Assumes a claim on the best server, if there is one. `draw` is a random number.
-    pub fn select(&mut self, query: &mut Query<'_>, draw: usize, now: Timestamp) -> Selection {
+    pub fn select(&mut self, query: &mut Query<'_>, draw: usize, now: Timestamp) -> Selected {
         let (server, selector) = self.pick(query, draw, now)?;
         Ok((server, self.assume(server, query.claim(selector), now)))
     }
@@ -291,6 +312,10 @@ impl Cache {
         self.subscriptions.follow(id, stored)
     }
 
+    pub fn follow_namespace(&mut self, namespace: &str) -> Changes {
+        self.changes.follow(namespace)
+    }
+
     /// How the keys with a receipt in `namespace` have changed since an earlier answer's cursor, or else all of them.
     pub fn key_changes(&mut self, namespace: &str, cursor: Option<u64>) -> KeyChanges {
         let is_meant = |id| self.index.get(id).is_some_and(|server| server.key().namespace == namespace);
@@ -306,6 +331,7 @@ impl Cache {
         self.picker.forget_expired(now);
         self.subscriptions.forget_expired(now);
         self.blocked.forget_dropped();
+        self.changes.forget_departed();
         self.index.forget_deleted_nodes();
     }
 
@@ -333,6 +359,7 @@ impl Cache {
 
     /// Confirms or forgets the write in flight.
     pub fn settle(&mut self, server: Id, outcome: WriteOutcome, now: Timestamp) {
+        let before = self.existing(server);
         let Some(settled) =
             self.queues.get_mut(&server).and_then(|queue| queue.settle(outcome, &mut self.effects))
         else {
@@ -342,6 +369,7 @@ impl Cache {
         if let Some(write) = settled.unconfirmed {
             self.unconfirmed.insert(server, write);
         }
+        self.note_change(server, before);
         self.reassume(server, now);
     }
 
@@ -420,6 +448,7 @@ impl Cache {
                     self.index.iter().map(|(id, _)| id).filter(|id| !listed.contains(id)).collect();
                 gone.sort_unstable();
                 gone.into_iter().for_each(|id| self.remove(id, now));
+                self.changes.restart_at(self.watched);
             }
         }
     }
@@ -454,11 +483,14 @@ impl Cache {
         let id = match known {
             Some((id, known)) if known.identity.uid == server.identity.uid => {
                 self.update(id, server, since == server.version, now);
+                self.note_change(id, Some(known));
                 id
             }
             namesake => {
                 namesake.into_iter().for_each(|(id, _)| self.remove(id, now));
-                self.index.insert(server.clone())
+                let id = self.index.insert(server.clone());
+                self.note_change(id, None);
+                id
             }
         };
         self.subscriptions.publish(id, server);
@@ -486,9 +518,10 @@ impl Cache {
     }
 
     fn remove(&mut self, id: Id, now: Timestamp) {
-        let namespace = self.index.get(id).map(|server| server.key().namespace.clone());
+        let Some(before) = self.existing(id) else { return };
         self.index.remove(id);
-        self.receipts.update(id, &namespace.unwrap_or_default(), None, &(0..=0));
+        self.receipts.update(id, &before.key().namespace, None, &(0..=0));
+        self.note_change(id, Some(before));
         self.unconfirmed.remove(id);
         self.subscriptions.end(id);
         self.blocked.wake(Topic::Server(id));
@@ -496,6 +529,20 @@ impl Cache {
             queue.observe_deletion();
             self.reassume(id, now);
         }
+    }
+
+    /// As stored. A queue outlasts its server's deletion.
+    fn existing(&self, id: Id) -> Option<Arc<Server>> {
+        self.index.get(id).and(self.stored(id)).cloned()
+    }
+
+    fn note_change(&mut self, id: Id, before: Option<Arc<Server>>) {
+        let after = self.existing(id);
+        let end =
+            self.changes.note(before.as_ref(), after.as_ref(), |server| self.index.is_on_lost_node(server));
+        self.effects
+            .notifications
+            .extend(before.zip(end).map(|(server, end)| Notification::MatchEnded(server, end)));
     }
 
     /// Tells those whom a change to this server concerns.

@@ -15,27 +15,34 @@ use tokio_util::{
     task::TaskTracker,
 };
 use tracing::{info, warn};
+use usher_api::matches::MatchIdLabels;
 use usher_kube::{Change, Cluster, Observer, Throttle, clock, random};
 
 use super::{
-    cache::{Cache, Id, Notification, Watched},
+    cache::{Cache, Id, Notification, Server, Watched},
     metrics::Metrics,
+    request::Selectable as _,
     write::{WriteGate, Writer},
 };
 
 /// How long to wait for the API server to answer a write, or for the watch to show one.
 pub const API_TIMEOUT: Duration = Duration::from_secs(4);
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Settings {
     pub receipt_lifetime: Duration,
     /// Whether Packed prefers servers with fewer free player slots.
     pub rank_by_players: bool,
+    pub match_id_labels: MatchIdLabels,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { receipt_lifetime: Duration::from_secs(600), rank_by_players: true }
+        Self {
+            receipt_lifetime: Duration::from_secs(600),
+            rank_by_players: true,
+            match_id_labels: MatchIdLabels::default(),
+        }
     }
 }
 
@@ -61,11 +68,11 @@ impl Context {
     pub fn new(cluster: Cluster, settings: Settings, meter: &Meter) -> Arc<Self> {
         Arc::new(Self {
             cluster,
-            settings,
             metrics: Metrics::new(meter),
             gate: Mutex::default(),
             log_throttle: Throttle::default(),
             cache: Mutex::new(Cache::new(random::draw(), settings.rank_by_players)),
+            settings,
             silent_since: Mutex::default(),
             progress: Notify::new(),
             vacancy: Notify::new(),
@@ -164,6 +171,10 @@ impl Context {
         self.stop.clone().drop_guard()
     }
 
+    pub fn match_id(&self, server: &Server) -> Option<String> {
+        self.settings.match_id_labels.identify(|key| server.label(key))
+    }
+
     fn act_on(self: &Arc<Self>, notification: Notification) {
         match notification {
             Notification::NeedsWriter(server) => {
@@ -178,6 +189,11 @@ impl Context {
             Notification::Stranded(server) => {
                 self.metrics.undo("impossible");
                 warn!(%server, "an allocation that no caller received cannot be undone safely, and is left");
+            }
+            Notification::MatchEnded(server, reason) => {
+                if let Some(id) = self.match_id(&server) {
+                    info!(server = %server.key(), r#match = id, %reason, "match ended");
+                }
             }
             Notification::Evicted(eviction) => self.metrics.evicted(eviction),
             Notification::Vacancy => self.vacancy.notify_waiters(),

@@ -34,6 +34,8 @@ pub mod fuzz;
 mod hash;
 #[doc(hidden)]
 mod health;
+#[doc(hidden)]
+mod listing;
 mod metrics;
 #[doc(hidden)]
 mod ops;
@@ -53,11 +55,12 @@ pub use self::{
 // For usher's own gateway. These are no part of the public interface, and change freely.
 #[doc(hidden)]
 pub use self::{
-    cache::KeyChanges,
+    cache::{Changes, KeyChanges},
     context::Settings,
     failure::{Failure, FailureKind, Message},
     hash::{mix, stable_hash},
-    ops::{ACKNOWLEDGEMENT_TRIES, Funnel, Options, ReleaseError, Released, Revoked},
+    listing::{End, Ends, Listed, Selection, ServerChange},
+    ops::{ACKNOWLEDGEMENT_TRIES, Funnel, Options, Page, PageRequest, ReleaseError, Released, Revoked},
     request::{
         Attempt, Key, LabelSelector, MAX_BYTES_OF_SELECTOR_KEYS, SelectorKey, ValidRequest, demand_of,
     },

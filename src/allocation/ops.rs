@@ -5,6 +5,7 @@ mod acknowledge;
 mod allocate;
 mod explain;
 mod key_locks;
+mod list;
 mod peek;
 mod release;
 mod revoke;
@@ -12,17 +13,19 @@ mod revoke;
 use std::sync::Arc;
 
 use futures::channel::oneshot;
+use tokio::time::Instant;
 use usher_kube::Events;
 
-use self::key_locks::KeyLocks;
 pub use self::{
     acknowledge::ACKNOWLEDGEMENT_TRIES,
     allocate::{Options, allocate},
     explain::{Funnel, explain},
+    list::{Page, PageRequest, list},
     peek::is_full,
     release::{ReleaseError, Released, release},
     revoke::{Revoked, revoke},
 };
+use self::{key_locks::KeyLocks, list::Pace};
 use super::{
     Failure,
     cache::Id,
@@ -36,13 +39,14 @@ pub struct Backend {
     pub context: Arc<Context>,
     pub health: Arc<Health>,
     keys: KeyLocks,
+    listing: Pace,
     events: Events,
 }
 
 impl Backend {
     pub fn new(context: Arc<Context>, health: Arc<Health>) -> Self {
         let events = context.cluster.events("GameServerAllocation-Allocator");
-        Self { context, health, keys: KeyLocks::default(), events }
+        Self { context, health, keys: KeyLocks::default(), listing: Pace::new(Instant::now()), events }
     }
 
     /// Queues an operation on a known server, and waits for its write.

@@ -21,8 +21,8 @@ pub use self::{
     actions::{CounterAction, ListAction, Step},
     key::{Attempt, Key},
     selector::{
-        CounterSelector, Expression, LabelSelector, ListSelector, Operator, PlayerSelector, Selector,
-        WantedState,
+        CounterSelector, Expression, LabelSelector, ListSelector, Operator, PlayerSelector, Selectable,
+        Selector, WantedState,
     },
     selector_key::{MAX_BYTES_OF_SELECTOR_KEYS, SelectorKey, demand_of},
     validation::describe_violations,

@@ -14,6 +14,7 @@ pub(crate) mod fuzz;
 mod invocation;
 mod modes;
 mod output;
+mod servers;
 mod status;
 mod strays;
 
@@ -46,6 +47,8 @@ enum Command {
     Allocate(Box<allocate::Call>),
     /// Show which regions are healthy, with Fleets, traffic and recent requests.
     Status(status::Args),
+    /// List or follow the game servers of every region.
+    Servers(Box<servers::Args>),
     /// Show where a request would go and what it would find, without allocating.
     #[command(after_help = explain::AFTER_HELP)]
     Explain(Box<allocate::Call>),
@@ -85,6 +88,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Serve(config) => serve::run(*config).map(Termination::report),
         Command::Dev(args) => dev::run(args).map(Termination::report),
         Command::Allocate(call) => allocate::run(&call),
+        Command::Servers(args) => servers::run(&args),
         Command::Status(args) => status::run(&args),
         Command::Completions(args) => completions::run(&args).map(Termination::report),
         Command::Explain(call) => explain::run(&call),

@@ -10,6 +10,7 @@ mod health;
 mod matchmaking;
 mod metrics;
 mod receipts;
+mod servers;
 mod unary;
 
 use std::sync::Arc;
@@ -116,6 +117,10 @@ impl Gateway {
             "/usher.v1.Matchmaking/Release" => Box::pin(matchmaking::release(call, request)).await,
             "/usher.v1.Matchmaking/Explain" => Box::pin(matchmaking::explain(call, request)).await,
             "/usher.v1.Matchmaking/ListRegions" => Box::pin(matchmaking::regions(call, request)).await,
+            "/usher.v1.Matchmaking/ListServers" => Box::pin(servers::list(call, request)).await,
+            "/usher.v1.Matchmaking/WatchServers" => Box::pin(servers::watch(call, request, stop)).await,
+            "/usher.v1.Servers/List" => Box::pin(servers::list_here(call, request.into_body())).await,
+            "/usher.v1.Servers/Follow" => Box::pin(servers::follow_here(call, request, stop)).await,
             "/usher.v1.Receipts/Revoke" => Box::pin(receipts::revoke(call, request.into_body())).await,
             "/usher.v1.Receipts/Find" => Box::pin(receipts::find(call, request.into_body())).await,
             "/usher.v1.Capacity/Offer" => Box::pin(capacity::offer(call, request.into_body())).await,
@@ -127,7 +132,7 @@ impl Gateway {
     }
 
     async fn rest(&self, client: &Client, request: Request<impl RequestBody>) -> Answer {
-        let Shared { router, allocation, .. } = &*self.0;
+        let Shared { router, allocation, stop, .. } = &*self.0;
         let call = Call { router, client, codec: Codec::Json };
         let (is_get, is_post) = (request.method() == Method::GET, request.method() == Method::POST);
         match request.uri().path() {
@@ -135,6 +140,8 @@ impl Gateway {
             "/v1/allocate" if is_post => Box::pin(matchmaking::allocate(call, request)).await,
             "/v1/release" if is_post => Box::pin(matchmaking::release(call, request)).await,
             "/v1/explain" if is_post => Box::pin(matchmaking::explain(call, request)).await,
+            "/v1/servers/list" if is_post => Box::pin(servers::list(call, request)).await,
+            "/v1/servers/watch" if is_post => Box::pin(servers::watch(call, request, stop)).await,
             "/v1/regions" if is_get => Box::pin(matchmaking::regions(call, request)).await,
             "/v1/openapi.json" if is_get => {
                 Ok(served_by(router.cluster_name(), respond(StatusCode::OK, "application/json", OPENAPI)))
@@ -142,7 +149,9 @@ impl Gateway {
             "/gameserverallocation" | "/v1/allocate" | "/v1/release" | "/v1/explain" => {
                 Err(rest::method_not_allowed())
             }
-            "/v1/regions" | "/v1/openapi.json" => Err(rest::method_not_allowed()),
+            "/v1/servers/list" | "/v1/servers/watch" | "/v1/regions" | "/v1/openapi.json" => {
+                Err(rest::method_not_allowed())
+            }
             _ => Err(rest::not_found()),
         }
     }

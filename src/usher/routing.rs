@@ -23,6 +23,7 @@ mod request_log;
 mod retry;
 mod revoke;
 mod router;
+mod servers;
 mod settings;
 mod table;
 mod token;
@@ -38,6 +39,7 @@ pub use self::{
     reply::Routed,
     request_log::{Entry, Verdict},
     router::Router,
+    servers::{LARGEST_PAGE_SIZE, Query, Search, local_changes},
     settings::Settings,
     table::{
         EndpointAddress,

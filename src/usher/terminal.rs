@@ -9,11 +9,21 @@ use anyhow::Context;
 
 /// Writes `text` and a line feed to standard output. A reader that has left is not an error.
 pub fn print(text: impl Display) -> anyhow::Result<()> {
+    try_print(text).map(drop)
+}
+
+/// The same, and says whether the reader is still there.
+pub fn try_print(text: impl Display) -> anyhow::Result<bool> {
     let mut stdout = io::stdout().lock();
     match writeln!(stdout, "{text}").and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        result => result.context("cannot write to standard output"),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        result => result.map(|()| true).context("cannot write to standard output"),
     }
+}
+
+/// Writes `text` and a line feed to standard error, if that can be done.
+pub fn note(text: impl Display) {
+    let _ = writeln!(io::stderr(), "{text}");
 }
 
 /// `text` with its control characters escaped, so that what others wrote cannot drive the terminal.

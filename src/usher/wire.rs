@@ -9,7 +9,10 @@ pub mod matchmaking;
 mod openapi;
 pub mod report;
 pub mod rest;
+pub mod servers;
 pub mod status;
+
+use futures::{Stream, StreamExt as _, stream};
 
 /// The encoded `FileDescriptorSet` of everything under `proto/`, with its imports and comments.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
@@ -23,6 +26,15 @@ pub const OPENAPI: &str = include_str!("../../proto/openapi.json");
 /// A caller's text for an error message: escaped, and cut short because gRPC sends that in a header.
 pub fn quote(text: &str) -> String {
     format!("{:?}", &text[..text.floor_char_boundary(120)])
+}
+
+/// `items` up to its first error, and that error. It then ends at once, and drops the rest.
+pub fn through_first_error<T, E>(
+    items: impl Stream<Item = Result<T, E>>,
+) -> impl Stream<Item = Result<T, E>> {
+    stream::try_unfold(Box::pin(items), |mut items| async {
+        Ok(items.next().await.transpose()?.map(|item| (item, items)))
+    })
 }
 
 /// Messages, clients and servers generated from `proto/`.

@@ -6,4 +6,5 @@ mod issuers;
 mod logs;
 mod reloading;
 mod rules;
+mod servers;
 mod world;

@@ -217,6 +217,11 @@ impl Index {
         self.tiers().any(|tier| Some(tier) == health)
     }
 
+    /// Whether its node is dead or has been deleted.
+    pub fn is_on_lost_node(&self, server: &Server) -> bool {
+        matches!(self.derived.nodes.health(node_id(server)), None | Some(NodeHealth::Dead))
+    }
+
     /// How many servers of each Fleet are Ready, and how many Allocated.
     pub fn census(&self) -> Vec<(ObjectKey, [i32; 2])> {
         self.derived.census.by_fleet()
@@ -225,6 +230,16 @@ impl Index {
     /// Oldest first.
     pub fn in_namespace(&self, namespace: &str) -> Vec<Id> {
         self.postings.servers(&[Term::namespace(namespace)])
+    }
+
+    /// Some servers, among which are all that one of `selectors` describes.
+    pub fn possible_matches(&self, namespace: &str, selectors: &[Selector]) -> Vec<Id> {
+        let clauses =
+            selectors.iter().flat_map(|selector| self.rarest_terms(namespace, selector, usize::MAX));
+        let mut terms: Vec<_> = clauses.collect();
+        terms.sort_unstable();
+        terms.dedup();
+        self.postings.servers(&terms)
     }
 
     /// At most `longest` terms, of which few servers have any, and every server that `selector` matches has one.

@@ -39,7 +39,7 @@ fn keyed(number: usize) -> Option<NewReceipt> {
     Some(NewReceipt { key: digest, request: digest, attempt: digest, lifetime: 600, is_unkeyed: false })
 }
 
-fn select(cache: &mut Cache, request: &ValidRequest, keyed: Option<NewReceipt>) -> Selection {
+fn select(cache: &mut Cache, request: &ValidRequest, keyed: Option<NewReceipt>) -> Selected {
     cache.select(&mut Query::new("games", request, keyed), 0, NOW)
 }
 

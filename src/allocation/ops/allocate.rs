@@ -303,7 +303,8 @@ impl Allocating<'_> {
                 names.iter().map(|name| format!("there is no {kind} {name:?} to act on")).collect();
             events.routine_warning(subject(), reason, &lines.join("\n"));
         }
-        events.routine(subject(), "Allocated", "Allocated");
+        let message = context.match_id(server).map(|id| format!("Allocated to {id}"));
+        events.routine(subject(), "Allocated", message.as_deref().unwrap_or("Allocated"));
     }
 }
 

@@ -105,13 +105,44 @@ impl Selector {
     }
 
     pub(crate) fn matches(&self, server: &Server) -> bool {
-        let label = |key: &str| server.labels.get(key).map(SmolStr::as_str);
         server.state == self.game_server_state.into()
             && self.admits_deletion(server)
-            && labels_match(&self.match_labels, &self.match_expressions, label)
+            && self.describes(server)
+    }
+
+    /// Whatever its state.
+    pub(crate) fn describes(&self, server: &impl Selectable) -> bool {
+        labels_match(&self.match_labels, &self.match_expressions, |key| server.label(key))
             && self.players.admits(server)
-            && self.counters.iter().all(|(name, wanted)| wanted.admits(server.counters.get(name)))
-            && self.lists.iter().all(|(name, wanted)| wanted.admits(server.lists.get(name)))
+            && self.counters.iter().all(|(name, wanted)| wanted.admits(server.counter(name)))
+            && self.lists.iter().all(|(name, wanted)| wanted.admits(server.list(name)))
+    }
+}
+
+/// What a [`Selector`] tests, besides the state.
+pub trait Selectable {
+    fn label(&self, key: &str) -> Option<&str>;
+    fn counter(&self, name: &str) -> Option<&Counter>;
+    fn list(&self, name: &str) -> Option<&List>;
+    /// None if it does not track players.
+    fn free_players(&self) -> Option<i64>;
+}
+
+impl Selectable for Server {
+    fn label(&self, key: &str) -> Option<&str> {
+        self.labels.get(key).map(SmolStr::as_str)
+    }
+
+    fn counter(&self, name: &str) -> Option<&Counter> {
+        self.counters.get(name)
+    }
+
+    fn list(&self, name: &str) -> Option<&List> {
+        self.lists.get(name)
+    }
+
+    fn free_players(&self) -> Option<i64> {
+        self.free_players
     }
 }
 
@@ -211,8 +242,8 @@ go_json! {
 }
 
 impl PlayerSelector {
-    pub(crate) fn admits(self, server: &Server) -> bool {
-        server.free_players.is_none_or(|free| within(free.max(0), self.min_available, self.max_available))
+    pub(crate) fn admits(self, server: &impl Selectable) -> bool {
+        server.free_players().is_none_or(|free| within(free.max(0), self.min_available, self.max_available))
     }
 }
 

@@ -133,7 +133,7 @@ impl Patch {
         match standing {
             Standing::Alone if release::shows_signal(&self.server) => return RollbackOutcome::Stranded,
             // It may have begun to load the match, so it is replaced and not put back.
-            Standing::Alone => self.server.state = State::Shutdown,
+            Standing::Alone => release::shut_down(&mut self.server),
             Standing::Reversible => actions::reverse(effect, &mut self.server),
             Standing::Sealed | Standing::Ended => return RollbackOutcome::Stranded,
         }

@@ -7,6 +7,7 @@ use usher_api::{
     State,
     claim_window::{self, Signal},
     keys,
+    matches::{END_REASON, EndReason},
     receipt::{Digest, Receipt, Standing},
 };
 
@@ -91,8 +92,13 @@ pub fn apply(server: &mut Server, attempt: Digest) {
     let Receipt { standing, is_sole_occupant, effect, .. } = receipt.clone();
     receipt.lower_to(Standing::Ended);
     if standing == Standing::Alone || is_sole_occupant {
-        server.state = State::Shutdown;
+        shut_down(server);
     } else {
         actions::reverse(&effect, server);
     }
+}
+
+pub fn shut_down(server: &mut Server) {
+    server.state = State::Shutdown;
+    server.annotations.insert(END_REASON, EndReason::Released.into());
 }

@@ -8,7 +8,12 @@ mod report;
 
 use std::process::ExitCode;
 
-pub use self::call::Call;
+pub use self::{
+    call::Call,
+    connection::{Args as Connection, Transport},
+    flags::Selection,
+    report::refused,
+};
 use super::output::Format;
 use crate::{
     terminal::print,

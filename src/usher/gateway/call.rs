@@ -1,7 +1,8 @@
-//! One unary call, in gRPC or JSON, and the steps that its handlers share.
+//! One call, in gRPC or JSON, and the steps that its handlers share.
 
 use std::sync::Arc;
 
+use futures::Stream;
 use http::{HeaderValue, Response, request::Parts};
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 use prost::Name;
@@ -41,10 +42,7 @@ pub struct Call<'a> {
 impl Call<'_> {
     /// Comes before the body is read, so that overload is refused cheaply.
     pub fn admit(self, head: &Parts) -> Result<(Permit, Options), Status> {
-        // Studios often share one certificate among their matchmakers, so the address counts too.
-        let peer = head.extensions.get::<Arc<Peer>>();
-        let caller = Caller::new(peer.map(|peer| (peer.address.ip(), &peer.certificate)));
-        let permit = self.router.admit(caller).map_err(write_failure)?;
+        let permit = self.router.admit(caller_of(head)).map_err(write_failure)?;
         let options = Options::from_headers(&head.headers).map_err(write_failure)?;
         Ok((permit, Options { audit: self.client.audit_hook(), ..options }))
     }
@@ -62,6 +60,23 @@ impl Call<'_> {
             Codec::Json => served_by(cluster, rest::reply(message)),
         }
     }
+
+    /// The stream ends at its first error.
+    pub fn stream_from<M: Name + 'static>(
+        self,
+        cluster: &str,
+        messages: impl Stream<Item = Result<M, Status>> + Send + 'static,
+    ) -> Response<Body> {
+        match self.codec {
+            Codec::Grpc => served_by(cluster, unary::stream(messages)),
+            Codec::Json => served_by(cluster, rest::stream(messages)),
+        }
+    }
+}
+
+/// Studios often share one certificate among their matchmakers, so the address counts too.
+pub fn caller_of(head: &Parts) -> Caller {
+    Caller::new(head.extensions.get::<Arc<Peer>>().map(|peer| (peer.address.ip(), &peer.certificate)))
 }
 
 pub fn served_by(cluster: &str, mut response: Response<Body>) -> Response<Body> {

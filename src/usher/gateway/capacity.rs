@@ -70,5 +70,7 @@ pub async fn report(call: Call<'_>, body: impl RequestBody, stop: &CancellationT
     call.client.authorize(Operation::Receipts, &namespace, [])?;
     let (client, allocator, stop) = (call.client.clone(), call.router.allocator().clone(), stop.clone());
     let ended = async move { client.while_allowed(&allocator, stop.cancelled()).await };
-    Ok(unary::stream(call.router.report(namespace, max_keys.try_into().unwrap_or(0)).take_until(ended)))
+    Ok(unary::stream(
+        call.router.report(namespace, max_keys.try_into().unwrap_or(0)).take_until(ended).map(Ok),
+    ))
 }

@@ -64,6 +64,7 @@ impl Services {
                 .with_service_name("usher.v1.Capacity")
                 .with_service_name("usher.v1.Matchmaking")
                 .with_service_name("usher.v1.Receipts")
+                .with_service_name("usher.v1.Servers")
         };
         let v1 = || reflection().build_v1().ok().map(Service::new);
         let alpha = || reflection().build_v1alpha().ok().map(Service::new);

@@ -16,7 +16,7 @@ use tonic::Status;
 use super::{MAX_MESSAGE, RequestBody};
 use crate::{
     net::{Body, read_body},
-    wire::{GRPC_PREFIX, json},
+    wire::{GRPC_PREFIX, json, through_first_error},
 };
 
 pub fn is_protobuf(headers: &HeaderMap) -> bool {
@@ -36,11 +36,25 @@ pub async fn read<M: Name + Default>(body: impl RequestBody) -> Result<M, Status
 }
 
 pub fn reply(message: &impl Message) -> Response<Body> {
-    respond(stream::iter([frame(message)]))
+    respond(stream::iter([frame(message), trailers(&Status::ok(""))]))
 }
 
-pub fn stream(messages: impl Stream<Item: Message> + Send + 'static) -> Response<Body> {
-    respond(messages.map(|message| frame(&message)))
+/// The first error ends it, as its status.
+pub fn stream<M: Message + 'static>(
+    messages: impl Stream<Item = Result<M, Status>> + Send + 'static,
+) -> Response<Body> {
+    let messages = messages.chain(stream::iter([Err(Status::ok(""))]));
+    respond(
+        through_first_error(messages)
+            .map(|next| next.map_or_else(|status| trailers(&status), |message| frame(&message))),
+    )
+}
+
+fn trailers(status: &Status) -> Frame<Bytes> {
+    let mut trailers = HeaderMap::new();
+    // It fails only for details, of which there are none.
+    let _ = status.add_header(&mut trailers);
+    Frame::trailers(trailers)
 }
 
 fn frame(message: &impl Message) -> Frame<Bytes> {
@@ -53,9 +67,7 @@ fn frame(message: &impl Message) -> Frame<Bytes> {
 }
 
 fn respond(frames: impl Stream<Item = Frame<Bytes>> + Send + 'static) -> Response<Body> {
-    let trailers = HeaderMap::from_iter([(Status::GRPC_STATUS, HeaderValue::from_static("0"))]);
-    let frames = frames.chain(stream::iter([Frame::trailers(trailers)])).map(Ok::<_, Infallible>);
-    let mut response = Response::new(Body::new(StreamBody::new(frames)));
+    let mut response = Response::new(Body::new(StreamBody::new(frames.map(Ok::<_, Infallible>))));
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
     response
 }

@@ -8,6 +8,7 @@ use usher_api::GameServerAllocationPolicy;
 
 use super::{
     EndpointAddress, Options, ReleaseToken, report,
+    servers::PageToken,
     table::{Policy, drain::Drains},
 };
 use crate::{
@@ -27,6 +28,15 @@ pub const TARGETS: &[Target] = &[
     Target { name: "headers", run: headers, seeds: || seeds([HEADERS]) },
     Target { name: "options", run: options, seeds: || seeds(OPTIONS) },
     Target { name: "token", run: token, seeds: || seeds(["r1.games.2a.0123456789abcdef0123456789abcdef"]) },
+    Target {
+        name: "page-token",
+        run: |input| as_text(input, |text| PageToken::read(text, 0).is_ok()),
+        seeds: || {
+            seeds([
+                PageToken { cluster: "eu".into(), after: "arena-1".into(), ..PageToken::default() }.write()
+            ])
+        },
+    },
     Target {
         name: "endpoint",
         run: endpoint,

@@ -11,7 +11,7 @@ use opentelemetry::{
 use tokio::time::{Instant, sleep};
 use tracing::{Span, debug};
 use usher_allocation::{Failure, FailureKind, Scheduling, ValidRequest};
-use usher_api::keys;
+use usher_api::{keys, matches::MatchIdLabels};
 
 use self::clusters::ClusterSeries;
 use super::{
@@ -34,17 +34,28 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Metrics {
     pub recorder: Recorder,
+    match_id_labels: MatchIdLabels,
     clusters: ClusterSeries,
     shed: Counter<u64>,
 }
 
 impl Metrics {
-    pub fn new(meter: &Meter, objects: &ObjectMeters, table: Arc<RouteTable>) -> Self {
+    pub fn new(
+        meter: &Meter,
+        objects: &ObjectMeters,
+        table: Arc<RouteTable>,
+        match_id_labels: MatchIdLabels,
+    ) -> Self {
         let shed =
             counter(meter, "usher_requests_shed_total", "Requests refused because too many were in flight");
         // Prometheus sees no increase in a series that begins above zero.
         shed.add(0, &[]);
-        Self { recorder: Recorder::new(), clusters: ClusterSeries::new(objects, table), shed }
+        Self {
+            recorder: Recorder::new(),
+            match_id_labels,
+            clusters: ClusterSeries::new(objects, table),
+            shed,
+        }
     }
 
     pub async fn keep_sweeping(self: Arc<Self>) {
@@ -97,7 +108,14 @@ impl Metrics {
 
     fn unanswered(&self, reason: &str, took: Option<Duration>) {
         let result = Err(&Failure::unavailable(reason));
-        self.recorder.request(&Ended { result, namespace: "", request: None, forwarded: false, took });
+        self.recorder.request(&Ended {
+            result,
+            namespace: "",
+            request: None,
+            forwarded: false,
+            match_id: None,
+            took,
+        });
     }
 }
 
@@ -119,8 +137,16 @@ impl RequestTimer<'_> {
         forwarded: bool,
     ) {
         let took = self.began.elapsed();
-        let ended = Ended { result: result.as_ref(), namespace, request, forwarded, took: Some(took) };
+        // A backfill selects by the labels that a new match sets.
+        let match_id = self.metrics.match_id_labels.identify(|key| {
+            let selected = || request?.selectors.iter().find_map(|selector| selector.match_labels.get(key));
+            let found = || result.as_ref().ok()?.allocation.metadata.labels.get(key);
+            request?.metadata.labels.get(key).or_else(found).or_else(selected).map(String::as_str)
+        });
+        let ended =
+            Ended { result: result.as_ref(), namespace, request, forwarded, match_id, took: Some(took) };
         ended.describe_span();
+        ended.log_match();
         self.metrics.recorder.request(&ended);
         if !self.is_routed {
             self.metrics.recorder.direct_request(&ended);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
-use tracing::Span;
+use tracing::{Span, info};
 use usher_allocation::{Failure, FailureKind, ValidRequest};
 use usher_api::keys;
 use usher_kube::{ObjectKey, clock};
@@ -23,6 +23,8 @@ pub struct Ended<'a> {
     /// None if it was not valid, or not read.
     pub request: Option<&'a ValidRequest>,
     pub forwarded: bool,
+    /// The labels that identify its match.
+    pub match_id: Option<String>,
     /// None if it was shed, which would lower the percentiles.
     pub took: Option<Duration>,
 }
@@ -116,6 +118,18 @@ impl Ended<'_> {
         telemetry::describe_span(&span, attributes, error.filter(|_| verdict == Verdict::Failed));
     }
 
+    /// One line for each request that names a match, so that its story can be found after its server has gone.
+    pub fn log_match(&self) {
+        if let Some(match_id) = &self.match_id {
+            let Entry { verdict, namespace, fleet, cluster, server, error, forwarded, .. } = self.entry();
+            let outcome = format!("{verdict:?}").to_lowercase();
+            info!(
+                r#match = match_id,
+                outcome, namespace, fleet, cluster, server, error, forwarded, "a match asked for a server"
+            );
+        }
+    }
+
     fn verdict(&self) -> Verdict {
         let Err(failure) = self.result else { return Verdict::Allocated };
         match failure.kind {
@@ -143,6 +157,7 @@ impl Ended<'_> {
             duration_ms: self.took.unwrap_or_default().as_micros() as f64 / 1000.0,
             namespace: name(self.namespace),
             fleet: labels.and_then(|labels| labels.get(keys::FLEET)).map(|fleet| name(fleet)),
+            match_id: self.match_id.clone(),
             forwarded: self.forwarded,
             passed_over: passed_over.collect(),
             cluster: routed.map(|routed| routed.cluster.to_string()),

@@ -95,6 +95,8 @@ pub struct Entry {
     pub duration_ms: f64,
     pub namespace: String,
     pub fleet: Option<String>,
+    /// The labels that identify its match, as a selector.
+    pub match_id: Option<String>,
     /// Whether another gateway sent it here.
     pub forwarded: bool,
     pub passed_over: Vec<PassedOver>,

@@ -39,6 +39,7 @@ use super::{
     request::{self, Request},
     retry::{self, Budget, Retry},
     revoke::Revoker,
+    servers::{Search, Servers},
     table::{Plan, Policies, Resolver, Route, RouteTable, drain::Drains},
     upstream::{Limits, Local},
 };
@@ -60,6 +61,7 @@ struct Inner {
     limiter: Arc<Limiter>,
     table: Arc<RouteTable>,
     queue: Arc<Queue>,
+    servers: Servers,
     demand: Arc<DemandTracker>,
     recent_keys: Arc<RecentKeys>,
     revoker: Arc<Revoker>,
@@ -97,7 +99,8 @@ impl Router {
         let table = RouteTable::new(policies, local);
         let limits = Limits { max_in_flight: per_upstream, max_connection_age: settings.max_connection_age };
         let resolver = Resolver::new(table.clone(), cluster.clone(), events.clone(), network, limits);
-        let (metrics, tasks) = (Arc::new(Metrics::new(meter, objects, table.clone())), TaskTracker::new());
+        let metrics = Arc::new(Metrics::new(meter, objects, table.clone(), settings.match_id_labels.clone()));
+        let tasks = TaskTracker::new();
         let limiter = Limiter::new(settings.max_in_flight);
         let (lifetime, supervisor) = (settings.receipt_lifetime, cluster.tasks());
         let (demand, recent_keys) =
@@ -125,6 +128,7 @@ impl Router {
                 stop_revoking.clone(),
             ),
             stop_revoking: stop_revoking.drop_guard(),
+            servers: Servers::new(table.clone(), settings.clone(), supervisor.clone(), meter),
             has_been_ready: AtomicBool::new(false),
             _background: [
                 supervisor.spawn("policy resolver", resolver.run()),
@@ -309,6 +313,15 @@ impl Router {
         let deadline = deadline.map_or(longest, |deadline| deadline.min(longest));
         let late = |_| Status::deadline_exceeded("the release was not confirmed in time; ask again");
         timeout_at(deadline, release::release(&self.0.table, token)).await.map_err(late)?
+    }
+
+    pub fn servers(&self) -> &Servers {
+        &self.0.servers
+    }
+
+    /// The servers that `text` names, in this cluster and in those of every policy.
+    pub async fn search(&self, text: &str) -> Search {
+        self.0.servers.search(text).await
     }
 
     /// The regions of a namespace's policies, by name.

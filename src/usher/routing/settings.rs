@@ -3,7 +3,7 @@
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use clap::builder::RangedI64ValueParser;
-use usher_api::{Gate, Gates, parse_duration};
+use usher_api::{Gate, Gates, matches::MatchIdLabels, parse_duration};
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(skip)]
@@ -55,12 +55,16 @@ pub struct Settings {
 
     #[arg(skip)]
     pub gates: Gates,
+
+    #[arg(skip)]
+    pub match_id_labels: MatchIdLabels,
 }
 
 impl Settings {
     pub(super) fn allocator(&self) -> usher_allocation::Settings {
         let rank_by_players = self.gates.enabled(Gate::PlayerAllocationFilter);
-        usher_allocation::Settings { receipt_lifetime: self.receipt_lifetime, rank_by_players }
+        let (receipt_lifetime, match_id_labels) = (self.receipt_lifetime, self.match_id_labels.clone());
+        usher_allocation::Settings { receipt_lifetime, rank_by_players, match_id_labels }
     }
 }
 

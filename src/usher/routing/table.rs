@@ -17,7 +17,7 @@ use tokio::{
     sync::{Notify, futures::Notified},
     time::timeout,
 };
-use usher_allocation::{Cause, Failure, Violation};
+use usher_allocation::{Cause, Failure, LabelSelector, Violation};
 use usher_kube::ObjectKey;
 
 pub use self::{
@@ -74,12 +74,18 @@ impl RouteTable {
         let Some(selector) = &request.policies else {
             return Ok(Ranked::only(self.direct(request.namespace)));
         };
-        let violations = selector.violations("spec.multiClusterSetting.policySelector");
-        if !violations.is_empty() {
-            return Err(violations.into());
-        }
-        let routes = self.routes_in(request.namespace).await?;
+        let routes = self.selectable_routes(request.namespace, selector).await?;
         Ranked::new(&routes, selector, &request.options.regions, request.seed)
+    }
+
+    /// All of a namespace's routes, unless `selector` is invalid.
+    pub async fn selectable_routes(
+        &self,
+        namespace: &str,
+        selector: &LabelSelector,
+    ) -> Result<Arc<[Arc<Route>]>, Failure> {
+        let violations = selector.violations("spec.multiClusterSetting.policySelector");
+        if violations.is_empty() { self.routes_in(namespace).await } else { Err(violations.into()) }
     }
 
     /// To a namespace of this cluster, by no policy.

@@ -54,7 +54,8 @@ pub async fn start(config: &Config, context: &Context) -> anyhow::Result<()> {
 
 fn start_router(config: &Config, context: &Context) -> Router {
     let Context { cluster, meter, objects, admin, shutdown, .. } = context;
-    let settings = routing::Settings { gates: config.feature_gates, ..config.routing.clone() };
+    let (gates, match_id_labels) = (config.feature_gates, config.match_id_labels.clone());
+    let settings = routing::Settings { gates, match_id_labels, ..config.routing.clone() };
     let router = Router::start(cluster, settings, Arc::new(Tls), meter, objects, shutdown.stop.clone());
     let (checked, flushed, stopped) = (router.clone(), router.clone(), router.clone());
     admin.ready_when("allocation", move || checked.readiness());

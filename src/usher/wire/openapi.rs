@@ -20,11 +20,13 @@ const NESTED_MESSAGES: i32 = 3;
 const NESTED_ENUMS: i32 = 4;
 
 /// Each call's gRPC name, and its method and path over REST.
-const ROUTES: [(&str, &str, &str); 5] = [
+const ROUTES: [(&str, &str, &str); 7] = [
     ("usher.v1.Matchmaking.Allocate", "post", "/v1/allocate"),
     ("usher.v1.Matchmaking.Release", "post", "/v1/release"),
     ("usher.v1.Matchmaking.Explain", "post", "/v1/explain"),
     ("usher.v1.Matchmaking.ListRegions", "get", "/v1/regions"),
+    ("usher.v1.Matchmaking.ListServers", "post", "/v1/servers/list"),
+    ("usher.v1.Matchmaking.WatchServers", "post", "/v1/servers/watch"),
     ("allocation.AllocationService.Allocate", "post", "/gameserverallocation"),
 ];
 
@@ -132,7 +134,8 @@ fn parameters(path: &str) -> Vec<Value> {
                 json!({ "name": "namespace", "in": "query", "required": true, "schema": { "type": "string" } }),
             ];
         }
-        "/v1/release" => return parameters,
+        "/v1/servers/watch" => return Vec::new(),
+        "/v1/release" | "/v1/servers/list" => return parameters,
         "/gameserverallocation" => parameters.extend([
             header(headers::WAIT, "As waitMs, but a duration such as 5s."),
             header(headers::REGIONS, "As regions, joined by commas."),
@@ -175,12 +178,17 @@ fn document() -> Value {
                 text("If the allocation has a receipt and its Fleet names a player signal.");
         }
         let error = json!({ "$ref": "#/components/schemas/Error" });
+        let (mut success, mut reply) = ("Success.", types.refer(method.output_type(), &mut schemas));
+        if method.server_streaming() {
+            success = "A stream of lines, each one such object. One with an error is the last.";
+            reply = json!({ "type": "object", "properties": { "result": reply, "error": error } });
+        }
         let mut operation = json!({
             "operationId": name.rsplit('.').take(2).collect::<Vec<_>>().into_iter().rev().collect::<Vec<_>>().join("_"),
             "summary": summary,
             "parameters": parameters(path),
             "responses": {
-                "200": { "description": "Success.", "headers": sent, "content": content(types.refer(method.output_type(), &mut schemas)) },
+                "200": { "description": success, "headers": sent, "content": content(reply) },
                 "default": { "description": "A refusal or a failure.", "content": content(error) },
             },
         });

@@ -1,11 +1,17 @@
 //! The REST mapping of a gRPC service, as grpc-gateway shows it: status codes, replies and error bodies.
 
-use http::{Response, StatusCode};
+use std::convert::Infallible;
+
+use bytes::Bytes;
+use futures::{Stream, StreamExt as _};
+use http::{HeaderValue, Response, StatusCode};
+use http_body::Frame;
+use http_body_util::StreamBody;
 use prost::Name;
 use serde::Serialize;
 use tonic::{Code, Status, body::Body};
 
-use super::json;
+use super::{json, through_first_error};
 use crate::net::respond;
 
 const JSON: &str = "application/json";
@@ -32,15 +38,36 @@ pub fn reply<M: Name>(message: &M) -> Response<Body> {
     respond(StatusCode::OK, JSON, json::encode(message))
 }
 
+/// One line for each message, as `{"result": …}`. The first error is the last line, as `{"error": …}`.
+pub fn stream<M: Name + 'static>(
+    messages: impl Stream<Item = Result<M, Status>> + Send + 'static,
+) -> Response<Body> {
+    let lines = through_first_error(messages).map(|next| {
+        let (field, json) =
+            next.map_or_else(|status| ("error", error_body(&status)), |it| ("result", json::encode(&it)));
+        Ok::<_, Infallible>(Frame::data(Bytes::from(
+            [br#"{""#, field.as_bytes(), br#"":"#, &json, b"}\n"].concat(),
+        )))
+    });
+    let mut response = respond(StatusCode::OK, JSON, "").map(|_| Body::new(StreamBody::new(lines)));
+    // Or nginx would hold lines back until it has a buffer full.
+    response.headers_mut().insert("x-accel-buffering", HeaderValue::from_static("no"));
+    response
+}
+
 pub fn error(status: &Status) -> Response<Body> {
+    respond(http_status(status.code()), JSON, error_body(status))
+}
+
+fn error_body(status: &Status) -> Vec<u8> {
     #[derive(Serialize)]
     struct ErrorBody<'a> {
         code: i32,
         message: &'a str,
         details: [(); 0],
     }
-    let body = ErrorBody { code: status.code().into(), message: status.message(), details: [] };
-    respond(http_status(status.code()), JSON, serde_json::to_vec(&body).unwrap_or_default())
+    serde_json::to_vec(&ErrorBody { code: status.code().into(), message: status.message(), details: [] })
+        .unwrap_or_default()
 }
 
 /// The error for a path that is no route.

@@ -36,6 +36,7 @@ mod process;
 mod proxy;
 mod usher;
 mod wait;
+mod watcher;
 
 /// Messages, clients and servers for every file under `proto/`.
 #[allow(clippy::all, clippy::too_many_lines, rustdoc::all)]
@@ -59,9 +60,10 @@ pub use port::Port;
 pub use process::{Output, Process, Signal, hide_logs, run, scratch_dir, scratch_file};
 pub use proxy::{Calls, Fault, HttpProxy, TcpProxy};
 pub use serde_json::{Value, json};
-pub use tonic::Code;
+pub use tonic::{Code, Streaming};
 pub use usher::{Launch, Usher};
 pub use wait::{PATIENCE, eventually, eventually_within};
+pub use watcher::Watcher;
 
 /// What tests and the rig return. The error says which step failed.
 pub type Result<T = (), E = Error> = std::result::Result<T, E>;

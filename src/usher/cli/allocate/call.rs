@@ -3,14 +3,13 @@
 use std::{process::ExitCode, time::Duration};
 
 use anyhow::Context;
-use tonic::{Code, Request, Response, Status, metadata::AsciiMetadataValue};
+use tonic::{Request, Response, Status, metadata::AsciiMetadataValue};
 use usher_api::parse_duration;
 
 use super::{connection, flags, report};
 use crate::{
     cli::output::Format,
     runtime,
-    telemetry::causes,
     wire::{
         headers,
         pb::usher::{AllocateRequest, Player},
@@ -136,28 +135,8 @@ impl Call {
         let status = match outcome {
             Ok(Ok(reply)) => return show(reply).map(|()| ExitCode::SUCCESS),
             Err(_) => Status::deadline_exceeded(format!("{endpoint} did not answer within {timeout:?}")),
-            // Only a status made on this side has a cause, and its code says nothing about the gateway's verdict.
-            Ok(Err(status)) => match std::error::Error::source(&status) {
-                Some(cause) => {
-                    let hint = self.connection.hint();
-                    Status::unavailable(format!("no answer from {endpoint}: {}{hint}", causes(cause)))
-                }
-                None if status.code() == Code::Unimplemented => Status::unimplemented(format!(
-                    "{endpoint} does not implement this call, as stock Agones does not"
-                )),
-                None => status,
-            },
+            Ok(Err(status)) => self.connection.explain(status),
         };
-        report::refused(&status, self.output).map(|()| exit_code(status.code()))
+        report::refused(&status, self.output)
     }
-}
-
-fn exit_code(code: Code) -> ExitCode {
-    ExitCode::from(match code {
-        Code::InvalidArgument | Code::OutOfRange => 2,
-        Code::ResourceExhausted => 3,
-        Code::Unavailable | Code::DeadlineExceeded | Code::Aborted | Code::Cancelled => 4,
-        Code::FailedPrecondition | Code::PermissionDenied | Code::Unauthenticated => 5,
-        _ => 1,
-    })
 }

@@ -10,8 +10,9 @@ use hyper_util::{
     rt::TokioExecutor,
 };
 use rustls::{ClientConfig, pki_types::ServerName};
+use tonic::{Code, Status};
 
-use crate::{config::read_text, tls};
+use crate::{config::read_text, telemetry::causes, tls};
 
 pub type Transport = Client<HttpsConnector<HttpConnector>, tonic::body::Body>;
 
@@ -61,9 +62,21 @@ impl Args {
         &self.endpoint
     }
 
-    /// A gateway that wants a certificate may just hang up, which explains nothing.
-    pub fn hint(&self) -> &'static str {
-        if self.cert.is_none() && !self.plaintext { " (no --cert was given)" } else { "" }
+    /// Rewords a status that is no verdict of the gateway's.
+    pub fn explain(&self, status: Status) -> Status {
+        let endpoint = &self.endpoint;
+        // Only a status made on this side has a cause, and its code says nothing about the gateway's verdict.
+        match std::error::Error::source(&status) {
+            Some(cause) => {
+                // A gateway that wants a certificate may just hang up, which explains nothing.
+                let hint = if self.cert.is_none() && !self.plaintext { " (no --cert was given)" } else { "" };
+                Status::unavailable(format!("no answer from {endpoint}: {}{hint}", causes(cause)))
+            }
+            None if status.code() == Code::Unimplemented => Status::unimplemented(format!(
+                "{endpoint} does not implement this call, as stock Agones does not"
+            )),
+            None => status,
+        }
     }
 
     /// Connects on its first call. `with_origin` is that constructor of a generated client.

@@ -8,7 +8,8 @@ use usher_api::keys;
 use super::file;
 use crate::wire::pb::allocation::{
     AllocationRequest, CounterAction, CounterSelector, GameServerSelector, LabelSelector, ListAction,
-    ListSelector, MetaPatch, allocation_request::SchedulingStrategy, game_server_selector::GameServerState,
+    ListSelector, MetaPatch, MultiClusterSetting, allocation_request::SchedulingStrategy,
+    game_server_selector::GameServerState,
 };
 
 type Pair = (String, String);
@@ -30,16 +31,43 @@ pub struct Args {
     policy_label: Vec<Pair>,
 
     /// Read the request from JSON or YAML: a REST body or a GameServerAllocation. - is standard input
-    #[arg(short, long, value_name = "FILE", conflicts_with = "wanted")]
+    #[arg(short, long, value_name = "FILE", conflicts_with_all = ["conditions", "wanted"])]
     file: Option<PathBuf>,
+
+    #[command(flatten)]
+    conditions: Conditions,
 
     #[command(flatten)]
     wanted: Wanted,
 }
 
+/// The flags of `usher servers`.
 #[derive(clap::Args)]
-#[group(id = "wanted", multiple = true)]
-struct Wanted {
+#[group(skip)]
+pub struct Selection {
+    /// Where the policies are, or with --local the servers
+    #[arg(short, long, default_value = "default")]
+    namespace: String,
+
+    /// Only the gateway's own cluster, which is also the default where there is no policy
+    #[arg(long)]
+    local: bool,
+
+    /// Only the clusters of the policies that have this label
+    #[arg(long, value_name = "KEY=VALUE", value_delimiter = ',', value_parser = pair, conflicts_with = "local")]
+    policy_label: Vec<Pair>,
+
+    /// Only servers in one of these states [default: any]
+    #[arg(long, value_delimiter = ',', ignore_case = true)]
+    state: Vec<State>,
+
+    #[command(flatten)]
+    conditions: Conditions,
+}
+
+#[derive(clap::Args)]
+#[group(id = "conditions", multiple = true)]
+struct Conditions {
     /// Only a server of this Fleet
     #[arg(long, value_name = "NAME")]
     fleet: Option<String>,
@@ -47,10 +75,6 @@ struct Wanted {
     /// Only a server that has this label
     #[arg(short, long, value_name = "KEY=VALUE", value_delimiter = ',', value_parser = pair)]
     label: Vec<Pair>,
-
-    /// The states to try, in order: allocated,ready fills a running server before it starts another
-    #[arg(long, value_delimiter = ',', ignore_case = true, default_value = "ready")]
-    state: Vec<State>,
 
     /// Only a server whose counter has at least this much room [default N: 1]
     #[arg(long, value_name = "COUNTER[=N]", value_parser = amount)]
@@ -63,6 +87,14 @@ struct Wanted {
     /// Only a server whose list holds this value
     #[arg(long, value_name = "LIST=VALUE", value_parser = pair)]
     list_contains: Vec<Pair>,
+}
+
+#[derive(clap::Args)]
+#[group(id = "wanted", multiple = true)]
+struct Wanted {
+    /// The states to try, in order: allocated,ready fills a running server before it starts another
+    #[arg(long, value_delimiter = ',', ignore_case = true, default_value = "ready")]
+    state: Vec<State>,
 
     /// Whether to fill busy nodes first, or to spread out
     #[arg(long, ignore_case = true, default_value = "packed")]
@@ -137,7 +169,8 @@ fn unique<V>(
 
 impl Args {
     pub fn build(&self) -> anyhow::Result<AllocationRequest> {
-        let mut request = self.file.as_deref().map_or_else(|| self.wanted.request(), file::read)?;
+        let mut request =
+            self.file.as_deref().map_or_else(|| self.wanted.request(&self.conditions), file::read)?;
         if let Some(namespace) = &self.namespace {
             request.namespace.clone_from(namespace);
         } else if request.namespace.is_empty() {
@@ -155,25 +188,25 @@ impl Args {
     }
 }
 
-impl Wanted {
-    fn request(&self) -> anyhow::Result<AllocationRequest> {
-        let selector = self.selector()?;
-        let in_state =
-            |&state: &State| GameServerSelector { game_server_state: state as i32, ..selector.clone() };
-        Ok(AllocationRequest {
-            game_server_selectors: self.state.iter().map(in_state).collect(),
-            scheduling: self.scheduling as i32,
-            metadata: Some(MetaPatch {
-                labels: unique("--set-label", self.set_label.clone())?,
-                annotations: unique("--set-annotation", self.set_annotation.clone())?,
-            }),
-            counters: self.counter_actions()?,
-            lists: self.list_actions(),
+impl Selection {
+    /// Also returns whether any state will do.
+    pub fn build(&self) -> anyhow::Result<(AllocationRequest, bool)> {
+        let match_labels = unique("--policy-label", self.policy_label.clone())?;
+        let policy_selector = (!match_labels.is_empty()).then_some(LabelSelector { match_labels });
+        let states = if self.state.is_empty() { &[State::Allocated][..] } else { &self.state };
+        let request = AllocationRequest {
+            namespace: self.namespace.clone(),
+            multi_cluster_setting: Some(MultiClusterSetting { enabled: !self.local, policy_selector }),
+            game_server_selectors: self.conditions.selectors(states)?,
             ..AllocationRequest::default()
-        })
+        };
+        Ok((request, self.state.is_empty()))
     }
+}
 
-    fn selector(&self) -> anyhow::Result<GameServerSelector> {
+impl Conditions {
+    /// One for each of `states`.
+    fn selectors(&self, states: &[State]) -> anyhow::Result<Vec<GameServerSelector>> {
         let fleet = self.fleet.clone().map(|fleet| (keys::FLEET.to_owned(), fleet));
         let with_room = |(name, room): &Amount| {
             (name.clone(), CounterSelector { min_available: *room, ..CounterSelector::default() })
@@ -185,11 +218,30 @@ impl Wanted {
         for (name, value) in unique("--list-contains", self.list_contains.clone())? {
             lists.entry(name).or_default().contains_value = value;
         }
-        Ok(GameServerSelector {
+        let selector = GameServerSelector {
             match_labels: unique("--fleet and --label", self.label.iter().cloned().chain(fleet))?,
             counters: unique("--counter-room", self.counter_room.iter().map(with_room))?,
             lists,
             ..GameServerSelector::default()
+        };
+        let in_state =
+            |&state: &State| GameServerSelector { game_server_state: state as i32, ..selector.clone() };
+        Ok(states.iter().map(in_state).collect())
+    }
+}
+
+impl Wanted {
+    fn request(&self, conditions: &Conditions) -> anyhow::Result<AllocationRequest> {
+        Ok(AllocationRequest {
+            game_server_selectors: conditions.selectors(&self.state)?,
+            scheduling: self.scheduling as i32,
+            metadata: Some(MetaPatch {
+                labels: unique("--set-label", self.set_label.clone())?,
+                annotations: unique("--set-annotation", self.set_annotation.clone())?,
+            }),
+            counters: self.counter_actions()?,
+            lists: self.list_actions(),
+            ..AllocationRequest::default()
         })
     }
 

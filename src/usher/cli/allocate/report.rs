@@ -1,15 +1,15 @@
 //! Prints the gateway's answer.
 
-use std::io::{self, Write};
+use std::process::ExitCode;
 
 use anyhow::ensure;
 use serde_json::json;
-use tonic::{Response, Status};
+use tonic::{Code, Response, Status};
 
 use crate::{
     cli::output::Format,
-    terminal::{print, printable, table},
-    wire::{json, pb::allocation::AllocationResponse},
+    terminal::{note, print, printable, table},
+    wire::{json, pb::allocation::AllocationResponse, servers::host_and_port},
 };
 
 pub fn allocated(reply: &Response<AllocationResponse>, format: Format) -> anyhow::Result<()> {
@@ -27,11 +27,9 @@ fn rows(server: &AllocationResponse, cluster: Option<&str>) -> Vec<[String; 2]> 
     let mut rows = Vec::new();
     let mut row = |heading: &str, text: String| rows.push([heading.to_owned(), text]);
     row("server", server.game_server_name.clone());
-    let host = &server.address;
-    let host = if host.contains(':') { format!("[{host}]") } else { host.clone() };
     for port in &server.ports {
         let name = if port.name.is_empty() { String::new() } else { format!(" ({})", port.name) };
-        row("address", format!("{host}:{}{name}", port.port));
+        row("address", host_and_port(&server.address, Some(port.port)) + &name);
     }
     if server.ports.is_empty() {
         row("address", server.address.clone());
@@ -53,9 +51,19 @@ fn rows(server: &AllocationResponse, cluster: Option<&str>) -> Vec<[String; 2]> 
     rows
 }
 
-pub fn refused(status: &Status, format: Format) -> anyhow::Result<()> {
-    if format == Format::Json {
-        return print(json!({"code": i32::from(status.code()), "message": status.message(), "details": []}));
+/// Returns the exit code that goes with it.
+pub fn refused(status: &Status, format: Format) -> anyhow::Result<ExitCode> {
+    match format {
+        Format::Json => {
+            print(json!({"code": i32::from(status.code()), "message": status.message(), "details": []}))?;
+        }
+        Format::Text => note(format_args!("error: {:?}: {}", status.code(), printable(status.message()))),
     }
-    Ok(writeln!(io::stderr(), "error: {:?}: {}", status.code(), printable(status.message()))?)
+    Ok(ExitCode::from(match status.code() {
+        Code::InvalidArgument | Code::OutOfRange => 2,
+        Code::ResourceExhausted => 3,
+        Code::Unavailable | Code::DeadlineExceeded | Code::Aborted | Code::Cancelled => 4,
+        Code::FailedPrecondition | Code::PermissionDenied | Code::Unauthenticated => 5,
+        _ => 1,
+    }))
 }

@@ -72,16 +72,28 @@ impl Client {
         let is_forwarded = checked.attempt.is_some();
         // A forward's own label is taken off before anything is written.
         let labels = labels.into_iter().filter(|key| !(is_forwarded && *key == ATTEMPT_LABEL));
-        let attributes = Attributes {
+        checked.grant(Attributes {
             operation,
             namespace: namespace.to_owned(),
             labels: labels.cloned().collect(),
             is_forwarded,
+        })
+    }
+
+    /// The same for a call that only gateways make.
+    pub fn authorize_gateway(&self, operation: Operation, namespace: &str) -> Result<(), Status> {
+        let attributes = || Attributes {
+            operation,
+            namespace: namespace.to_owned(),
+            labels: Vec::new(),
+            is_forwarded: true,
         };
-        let verdict = checked.enforcer.current().admit(checked.names(), &attributes, Instant::now());
-        verdict.map_err(|refusal| declined(checked.refuse(&refusal)))?;
-        *checked.granted.lock() = Some(attributes);
-        Ok(())
+        self.0.as_ref().map_or(Ok(()), |checked| checked.grant(attributes()))
+    }
+
+    /// Whether its rule has `operation` too, beside the call that was authorized.
+    pub fn may(&self, operation: Operation) -> bool {
+        self.0.as_ref().is_none_or(|checked| checked.enforcer.current().grants(checked.names(), operation))
     }
 
     /// Writes the audit line for what the call has done to a game server.
@@ -109,6 +121,13 @@ impl Client {
 }
 
 impl Checked {
+    fn grant(&self, attributes: Attributes) -> Result<(), Status> {
+        let verdict = self.enforcer.current().admit(self.names(), &attributes, Instant::now());
+        verdict.map_err(|refusal| declined(self.refuse(&refusal)))?;
+        *self.granted.lock() = Some(attributes);
+        Ok(())
+    }
+
     async fn supervise<F: Future>(&self, allocator: &Allocator, call: F) -> Result<F::Output, Status> {
         let refusal = tokio::select! {
             biased;

@@ -21,15 +21,12 @@ pub enum Operation {
     Release,
     Explain,
     Regions,
+    List,
+    Watch,
+    /// No call of its own: it adds the servers' annotations to a list or a watch.
+    Annotations,
     /// What only gateways do: name an attempt, revoke it, and look for a key's receipt.
     Receipts,
-}
-
-impl Operation {
-    /// Refusing a call that gives a server back would turn a busy client into a leak.
-    fn is_rate_limited(self) -> bool {
-        !matches!(self, Self::Release | Self::Receipts)
-    }
 }
 
 /// What one call is authorized on, as in Kubernetes' authorizer.
@@ -39,8 +36,21 @@ pub struct Attributes {
     pub namespace: String,
     /// The keys of the labels that it would set.
     pub labels: Vec<String>,
-    /// Whether it names an attempt, with which its allocation can be revoked.
+    /// Whether it is a gateway's: it names an attempt, with which its allocation can be revoked, or asks for one
+    /// cluster's servers.
     pub is_forwarded: bool,
+}
+
+impl Attributes {
+    fn is_rate_limited(&self) -> bool {
+        match self.operation {
+            // Refusing a call that gives a server back would turn a busy client into a leak.
+            Operation::Release | Operation::Receipts => false,
+            // A front door's lists would otherwise use up the rate of its allocations.
+            Operation::List | Operation::Watch => !self.is_forwarded,
+            _ => true,
+        }
+    }
 }
 
 /// Its name is the label of the metric.
@@ -51,7 +61,9 @@ pub enum Refusal {
     Unlisted,
     #[error("may not use the operation {0}")]
     Operation(Operation),
-    #[error("may not forward: the header usher-attempt needs the operation receipts")]
+    #[error(
+        "may not act as a gateway: the header usher-attempt and the service usher.v1.Servers need the operation receipts"
+    )]
     #[strum(serialize = "operation")]
     Forwarding,
     #[error("may not use the namespace {}", quote(.0))]
@@ -113,7 +125,7 @@ impl Rules {
     /// Authorizes a new call, and counts it against the client's rate if it is allowed.
     pub fn admit(&self, names: &[Name], attributes: &Attributes, now: Instant) -> Result<(), Refusal> {
         match &self.allowing(names, attributes)?.rate {
-            Some((bucket, full_at)) if attributes.operation.is_rate_limited() => {
+            Some((bucket, full_at)) if attributes.is_rate_limited() => {
                 bucket.take(full_at.lock().get_or_insert(now), now).map_err(Refusal::RateLimited)
             }
             _ => Ok(()),
@@ -126,6 +138,10 @@ impl Rules {
             Some(attributes) => self.allowing(names, attributes).map(drop),
             None => self.rule_for(names).map(drop).ok_or(Refusal::Unlisted),
         }
+    }
+
+    pub fn grants(&self, names: &[Name], operation: Operation) -> bool {
+        self.rule_for(names).is_some_and(|(rule, _)| rule.operations.contains(&operation))
     }
 
     fn rule_for<'a>(&self, names: &'a [Name]) -> Option<(&Rule, &'a str)> {

@@ -13,7 +13,7 @@ use crate::routing::{
 };
 
 /// Names where a route leads, and stays the same when the table changes.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Location {
     /// A namespace of this cluster.
     Local(SmolStr),
