@@ -116,7 +116,7 @@ async fn pages_cover_every_server_once_at_any_front_door(ns: Namespace) -> Resul
         (page(1, &json!("nonsense")), "pageToken"),
         (world.ask("lobby", &json!({"pageToken": token})), "another namespace, selectors or regions"),
         (page(1001, &json!("")), "pageSize"),
-        (playing(&world, &json!({"matchLabels": {"match": "no spaces"}})), "matchLabels"),
+        (playing(&world, &json!({"matchLabels": {"match": "no spaces"}})), "selectors[0].labelSelector"),
         (world.ask("arena", &json!({"regions": ["mars"]})), "mars"),
         (world.ask("arena", &json!({"waitMs": 5})), "waitMs"),
         (json!({}), "request"),
