@@ -64,9 +64,7 @@ impl Unready {
         let says = |text: &str| memchr::memmem::find(body, text.as_bytes()).is_some();
         match status.as_u16() {
             429 | 503 if says("apiserver is shutting down") => Some(Self::Leaving),
-            429 if says("storage is (re)initializing") || says("hasn't been fully initialized") => {
-                Some(Self::Starting)
-            }
+            429 if says("storage is (re)initializing") => Some(Self::Starting),
             _ => None,
         }
     }

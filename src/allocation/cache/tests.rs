@@ -67,6 +67,23 @@ fn a_write_is_conditional_and_names_only_what_changes() {
 }
 
 #[test]
+fn a_list_overrules_a_stored_write_only_if_it_began_after_that_was_answered() {
+    for is_restored in [true, false] {
+        let mut cache = cache_with([object("a", 7, 4)]);
+        let (server, _reply) = claim(&mut cache, &exclusive(), None);
+        cache.begin_write(server, NOW).unwrap();
+        cache.list_begins();
+        cache.settle(server, WriteOutcome::Stored(900), NOW);
+        if is_restored {
+            cache.list_begins();
+        }
+        cache.observe(Change::Listed(vec![Watched(read(object("a", 7, 4)))]), NOW);
+        assert_eq!(cache.awaits_watch(), !is_restored);
+        assert_eq!(select(&mut cache, &exclusive(), None).is_ok(), is_restored);
+    }
+}
+
+#[test]
 fn requests_fill_one_server_and_share_its_next_write_unless_their_metadata_differs() {
     let mut cache = cache_with([object("a", 1, 5), object("b", 2, 5)]);
     let (server, _first) = claim(&mut cache, &shared(None), None);

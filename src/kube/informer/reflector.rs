@@ -255,3 +255,32 @@ impl Reflector {
 async fn within<T>(limit: Duration, call: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
     timeout(limit, call).await.unwrap_or(Err(ApiError::TimedOut))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::{convert::Infallible, future::pending, pin::pin};
+
+    use futures::FutureExt as _;
+
+    use super::*;
+    use crate::{Collection, Pace};
+
+    #[tokio::test]
+    async fn a_bookmark_that_has_not_advanced_casts_doubt_on_the_connection() {
+        for (versions, is_suspected) in [([4, 5], false), ([4, 4], true)] {
+            let silent = tower::service_fn(|_| pending::<Result<Response<Body>, Infallible>>());
+            let client = Client { inner: kube::Client::new(silent, ""), pace: Pace::Sparing };
+            let shared = Shared::new(Collection::of::<k8s_openapi::api::core::v1::Node>());
+            let (mut reflector, connection) = (Reflector::new(client, shared), Feedback::default());
+            let mut suspected = pin!(connection.suspected());
+            assert!((&mut suspected).now_or_never().is_none());
+            for version in versions {
+                let line = format!(
+                    r#"{{"type":"BOOKMARK","object":{{"metadata":{{"resourceVersion":"{version}"}}}}}}"#
+                );
+                reflector.deliver(line.as_bytes(), &connection).unwrap();
+            }
+            assert_eq!(suspected.now_or_never().is_some(), is_suspected, "{versions:?}");
+        }
+    }
+}

@@ -111,8 +111,8 @@ impl Connection {
 pub struct Closing;
 
 impl Closing {
-    /// Sorts the error of an HTTP/2 request, and retires its connection if that takes no more.
-    pub fn or(error: hyper::Error, feedback: &Feedback) -> BoxError {
+    /// Sorts the error of an HTTP/2 request, and retires its connection.
+    pub fn classify(error: hyper::Error, feedback: &Feedback) -> BoxError {
         let is_refusal = |cause: &h2::Error| {
             cause.is_remote()
                 && (cause.reason() == Some(h2::Reason::REFUSED_STREAM)

@@ -130,7 +130,7 @@ impl Dialer {
         });
         let send = service_fn(move |request| {
             let (reply, feedback) = (sender.clone().send_request(request), of_sender.clone());
-            async move { reply.await.map_err(|error| Closing::or(error, &feedback)) }
+            async move { reply.await.map_err(|error| Closing::classify(error, &feedback)) }
         });
         Ok(Connection::http2(self.authorized(Sender::new(send)), tasks, feedback))
     }

@@ -20,6 +20,8 @@ use super::{connection::Connection, pool::Pool};
 const PERIOD: Duration = Duration::from_secs(2);
 /// The search for another API server begins when a check has taken this long.
 const SLOW_CHECK: Duration = Duration::from_secs(1);
+/// Each failed check has cost a dial, so not even a waiting call prompts the next one sooner.
+const AFTER_FAILURE: Duration = Duration::from_millis(500);
 /// Lets calls finish on an API server that is only leaving.
 const GRACE: Duration = Duration::from_millis(250);
 
@@ -42,15 +44,11 @@ impl HealthCheck {
         Self { pool: Arc::downgrade(pool), connection: Arc::downgrade(connection), feedback, pace }
     }
 
-    /// Runs until the connection has ended.
+    /// Runs until the connection or its pool has gone.
     pub async fn run(self) -> Option<()> {
         let mut failures = 0_u32;
         loop {
-            match failures.checked_sub(1) {
-                Some(retries) => sleep(self.pace.backoff().jittered(retries)).await,
-                None if self.pace == Pace::Eager => drop(timeout(PERIOD, self.feedback.suspected()).await),
-                None => self.feedback.suspected().await,
-            }
+            self.until_due(failures).await;
             let (pool, connection) = (self.pool.upgrade()?, self.connection.upgrade()?);
             match check(&pool, &connection).await {
                 Finding::Ready => failures = 0,
@@ -65,6 +63,18 @@ impl HealthCheck {
                 }
             }
         }
+    }
+
+    async fn until_due(&self, failures: u32) {
+        let longest = match failures.checked_sub(1) {
+            Some(retries) => {
+                sleep(AFTER_FAILURE).await;
+                self.pace.backoff().jittered(retries)
+            }
+            None if self.pace == Pace::Eager => PERIOD,
+            None => return self.feedback.suspected().await,
+        };
+        let _ = timeout(longest, self.feedback.suspected()).await;
     }
 }
 
