@@ -3,13 +3,16 @@
 mod certificates;
 mod exec;
 mod kubeconfig;
+mod oidc;
 mod proxy;
+mod token;
 mod transport;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use usher_kube::{Cluster, Pace, RateLimit};
 
+use self::token::Token;
 use crate::tls::Expiry;
 
 /// Prepares to use `context`, or else the current one, of `kubeconfig`, or else of `KUBECONFIG` or `~/.kube/config`;
@@ -38,9 +41,10 @@ async fn open(
     rate: Option<RateLimit>,
     pace: Pace,
 ) -> anyhow::Result<(Cluster, Vec<Expiry>)> {
-    let build = async |config: kube::Config| {
+    let build = async |mut config: kube::Config, files: &[PathBuf]| {
         let expiries = certificates::named_by(&config);
-        Ok((Cluster::with_limits(transport::client(config, pace).await?, rate, pace), expiries))
+        let token = Token::of(&mut config.auth_info, files).await?;
+        Ok((Cluster::with_limits(transport::client(config, token, pace)?, rate, pace), expiries))
     };
     kubeconfig::with_settings(kubeconfig, context, build).await
 }

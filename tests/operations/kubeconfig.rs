@@ -16,7 +16,7 @@ use crate::regions::{Regions, SYSTEM};
 crate::in_two_regions!(
     commands_go_through_the_proxy_that_kubectl_would_use,
     an_exec_plug_in_runs_once_for_each_cluster,
-    an_expired_oidc_token_is_refreshed,
+    an_expired_oidc_token_is_refreshed_and_saved,
 );
 
 const COMMANDS: [&str; 3] = [
@@ -117,21 +117,26 @@ async fn an_exec_plug_in_runs_once_for_each_cluster(regions: &Regions) -> Result
     Ok(())
 }
 
-async fn an_expired_oidc_token_is_refreshed(regions: &Regions) -> Result {
+async fn an_expired_oidc_token_is_refreshed_and_saved(regions: &Regions) -> Result {
     // A service account's token is a JWT that this API server accepts.
     let account = regions.eu.system.plane().kubeconfig_for(SYSTEM, "usher-gateway").await?;
     let account: Value = serde_json::from_slice(&fs::read(account)?)?;
     let issuer = Issuer::start(account["users"][0]["user"]["token"].clone()).await?;
     let expired = format!("e30.{}.e30", BASE64_URL_SAFE_NO_PAD.encode(r#"{"exp":1}"#));
     let config = json!({
-        "idp-issuer-url": issuer.url, "client-id": "kubernetes", "id-token": expired, "refresh-token": "again",
+        "idp-issuer-url": issuer.url, "client-id": "kubernetes", "id-token": expired, "refresh-token": "once",
+        "idp-certificate-authority": Pki::shared().ca.file,
     });
     let file =
         kubeconfig(regions, &json!({}), |_| json!({"auth-provider": {"name": "oidc", "config": config}}))?;
 
-    let printed = run(regions, &file, "", STATUS).await?;
+    for _ in 0..2 {
+        let printed = run(regions, &file, "SSL_CERT_FILE=/dev/null", STATUS).await?;
+        assert!(printed.contains("Servers that are Allocated or Reserved"), "{printed}");
+    }
 
-    assert!(printed.contains("Servers that are Allocated or Reserved"), "{printed}");
+    let saved: Value = serde_json::from_slice(&fs::read(file)?)?;
+    assert_eq!(saved["users"][0]["user"]["auth-provider"]["config"]["refresh-token"], "next");
     assert_eq!(issuer.refreshes(), 1);
     Ok(())
 }

@@ -5,22 +5,17 @@
 use std::{
     io::{IsTerminal as _, stdin},
     process::Stdio,
-    sync::Arc,
 };
 
 use anyhow::{Context as _, anyhow, bail, ensure};
 use base64::{Engine as _, engine::general_purpose::STANDARD};
-use http::{HeaderValue, Request, Response, StatusCode, header::AUTHORIZATION};
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use kube::config::{AuthInfo, ExecConfig, ExecInteractiveMode};
 use serde::Deserialize;
 use serde_json::json;
-use tokio::{process::Command, sync::Mutex};
-use tower::{BoxError, Service, ServiceExt as _};
-use usher_kube::{Unsent, clock};
+use tokio::process::Command;
 
-/// However soon a token expires or is refused, the plug-in is not run more often.
-const SHORTEST_USE: SignedDuration = SignedDuration::from_secs(5);
+use super::token::Issued;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -31,8 +26,15 @@ struct Status {
     client_key_data: Option<String>,
 }
 
+impl Status {
+    fn into_token(self) -> anyhow::Result<Issued> {
+        let token = self.token.context("the exec plug-in gave neither a token nor a certificate and key")?;
+        Issued::new(&token, self.expiration_timestamp.unwrap_or(Timestamp::MAX))
+    }
+}
+
 /// Runs the plug-in of `user`, if it has one. A certificate takes the plug-in's place there, and a token is returned.
-pub async fn log_in(user: &mut AuthInfo) -> anyhow::Result<Option<Token>> {
+pub async fn log_in(user: &mut AuthInfo) -> anyhow::Result<Option<(ExecConfig, Issued)>> {
     // As for kubectl, a token in the kubeconfig comes first.
     let has_token = user.token.is_some() || user.token_file.is_some();
     let Some(plug_in) = user.exec.take().filter(|_| !has_token) else { return Ok(None) };
@@ -44,65 +46,11 @@ pub async fn log_in(user: &mut AuthInfo) -> anyhow::Result<Option<Token>> {
             return Ok(None);
         }
     }
-    Ok(Some(Token { current: Arc::new(Mutex::new(Issued::new(status)?)), plug_in }))
+    Ok(Some((plug_in, status.into_token()?)))
 }
 
-/// A bearer token, which is replaced once it has expired or been refused.
-pub struct Token {
-    plug_in: ExecConfig,
-    current: Arc<Mutex<Issued>>,
-}
-
-struct Issued {
-    header: HeaderValue,
-    at: Timestamp,
-    expires: Timestamp,
-}
-
-impl Issued {
-    fn new(status: Status) -> anyhow::Result<Self> {
-        let token =
-            status.token.context("the exec plug-in gave neither a token nor a certificate and key")?;
-        let mut header = HeaderValue::try_from(format!("Bearer {token}"))
-            .map_err(|_| anyhow!("the exec plug-in's token cannot be sent in a header"))?;
-        header.set_sensitive(true);
-        Ok(Self { header, at: clock::now(), expires: status.expiration_timestamp.unwrap_or(Timestamp::MAX) })
-    }
-}
-
-impl Token {
-    pub async fn send<In, Out>(
-        self: Arc<Self>,
-        mut request: Request<In>,
-        sender: impl Service<Request<In>, Response = Response<Out>, Error = BoxError>,
-    ) -> Result<Response<Out>, BoxError> {
-        let header =
-            self.header().await.map_err(|error| Unsent(BoxError::from(format!("{error:#}")).into()))?;
-        request.headers_mut().insert(AUTHORIZATION, header.clone());
-        let reply = sender.oneshot(request).await?;
-        if reply.status() == StatusCode::UNAUTHORIZED {
-            let mut current = self.current.lock().await;
-            if current.header == header {
-                current.expires = Timestamp::MIN;
-            }
-        }
-        Ok(reply)
-    }
-
-    async fn header(&self) -> anyhow::Result<HeaderValue> {
-        let (mut current, now) = (self.current.clone().lock_owned().await, clock::now());
-        if now < current.expires || now.duration_since(current.at) < SHORTEST_USE {
-            return Ok(current.header.clone());
-        }
-        // On a task of its own, since a login can outlast the request that needed it.
-        let plug_in = self.plug_in.clone();
-        let renewal = tokio::spawn(async move {
-            current.at = now;
-            *current = Issued::new(run(&plug_in).await?)?;
-            Ok(current.header.clone())
-        });
-        renewal.await?
-    }
+pub async fn token(plug_in: &ExecConfig) -> anyhow::Result<Issued> {
+    run(plug_in).await?.into_token()
 }
 
 async fn run(plug_in: &ExecConfig) -> anyhow::Result<Status> {

@@ -12,11 +12,12 @@ use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 
 use super::proxy;
 
-/// Gives `build` the settings of `context` in `file`, or else in the usual files, or else those of the Pod.
+/// Gives `build` the settings of `context` in `file`, or else in the usual files, or else those of the Pod. It also
+/// gets the files that were read.
 pub async fn with_settings<T>(
     file: Option<&Path>,
     context: Option<&str>,
-    build: impl AsyncFnOnce(Config) -> anyhow::Result<T>,
+    build: impl AsyncFnOnce(Config, &[PathBuf]) -> anyhow::Result<T>,
 ) -> anyhow::Result<T> {
     let files = file.map_or_else(usual_files, |file| vec![file.to_owned()]);
     let names = files.iter().map(|file| file.display().to_string()).collect::<Vec<_>>().join(", ");
@@ -33,12 +34,12 @@ pub async fn with_settings<T>(
         let in_pod = async {
             let mut config = Config::incluster()?;
             config.apply_debug_overrides();
-            build(config).await
+            build(config, &[]).await
         };
         let hint = format!("found no cluster to use in {names}: pass --kubeconfig, or run in a Pod");
         return in_pod.await.context(hint);
     }
-    let built = async { build(settings_of(merged, context).await?).await };
+    let built = async { build(settings_of(merged, context).await?, &files).await };
     built.await.context(format!("cannot use kubeconfig {names}"))
 }
 
@@ -51,11 +52,6 @@ async fn settings_of(file: Kubeconfig, context: Option<&str>) -> anyhow::Result<
     let proxy =
         own_proxy.or_else(|| proxy::from_environment(&config.cluster_url, |name| env::var(name).ok()));
     config.proxy_url = proxy.map(|url| url.parse()).transpose().context("the proxy's URL is malformed")?;
-    // A public OIDC client has no secret, and kube would then not refresh its token.
-    if let Some(provider) = config.auth_info.auth_provider.as_mut().filter(|provider| provider.name == "oidc")
-    {
-        provider.config.entry("client-secret".into()).or_default();
-    }
     Ok(config)
 }
 

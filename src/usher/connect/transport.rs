@@ -15,11 +15,12 @@ use tower::service_fn;
 use usher_kube::Pace;
 
 use self::{dialer::Dialer, pool::Pool};
+use super::token::Token;
 use crate::telemetry;
 
-pub async fn client(config: Config, pace: Pace) -> anyhow::Result<kube::Client> {
+pub fn client(config: Config, token: Option<Token>, pace: Pace) -> anyhow::Result<kube::Client> {
     let namespace = config.default_namespace.clone();
-    let pool = Pool::new(Dialer::new(config, pace).await?, pace);
+    let pool = Pool::new(Dialer::new(config, token, pace)?, pace);
     let service = service_fn(move |mut request: Request<Body>| {
         request.headers_mut().extend(telemetry::trace_headers());
         pool.clone().send(request)

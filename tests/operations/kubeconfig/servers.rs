@@ -119,11 +119,9 @@ impl Issuer {
                 if request.uri().path() == "/.well-known/openid-configuration" {
                     return Ok(http::Response::new(discovery.to_string()));
                 }
-                ensure!(
-                    request.collect().await?.to_bytes() == "grant_type=refresh_token&refresh_token=again"
-                );
+                ensure!(request.collect().await?.to_bytes() == "grant_type=refresh_token&refresh_token=once");
                 counter.fetch_add(1, Relaxed);
-                Ok(http::Response::new(json!({"id_token": id_token}).to_string()))
+                Ok(http::Response::new(json!({"id_token": id_token, "refresh_token": "next"}).to_string()))
             }
         });
         let serve = move |stream| {

@@ -22,9 +22,9 @@ pub type Sender = BoxCloneSyncService<Request<Body>, Response<Incoming>, BoxErro
 
 /// Runs a connection's tasks, so that they can be ended together.
 #[derive(Clone, Default)]
-pub struct Tasks(CancellationToken);
+pub struct TaskGroup(CancellationToken);
 
-impl<F: Future<Output: Send> + Send + 'static> Executor<F> for Tasks {
+impl<F: Future<Output: Send> + Send + 'static> Executor<F> for TaskGroup {
     fn execute(&self, task: F) {
         tokio::spawn(self.0.clone().run_until_cancelled_owned(task));
     }
@@ -33,12 +33,12 @@ impl<F: Future<Output: Send> + Send + 'static> Executor<F> for Tasks {
 pub struct Connection {
     sender: Sender,
     /// None if `sender` is itself a pool of HTTP/1.1 connections, whose API servers cannot be told apart.
-    tasks: Option<(Tasks, DropGuard)>,
+    tasks: Option<(TaskGroup, DropGuard)>,
     feedback: Feedback,
 }
 
 impl Connection {
-    pub fn http2(sender: Sender, tasks: Tasks, feedback: Feedback) -> Self {
+    pub fn http2(sender: Sender, tasks: TaskGroup, feedback: Feedback) -> Self {
         let end_on_drop = tasks.0.clone().drop_guard();
         Self { sender, tasks: Some((tasks, end_on_drop)), feedback }
     }
@@ -52,7 +52,7 @@ impl Connection {
     }
 
     /// The tasks of a connection to one API server.
-    pub fn tasks(&self) -> Option<&Tasks> {
+    pub fn tasks(&self) -> Option<&TaskGroup> {
         self.tasks.as_ref().map(|(tasks, _)| tasks)
     }
 

@@ -22,11 +22,11 @@ use tokio::time::{sleep, timeout};
 use tower::{BoxError, ServiceBuilder, ServiceExt as _, service_fn};
 use usher_kube::{Feedback, Pace, Unsent};
 
-use super::connection::{Closing, Connection, Sender, Tasks};
+use super::connection::{Closing, Connection, Sender, TaskGroup};
 use crate::{
     connect::{
-        exec::{self, Token},
         proxy::{self, Connector},
+        token::Token,
     },
     tls::replace_trust,
 };
@@ -53,8 +53,7 @@ pub struct Dialer {
 }
 
 impl Dialer {
-    pub async fn new(mut config: Config, pace: Pace) -> anyhow::Result<Self> {
-        let token = exec::log_in(&mut config.auth_info).await?.map(Arc::new);
+    pub fn new(config: Config, token: Option<Token>, pace: Pace) -> anyhow::Result<Self> {
         let (tls, tcp) = (tls_settings(&config)?, proxy::connector(config.proxy_url.as_ref())?);
         let name = config.tls_server_name.clone().map(ServerName::try_from).transpose()?;
         let builder = || {
@@ -71,7 +70,7 @@ impl Dialer {
             http1: http1.build(builder().enable_http1().wrap_connector(tcp)),
             base_uri: config.base_uri_layer(),
             auth: config.auth_layer()?,
-            token,
+            token: token.map(Arc::new),
             headers: config.extra_headers_layer()?,
             server: config.cluster_url,
             pace,
@@ -114,7 +113,7 @@ impl Dialer {
         if !stream.connected().is_negotiated_h2() {
             return Ok(http1());
         }
-        let (tasks, feedback) = (Tasks::default(), Feedback::default());
+        let (tasks, feedback) = (TaskGroup::default(), Feedback::default());
         let (sender, driver) = http2::Builder::new(tasks.clone())
             .timer(TokioTimer::new())
             .keep_alive_interval(PING_AFTER)

@@ -45,13 +45,16 @@ impl HealthCheck {
     }
 
     /// Runs until the connection or its pool has gone.
-    pub async fn run(self) -> Option<()> {
+    pub async fn run(self) {
         let mut failures = 0_u32;
         loop {
             self.until_due(failures).await;
-            let (pool, connection) = (self.pool.upgrade()?, self.connection.upgrade()?);
+            let Some((pool, connection)) = self.pool.upgrade().zip(self.connection.upgrade()) else { return };
             match check(&pool, &connection).await {
-                Finding::Ready => failures = 0,
+                Finding::Ready => {
+                    failures = 0;
+                    pool.release_if_spare(&connection);
+                }
                 Finding::NoneBetter => failures = failures.saturating_add(1),
                 Finding::Better(other) => {
                     warn!("the API server is not ready; moving to one that is");
@@ -59,7 +62,7 @@ impl HealthCheck {
                     pool.offer(other);
                     sleep(GRACE).await;
                     connection.close();
-                    return None;
+                    return;
                 }
             }
         }

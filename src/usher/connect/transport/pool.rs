@@ -66,6 +66,17 @@ impl Pool {
         }
     }
 
+    /// Lets go of a connection that was opened for a burst, if only the pool and the caller hold it.
+    pub fn release_if_spare(&self, connection: &Arc<Connection>) {
+        let open = &mut self.state.lock().open;
+        let first_in_use = open.iter().find(|open| !open.feedback().is_retired());
+        if first_in_use.is_some_and(|first| !Arc::ptr_eq(first, connection))
+            && Arc::strong_count(connection) == 2
+        {
+            open.retain(|open| !Arc::ptr_eq(open, connection));
+        }
+    }
+
     /// Lets `connection` take requests, and has its health checked.
     fn add(self: &Arc<Self>, connection: Connection) -> Arc<Connection> {
         let connection = Arc::new(connection);
