@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use rig::{Balancer, Calls, Fault, HttpProxy, Namespace, Result, Signal, ensure, eventually, have};
+use rig::{Balancer, Calls, Fault, HttpProxy, Namespace, Result, Signal, TcpProxy, ensure, eventually, have};
 
 use crate::world::{FrontDoor, Region};
 
 rig::on_real!(
     behind_haproxy_replicas_share_the_load_and_take_over_from_each_other,
     behind_nginx_a_frozen_replica_does_not_take_its_region_out,
+    a_quiet_caller_stays_in_a_far_region_whose_replica_fails,
     a_denied_health_check_is_a_sign_of_life,
     a_few_failed_calls_do_not_take_a_region_out,
 );
@@ -54,6 +55,27 @@ async fn behind_nginx_a_frozen_replica_does_not_take_its_region_out(ns: Namespac
     assert!(stayed >= 45, "only {stayed} of 60 stayed");
     eu.replicas[0].signal(Signal::SIGCONT)?;
     door.books_balance(&[&eu.ns]).await
+}
+
+/// Calls that do not overlap use one connection, so another replica takes a dial.
+async fn a_quiet_caller_stays_in_a_far_region_whose_replica_fails(ns: Namespace) -> Result {
+    for signal in [Signal::SIGSTOP, Signal::SIGKILL] {
+        let (home, eu) = (ns.elsewhere().await?, Region::start(&ns, 2, 10).await?);
+        let [failing, other] = [0, 1].map(|index| eu.replicas[index].address());
+        let balancer = TcpProxy::start(&[failing])?;
+        balancer.delay(Duration::from_millis(150));
+        let door = FrontDoor::start(&home, &eu, balancer.address()).await?;
+
+        eu.replicas[0].signal(signal)?;
+        // This balancer has yet to notice the dead one, and passes it two connections of three.
+        balancer.set_backends(&if signal == Signal::SIGKILL {
+            vec![failing, failing, other]
+        } else {
+            vec![other]
+        });
+        assert!(door.call(&door.request).await?, "the call left the region after {signal}");
+    }
+    Ok(())
 }
 
 async fn a_denied_health_check_is_a_sign_of_life(ns: Namespace) -> Result {

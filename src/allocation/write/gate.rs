@@ -9,13 +9,15 @@ use usher_kube::ApiError;
 
 use crate::Failure;
 
-/// The share of throttled writes is taken over this long.
-const WINDOW: Duration = Duration::from_secs(1);
+/// The time constant with which answers are forgotten.
+const WINDOW: Duration = Duration::from_millis(500);
+/// More than one write, and less than two that came close together.
+const FEWEST_THROTTLED: f64 = 1.5;
 
 #[derive(Default)]
 pub struct WriteGate {
     paused_until: Option<Instant>,
-    window: Option<Window>,
+    recent: Recent,
     in_flight: usize,
     /// Since when some write has been waiting, and none has been answered.
     unanswered_since: Option<Instant>,
@@ -23,10 +25,24 @@ pub struct WriteGate {
     is_hung: bool,
 }
 
-struct Window {
-    began: Instant,
-    answered: u32,
-    throttled: u32,
+#[derive(Default)]
+struct Recent {
+    answered: f64,
+    throttled: f64,
+    as_of: Option<Instant>,
+}
+
+impl Recent {
+    fn count(&mut self, is_throttled: bool, now: Instant) {
+        let age = self.as_of.replace(now).map_or(Duration::ZERO, |then| now - then);
+        let kept = (-age.div_duration_f64(WINDOW)).exp();
+        self.answered = self.answered * kept + 1.0;
+        self.throttled = self.throttled * kept + f64::from(is_throttled);
+    }
+
+    fn is_mostly_throttled(&self) -> bool {
+        self.throttled >= FEWEST_THROTTLED && self.throttled * 2.0 >= self.answered
+    }
 }
 
 impl WriteGate {
@@ -64,14 +80,11 @@ impl WriteGate {
             return;
         }
         (self.is_hung, self.unanswered_since) = (false, (self.in_flight > 0).then_some(now));
-        self.window.take_if(|window| now - window.began >= WINDOW);
-        let window = self.window.get_or_insert(Window { began: now, answered: 0, throttled: 0 });
-        window.answered += 1;
-        if let Some(ApiError::Throttled { retry_after }) = error {
-            window.throttled += 1;
-            if window.throttled >= 2 && window.throttled * 2 >= window.answered {
-                self.paused_until = Some(now + *retry_after);
-            }
+        self.recent.count(matches!(error, Some(ApiError::Throttled { .. })), now);
+        if let Some(ApiError::Throttled { retry_after }) = error
+            && self.recent.is_mostly_throttled()
+        {
+            self.paused_until = Some(now + *retry_after);
         }
     }
 }
@@ -85,9 +98,14 @@ mod tests {
     #[test]
     fn writes_pause_only_when_half_of_the_latest_are_throttled() {
         // One write each 100 ms, of which those marked x are throttled.
-        for (writes, is_paused) in
-            [("x", false), ("xx", true), (".x.x", true), ("......xx", false), ("..........xx", true)]
-        {
+        for (writes, is_paused) in [
+            ("x", false),
+            ("xx", true),
+            (".x.x", true),
+            ("......xx", false),
+            ("..........xx", false),
+            ("..........xxxx", true),
+        ] {
             let (mut gate, mut now) = (WriteGate::default(), Instant::now());
             for write in writes.chars() {
                 now += SECOND / 10;

@@ -3,7 +3,7 @@
 //! Allocations go one cluster at a time, or two would each give a server. So without this, "none" would take a round
 //! trip for every cluster.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use tokio::time::{Instant, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
@@ -22,10 +22,13 @@ use crate::wire::{
     pb::usher::{PeekRequest, Want, capacity_client::CapacityClient},
 };
 
+/// A cluster that was full longer ago than this is asked again.
+const FRESH_FOR: Duration = Duration::from_secs(1);
+
 #[derive(Default)]
 pub struct Lookahead {
-    /// By position in the plan. Each says whether that cluster is full.
-    peeks: HashMap<usize, AbortOnDropHandle<bool>>,
+    /// By position in the plan. Each says when that cluster was found full, if it was.
+    peeks: HashMap<usize, AbortOnDropHandle<Option<Instant>>>,
     /// The positions before this have been considered.
     reached: usize,
 }
@@ -58,7 +61,14 @@ impl Lookahead {
     /// False if the cluster may have a server, was not asked, or has not answered by `deadline`.
     pub async fn is_full(&mut self, position: usize, deadline: Instant) -> bool {
         let Some(peek) = self.peeks.remove(&position) else { return false };
-        timeout_at(deadline, peek).await.ok().and_then(resume_panic).unwrap_or(false)
+        let Some(found) = timeout_at(deadline, peek).await.ok().and_then(resume_panic).flatten() else {
+            return false;
+        };
+        let is_fresh = found.elapsed() < FRESH_FOR;
+        if !is_fresh {
+            *self = Self::default();
+        }
+        is_fresh
     }
 }
 
@@ -70,7 +80,7 @@ fn reports_a_server(route: &Route, request: &Request<'_>) -> bool {
 }
 
 /// None if the cluster cannot be asked.
-fn peek(route: &Route, want: &Want, key: Option<&Key>) -> Option<AbortOnDropHandle<bool>> {
+fn peek(route: &Route, want: &Want, key: Option<&Key>) -> Option<AbortOnDropHandle<Option<Instant>>> {
     if !matches!(&route.upstream, Upstream::Remote(_, report) if !report.is_refused()) {
         return None;
     }
@@ -88,6 +98,6 @@ fn peek(route: &Route, want: &Want, key: Option<&Key>) -> Option<AbortOnDropHand
         let call = endpoint.call(CapacityClient::with_origin, request, |mut client, request| async move {
             client.peek(request).await
         });
-        matches!(timeout_at(limit, call).await, Ok(Ok(reply)) if reply.full)
+        matches!(timeout_at(limit, call).await, Ok(Ok(reply)) if reply.full).then(Instant::now)
     })))
 }

@@ -63,7 +63,8 @@ impl Follower {
         }
     }
 
-    /// Returns how the stream ended, or None if its connection was replaced. One that has brought more than a snapshot clears `failures`.
+    /// Returns how the stream ended, or None if its connection was replaced. One that has brought more than a snapshot
+    /// clears `failures`.
     async fn follow(&self, connection: &Connection, failures: &mut u32) -> Option<Code> {
         let max_keys = || MAX_KEYS.min(MAX_KEYS_IN_ALL / self.reports.load(Relaxed).max(1));
         let request = ReportRequest { namespace: self.namespace.clone(), max_keys: max_keys() as i32 };

@@ -84,8 +84,9 @@ impl Breaker {
         self.calls.served(now);
     }
 
-    /// Counts a failed call that began at `began`. If that is too many, or it was a trial, call [`Self::failed`].
-    pub fn is_too_many_failures(&mut self, state: State, began: Instant, now: Instant) -> bool {
+    /// Counts a failed call that began at `began`. Returns true if that is too many, or it was a trial: then
+    /// call [`Self::failed`].
+    pub fn count_failure(&mut self, state: State, began: Instant, now: Instant) -> bool {
         self.calls.failed(began, now) || state == State::HalfOpen
     }
 

@@ -21,7 +21,7 @@ use super::{
     capabilities::Capabilities,
     channel::{Channel, NewClient},
     health::{self, Answer, Responder},
-    pool::Standing,
+    pool::Condition,
 };
 
 const ROUND_TRIPS_PER_CHECK: u32 = 4;
@@ -117,9 +117,9 @@ impl Connection {
         &self.capabilities
     }
 
-    pub(super) fn standing(&self, now: Instant) -> Standing<'_> {
+    pub(super) fn condition(&self, now: Instant) -> Condition<'_> {
         let history = self.history.lock();
-        Standing {
+        Condition {
             replica: if let Responder::Usher(replica) = &self.responder { replica.as_deref() } else { None },
             is_usher: self.is_usher(),
             is_suspect: history.is_check_overdue
@@ -226,17 +226,25 @@ impl Connection {
     /// The callers that asked may have run out of time, so the finding is recorded here.
     async fn diagnose(self: Arc<Self>) -> Result<(), String> {
         let limit = Self::check_timeout(self.round_trip());
-        let first = self.ask().shared();
+        let (first, endpoint) = (self.ask().shared(), self.endpoint.upgrade());
+        // To reach another replica can take a dial of three round trips. For a call that waits, that begins at once.
+        let search_limit = match &endpoint {
+            Some(endpoint) if self.forwards.load(Relaxed) > 0 => {
+                endpoint.grow();
+                limit / 2
+            }
+            _ => (limit / 2).max(self.round_trip() * ROUND_TRIPS_PER_CHECK),
+        };
         if within(limit / 2, first.clone()).await == Some(Ok(())) {
             return Ok(());
         }
-        let (overdue, endpoint) = (Instant::now(), self.endpoint.upgrade());
+        let overdue = Instant::now();
         self.history.lock().is_check_overdue = true;
         let elsewhere = async { endpoint.as_ref()?.answers_without(&self).await.then_some(()) };
         let (first, again, elsewhere) = tokio::join!(
             within(limit / 2, first),
             within(limit / 2, health::ask_again(&self.channel)),
-            within(limit / 2, elsewhere),
+            within(search_limit, elsewhere),
         );
         let mut history = self.history.lock();
         history.is_check_overdue = false;

@@ -160,7 +160,7 @@ impl Endpoint {
         }
     }
 
-    /// Looks for another replica, now that every connection has a call in flight.
+    /// Looks for another replica, since calls overlap or one is slow.
     pub(super) fn grow(self: &Arc<Self>) {
         let mut connections = self.connections();
         if connections.pool.may_grow(Instant::now()) {
@@ -171,8 +171,8 @@ impl Endpoint {
     /// Whether a call that failed on `connection` could reach another replica.
     pub(super) fn has_replica_beside(&self, connection: &Connection) -> bool {
         let (now, others) = (Instant::now(), self.others_than(connection));
-        let own = connection.standing(now);
-        connection.is_spread() || others.iter().any(|other| !other.standing(now).shares_replica_with(&own))
+        let own = connection.condition(now);
+        connection.is_spread() || others.iter().any(|other| !other.condition(now).shares_replica_with(&own))
     }
 
     /// Whether a health check passes on any other connection, or on a new one if there is no other.
@@ -205,16 +205,31 @@ impl Endpoint {
     fn dial(self: &Arc<Self>, connections: &mut Connections) -> SingleFlight<Arc<Connection>> {
         let endpoint = self.clone();
         let dial = async move {
-            let opened = endpoint.open_connection().await;
+            let opened = endpoint.open_to_any_replica().await;
             let is_empty = {
                 let Connections { pool, dialling } = &mut *endpoint.connections();
                 pool.dialled(opened.as_ref().ok().filter(|new| new.is_usable()), Instant::now());
                 *dialling = None;
                 pool.connections().is_empty()
             };
-            opened.inspect_err(|reason| _ = is_empty.then(|| endpoint.probe_failed(reason)))
+            if let (Err(reason), true) = (&opened, is_empty) {
+                endpoint.probe_failed(reason);
+            }
+            opened
         };
         connections.dialling.get_or_insert_with(|| single_flight(dial)).clone()
+    }
+
+    /// A balancer passes connections to a dead replica until its own check notices, so one refusal proves little.
+    async fn open_to_any_replica(self: &Arc<Self>) -> Result<Arc<Connection>, String> {
+        let began = Instant::now();
+        match self.open_connection().await {
+            Err(_) if self.last_error().is_none() && began.elapsed() < CONNECT_TIMEOUT => {
+                let others = (1..REPLICAS_TO_TRY).map(|_| self.open_connection().boxed());
+                select_ok(others).await.map(|(connection, _)| connection)
+            }
+            opened => opened,
+        }
     }
 
     /// A connection outside the pool, which a load balancer may lead to another replica.
@@ -337,7 +352,7 @@ impl Admitted<'_> {
                 // The reason is logged, and shown to other callers for as long as the breaker is open.
                 let (reason, jitter) = (failure.redacted(Some(request)), 0.8 + 0.3 * random::draw::<f64>());
                 self.endpoint.update_breaker(|breaker, now| {
-                    if breaker.is_too_many_failures(self.state, self.began.into_std(), now) {
+                    if breaker.count_failure(self.state, self.began.into_std(), now) {
                         breaker.failed(self.state, &reason, jitter, now);
                     }
                 });

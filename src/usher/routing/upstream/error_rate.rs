@@ -35,6 +35,7 @@ impl ErrorRate {
 
     /// Counts the failure of a call that began at `began`, and says whether that is too many.
     pub fn failed(&mut self, began: Instant, now: Instant) -> bool {
+        self.streak.take_if(|_| began.saturating_duration_since(self.as_of) > WINDOW);
         self.decay(now);
         self.failed += 1.0;
         // Calls that wait for one slow server fail together, while others are served around them.
@@ -58,18 +59,22 @@ mod tests {
     use super::*;
 
     /// Calls end 10 ms apart. `.` is served, `x` fails at once, `s` fails after 4 s, and `T` fails after 10 s in which
-    /// nothing else ended. Returns the position of the first call that is one too many.
+    /// nothing else ended. `h` fails at once, an hour later. Returns the position of the first call that is one too many.
     fn ejected_at(calls: &str) -> Option<usize> {
         let mut now = Instant::now() + Duration::from_secs(60);
         let mut rate = ErrorRate::new(now);
         calls.chars().position(|call| {
-            now += Duration::from_millis(if call == 'T' { 10_000 } else { 10 });
+            now += Duration::from_millis(match call {
+                'T' => 10_000,
+                'h' => 3_600_000,
+                _ => 10,
+            });
             let took = match call {
                 '.' => {
                     rate.served(now);
                     return false;
                 }
-                'x' => 0,
+                'x' | 'h' => 0,
                 's' => 4,
                 _ => 10,
             };
@@ -82,6 +87,7 @@ mod tests {
         let busy = ".".repeat(100);
         for (calls, expected) in [
             ("x".to_owned(), None),
+            ("xhhhhh".to_owned(), None),
             ("..x".repeat(1000), None),
             ("xxxx.".to_owned() + &busy + "xxxx.", None),
             (busy.clone() + "xxxxx", Some(104)),

@@ -120,7 +120,7 @@ impl<'a> Forward<'a> {
                 maybe_written: failure.maybe_written,
                 is_ejected: endpoint.last_error().is_some(),
                 has_other_replica: endpoint.has_replica_beside(&connection),
-                has_fallback: self.has_prompt_fallback,
+                has_prompt_fallback: self.has_prompt_fallback,
             };
             if !setback.is_worth_a_retry()
                 || self.aftermath.may_have_leaked
@@ -181,7 +181,7 @@ struct Setback {
     is_ejected: bool,
     has_other_replica: bool,
     /// Another endpoint or cluster is ready for the request.
-    has_fallback: bool,
+    has_prompt_fallback: bool,
 }
 
 impl Setback {
@@ -192,7 +192,7 @@ impl Setback {
             Origin::NotSent => has_tries_left,
             _ if self.is_ejected => false,
             Origin::Transit => has_tries_left,
-            Origin::SilentReplica => has_tries_left || !self.has_fallback,
+            Origin::SilentReplica => has_tries_left || !self.has_prompt_fallback,
             // Another replica would wait for the same slow write.
             Origin::Gateway => has_tries_left && self.has_other_replica && !self.maybe_written,
             Origin::Deadline => false,
@@ -212,7 +212,7 @@ mod tests {
             maybe_written: false,
             is_ejected: false,
             has_other_replica: true,
-            has_fallback: true,
+            has_prompt_fallback: true,
         };
         let (transit, silent, own) =
             (from(Origin::Transit), from(Origin::SilentReplica), from(Origin::Gateway));
@@ -221,9 +221,9 @@ mod tests {
             (Setback { tries: 3, ..from(Origin::NotSent) }, false),
             (Setback { maybe_written: true, has_other_replica: false, ..transit }, true),
             (Setback { is_ejected: true, ..transit }, false),
-            (Setback { tries: 3, has_fallback: false, ..transit }, false),
+            (Setback { tries: 3, has_prompt_fallback: false, ..transit }, false),
             (Setback { tries: 3, ..silent }, false),
-            (Setback { tries: 9, has_fallback: false, ..silent }, true),
+            (Setback { tries: 9, has_prompt_fallback: false, ..silent }, true),
             (own, true),
             (Setback { has_other_replica: false, ..own }, false),
             (Setback { maybe_written: true, ..own }, false),

@@ -18,7 +18,7 @@ const REDIAL: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_s
 
 /// What the pool's decisions know of a connection.
 #[derive(Clone, Copy, Debug)]
-pub struct Standing<'a> {
+pub struct Condition<'a> {
     /// None if it has not said, and is then taken to be unlike any other.
     pub replica: Option<&'a str>,
     pub is_usher: bool,
@@ -27,7 +27,7 @@ pub struct Standing<'a> {
     pub forwards: usize,
 }
 
-impl Standing<'_> {
+impl Condition<'_> {
     pub fn shares_replica_with(&self, other: &Self) -> bool {
         self.replica.is_some() && self.replica == other.replica
     }
@@ -63,7 +63,7 @@ impl Pool {
             return Some(only.clone());
         }
         self.turn = self.turn.wrapping_add(1);
-        best(&self.standings(now), self.turn).map(|at| self.connections[at].clone())
+        best(&self.conditions(now), self.turn).map(|at| self.connections[at].clone())
     }
 
     pub fn may_grow(&self, now: Instant) -> bool {
@@ -85,26 +85,29 @@ impl Pool {
 
     /// Takes what a dial gave, if anything. It succeeds those that have expired.
     pub fn dialled(&mut self, new: Option<&Arc<Connection>>, now: Instant) {
-        let before = self.connections.len();
+        let (before, mut is_kept) = (self.connections.len(), false);
         if let Some(new) = new {
             self.connections.extract_if(.., |old| old.expires() <= now).for_each(|old| old.retire());
-            if is_worth_keeping(&new.standing(now), &self.standings(now)) {
-                self.connections.push(new.clone());
-            }
+            is_kept = is_worth_keeping(&new.condition(now), &self.conditions(now));
+            self.connections.extend(is_kept.then(|| new.clone()));
         }
-        let is_fruitless = self.connections.len() == before;
-        self.fruitless_dials = if is_fruitless { self.fruitless_dials.saturating_add(1) } else { 0 };
+        // One that only takes another's place says nothing of how many replicas there are.
+        if self.connections.len() != before {
+            self.fruitless_dials = 0;
+        } else if !is_kept {
+            self.fruitless_dials = self.fruitless_dials.saturating_add(1);
+        }
         self.last_dial = now;
     }
 
-    fn standings(&self, now: Instant) -> Vec<Standing<'_>> {
-        self.connections.iter().map(|connection| connection.standing(now)).collect()
+    fn conditions(&self, now: Instant) -> Vec<Condition<'_>> {
+        self.connections.iter().map(|connection| connection.condition(now)).collect()
     }
 }
 
 /// The replica with the fewest forwards in flight, and of equals each in turn. usher comes before stock Agones, where
 /// a lost answer cannot be taken back.
-fn best(all: &[Standing<'_>], turn: usize) -> Option<usize> {
+fn best(all: &[Condition<'_>], turn: usize) -> Option<usize> {
     (0..all.len()).cycle().skip(turn.checked_rem(all.len())?).take(all.len()).min_by_key(|&at| {
         let own = &all[at];
         let alike = all.iter().filter(|other| other.shares_replica_with(own));
@@ -113,7 +116,7 @@ fn best(all: &[Standing<'_>], turn: usize) -> Option<usize> {
     })
 }
 
-fn is_worth_keeping(new: &Standing<'_>, pooled: &[Standing<'_>]) -> bool {
+fn is_worth_keeping(new: &Condition<'_>, pooled: &[Condition<'_>]) -> bool {
     let is_duplicate = pooled.iter().any(|old| old.shares_replica_with(new) && !old.is_suspect);
     pooled.len() < MAX_CONNECTIONS && (!is_duplicate || pooled.iter().all(|old| old.forwards >= SATURATED))
 }
@@ -122,12 +125,13 @@ fn is_worth_keeping(new: &Standing<'_>, pooled: &[Standing<'_>]) -> bool {
 mod tests {
     use super::*;
 
-    const fn to(replica: &str, forwards: usize) -> Standing<'_> {
-        Standing { replica: Some(replica), is_usher: true, is_suspect: false, forwards }
+    const fn to(replica: &str, forwards: usize) -> Condition<'_> {
+        Condition { replica: Some(replica), is_usher: true, is_suspect: false, forwards }
     }
 
-    const AGONES: Standing<'_> = Standing { replica: None, is_usher: false, is_suspect: false, forwards: 0 };
-    const SUSPECT: Standing<'_> = Standing { is_suspect: true, ..to("a", 0) };
+    const AGONES: Condition<'_> =
+        Condition { replica: None, is_usher: false, is_suspect: false, forwards: 0 };
+    const SUSPECT: Condition<'_> = Condition { is_suspect: true, ..to("a", 0) };
 
     #[test]
     fn a_call_goes_to_the_least_loaded_replica_that_is_well() {
@@ -137,7 +141,7 @@ mod tests {
             (&[to("a", 2), to("a", 2), to("b", 3)], [2; 3]),
             (&[to("a", 2), to("a", 1)], [1; 3]),
             (&[AGONES, to("a", 9)], [1; 3]),
-            (&[Standing { forwards: 1, ..AGONES }, AGONES], [1; 3]),
+            (&[Condition { forwards: 1, ..AGONES }, AGONES], [1; 3]),
             (&[SUSPECT, to("b", 9)], [1; 3]),
             (&[SUSPECT], [0; 3]),
         ] {
