@@ -145,13 +145,24 @@ def follow(gateway: Gateway, namespace: str, played: Json) -> None:
     joined = backfill(gateway, request, found["region"])
     print(f"another joins {joined['server']['gameServerName']}")
 
+    print(f"the match has ended: {play_out(gateway, request)}")
+
+
+def play_out(gateway: Gateway, request: Json) -> str:
+    """Has the example game shut down, as if its players had left. Returns why it ended."""
+    server, is_complete = None, True
     for event in gateway.watch({"request": request}):
-        if event["type"] == "SYNCED":
-            # The players leave, and the example game shuts down.
-            send(found["server"], "EXIT")
-        elif event["type"] in ("ENDED", "LEFT"):
-            print(f"the match has ended: {event['endReason']}")
-            return
+        kind = event["type"]
+        if kind == "CHANGED" and server is None:
+            server = event["server"]
+            send(server, "EXIT")
+        elif kind == "UNREACHABLE":
+            is_complete = False
+        elif kind == "ENDED":
+            return str(event["endReason"])
+        elif kind == "LEFT" or (kind == "SYNCED" and is_complete and server is None):
+            break
+    return "it is gone, for no known reason"
 
 
 def release(gateway: Gateway, allocation: Json) -> str:

@@ -49,7 +49,11 @@ pub use self::{
     wakeups::{Topic, Wakeup},
 };
 use self::{
-    changes::ChangeLog, index::Index, receipts::ReceiptIndex, select::Picker, subscriptions::Subscriptions,
+    changes::{ChangeLog, end_of_match},
+    index::Index,
+    receipts::ReceiptIndex,
+    select::Picker,
+    subscriptions::Subscriptions,
     wakeups::Blocked,
 };
 use super::{
@@ -437,7 +441,12 @@ impl Cache {
                 }
                 self.upsert(&server, server.version, now);
             }
-            Change::Deleted(key) => self.index.id_of(&key).into_iter().for_each(|id| self.remove(id, now)),
+            Change::Deleted(key) => {
+                if let Some(id) = self.index.id_of(&key) {
+                    let before = self.remove(id, now);
+                    self.note_change(id, before);
+                }
+            }
             Change::Listed(servers) => {
                 // Storage may have been restored, so the highest version is found afresh.
                 let gap_begins = mem::take(&mut self.watched).saturating_add(1);
@@ -448,7 +457,7 @@ impl Cache {
                 let mut gone: Vec<Id> =
                     self.index.iter().map(|(id, _)| id).filter(|id| !listed.contains(id)).collect();
                 gone.sort_unstable();
-                gone.into_iter().for_each(|id| self.remove(id, now));
+                gone.into_iter().for_each(|id| self.remove_missing(id, now));
                 self.changes.restart_at(self.watched);
             }
         }
@@ -488,7 +497,7 @@ impl Cache {
                 id
             }
             namesake => {
-                namesake.into_iter().for_each(|(id, _)| self.remove(id, now));
+                namesake.into_iter().for_each(|(id, _)| self.remove_missing(id, now));
                 let id = self.index.insert(server.clone());
                 self.note_change(id, None);
                 id
@@ -518,11 +527,10 @@ impl Cache {
         }
     }
 
-    fn remove(&mut self, id: Id, now: Timestamp) {
-        let Some(before) = self.existing(id) else { return };
+    fn remove(&mut self, id: Id, now: Timestamp) -> Option<Arc<Server>> {
+        let before = self.existing(id)?;
         self.index.remove(id);
         self.receipts.update(id, &before.key().namespace, None, &(0..=0));
-        self.note_change(id, Some(before));
         self.unconfirmed.remove(id);
         self.subscriptions.end(id);
         self.blocked.wake(Topic::Server(id));
@@ -530,6 +538,7 @@ impl Cache {
             queue.observe_deletion();
             self.reassume(id, now);
         }
+        Some(before)
     }
 
     /// As stored. A queue outlasts its server's deletion.
@@ -539,11 +548,19 @@ impl Cache {
 
     fn note_change(&mut self, id: Id, before: Option<Arc<Server>>) {
         let after = self.existing(id);
-        let end =
-            self.changes.note(before.as_ref(), after.as_ref(), |server| self.index.is_on_lost_node(server));
+        let end = before
+            .as_ref()
+            .and_then(|before| end_of_match(before, after.as_deref(), || self.index.is_on_lost_node(before)));
+        self.changes.note(before.as_ref(), after.as_ref(), end);
         self.effects
             .notifications
             .extend(before.zip(end).map(|(server, end)| Notification::MatchEnded(server, end)));
+    }
+
+    /// For a server that went unseen, so that nothing says how its match ended.
+    fn remove_missing(&mut self, id: Id, now: Timestamp) {
+        let removed = self.remove(id, now);
+        self.changes.note(removed.as_ref(), None, None);
     }
 
     /// Tells those whom a change to this server concerns.

@@ -69,6 +69,14 @@ impl Health {
         self.refresh_if_quiet() <= FRESH_FOR && self.responsive().is_ok()
     }
 
+    /// Waits to find out, if it must.
+    pub async fn until_fresh(&self) -> Result<(), Failure> {
+        if !self.is_fresh() {
+            self.until_current().await?;
+        }
+        self.responsive()
+    }
+
     /// Returns how long the watch has been quiet.
     fn refresh_if_quiet(&self) -> Duration {
         let quiet_for = self.watch.condition().heard.map_or(Duration::MAX, |heard| heard.elapsed());

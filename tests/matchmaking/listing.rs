@@ -11,6 +11,7 @@ rig::on_real!(
     a_match_and_a_player_are_found_in_any_region_and_a_gap_is_named,
     pages_cover_every_server_once_at_any_front_door,
     a_match_leaves_its_story_in_logs_and_events,
+    a_gateway_without_lists_does_not_take_every_match_for_a_players,
 );
 
 /// Allocated, with a label that names its match, and `players` in a list.
@@ -148,5 +149,18 @@ async fn a_match_leaves_its_story_in_logs_and_events(ns: Namespace) -> Result {
     assert!(
         told.contains("\"matchId\":\"match=m-7\"") && !told.contains("s3cret") && !told.contains("k3y-of-m7")
     );
+    Ok(())
+}
+
+async fn a_gateway_without_lists_does_not_take_every_match_for_a_players(ns: Namespace) -> Result {
+    let server =
+        |(index, player)| fixtures::merged(fixtures::fleet_server("lobby", index), &in_play("m", &[player]));
+    ns.create_all([(0, "ada"), (1, "bob")].map(server).into()).await?;
+    let gateway = Usher::gateway(ns.plane()).flag("--feature-gates", "CountsAndLists=false").start().await?;
+    let selector = json!({"gameServerState": "ALLOCATED", "lists": {"players": {"containsValue": "bob"}}});
+    let request = json!({"request": {"namespace": ns.name(), "gameServerSelectors": [selector]}});
+    let reply =
+        gateway.rest().post("/v1/servers/list", http::HeaderMap::new(), request.to_string()).await?.json()?;
+    assert_eq!(names(&reply), ["lobby-00001"]);
     Ok(())
 }

@@ -133,8 +133,14 @@ async fn a_watcher_is_told_of_a_gap_and_then_of_what_it_missed(ns: Namespace) ->
         ["CHANGED us-lobby-1", "CHANGED us-lobby-2", "CHANGED us-lobby-3"]
     );
 
+    let of_both = fixtures::merged(playing(&world, &json!({})), &json!({"regions": ["eu", "us"]}));
+    let mut watcher = Watcher::open(&world.door.rest(), &of_both).await?;
+    watcher.until("SYNCED").await?;
     world.eu.delete(Kind::POLICY, "us").await?;
-    watcher.until("REMOVED").await.map(drop)
+    watcher.until("REMOVED").await?;
+    world.add("eu", "lobby", 4, &in_play("m", &[])).await?;
+    assert_eq!(told(&[watcher.next().await?]), ["CHANGED eu-lobby-4"]);
+    Ok(())
 }
 
 async fn a_slow_reader_is_told_to_start_again_and_holds_up_no_one(ns: Namespace) -> Result {

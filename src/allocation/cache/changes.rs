@@ -1,6 +1,6 @@
 //! Every change to a stored server, for those who follow its namespace, and the matches that have ended lately.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{cmp::Ordering, collections::HashMap, sync::Arc};
 
 use smol_str::SmolStr;
 use tokio::sync::mpsc;
@@ -27,7 +27,7 @@ pub struct Changes {
 }
 
 impl Changes {
-    /// None once its reader has been too slow.
+    /// None once its reader has been too slow, or storage has been restored.
     pub async fn next(&mut self) -> Option<ServerChange> {
         self.unread.recv().await.map(describe)
     }
@@ -57,33 +57,28 @@ impl ChangeLog {
         Changes { version: self.version, ends, unread }
     }
 
-    /// Returns why the match ended, if this ended one.
+    /// `end` is why this ended a match, if that is known.
     pub fn note(
         &mut self,
         before: Option<&Arc<Server>>,
         after: Option<&Arc<Server>>,
-        is_node_lost: impl Fn(&Server) -> bool,
-    ) -> Option<EndReason> {
-        let server =
-            after.or(before).filter(|_| before.map(|it| it.version) != after.map(|it| it.version))?;
+        end: Option<EndReason>,
+    ) {
+        let Some(server) = after.or(before) else { return };
+        match before.zip(after).map(|(before, after)| after.version.cmp(&before.version)) {
+            Some(Ordering::Equal) => return,
+            // Storage has been restored. Followers compare versions, so they must start again.
+            Some(Ordering::Less) => return *self = Self::default(),
+            _ => {}
+        }
         self.version = self.version.max(server.version);
-        let in_play = before
-            .filter(|it| it.state == State::Allocated && after.is_none_or(|it| it.state != State::Allocated));
-        let end = in_play.map(|played| {
-            let stated = after.map(|after| EndReason::of(after.state, after.annotations.get(END_REASON)));
-            let reason = match stated.unwrap_or(EndReason::Deleted) {
-                // Agones' controllers do not say so.
-                EndReason::Crashed | EndReason::Deleted if is_node_lost(server) => EndReason::NodeLost,
-                reason => reason,
-            };
+        if let Some((played, reason)) = before.zip(end) {
             self.ends.push(End { server: played.key().clone(), version: played.version, reason });
-            reason
-        });
+        }
         if let Some(followers) = self.followers.get_mut(&server.key().namespace) {
             let change = || Stored { before: before.cloned(), after: after.cloned(), end };
             followers.retain(|follower| follower.try_send(change()).is_ok());
         }
-        end
     }
 
     /// After a list, versions may have gone back.
@@ -96,5 +91,74 @@ impl ChangeLog {
             followers.retain(|follower| !follower.is_closed());
             !followers.is_empty()
         });
+    }
+}
+
+/// Why the match on `before` has ended, if it had one and that has. `after` is None if the server was deleted.
+pub fn end_of_match(
+    before: &Server,
+    after: Option<&Server>,
+    is_node_lost: impl Fn() -> bool,
+) -> Option<EndReason> {
+    if before.state != State::Allocated {
+        return None;
+    }
+    let stated = match after {
+        Some(after) if after.state == State::Allocated || after.version < before.version => return None,
+        Some(after) => EndReason::of(after.state, after.annotations.get(END_REASON)),
+        None => EndReason::Deleted,
+    };
+    Some(match stated {
+        // Agones' controllers do not say so.
+        EndReason::Crashed | EndReason::Deleted if is_node_lost() => EndReason::NodeLost,
+        reason => reason,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use usher_api::node::NodeSigns;
+    use usher_kube::{Change, ObjectKey};
+
+    use super::*;
+    use crate::{
+        bench::read,
+        cache::{Cache, Watched},
+    };
+
+    fn server(state: &str, version: Version) -> Watched {
+        let metadata =
+            json!({"namespace": "games", "name": "a", "uid": "1", "resourceVersion": version.to_string()});
+        Watched(read(json!({"metadata": metadata, "status": {"state": state, "nodeName": "n"}})))
+    }
+
+    #[test]
+    fn a_follower_hears_why_a_match_ended_only_where_that_is_known() {
+        let deleted = || Change::Deleted(ObjectKey::new("games", "a"));
+        for (change, is_node_lost, expected) in [
+            (Change::Applied(server("Allocated", 11)), true, Some(None)),
+            (Change::Applied(server("Shutdown", 11)), true, Some(Some(EndReason::Finished))),
+            (Change::Applied(server("Unhealthy", 11)), false, Some(Some(EndReason::Crashed))),
+            (Change::Applied(server("Unhealthy", 11)), true, Some(Some(EndReason::NodeLost))),
+            (deleted(), false, Some(Some(EndReason::Deleted))),
+            (deleted(), true, Some(Some(EndReason::NodeLost))),
+            (Change::Listed(vec![server("Unhealthy", 11)]), false, Some(Some(EndReason::Crashed))),
+            // It went during a gap in the watch.
+            (Change::Listed(vec![]), true, Some(None)),
+            // Storage was restored, and the follower is cut off.
+            (Change::Listed(vec![server("Ready", 9)]), false, None),
+        ] {
+            let (mut cache, now) = (Cache::new(0, false), jiff::Timestamp::UNIX_EPOCH);
+            cache.observe_nodes(Change::Listed(vec![NodeSigns { name: "n".into(), ..NodeSigns::default() }]));
+            cache.observe(Change::Applied(server("Allocated", 10)), now);
+            if is_node_lost {
+                cache.observe_nodes(Change::Listed(vec![]));
+            }
+            let mut changes = cache.follow_namespace("games");
+            cache.observe(change, now);
+            assert_eq!(changes.try_next().map(|change| change.end), expected);
+            assert_eq!(changes.unread.is_closed(), expected.is_none());
+        }
     }
 }

@@ -17,8 +17,6 @@ use crate::{
 
 /// Other tasks get the lock and the thread after this many.
 const SERVERS_AT_A_TIME: usize = 256;
-/// With room for one server of the largest size within gRPC's limit on a message.
-const LARGEST_PAGE: usize = 2 << 20;
 /// How long a replica waits for a version that another has seen. Its server may have been deleted since.
 const CATCH_UP: Duration = Duration::from_secs(1);
 
@@ -35,12 +33,15 @@ pub struct Page {
     pub has_more: bool,
 }
 
+impl Page {
+    /// With room for one more server of the largest size within gRPC's limit on a message.
+    pub const MOST_BYTES: usize = 2 << 20;
+}
+
 pub async fn list(backend: &Backend, namespace: &str, request: PageRequest<'_>) -> Result<Page, Failure> {
     let (Backend { context, health, .. }, PageRequest { selection, after, limit, not_older_than }) =
         (backend, request);
-    if !health.is_fresh() {
-        health.until_current().await?;
-    }
+    health.until_fresh().await?;
     let _ = timeout(CATCH_UP, context.until(|cache| cache.has_watched_up_to(not_older_than))).await;
     let ids = context.read(|cache| cache.listable(namespace, selection));
     if let Some(turn) = backend.listing.take_turn(ids.len(), limit, Instant::now())? {
@@ -73,7 +74,7 @@ pub async fn list(backend: &Backend, namespace: &str, request: PageRequest<'_>) 
     let (mut servers, mut size) = (Vec::new(), 0);
     for server in first.values().take(limit) {
         size += servers.push_mut(Listed::of(server)).size();
-        if size > LARGEST_PAGE {
+        if size > Page::MOST_BYTES {
             break;
         }
     }

@@ -92,7 +92,12 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
             match outcome {
                 // A gateway with no policies has only its own cluster.
                 Err(status)
-                    if status.code() == tonic::Code::FailedPrecondition && args.keep_local(&mut message) => {}
+                    if status.code() == tonic::Code::FailedPrecondition && args.keep_local(&mut message) =>
+                {
+                    terminal::note(
+                        "The namespace has no policy, so only the gateway's own cluster is asked.",
+                    );
+                }
                 outcome => break outcome,
             }
         };

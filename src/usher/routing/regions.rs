@@ -85,6 +85,20 @@ impl Preference {
         }
     }
 
+    /// Empty unless it is an order.
+    pub fn named(&self) -> &[String] {
+        if let Self::Order { regions, .. } = self { regions } else { &[] }
+    }
+
+    /// The same, without the names of regions that are not `known`.
+    pub fn among(&self, known: &BTreeSet<&str>) -> Self {
+        let mut preference = self.clone();
+        if let Self::Order { regions, .. } = &mut preference {
+            regions.retain(|name| find(known, name).is_ok());
+        }
+        preference
+    }
+
     /// Roughly the memory that it holds, in bytes.
     pub fn size(&self) -> usize {
         let names =

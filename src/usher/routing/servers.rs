@@ -26,7 +26,7 @@ use usher_kube::Tasks;
 pub(super) use self::page_token::PageToken;
 use self::{fanout::Fanouts, list::Listing, scope::Scope, watch::Watcher};
 pub use self::{search::Search, source::local_changes};
-use super::{Caller, Options, Permit, Settings, limiter::Limiter, request::Request, table::RouteTable};
+use super::{Caller, Options, Permit, Settings, limiter::Limiter, request::policies_for, table::RouteTable};
 use crate::{
     telemetry::gauge,
     wire::{allocation::Envelope, pb::usher as pb},
@@ -130,11 +130,13 @@ impl Servers {
         &self,
         Query { envelope, any_state, options, .. }: Query,
     ) -> Result<(Scope, Selection, Instant), Failure> {
-        let Envelope { namespace, multi_cluster, request: spec } = envelope;
-        let Request { spec, policies, began, deadline, .. } =
-            Request::new(&namespace, spec, multi_cluster, &options, &self.settings)?;
-        let left = deadline.saturating_duration_since(began);
-        let selection = Selection { request: spec, any_state, name: Default::default() };
+        let (Envelope { namespace, multi_cluster, request }, began) = (envelope, Instant::now());
+        // An allocation's check would drop the selectors of a feature that is off here, and so find more.
+        let selection = Selection { request: request.validate()?, any_state, name: Default::default() };
+        let policies = policies_for(multi_cluster, &options, &self.settings)?;
+        let left = options
+            .deadline
+            .map_or(self.settings.total_timeout, |deadline| deadline.saturating_duration_since(began));
         let scope = Scope { namespace, policies, regions: options.regions };
         Ok((scope, selection, began + self.settings.call_timeout.min(left * 3 / 4)))
     }

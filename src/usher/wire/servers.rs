@@ -121,10 +121,10 @@ pub fn read_end(pb::MatchEnd { server, version, reason }: pb::MatchEnd) -> Optio
     Some(End { server: ObjectKey::new("", &server), version, reason: read_reason(reason)? })
 }
 
-/// A reason that a later release has added still ends the match.
+/// None for a reason that a later release has added, so that the server only leaves.
 pub fn read_reason(number: i32) -> Option<EndReason> {
     let known = END_REASONS.into_iter().find(|(_, sent)| i32::from(*sent) == number);
-    known.map(|(reason, _)| reason).or((number != 0).then_some(EndReason::Finished))
+    known.map(|(reason, _)| reason)
 }
 
 fn write_reason(end: Option<EndReason>) -> i32 {

@@ -4,20 +4,19 @@ mod known;
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use tokio::{
-    sync::{Semaphore, mpsc},
-    time::sleep,
-};
-use tokio_util::task::task_tracker::TaskTrackerToken;
+use tokio::{sync::mpsc, time::sleep};
+use tokio_util::task::{AbortOnDropHandle, task_tracker::TaskTrackerToken};
 use tonic::Status;
-use usher_allocation::Selection;
-use usher_kube::Backoff;
+use usher_allocation::{Page, Selection, ServerChange};
+use usher_kube::{Backoff, resume_panic};
 
-use self::known::{Known, News};
+pub use self::known::PastEnds;
+use self::known::{Known, News, NoRoom};
 use super::{
     backlog::{Backlog, Closed, MAX_BYTES},
     fanout::{Fanout, Subscription},
     list::origin_of,
+    watch::Watcher,
 };
 use crate::{
     routing::table::Route,
@@ -28,6 +27,9 @@ use crate::{
 };
 
 const RETRY: Backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(5));
+
+/// A page can be ahead of the stream, which alone says why a match ended. After a gap, each page waits this long for it.
+const STREAM_LAG: Duration = Duration::from_millis(250);
 
 /// Boxed, since a channel takes room for 32 at a time.
 pub type Events = mpsc::Sender<Box<Result<ServerEvent, Status>>>;
@@ -53,22 +55,14 @@ pub struct ClusterWatch {
 }
 
 impl ClusterWatch {
-    pub fn new(
-        (route, is_routed): (Arc<Route>, bool),
-        fanout: Arc<Fanout>,
-        selection: Arc<Selection>,
-        events: Events,
-        watched_servers: Arc<Semaphore>,
-        syncing: TaskTrackerToken,
-    ) -> Self {
-        let known = Known::new(watched_servers);
+    pub fn new(watcher: &Watcher, route: Arc<Route>, events: Events, syncing: TaskTrackerToken) -> Self {
         Self {
+            fanout: watcher.fanouts.of(&route),
             route,
-            is_routed,
-            fanout,
-            selection,
+            is_routed: watcher.scope.policies.is_some(),
+            selection: watcher.selection.clone(),
             events,
-            known,
+            known: Known::new(watcher.watched_servers.clone()),
             syncing: Some(syncing),
             is_unreachable: false,
         }
@@ -100,48 +94,72 @@ impl ClusterWatch {
         let Subscription { backlog, not_older_than } =
             self.fanout.subscribe(&self.selection).await.map_err(Stop::Unreachable)?;
         // Boxed, so that a watcher which has its snapshot holds no memory for the calls.
-        Box::pin(self.catch_up(not_older_than)).await?;
+        Box::pin(self.catch_up(&backlog, not_older_than)).await?;
         if std::mem::take(&mut self.is_unreachable) {
             self.announce(Type::CaughtUp, String::new()).await;
         }
         self.syncing = None;
-        self.relay(&backlog).await
+        loop {
+            self.relay(backlog.next().await).await?;
+        }
     }
 
-    async fn catch_up(&mut self, not_older_than: u64) -> Result<(), Stop> {
-        let (mut after, fanout) = (String::new(), self.fanout.clone());
-        let end_of = |server: &str, version| fanout.end_of(server, version);
+    /// Changes go out between the pages, so a long list delays none.
+    async fn catch_up(&mut self, backlog: &Backlog, not_older_than: u64) -> Result<(), Stop> {
+        let lag = if self.known.is_empty() { Duration::ZERO } else { STREAM_LAG };
+        self.known.begin_list();
+        let mut after = String::new();
         loop {
-            let page =
-                fanout.page(&self.selection, &after, not_older_than).await.map_err(Stop::Unreachable)?;
-            let last = page.servers.last().filter(|_| page.has_more).map(|listed| listed.server.name.clone());
-            let news = self.known.listed(&after, last.as_deref(), page.servers, end_of);
+            let mut next_page = self.fetch_page(after.clone(), not_older_than, lag);
+            let page = loop {
+                tokio::select! {
+                    biased;
+                    change = backlog.next() => self.relay(change).await?,
+                    page = &mut next_page => break resume_panic(page).ok_or(Stop::Interrupted)?,
+                }
+            };
+            let Page { servers, has_more } = page.map_err(Stop::Unreachable)?;
+            let last = servers.last().filter(|_| has_more).map(|listed| listed.server.name.clone());
+            let news = self.known.listed(&after, last.as_deref(), servers, &*self.fanout);
             self.send(news).await?;
             let Some(last) = last else { return Ok(()) };
             after = last;
         }
     }
 
-    async fn relay(&mut self, backlog: &Backlog) -> Result<Infallible, Stop> {
-        loop {
-            let change = backlog.next().await.map_err(|closed| match closed {
-                Closed::Interrupted => Stop::Interrupted,
-                Closed::TooSlow => {
-                    let limit = MAX_BYTES >> 20;
-                    Stop::Fatal(Status::aborted(format!(
-                        "the watch fell more than {limit} MiB behind; start it again"
-                    )))
-                }
-            })?;
-            let news = self.known.changed(&change, &self.selection);
-            self.send(news).await?;
-        }
+    /// In a task of its own, so that a slow reader holds none of the permits that all watchers share.
+    fn fetch_page(
+        &self,
+        after: String,
+        not_older_than: u64,
+        lag: Duration,
+    ) -> AbortOnDropHandle<Result<Page, String>> {
+        let (fanout, selection) = (self.fanout.clone(), self.selection.clone());
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            let page = fanout.page(&selection, &after, not_older_than).await?;
+            sleep(lag).await;
+            Ok(page)
+        }))
     }
 
-    async fn send(&self, news: Option<Vec<News>>) -> Result<(), Stop> {
+    async fn relay(&mut self, next: Result<Arc<ServerChange>, Closed>) -> Result<(), Stop> {
+        let change = next.map_err(|closed| match closed {
+            Closed::Interrupted => Stop::Interrupted,
+            Closed::TooSlow => {
+                let limit = MAX_BYTES >> 20;
+                Stop::Fatal(Status::aborted(format!(
+                    "the watch fell more than {limit} MiB behind; start it again"
+                )))
+            }
+        })?;
+        let news = self.known.changed(&change, &self.selection, &*self.fanout);
+        self.send(news).await
+    }
+
+    async fn send(&self, news: Result<Vec<News>, NoRoom>) -> Result<(), Stop> {
         let overloaded =
-            || Status::unavailable("the gateway is overloaded: too many servers are being watched");
-        for News { kind, server, end } in news.ok_or_else(|| Stop::Fatal(overloaded()))? {
+            |NoRoom| Status::unavailable("the gateway is overloaded: too many servers are being watched");
+        for News { kind, server, end } in news.map_err(overloaded).map_err(Stop::Fatal)? {
             self.push(write_server_event(kind, origin_of(&self.route, self.is_routed), server, end)).await;
         }
         Ok(())

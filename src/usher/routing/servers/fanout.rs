@@ -4,6 +4,7 @@
 
 use std::{
     collections::HashMap,
+    ops::Range,
     sync::{Arc, Weak},
     time::Duration,
 };
@@ -22,6 +23,7 @@ use usher_kube::{Backoff, ObjectKey, Tasks, random};
 
 use super::{
     backlog::Backlog,
+    cluster_watch::PastEnds,
     list::page_by,
     source::{self, ChangeStream},
 };
@@ -33,11 +35,11 @@ use crate::{
     },
 };
 
-/// A stream that has been silent for this long has missed three heartbeats.
+/// A stream that has been silent for this long has missed several heartbeats.
 const SILENCE: Duration = Duration::from_secs(2);
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 const RETRY: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(2));
-/// So that it follows a name that has moved. Each new stream has every watcher list again.
+/// Of a remote's stream, so that it follows a name that has moved. Each new stream has every watcher list again.
 const LIFETIME: Duration = Duration::from_mins(10);
 const MAX_PAGES_IN_FLIGHT: usize = 8;
 const PAGE_SIZE: usize = 500;
@@ -123,12 +125,13 @@ impl Fanout {
         let request = PageRequest { selection, after, limit: PAGE_SIZE, not_older_than };
         page_by(Instant::now() + CALL_TIMEOUT, &*self.shared.route()?, request).await
     }
+}
 
-    /// Why the match that `server` had at `version` ended, if that is remembered.
-    pub fn end_of(&self, server: &str, version: u64) -> Option<EndReason> {
+impl PastEnds for Fanout {
+    fn reason(&self, server: &str, versions: Range<u64>) -> Option<EndReason> {
         let subscribers = self.shared.subscribers.lock();
         let mut ends = subscribers.as_ref()?.ends.iter();
-        ends.find(|end| end.version >= version && end.server.name == server).map(|end| end.reason)
+        ends.find(|end| versions.contains(&end.version) && end.server.name == server).map(|end| end.reason)
     }
 }
 
@@ -157,7 +160,11 @@ impl Shared {
                 Ok((first, changes)) => {
                     *self.subscribers.lock() = Some(Subscribers::new(first));
                     self.link.send_replace(Link::Up);
-                    let _ = timeout(random::jitter(LIFETIME, 0.75..1.0), self.relay(changes)).await;
+                    let lifetime = match self.location {
+                        Location::Local(_) => Duration::MAX,
+                        Location::Remote(_) => random::jitter(LIFETIME, 0.75..1.0),
+                    };
+                    let _ = timeout(lifetime, self.relay(changes)).await;
                     self.link.send_replace(Link::Connecting);
                     self.subscribers.lock().take();
                 }

@@ -19,9 +19,6 @@ use crate::{
     },
 };
 
-/// With room for one server of the largest size within gRPC's limit on a message.
-const LARGEST_PAGE: usize = 2 << 20;
-
 pub struct Listing<'a> {
     selection: &'a Selection,
     /// Tells this list's tokens from those of others.
@@ -36,8 +33,8 @@ pub struct Listing<'a> {
 impl<'a> Listing<'a> {
     pub fn new(scope: &Scope, selection: &'a Selection, size: usize, deadline: Instant) -> Self {
         let selectors = SelectorKey::of(&selection.request).id.to_string();
-        let rest = serde_json::json!([selection.any_state, scope.policies, format!("{:?}", scope.regions)])
-            .to_string();
+        let rest =
+            serde_json::json!([selection.any_state, scope.policies, scope.regions.named()]).to_string();
         let id = stable_hash(&[&scope.namespace, &selectors, &rest]);
         Self {
             selection,
@@ -61,8 +58,11 @@ impl<'a> Listing<'a> {
         // A list that goes on in one cluster most likely fills its page there. The others are asked all at once.
         let (resumed, others) =
             routes.split_at(routes.first().is_some_and(|route| place_of(route) == place).into());
-        for (routes, after) in [(resumed, token.after.as_str()), (others, "")] {
-            let (selection, deadline) = (self.selection, self.deadline);
+        let halfway = self.deadline - self.deadline.saturating_duration_since(Instant::now()) / 2;
+        for (routes, after, deadline) in
+            [(resumed, token.after.as_str(), halfway), (others, "", self.deadline)]
+        {
+            let selection = self.selection;
             // With a full page, one server shows that there is another.
             let limit = (self.size - self.reply.servers.len()).max(1);
             let ask =
@@ -89,7 +89,7 @@ impl<'a> Listing<'a> {
     fn add(&mut self, route: &Route, after: &str, Page { servers, mut has_more }: Page) {
         let mut after = after.to_owned();
         for listed in servers {
-            if self.reply.servers.len() == self.size || self.bytes > LARGEST_PAGE {
+            if self.reply.servers.len() == self.size || self.bytes > Page::MOST_BYTES {
                 has_more = true;
                 break;
             }

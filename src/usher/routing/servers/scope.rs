@@ -1,8 +1,11 @@
 //! Which clusters a list or a watch covers.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+};
 
-use usher_allocation::{Failure, LabelSelector};
+use usher_allocation::{Failure, FailureKind, LabelSelector};
 
 use crate::routing::{
     regions::Preference,
@@ -20,10 +23,28 @@ impl Scope {
     /// In the order of [`place_of`]. A cluster that is drained or has weight 0 takes no new match, but still has its
     /// old ones, so it is included.
     pub async fn routes(&self, table: &RouteTable) -> Result<Plan, Failure> {
+        self.routes_by(table, |_| self.regions.clone()).await
+    }
+
+    /// For a watch that is under way, whose policies may be deleted and applied again.
+    pub async fn remaining_routes(&self, table: &RouteTable) -> Result<Plan, Failure> {
+        match self.routes_by(table, |known| self.regions.among(known)).await {
+            Err(Failure { kind: FailureKind::NoPolicy, .. }) => Ok(Plan::new()),
+            routes => routes,
+        }
+    }
+
+    async fn routes_by(
+        &self,
+        table: &RouteTable,
+        prefer: impl FnOnce(&BTreeSet<&str>) -> Preference,
+    ) -> Result<Plan, Failure> {
         let Some(selector) = &self.policies else { return Ok(vec![table.direct(&self.namespace)]) };
         let all = table.selectable_routes(&self.namespace, selector).await?;
-        let Ranked { tried, .. } = Ranked::new(&all, selector, &self.regions, 0)?;
-        let ratings = self.regions.rate(&all.iter().map(|route| &*route.policy.region).collect())?;
+        let known = all.iter().map(|route| &*route.policy.region).collect();
+        let regions = prefer(&known);
+        let Ranked { tried, .. } = Ranked::new(&all, selector, &regions, 0)?;
+        let ratings = regions.rate(&known)?;
         let is_allowed = |route: &&Arc<Route>| {
             selector.matches(&route.policy.labels)
                 && ratings.get(&*route.policy.region).is_some_and(Result::is_ok)

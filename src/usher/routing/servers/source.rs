@@ -102,13 +102,13 @@ pub fn local_changes(
     let ends = std::mem::take(&mut changes.ends).into_iter().map(write_end).collect();
     let first = ServerChanges { version: changes.version, ends, changes: Vec::new() };
     stream::try_unfold((allocator, changes, Some(first)), |(allocator, mut changes, first)| async move {
-        allocator.health().responsive().map_err(|failure| Status::unavailable(failure.to_string()))?;
+        allocator.health().until_fresh().await.map_err(|failure| Status::unavailable(failure.to_string()))?;
         if let Some(first) = first {
             return Ok(Some((first, (allocator, changes, None))));
         }
         let (mut message, mut bytes) = (ServerChanges::default(), 0);
         let mut next = match timeout(HEARTBEAT, changes.next()).await {
-            Ok(None) => return Err(Status::aborted("its changes were not read in time")),
+            Ok(None) => return Err(Status::aborted("changes have been missed; list again")),
             next => next.unwrap_or_default(),
         };
         while let Some(change) = next {

@@ -10,7 +10,7 @@ use tokio::{
 };
 use tokio_util::task::TaskTracker;
 use tonic::Status;
-use usher_allocation::{FailureKind, Selection};
+use usher_allocation::Selection;
 use usher_kube::{Tasks, resume_panic};
 
 use super::{
@@ -89,19 +89,17 @@ impl Watcher {
         events: &Events,
         syncing: &TaskTracker,
     ) -> Result<(), Status> {
-        let routes = match self.scope.routes(&self.table).await {
-            // Policies that are deleted and applied again are then followed again.
-            Err(failure) if matches!(failure.kind, FailureKind::NoPolicy | FailureKind::Invalid(_)) => {
-                Vec::new()
-            }
-            routes => routes.map_err(write_failure)?,
-        };
+        let routes = self.scope.remaining_routes(&self.table).await.map_err(write_failure)?;
         let key_of = |route: &Route| (route.location(), route.policy.destination);
         let (is_routed, mut gone) = (self.scope.policies.is_some(), std::mem::take(&mut clusters.by_route));
         let kept = routes.iter().filter_map(|route| gone.remove_entry(&key_of(route)));
         clusters.by_route = kept.collect();
         for (route, task) in gone.into_values() {
             task.abort();
+            // Or an event of that cluster could follow.
+            while !task.is_finished() {
+                clusters.tasks.join_next().await.and_then(resume_panic).map_or(Ok(()), Err)?;
+            }
             let event = write_cluster_event(
                 Type::Removed,
                 origin_of(&route, is_routed),
@@ -111,16 +109,7 @@ impl Watcher {
         }
         for route in routes {
             clusters.by_route.entry(key_of(&route)).or_insert_with(|| {
-                let (fanout, selection) = (self.fanouts.of(&route), self.selection.clone());
-                let (room, syncing) = (self.watched_servers.clone(), syncing.token());
-                let watch = ClusterWatch::new(
-                    (route.clone(), is_routed),
-                    fanout,
-                    selection,
-                    events.clone(),
-                    room,
-                    syncing,
-                );
+                let watch = ClusterWatch::new(self, route.clone(), events.clone(), syncing.token());
                 (route, clusters.tasks.spawn(watch.run()))
             });
         }
