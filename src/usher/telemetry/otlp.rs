@@ -6,7 +6,7 @@ mod transport;
 use std::{env, sync::LazyLock, time::Duration};
 
 use anyhow::Context as _;
-use futures::{StreamExt as _, TryStreamExt as _, stream};
+use futures::future::{join, join_all};
 use opentelemetry::KeyValue;
 use opentelemetry_otlp::{
     MetricExporter, Protocol::HttpBinary, SpanExporter, WithExportConfig as _, WithHttpConfig as _,
@@ -60,15 +60,27 @@ pub fn tracer_provider(collector: Option<&Collector>) -> anyhow::Result<Option<S
     Ok(exporter!(SpanExporter, Signal::Traces, collector)?.map(|spans| provider(spans).build()))
 }
 
-/// Follows each export of the process's metrics with one for each object that has its own.
+/// Beside each export of the process's metrics, makes one for each object that has its own.
 pub struct WithObjects(pub MetricExporter, pub ObjectMeters);
 
 impl PushMetricExporter for WithObjects {
     async fn export(&self, metrics: &ResourceMetrics) -> OTelSdkResult {
         let Self(exporter, objects) = self;
-        exporter.export(metrics).await?;
-        let export = |metrics| async move { exporter.export(&metrics).await };
-        stream::iter(objects.collect()).map(Ok).try_for_each_concurrent(EXPORTS_AT_ONCE, export).await
+        let of_objects = async {
+            let (mut objects, mut outcome) = (objects.collect(), Ok(()));
+            loop {
+                let batch: Vec<_> = objects.by_ref().take(EXPORTS_AT_ONCE).collect();
+                let results = join_all(batch.iter().map(|metrics| exporter.export(metrics))).await;
+                // One refusal must not cost the others their turn, but a dead collector is not tried for each.
+                let is_over = results.iter().all(Result::is_err);
+                outcome = results.into_iter().fold(outcome, Result::and);
+                if is_over {
+                    return outcome;
+                }
+            }
+        };
+        let (of_process, of_objects) = join(exporter.export(metrics), of_objects).await;
+        of_process.and(of_objects)
     }
 
     fn force_flush(&self) -> OTelSdkResult {
