@@ -1,16 +1,20 @@
-//! The claim window: how long an Allocated server may wait for its first player, and how its game says that
-//! one has come. A Fleet opts in with two annotations on its template.
+//! The claim window and the idle limit: how long an Allocated server may wait for its first player, how long it may
+//! stay empty after its last, and how its game tells of players. A Fleet opts in with annotations on its template.
 
 use std::{collections::BTreeMap, str::FromStr, time::Duration};
 
 use jiff::Timestamp;
 
-use super::{Cause, GameServer, GameServerSpec, List, State, Violation, keys, syntax};
+use super::{
+    Cause, Counter, GameServer, GameServerSpec, GameServerStatus, List, State, Violation, keys, syntax,
+};
 use crate::{Gate, Gates, parse_duration};
 
 /// Annotation on servers: the window's length, such as `90s`.
 pub const WINDOW: &str = "usher.dev/claim-window";
-/// Annotation on servers: the [`Signal`] that closes the window.
+/// Annotation on servers: how long the game may report that it is empty, such as `10m`.
+pub const IDLE_LIMIT: &str = "usher.dev/idle-limit";
+/// Annotation on servers: the [`Signal`] that closes the window, and whose count says that the server is empty.
 pub const SIGNAL: &str = "usher.dev/claim-signal";
 
 /// Annotation on servers, from a gateway: a random name for the question whether a player has come.
@@ -23,9 +27,11 @@ const SHORTEST: Duration = Duration::from_secs(1);
 
 type Annotations = BTreeMap<String, String>;
 
+/// It has at least one of the two.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ClaimWindow {
-    pub length: Duration,
+pub struct Timeouts {
+    pub claim_window: Option<Duration>,
+    pub idle_limit: Option<Duration>,
     pub signal: Signal,
 }
 
@@ -63,8 +69,24 @@ impl FromStr for Signal {
     }
 }
 
-impl ClaimWindow {
-    /// The window that `annotations` ask for, if any. `path` is their own, such as `metadata.annotations`.
+impl Signal {
+    /// Its count and capacity in `status`. A label has none.
+    pub fn tally(&self, status: &GameServerStatus) -> Option<Counter> {
+        match self {
+            Self::Player => {
+                status.players.as_ref().map(|it| Counter { count: it.count, capacity: it.capacity })
+            }
+            Self::Counter(name) => status.counters.get(name).copied(),
+            Self::List(name) => {
+                status.lists.get(name).map(|it| Counter { count: it.count(), capacity: it.capacity })
+            }
+            Self::Label(_) => None,
+        }
+    }
+}
+
+impl Timeouts {
+    /// Those that `annotations` ask for, if any. `path` is their own, such as `metadata.annotations`.
     ///
     /// A signal that a game with this `spec` could never give is refused, since it would end every match.
     pub fn read(
@@ -74,25 +96,34 @@ impl ClaimWindow {
         path: &str,
     ) -> Result<Option<Self>, Violation> {
         let refuse = |key, cause, message: String| Violation::new(format!("{path}[{key}]"), cause, message);
-        let value = |key| annotations?.get(key);
-        let (length, signal) = match (value(WINDOW), value(SIGNAL)) {
-            (None, None) => return Ok(None),
-            (Some(length), Some(signal)) => (length, signal),
-            (None, Some(_)) => return Err(refuse(WINDOW, Cause::Required, format!("needed with {SIGNAL}"))),
-            (Some(_), None) => return Err(refuse(SIGNAL, Cause::Required, format!("needed with {WINDOW}"))),
+        let value = |key: &str| annotations?.get(key);
+        let length = |key| match value(key).map(|text| parse_duration(text)).transpose() {
+            Err(error) => Err(refuse(key, Cause::Invalid, error.to_string())),
+            Ok(Some(length)) if length < SHORTEST => {
+                Err(refuse(key, Cause::Invalid, format!("must be at least {SHORTEST:?}")))
+            }
+            Ok(length) => Ok(length),
         };
-        let length = parse_duration(length).map_err(|e| refuse(WINDOW, Cause::Invalid, e.to_string()))?;
-        if length < SHORTEST {
-            return Err(refuse(WINDOW, Cause::Invalid, format!("must be at least {SHORTEST:?}")));
-        }
+        let signal = match ([WINDOW, IDLE_LIMIT].into_iter().find(|key| value(key).is_some()), value(SIGNAL))
+        {
+            (None, None) => return Ok(None),
+            (Some(_), Some(signal)) => signal,
+            (None, Some(_)) => {
+                let message = format!("needed with {SIGNAL}, unless there is {IDLE_LIMIT}");
+                return Err(refuse(WINDOW, Cause::Required, message));
+            }
+            (Some(key), None) => return Err(refuse(SIGNAL, Cause::Required, format!("needed with {key}"))),
+        };
+        let (claim_window, idle_limit) = (length(WINDOW)?, length(IDLE_LIMIT)?);
         let signal = signal
             .parse()
             .and_then(|signal| can_be_given(signal, spec, gates))
+            .and_then(|signal| if idle_limit.is_some() { can_show_empty(signal, spec) } else { Ok(signal) })
             .map_err(|message| refuse(SIGNAL, Cause::Invalid, message))?;
-        Ok(Some(Self { length, signal }))
+        Ok(Some(Self { claim_window, idle_limit, signal }))
     }
 
-    /// The window of a stored server. One that admission would have refused counts as none.
+    /// Those of a stored server. What admission would have refused counts as none.
     pub fn of(server: &GameServer, gates: Gates) -> Option<Self> {
         Self::read(server.metadata.annotations.as_ref(), &server.spec, gates, "").ok()?
     }
@@ -120,6 +151,23 @@ fn can_be_given(signal: Signal, spec: &GameServerSpec, gates: Gates) -> Result<S
     if declared { Ok(signal) } else { Err(format!("{:?} is not declared in the spec", signal.to_string())) }
 }
 
+/// One that starts above zero may count free places, and then zero means full.
+fn can_show_empty(signal: Signal, spec: &GameServerSpec) -> Result<Signal, String> {
+    let starts_empty = match &signal {
+        Signal::Label(_) => {
+            return Err(format!("must be player, counter:NAME or list:NAME with {IDLE_LIMIT}"));
+        }
+        Signal::Player => true,
+        Signal::Counter(name) => spec.counters.get(name).is_some_and(|counter| counter.count == 0),
+        Signal::List(name) => spec.lists.get(name).is_some_and(|list| list.values.is_empty()),
+    };
+    if starts_empty {
+        Ok(signal)
+    } else {
+        Err(format!("{:?} must start empty with {IDLE_LIMIT}", signal.to_string()))
+    }
+}
+
 /// Whether `server` has outstayed its window with no sign of a player.
 ///
 /// This is for counting, never for shutting down: the object does not say who changed a counter, nor whether
@@ -129,11 +177,13 @@ pub fn is_overdue(server: &GameServer, gates: Gates, now: Timestamp) -> bool {
     if status.state != State::Allocated || server.metadata.deletion_timestamp.is_some() {
         return false;
     }
-    let Some(window) = ClaimWindow::of(server, gates) else { return false };
-    let signalled = match &window.signal {
+    let Some(Timeouts { claim_window: Some(window), signal, .. }) = Timeouts::of(server, gates) else {
+        return false;
+    };
+    let signalled = match &signal {
         Signal::Player => status.players.as_ref().is_some_and(|players| players.count > 0),
         Signal::Counter(name) => {
-            let count = |counters: &BTreeMap<_, super::Counter>| counters.get(name).map(|c| c.count);
+            let count = |counters: &BTreeMap<_, Counter>| counters.get(name).map(|c| c.count);
             count(&status.counters) != count(&server.spec.counters)
         }
         Signal::List(name) => {
@@ -143,7 +193,7 @@ pub fn is_overdue(server: &GameServer, gates: Gates, now: Timestamp) -> bool {
         Signal::Label(key) => server.label(&format!("{}{key}", keys::SDK_PREFIX)).is_some(),
     };
     let allocated = server.annotation(keys::LAST_ALLOCATED).and_then(|at| at.parse::<Timestamp>().ok());
-    !signalled && allocated.and_then(|at| at.checked_add(window.length).ok()).is_some_and(|end| end < now)
+    !signalled && allocated.and_then(|at| at.checked_add(window).ok()).is_some_and(|end| end < now)
 }
 
 #[cfg(test)]
@@ -177,7 +227,14 @@ mod tests {
     #[test]
     fn a_window_that_would_end_every_match_is_refused_by_name() {
         let without = |key: &str| json!({"metadata": {"annotations": {key: null}}});
+        let idle = |limit: &str| json!({"metadata": {"annotations": {IDLE_LIMIT: limit}}});
+        let only_idle = json!({"metadata": {"annotations": {IDLE_LIMIT: "1m", WINDOW: null, SIGNAL: null}}});
         for (window, signal, change, field, cause) in [
+            ("1m", "list:seats", idle("10"), IDLE_LIMIT, "not a duration"),
+            ("1m", "list:seats", idle("10ms"), IDLE_LIMIT, "at least 1s"),
+            ("1m", "list:seats", only_idle, SIGNAL, "needed with usher.dev/idle-limit"),
+            ("1m", "label:joined", idle("10m"), SIGNAL, "must be player, counter:NAME or list:NAME"),
+            ("1m", "counter:rooms", idle("10m"), SIGNAL, "must start empty"),
             ("60", "list:seats", json!({}), WINDOW, "not a duration"),
             ("60ms", "list:seats", json!({}), WINDOW, "at least 1s"),
             ("1m", "list:seats", without(WINDOW), WINDOW, "needed"),
@@ -188,7 +245,7 @@ mod tests {
             ("1m", "player", json!({}), SIGNAL, "PlayerTracking"),
         ] {
             let GameServer { metadata, spec, .. } = server(window, signal, &change);
-            let read = ClaimWindow::read(metadata.annotations.as_ref(), &spec, Gates::default(), "at");
+            let read = Timeouts::read(metadata.annotations.as_ref(), &spec, Gates::default(), "at");
             let refusal = read.unwrap_err().to_string();
             assert!(refusal.starts_with(&format!("at[{field}]")) && refusal.contains(cause), "{refusal}");
         }

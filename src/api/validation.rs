@@ -15,7 +15,7 @@ use kube::core::ObjectMeta;
 
 use super::{
     AllocationOverflow, Cause, Fleet, GameServer, GameServerSet, GameServerSpec, GameServerTemplate,
-    IntOrString, PortPolicy, Priority, State, Strategy, StrategyKind, Violation, claim_window::ClaimWindow,
+    IntOrString, PortPolicy, Priority, State, Strategy, StrategyKind, Violation, claim_window::Timeouts,
     keys, syntax,
 };
 use crate::{Gate, Gates};
@@ -205,7 +205,7 @@ impl Report {
 
     fn claim_window(&mut self, path: &str, metadata: &ObjectMeta, spec: &GameServerSpec, gates: Gates) {
         let path = format!("{path}.annotations");
-        self.0.extend(ClaimWindow::read(metadata.annotations.as_ref(), spec, gates, &path).err());
+        self.0.extend(Timeouts::read(metadata.annotations.as_ref(), spec, gates, &path).err());
     }
 
     fn template_metadata(&mut self, template: &GameServerTemplate) {

@@ -11,6 +11,7 @@ mod conformance;
 pub mod fuzz;
 mod grpc;
 mod health;
+mod idle;
 pub mod local;
 mod occupancy;
 mod patch;

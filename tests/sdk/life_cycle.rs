@@ -5,6 +5,7 @@ use rig::{Kind, Namespace, Result, Signal, json};
 use crate::sidecar::{NAME, Sidecar, await_stored, create_server, in_cluster, is_in, own_account, stored};
 
 const STATE: &str = "/status/state";
+const END_REASON: &str = "/metadata/annotations/usher.dev~1end-reason";
 
 async fn a_change_of_state_does_not_wait_and_takes_earlier_metadata_with_it(ns: Namespace) -> Result {
     create_server(&ns, &json!({"status": {"state": "Scheduled"}})).await?;
@@ -64,8 +65,34 @@ async fn a_claim_window_shuts_down_a_server_only_if_no_player_comes(ns: Namespac
     other.patch(Kind::GAME_SERVER, NAME, &allocated).await?;
 
     // This window began later, so the other has run out too, and stopping stores whatever came of that.
-    await_stored(&other, STATE, "Shutdown").await?;
+    assert_eq!(await_stored(&other, STATE, "Shutdown").await?.pointer(END_REASON), Some(&json!("unclaimed")));
     assert!(claimed.terminate().await?.success());
+    assert_eq!(stored(&ns).await?["status"]["state"], "Allocated");
+    Ok(())
+}
+
+async fn an_idle_limit_shuts_down_a_server_only_once_its_last_player_has_left(ns: Namespace) -> Result {
+    let limit = json!({"usher.dev/idle-limit": "1s", "usher.dev/claim-signal": "list:players"});
+    let empty = json!({"lists": {"players": {"values": []}}});
+    let limited = json!({"metadata": {"annotations": limit}, "spec": empty, "status": empty});
+    let other = ns.plane().namespace().await?;
+    let (occupied, emptied) =
+        (Sidecar::beside(&ns, &limited).await?, Sidecar::beside(&other, &limited).await?);
+
+    for (ns, sidecar, players) in [(&ns, &occupied, &["a", "b"][..]), (&other, &emptied, &["a"])] {
+        ns.patch(Kind::GAME_SERVER, NAME, &json!({"status": {"state": "Allocated"}})).await?;
+        sidecar.await_shown(STATE, "Allocated").await?;
+        for player in players {
+            sidecar
+                .call("POST /v1beta1/lists/players:addValue", &json!({"value": player}).to_string())
+                .await?;
+        }
+        sidecar.call("POST /v1beta1/lists/players:removeValue", r#"{"value":"a"}"#).await?;
+    }
+
+    // This player left later, so the other's limit has passed too, and stopping stores whatever came of that.
+    assert_eq!(await_stored(&other, STATE, "Shutdown").await?.pointer(END_REASON), Some(&json!("idle")));
+    assert!(occupied.terminate().await?.success());
     assert_eq!(stored(&ns).await?["status"]["state"], "Allocated");
     Ok(())
 }
@@ -106,6 +133,7 @@ rig::on_both!(
     a_reservation_runs_out_even_if_the_sidecar_restarts,
     missed_pings_make_the_server_unhealthy_for_good,
     a_claim_window_shuts_down_a_server_only_if_no_player_comes,
+    an_idle_limit_shuts_down_a_server_only_once_its_last_player_has_left,
     a_native_sidecar_stores_what_is_pending_and_stops,
     a_plain_sidecar_outlasts_sigterm_until_its_game_shuts_down,
 );

@@ -18,13 +18,15 @@ const MAX_FIT_TESTS: usize = 5000;
 const MAX_VIOLATIONS: usize = 20;
 const LONGEST_QUOTE: usize = 80;
 /// By these a request could have another match on its server undone or shut down.
-const RESERVED: [&str; 6] = [
+const RESERVED: [&str; 8] = [
     receipt::ANNOTATION,
     keys::SDK_WRITE,
     claim_window::WINDOW,
+    claim_window::IDLE_LIMIT,
     claim_window::SIGNAL,
     claim_window::QUESTION,
     claim_window::ANSWER,
+    usher_api::matches::END_REASON,
 ];
 
 pub fn check_request(request: &Request) -> Vec<Violation> {

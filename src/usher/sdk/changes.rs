@@ -12,7 +12,10 @@ use std::{
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use usher_api::{Counter, GameServer, List, State, append_missing, keys};
+use usher_api::{
+    Counter, GameServer, List, State, append_missing, keys,
+    matches::{END_REASON, EndReason},
+};
 
 /// A change of state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +28,8 @@ pub enum Transition {
     Unhealthy,
     /// Shutdown because the claim window closed. Until it is stored, a late player can still cancel it.
     Unclaimed,
+    /// Shutdown because the idle limit passed. It can be cancelled in the same way.
+    Idle,
 }
 
 impl Transition {
@@ -34,7 +39,7 @@ impl Transition {
 
     /// Whether it assumes that nobody has allocated the server since it was made.
     pub fn yields_to_allocation(self) -> bool {
-        matches!(self, Self::Ready | Self::Reserve(_) | Self::Unclaimed)
+        matches!(self, Self::Ready | Self::Reserve(_) | Self::Unclaimed | Self::Idle)
     }
 
     fn apply(self, server: &mut GameServer, at: Timestamp) {
@@ -53,7 +58,13 @@ impl Transition {
                 status.reserved_until = length.and_then(|length| at.checked_add(length).ok()).map(Time);
                 State::Reserved
             }
-            Self::Shutdown | Self::Unclaimed => State::Shutdown,
+            Self::Shutdown => State::Shutdown,
+            Self::Unclaimed | Self::Idle => {
+                let reason = if self == Self::Idle { EndReason::Idle } else { EndReason::Unclaimed };
+                let annotations = server.metadata.annotations.get_or_insert_default();
+                annotations.insert(END_REASON.into(), reason.to_string());
+                State::Shutdown
+            }
             Self::Unhealthy => State::Unhealthy,
         };
     }

@@ -3,10 +3,10 @@
 
 use std::time::Instant;
 
-use usher_api::claim_window::{ClaimWindow, Signal};
+use usher_api::claim_window::{Signal, Timeouts};
 
 pub struct Claim {
-    window: Option<ClaimWindow>,
+    timeouts: Option<Timeouts>,
     /// Whether players may have come since the game last returned to the pool. The signal counts even before
     /// the allocation is seen, because the watch can be slower than a player.
     claimed: bool,
@@ -15,25 +15,26 @@ pub struct Claim {
 
 impl Claim {
     /// A sidecar that starts under a match cannot know what the game told the one before it.
-    pub fn new(window: Option<ClaimWindow>, in_match: bool) -> Self {
-        Self { window, claimed: in_match, deadline: None }
+    pub fn new(timeouts: Option<Timeouts>, in_match: bool) -> Self {
+        Self { timeouts, claimed: in_match, deadline: None }
     }
 
     /// Follows the annotations. A new signal may already have been given unnoticed, so it waits for the next match.
-    pub fn set_window(&mut self, window: Option<ClaimWindow>) {
-        if window != self.window {
-            self.window = window;
+    pub fn set_timeouts(&mut self, timeouts: Option<Timeouts>) {
+        if timeouts != self.timeouts {
+            self.timeouts = timeouts;
             self.mark_claimed();
         }
     }
 
     /// Each allocation of a shared server that is still unclaimed gets the whole window.
     pub fn allocated(&mut self, now: Instant) {
-        self.deadline = self.window.as_ref().filter(|_| !self.claimed).map(|window| now + window.length);
+        self.deadline =
+            self.timeouts.as_ref().filter(|_| !self.claimed).and_then(|it| Some(now + it.claim_window?));
     }
 
     pub fn is_signal(&self, signal: &Signal) -> bool {
-        self.window.as_ref().is_some_and(|window| window.signal == *signal)
+        self.timeouts.as_ref().is_some_and(|timeouts| timeouts.signal == *signal)
     }
 
     /// Leaves the server alone until the game returns it to the pool.
@@ -47,7 +48,7 @@ impl Claim {
 
     /// Whether the game has a signal to give, and certainly has not given it.
     pub fn is_open(&self) -> bool {
-        self.window.is_some() && !self.claimed
+        self.timeouts.is_some() && !self.claimed
     }
 
     pub fn returned_to_pool(&mut self) {

@@ -96,6 +96,7 @@ pub fn events(before: &GameServer, after: &GameServer, transition: Option<Transi
         Transition::Unclaimed => {
             Some(warning("Unclaimed", "Shut down: no player came within the claim window"))
         }
+        Transition::Idle => Some(warning("Idle", "Shut down: it was empty for its idle limit")),
         Transition::Reserve(Some(length)) => Some(normal(state, format!("SDK state change, for {length:?}"))),
         _ => Some(normal(state, "SDK state change".into())),
     }));

@@ -2,6 +2,8 @@
 
 mod calls;
 #[cfg(test)]
+mod idle_tests;
+#[cfg(test)]
 pub mod tests;
 
 use std::{
@@ -13,7 +15,7 @@ use jiff::Timestamp;
 use tracing::{info, warn};
 use usher_api::{
     Counter, GameServer, Gate, Gates, List, Players, State,
-    claim_window::{self, ClaimWindow, Signal},
+    claim_window::{self, Signal, Timeouts},
     keys,
 };
 
@@ -24,6 +26,7 @@ use super::{
     changes::Transition,
     claim::Claim,
     health::Health,
+    idle::IdleClock,
     occupancy,
 };
 
@@ -48,6 +51,7 @@ pub struct Session {
     pub buffer: WriteBuffer,
     health: Health,
     claim: Claim,
+    idle: IdleClock,
     /// Only the game changes its players, so this copy is the truth and the stored one follows it.
     players: Players,
     /// Whether the game has ever been in the pool or past it.
@@ -67,11 +71,13 @@ impl Session {
         let mut health = server.spec.health;
         health.disabled |= backend == Backend::Local;
         let capacity = server.spec.players.map_or(0, |players| players.initial_capacity);
+        let timeouts = Timeouts::of(&server, gates);
         Self {
             backend,
             gates,
             health: Health::new(health, server.status.state, now.instant),
-            claim: Claim::new(ClaimWindow::of(&server, gates), in_match),
+            idle: IdleClock::new(timeouts.as_ref().filter(|_| backend == Backend::Cluster), in_match),
+            claim: Claim::new(timeouts, in_match),
             players: server.status.players.clone().unwrap_or(Players { capacity, ..Players::default() }),
             started: server.status.state >= State::RequestReady,
             shutdown_called: false,
@@ -130,15 +136,19 @@ impl Session {
             info!(?transition, "dropped a change of state because the server was allocated meanwhile");
         }
         let stored = self.buffer.stored();
-        self.claim.set_window(ClaimWindow::of(stored, self.gates));
+        let timeouts = Timeouts::of(stored, self.gates);
+        self.idle.set_limit(timeouts.as_ref());
+        self.claim.set_timeouts(timeouts);
         if stored.status.state != State::Allocated {
             self.claim.stop_clock();
         } else if allocated {
             self.claim.allocated(now.instant);
+            self.idle.allocated();
         }
         if stored.status.state != State::Allocated || self.claim.is_claimed() {
-            self.cancel_unclaimed();
+            self.cancel(Transition::Unclaimed);
         }
+        self.check_idle();
         self.suspend_health_if_in_use();
         self.answer_gateway();
     }
@@ -185,7 +195,10 @@ impl Session {
                 self.claim_next_match();
             }
             Transition::Reserve(_) => self.claim_next_match(),
-            Transition::Allocate => self.claim.mark_claimed(),
+            Transition::Allocate => {
+                self.claim.mark_claimed();
+                self.idle.allocated();
+            }
             _ => self.shutdown_called = true,
         }
         self.buffer.set_transition(Some(transition));
@@ -200,19 +213,41 @@ impl Session {
         };
         if !in_pool {
             self.claim.returned_to_pool();
+            self.idle.returned_to_pool();
         }
     }
 
     fn signal(&mut self, signal: &Signal) {
         if self.claim.is_signal(signal) {
             self.claim.mark_claimed();
-            self.cancel_unclaimed();
+            self.cancel(Transition::Unclaimed);
             self.answer_gateway();
         }
     }
 
-    fn cancel_unclaimed(&mut self) {
-        if self.buffer.transition() == Some(Transition::Unclaimed) {
+    /// Follows a call that was meant to change the count of `signal`. One that failed may have left a player out.
+    fn counted(&mut self, signal: &Signal, succeeded: bool) {
+        if self.idle.signal() == Some(signal) {
+            self.idle.game_reported(succeeded && self.idle_tally().is_some_and(|tally| tally.count == 0));
+        }
+        self.check_idle();
+    }
+
+    fn idle_tally(&self) -> Option<Counter> {
+        self.idle.signal()?.tally(&self.buffer.expected().status)
+    }
+
+    fn check_idle(&mut self) {
+        let tally = self.idle_tally();
+        let is_allocated = self.buffer.stored().status.state == State::Allocated && self.buffer.is_live();
+        self.idle.observe(tally.unwrap_or_default(), tally.is_some() && is_allocated && !self.has_players());
+        if !self.idle.is_running() {
+            self.cancel(Transition::Idle);
+        }
+    }
+
+    fn cancel(&mut self, transition: Transition) {
+        if self.buffer.transition() == Some(transition) {
             self.buffer.set_transition(None);
         }
     }
@@ -231,7 +266,8 @@ impl Session {
     /// When [`Self::tick`] next has something to do.
     pub fn next_tick(&self, now: Now) -> Option<Instant> {
         let reservation = self.reservation_left(now).and_then(|left| now.instant.checked_add(left));
-        [self.health.next_check(), self.claim.deadline(), reservation].into_iter().flatten().min()
+        let idle = self.idle.next_tick(now.instant).filter(|_| self.buffer.transition().is_none());
+        [self.health.next_check(), self.claim.deadline(), idle, reservation].into_iter().flatten().min()
     }
 
     pub fn tick(&mut self, now: Now) {
@@ -246,6 +282,10 @@ impl Session {
         if self.claim.has_expired(now.instant) && !self.has_players() && self.buffer.transition().is_none() {
             warn!("no player came within the claim window, so the server is shut down");
             self.buffer.set_transition(Some(Transition::Unclaimed));
+        }
+        if self.idle.tick(now.instant) && self.buffer.transition().is_none() {
+            warn!("the game has been empty for its idle limit, so the server is shut down");
+            self.buffer.set_transition(Some(Transition::Idle));
         }
         if self.reservation_left(now) == Some(Duration::ZERO) {
             self.buffer.set_transition(Some(Transition::Ready));

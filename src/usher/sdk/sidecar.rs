@@ -80,7 +80,7 @@ impl Sidecar {
         stream::iter([Arc::new(first)]).chain(later)
     }
 
-    /// Runs health checks and ends reservations and claim windows, sleeping in between.
+    /// Runs health checks and ends reservations, claim windows and idle matches, sleeping in between.
     pub async fn run_timers(&self) -> Infallible {
         let mut changed = self.0.changed.subscribe();
         loop {

@@ -67,6 +67,12 @@ impl Editor<'_> {
     /// Returns whether the player is new.
     pub fn connect_player(&mut self, id: &str) -> Result<bool, CallError> {
         self.0.signal(&Signal::Player);
+        let connected = self.add_player(id);
+        self.0.counted(&Signal::Player, connected.is_ok());
+        connected
+    }
+
+    fn add_player(&mut self, id: &str) -> Result<bool, CallError> {
         let Players { ids, capacity, .. } = self.0.players()?;
         if ids.iter().any(|known| known == id) {
             return Ok(false);
@@ -81,7 +87,12 @@ impl Editor<'_> {
     pub fn disconnect_player(&mut self, id: &str) -> Result<bool, CallError> {
         let ids = &self.0.players()?.ids;
         let others: Vec<_> = ids.iter().filter(|known| *known != id).cloned().collect();
-        if others.len() == ids.len() { Ok(false) } else { self.set_player_ids(others).map(|()| true) }
+        if others.len() == ids.len() {
+            return Ok(false);
+        }
+        self.set_player_ids(others)?;
+        self.0.counted(&Signal::Player, true);
+        Ok(true)
     }
 
     pub fn set_player_capacity(&mut self, capacity: i64) -> Result<(), CallError> {
@@ -104,7 +115,18 @@ impl Editor<'_> {
     }
 
     pub fn update_counter(&mut self, name: &str, update: CounterUpdate) -> Result<Counter, CallError> {
-        self.0.signal(&Signal::Counter(name.into()));
+        let signal = Signal::Counter(name.into());
+        self.0.signal(&signal);
+        let updated = self.change_counter(name, update);
+        if update.count.is_some() || update.step != 0 {
+            self.0.counted(&signal, updated.is_ok());
+        } else {
+            self.0.check_idle();
+        }
+        updated
+    }
+
+    fn change_counter(&mut self, name: &str, update: CounterUpdate) -> Result<Counter, CallError> {
         self.0.require(Gate::CountsAndLists)?;
         if let CounterUpdate { capacity: None, count: None, step: 0 } = update {
             return Err(CallError::Invalid("Give a count, a capacity or a countDiff other than 0".into()));
@@ -127,7 +149,7 @@ impl Editor<'_> {
     }
 
     pub fn add_to_list(&mut self, name: &str, value: &str) -> Result<List, CallError> {
-        self.edit_list(name, |list| {
+        let added = self.edit_list(name, |list| {
             if list.room() == 0 {
                 return Err(no_room(list.capacity, list.values.len()));
             }
@@ -135,13 +157,17 @@ impl Editor<'_> {
                 CallError::AlreadyExists(format!("Value: {} already in List: {}", start(value), start(name)))
             };
             list.add(value).then_some(()).ok_or_else(present)
-        })
+        });
+        self.0.counted(&Signal::List(name.into()), added.is_ok());
+        added
     }
 
     pub fn remove_from_list(&mut self, name: &str, value: &str) -> Result<List, CallError> {
         let absent =
             || CallError::NotFound(format!("not found: value {} not in list {}", start(value), start(name)));
-        self.edit_list(name, |list| list.remove(value).then_some(()).ok_or_else(absent))
+        let list = self.edit_list(name, |list| list.remove(value).then_some(()).ok_or_else(absent))?;
+        self.0.counted(&Signal::List(name.into()), true);
+        Ok(list)
     }
 
     /// A lower capacity drops the newest of the old values, but new values that do not fit are refused.
@@ -149,7 +175,7 @@ impl Editor<'_> {
         if let Err(CallError::NotFound(_)) = self.0.list(name) {
             return Err(CallError::NotFound(format!("not found. {} List not found", start(name))));
         }
-        self.edit_list(name, |list| {
+        let updated = self.edit_list(name, |list| {
             let capacity = update.capacity.unwrap_or(list.capacity);
             if update.capacity.is_some() && !(0..=MAX_LIST_CAPACITY).contains(&capacity) {
                 return Err(bad_capacity(&format!("within range [0,{MAX_LIST_CAPACITY}]"), capacity));
@@ -165,7 +191,13 @@ impl Editor<'_> {
             }
             list.set_capacity(capacity);
             Ok(())
-        })
+        });
+        if update.values.is_some() {
+            self.0.counted(&Signal::List(name.into()), updated.is_ok());
+        } else {
+            self.0.check_idle();
+        }
+        updated
     }
 
     fn edit_list(
