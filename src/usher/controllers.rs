@@ -13,9 +13,11 @@ mod fleet;
 pub mod fuzz;
 mod game_server;
 mod holds;
+mod match_ends;
 mod metrics;
 mod naming;
 mod ports;
+mod problems;
 mod queue;
 mod records;
 mod requeue;
@@ -35,6 +37,7 @@ use usher_kube::{Cluster, Lease, ObjectKey, Watch};
 use self::{
     cache::{Cache, Object as _, scale_target},
     context::Context,
+    match_ends::MatchEvents,
 };
 use crate::tls::Expiry;
 
@@ -47,7 +50,8 @@ pub struct Controllers {
 impl Controllers {
     /// Starts filling the caches. Nothing is written until [`Self::run`].
     pub fn start(cluster: &Cluster, settings: Settings, meter: &Meter) -> Self {
-        let cache = Cache::new(&settings, meter);
+        let (labels, events) = (settings.match_id_labels.clone(), cluster.events("match-controller"));
+        let cache = Cache::new(&settings, MatchEvents { labels, events }, meter);
         metrics::observe(meter, &cache, settings.gates);
         let (watches, _demand) = (cache.watch(cluster), cache.watch_demand(cluster));
         let ctx = Context {
@@ -128,6 +132,7 @@ async fn lead(ctx: Arc<Context>, term: CancellationToken) {
         cache.fleet_queue.run(workers, &term, || cache.lock().fleets.keys(), fleets),
         autoscaler::run(&ctx, &term),
         term.run_until_cancelled(metrics::keep_sampling(cache)),
+        term.run_until_cancelled(problems::keep_publishing(&ctx)),
     );
     cache.lock().leading = false;
 }

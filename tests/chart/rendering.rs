@@ -106,6 +106,7 @@ async fn the_ping_service_sees_players_addresses_and_the_status_is_exposed_only_
         let mut values = json!({"ping": {"udp": udp}, "crds": {"install": false}});
         if is_exposed {
             values["exposeStatus"] = json!(true);
+            values["matchIdLabels"] = json!(["match", "example.com/party"]);
         }
         let objects = render(&values).await?;
         assert_eq!(
@@ -114,7 +115,9 @@ async fn the_ping_service_sees_players_addresses_and_the_status_is_exposed_only_
         );
         for role in ["gateway", "controllers", "extensions"] {
             let pod = &find(&objects, "Deployment", &format!("usher-{role}"))?["spec"]["template"]["spec"];
-            assert_eq!(items(&pod["containers"][0]["args"]).contains(&json!("--expose-status")), is_exposed);
+            for flag in ["--expose-status", "--match-id-labels=match,example.com/party"] {
+                assert_eq!(items(&pod["containers"][0]["args"]).contains(&json!(flag)), is_exposed);
+            }
         }
     }
     Ok(())

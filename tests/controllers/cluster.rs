@@ -17,6 +17,7 @@ pub async fn shared(ns: &Namespace) -> Result<Arc<Usher>> {
         plane.register_webhooks(webhooks.listener("extensions").await?).await?;
         rig::shared("webhooks", async { Ok(webhooks) }).await?;
         Usher::serve(&plane, "controllers")
+            .flag("--match-id-labels", "match")
             .flag("--additional-port-ranges", r#"{"voice":[9000,9009]}"#)
             .start()
             .await
@@ -111,6 +112,18 @@ pub async fn await_event(ns: &Namespace, kind: &str, reason: &str) -> Result<Str
         let event =
             events.iter().find(|event| event["involvedObject"]["kind"] == kind && event["reason"] == reason);
         Ok(event.context("none has")?["message"].as_str().unwrap_or_default().to_owned())
+    })
+    .await
+}
+
+/// Waits until the Fleet `arena` has a problem of `kind` in its annotation, and returns the reason.
+pub async fn await_problem(ns: &Namespace, kind: &str) -> Result<String> {
+    eventually(&format!("the Fleet has a problem of kind {kind}"), || async {
+        let fleet = ns.get(Kind::FLEET, "arena").await?;
+        let text = fleet["metadata"]["annotations"]["usher.dev/problems"].as_str().context("it has none")?;
+        let problems: Vec<Value> = serde_json::from_str(text)?;
+        let problem = problems.iter().find(|problem| problem["kind"] == kind).context(text.to_owned())?;
+        Ok(problem["reason"].as_str().unwrap_or_default().to_owned())
     })
     .await
 }

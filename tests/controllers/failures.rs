@@ -67,8 +67,16 @@ async fn a_template_that_always_crashes_backs_off_and_says_why_on_the_fleet(ns: 
     })
     .await?;
 
+    assert_eq!(cluster::await_problem(&ns, "NotStarting").await?, "the game exited with code 1 (Error)");
+
     cluster::roll_out(&ns, fixtures::IMAGE).await?;
-    ns.await_servers("Ready", 5).await.map(drop)
+    ns.await_servers("Ready", 5).await?;
+    eventually("the Fleet no longer has a problem", || async {
+        let annotations = ns.get(Kind::FLEET, "arena").await?["metadata"]["annotations"].take();
+        ensure!(annotations["usher.dev/problems"].is_null(), "{annotations}");
+        Ok(())
+    })
+    .await
 }
 
 async fn a_quota_that_refuses_servers_is_reported_and_outlived(ns: Namespace) -> Result {

@@ -9,6 +9,7 @@ rig::on_real!(
     status_events_and_metrics_report_the_totals,
     priorities_choose_which_servers_go,
     a_server_past_its_claim_window_is_counted,
+    the_ends_of_matches_are_counted_by_reason_and_recorded_with_their_labels,
 );
 
 async fn a_fleet_fills_replaces_and_shrinks_around_the_servers_in_use(ns: Namespace) -> Result {
@@ -128,5 +129,60 @@ async fn a_server_past_its_claim_window_is_counted(ns: Namespace) -> Result {
         usher.metrics().await?.get("usher_gameservers_overdue", &[("namespace", ns.name())]),
         Some(1.0)
     );
+    let reason = cluster::await_problem(&ns, "Overdue").await?;
+    assert!(reason.ends_with(&format!("no sign of a player: {}", servers[1])), "{reason}");
     assert_in_play(&ns, &servers).await
+}
+
+async fn the_ends_of_matches_are_counted_by_reason_and_recorded_with_their_labels(ns: Namespace) -> Result {
+    let usher = cluster::shared(&ns).await?;
+    ns.create(&arena(6, &json!({"template": {"spec": {"lists": {"players": {}}}}}))).await?;
+    let servers = ns.await_servers("Ready", 6).await?;
+    let set = cluster::name(&ns.list(Kind::GAME_SERVER_SET).await?[0]).to_owned();
+    for (index, server) in servers[..5].iter().enumerate() {
+        let annotations = json!({"agones.dev/last-allocated": "2020-01-01T00:00:00Z", "token": "s3cret"});
+        let metadata =
+            json!({"labels": {"match": format!("m-{index}"), "map": "dust"}, "annotations": annotations});
+        ns.patch(Kind::GAME_SERVER, server, &json!({"metadata": metadata, "status": {"state": "Allocated"}}))
+            .await?;
+    }
+    for (server, state) in servers.iter().zip(["Unhealthy", "Unhealthy", "Unhealthy", "Shutdown"]) {
+        set_state(&ns, server, state).await?;
+    }
+    set_state(&ns, &servers[5], "Unhealthy").await?;
+
+    let reason = cluster::await_problem(&ns, "Crashing").await?;
+    assert!(reason.starts_with("3 of the ") && reason.ends_with(&set), "{reason}");
+    eventually("each end has one Event, and is counted", || async {
+        let mut events = ns.list(Kind::EVENT).await?;
+        events.retain(|event| event["reason"] == "MatchEnded");
+        let words = |event: &rig::Value| {
+            let words: Vec<_> = event["message"].as_str().unwrap_or_default().split(' ').collect();
+            format!("{} {} {}", words[1], words[words.len() - 1], event["type"])
+        };
+        let mut told: Vec<_> = events.iter().map(words).collect();
+        told.sort();
+        let crashes = (0..3).map(|index| format!(r#"match=m-{index} crashed "Warning""#));
+        ensure!(told == Vec::from_iter(crashes.chain([r#"match=m-3 finished "Normal""#.into()])), "{told:?}");
+        assert!(!json!(events).to_string().contains("s3cret"));
+
+        let (metrics, version) = (usher.metrics().await?, [("fleet_name", "arena"), ("version", &set)]);
+        let ended = ["crashed", "finished"].map(|reason| {
+            metrics.sum("usher_gameserver_matches_ended_total", &[version[0], version[1], ("reason", reason)])
+        });
+        let counts = (ended, metrics.sum("usher_gameserver_idle_crashes_total", &version));
+        ensure!(counts == ([3.0, 1.0], 1.0), "{counts:?}");
+        let idle = cluster::await_problem(&ns, "Idle").await?;
+        ensure!(idle == format!("empty for over 30 minutes: {}", servers[4]), "{idle}");
+        Ok(())
+    })
+    .await?;
+    assert_in_play(&ns, &servers[4..5]).await?;
+
+    ns.delete(Kind::FLEET, "arena").await?;
+    eventually("the version's series go with it", || async {
+        ensure!(!usher.admin("/metrics").await?.text().contains(&set), "they are still there");
+        Ok(())
+    })
+    .await
 }

@@ -17,6 +17,7 @@ rig::on_real!(
     servers_that_were_placed_after_one_sign_leave_at_the_next,
     a_full_quota_does_not_keep_spare_servers_on_a_dead_node,
     servers_on_a_dead_node_are_not_counted_as_ready,
+    a_match_that_goes_with_its_node_is_told_from_a_crash,
     nothing_is_retired_while_most_nodes_look_dead,
     a_counter_autoscaler_does_not_count_on_the_room_of_a_dead_nodes_match,
     ready_servers_outlive_a_missing_external_address_and_take_it_up_again,
@@ -288,6 +289,37 @@ async fn servers_on_a_dead_node_are_not_counted_as_ready(ns: Namespace) -> Resul
     pool.change("a", unreachable()).await?;
     ns.await_field(Kind::FLEET, "arena", "/status/readyReplicas", 0).await?;
     pool.await_ready_on("a", 2).await?;
+    pool.remove().await
+}
+
+async fn a_match_that_goes_with_its_node_is_told_from_a_crash(ns: Namespace) -> Result {
+    cluster::shared(&ns).await?;
+    let pool = Pool(&ns);
+    pool.add("a").await?;
+    ns.create(&pool.arena(0, &json!({}))).await?;
+    for name in ["crashes", "lost"] {
+        ns.create(&server(name, &pool.confine())).await?;
+        await_state(&ns, name, "Ready").await?;
+        let metadata = json!({"labels": {"match": "m-1"}});
+        let metadata = if name == "lost" { metadata } else { json!({}) };
+        ns.patch(Kind::GAME_SERVER, name, &json!({"metadata": metadata, "status": {"state": "Allocated"}}))
+            .await?;
+    }
+    let end_reason = async |name| {
+        ns.delete(Kind::POD, name).await?;
+        let mut server = await_state(&ns, name, "Unhealthy").await?;
+        Result::<Value>::Ok(server["metadata"]["annotations"]["usher.dev/end-reason"].take())
+    };
+    assert_eq!(end_reason("crashes").await?, Value::Null);
+
+    // A spare server shows when the controllers have seen the node die.
+    cluster::scale(&ns, 1).await?;
+    ns.await_field(Kind::FLEET, "arena", "/status/readyReplicas", 1).await?;
+    pool.change("a", unreachable()).await?;
+    await_event(&ns, "Fleet", "NodeUnhealthy").await?;
+    assert_eq!(end_reason("lost").await?, "node-lost");
+    let message = await_event(&ns, "GameServer", "MatchEnded").await?;
+    assert_eq!(message, format!("Match match=m-1 on node {} ended: node-lost", pool.name("a")));
     pool.remove().await
 }
 

@@ -28,6 +28,8 @@ policies:
 
 # Such as {PlayerTracking: true}.
 featureGates: {}
+# The keys of the labels that identify a match, such as [match]. Logs, Events and the status page show them.
+matchIdLabels: []
 logLevel: info
 # An OpenTelemetry collector, such as http://collector.monitoring:4317.
 otlpEndpoint: ""

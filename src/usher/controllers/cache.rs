@@ -33,6 +33,7 @@ use super::{
     autoscaler::Sizing,
     crash_loop::CrashLoop,
     holds::{self, Holds},
+    match_ends::{self, EndCounts, MatchEvents},
     metrics::Instruments,
     ports::Pool,
     queue::Queue,
@@ -52,6 +53,7 @@ const AUTOSCALER_DEBOUNCE: Duration = Duration::from_millis(50);
 
 pub struct Cache {
     stores: Mutex<Stores>,
+    matches: MatchEvents,
     pub server_queue: Queue,
     pub set_queue: Queue,
     pub fleet_queue: Queue,
@@ -85,6 +87,8 @@ pub struct OwnerState {
     pub status_written: Option<Instant>,
     /// Of a set: how its new servers have been failing.
     pub crash_loop: CrashLoop,
+    /// Of a set.
+    pub ends: EndCounts,
     /// Of a set: a webhook of Agones' has refused a server that came with its ports.
     pub leave_ports_open: bool,
     /// Of a set: when to look for an old server that is in the way of its own.
@@ -102,10 +106,11 @@ pub struct OwnerState {
 }
 
 impl Cache {
-    pub fn new(settings: &Settings, meter: &Meter) -> Arc<Self> {
+    pub fn new(settings: &Settings, matches: MatchEvents, meter: &Meter) -> Arc<Self> {
         let stores = Stores { ports: Pool::new(&settings.port_ranges), ..Stores::default() };
         Arc::new(Self {
             stores: Mutex::new(stores),
+            matches,
             server_queue: Queue::new("agones.dev.GameServerController", meter),
             set_queue: Queue::new("agones.dev.GameServerSetController", meter),
             fleet_queue: Queue::new("agones.dev.FleetController", meter),
@@ -164,6 +169,14 @@ impl Cache {
             && let Some(autoscaler) = stores.hold_vacancy(ended)
         {
             self.autoscaler_queue.add_after(&autoscaler, holds::MATCH_END_DEBOUNCE);
+        }
+        if let Some(old) = old.as_deref().filter(|_| stores.leading)
+            && let Some(reason) = match_ends::end_of(old, new.as_deref())
+        {
+            self.matches.record(old, reason);
+            if let Some(set) = old.set.as_ref().and_then(|set| stores.owner_state(&set.uid)) {
+                set.ends.count(reason, clock::now());
+            }
         }
         match (&old, &new) {
             (Some(old), Some(new)) if stores.leading && old.uid == new.uid && old.state != new.state => {
@@ -369,6 +382,7 @@ impl Stores {
         *self.transitions.entry((new.fleet_key(), new.state)).or_default() += 1;
         if let Some(owner) = new.set.as_ref().and_then(|set| self.owners.get_mut(&set.uid)) {
             owner.crash_loop.observe(old, new);
+            owner.ends.idle_crashes += u64::from(match_ends::is_idle_crash(old, new));
         }
         if let Some(fleet) = self.fleets.get(&new.fleet_key())
             && let Some(owner) = self.owners.get_mut(fleet.uid())

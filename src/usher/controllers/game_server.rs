@@ -11,7 +11,10 @@ use std::{sync::Arc, time::Duration};
 
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
-use usher_api::{GameServer, State, Verbatim, dropped_fields, keys};
+use usher_api::{
+    GameServer, State, Verbatim, dropped_fields, keys,
+    matches::{END_REASON, EndReason},
+};
 use usher_kube::{ApiError, ObjectKey, clock, no_managed_fields};
 
 use self::lifecycle::{PodView, Step, Update};
@@ -79,7 +82,10 @@ impl Reconciler<'_> {
             Step::ReadPod => return Ok(Outcome::NeedsLivePod),
             Step::CreatePod => return self.create_pod().await,
             Step::Prepare => self.prepare().await?,
-            Step::Update(update) => self.update(update).await?,
+            Step::Update(update) => {
+                let is_lost = update.state == Some(State::Unhealthy) && self.is_lost_with_node(pod);
+                self.update(Update { end_reason: is_lost.then_some(EndReason::NodeLost), ..update }).await?;
+            }
             Step::RecordReadyContainer(pod, id) => {
                 ctx.annotate(&*pod, keys::READY_CONTAINER_ID, Some(&id)).await?;
             }
@@ -102,6 +108,12 @@ impl Reconciler<'_> {
             }
         }
         Ok(Outcome::Done(None))
+    }
+
+    fn is_lost_with_node(&self, pod: &PodView) -> bool {
+        let Self { ctx, server } = *self;
+        let node = ctx.cache.lock().nodes.get(&ObjectKey::new("", &server.node)).cloned();
+        server.is_in_play() && !server.node.is_empty() && health::is_node_lost(pod.owned(), node.as_deref())
     }
 
     async fn read_pod(&self) -> Result<PodView, ApiError> {
@@ -254,6 +266,7 @@ fn patch(server: &Server, update: &Update) -> Value {
         (keys::READY_CONTAINER_ID, update.ready_container.as_deref()),
         (keys::ERRORED_AT, errored_at.as_deref()),
         (FAILURE, update.failure.as_deref()),
+        (END_REASON, update.end_reason.map(Into::into)),
     ] {
         if let Some(value) = value {
             patch["metadata"]["annotations"][key] = value.into();

@@ -92,6 +92,7 @@ pub fn observe(meter: &Meter, cache: &Arc<Cache>, gates: Gates) {
     let registry = Registry { meter, cache };
     registry.fleets();
     registry.servers(gates);
+    registry.match_ends();
     registry.autoscalers();
     registry.demand();
 }
@@ -204,6 +205,21 @@ impl Registry<'_> {
         });
     }
 
+    fn match_ends(&self) {
+        let help = "Matches that have ended, by reason";
+        self.counter("usher_gameserver_matches_ended_total", help, |stores, counter| {
+            for (labels, owner) in versions(stores) {
+                for (reason, total) in owner.ends.totals() {
+                    counter.observe(total, &[&labels[..], &[label("reason", reason.into())]].concat());
+                }
+            }
+        });
+        let help = "Servers that failed while Ready or Reserved";
+        self.counter("usher_gameserver_idle_crashes_total", help, |stores, counter| {
+            versions(stores).for_each(|(labels, owner)| counter.observe(owner.ends.idle_crashes, &labels));
+        });
+    }
+
     fn demand(&self) {
         let gauge = |name: &'static str, help: &'static str, read: fn(&OwnerState) -> Option<f64>| {
             let observe = move |stores: &Stores, gauge: &dyn AsyncInstrument<f64>| {
@@ -289,6 +305,16 @@ fn players(stores: &Stores, gauge: Gauge, value: fn(i64, i64) -> i64) {
         let labels = [label("name", &server.key.name), fleet, namespace];
         gauge.observe(value(players.count, players.capacity), &labels);
     }
+}
+
+/// Each set is one version of its Fleet.
+fn versions(stores: &Stores) -> impl Iterator<Item = ([KeyValue; 3], &OwnerState)> {
+    stores.sets.all().filter_map(|set| {
+        let key = set.key();
+        let fleet = super::cache::fleet_of(set).map_or_else(|| ObjectKey::new(&key.namespace, ""), |it| it.0);
+        let [fleet, namespace] = by_fleet(&fleet);
+        Some(([fleet, namespace, label("version", &key.name)], stores.owner(set.uid())?))
+    })
 }
 
 /// Empty Fleets are listed too, so that their series read zero.

@@ -3,7 +3,9 @@
 use std::{collections::BTreeMap, num::NonZeroUsize, ops::RangeInclusive, time::Duration};
 
 use anyhow::{Context as _, anyhow, ensure};
-use usher_api::{DEFAULT_PORT_RANGE, Gates, Quantity, VERSION, parse_duration, syntax};
+use usher_api::{
+    DEFAULT_PORT_RANGE, Gates, Quantity, VERSION, matches::MatchIdLabels, parse_duration, syntax,
+};
 
 /// The port on which every sidecar answers the kubelet's probes, unless it is told another.
 pub const DEFAULT_HEALTH_PORT: u16 = 8080;
@@ -13,6 +15,9 @@ pub const DEFAULT_HEALTH_PORT: u16 = 8080;
 pub struct Settings {
     #[arg(skip)]
     pub gates: Gates,
+
+    #[arg(skip)]
+    pub match_id_labels: MatchIdLabels,
 
     /// The host ports to hand out, by the name of their range. Ranges do not overlap.
     #[arg(skip = [(DEFAULT_PORT_RANGE.to_owned(), 7000..=8000)])]

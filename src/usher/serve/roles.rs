@@ -4,12 +4,11 @@ use std::{collections::BTreeSet, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::Context as _;
 use futures::FutureExt as _;
-use usher_api::Gates;
 use usher_kube::{Lease, ObjectKey};
 
 use super::{
     Context,
-    config::{Config, ControllersConfig, GatewayConfig, Role},
+    config::{Config, GatewayConfig, Role},
     status,
 };
 use crate::{
@@ -43,7 +42,7 @@ pub async fn start(config: &Config, context: &Context) -> anyhow::Result<()> {
         start_gateway(&config.gateway, files, context, router).await?;
     }
     if config.has(Role::Controllers) {
-        start_controllers(&config.controllers, config.feature_gates, context);
+        start_controllers(config, context);
     }
     if let Some((tls, router)) = extensions.zip(router) {
         start_extensions(config, tls, context, router).await?;
@@ -67,14 +66,16 @@ fn start_router(config: &Config, context: &Context) -> Router {
     router
 }
 
-fn start_controllers(config: &ControllersConfig, gates: Gates, context: &Context) {
+fn start_controllers(config: &Config, context: &Context) {
+    let (gates, match_id_labels) = (config.feature_gates, config.match_id_labels.clone());
+    let config = &config.controllers;
     let lease = config.leader_election.then(|| {
         let namespace = config.pod_namespace.as_deref();
         let key = ObjectKey::new(namespace.unwrap_or(LEASE_NAMESPACE), LEASE);
         let lease = Lease::new(&context.cluster, key, config.lease_duration);
         if namespace.is_some() { lease } else { lease.or_in_namespace("default") }
     });
-    let settings = controllers::Settings { gates, ..config.settings.clone() };
+    let settings = controllers::Settings { gates, match_id_labels, ..config.settings.clone() };
     let controllers = Arc::new(Controllers::start(&context.cluster, settings, &context.meter));
     let (probed, stop) = (controllers.clone(), context.shutdown.stop.clone());
     context.admin.ready_when("controllers", move || probed.readiness());

@@ -190,6 +190,9 @@ securityContext:
 {{- with $gates }}
 - --feature-gates={{ join "&" . }}
 {{- end }}
+{{- with $values.matchIdLabels }}
+- {{ printf "--match-id-labels=%s" (join "," .) | quote }}
+{{- end }}
 {{- with $values.otlpEndpoint }}
 - {{ printf "--otlp-endpoint=%s" . | quote }}
 {{- end }}

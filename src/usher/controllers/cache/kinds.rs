@@ -80,6 +80,8 @@ impl Record for Server {
             self.first_seen = earlier.first_seen;
             self.started = earlier.started.or(self.started);
             self.displaced = earlier.displaced;
+            let has_emptied = self.is_empty && earlier.is_in_play() && !earlier.is_empty;
+            self.emptied = if has_emptied { self.entered } else { earlier.emptied };
             if self.state == earlier.state {
                 self.entered = earlier.entered;
                 self.replacement.clone_from(&earlier.replacement);

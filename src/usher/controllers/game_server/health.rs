@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use usher_api::State;
+use usher_api::{State, node::NodeHealth};
 
 use super::{address::has_moved, lifecycle::Update};
 use crate::controllers::{
@@ -41,6 +41,16 @@ pub fn terminal_update(server: &Server, pod: &Pod, node: Option<&Node>, now: Tim
             unhealthy("no node has the Pod's host ports free")
         }
         _ => None,
+    }
+}
+
+/// Whether a match that has failed went with its node. None stands for a Pod or Node that is gone.
+pub fn is_node_lost(pod: Option<&Pod>, node: Option<&Node>) -> bool {
+    match node.map(|node| node.signs.health()) {
+        None | Some(NodeHealth::Dead) => true,
+        // A game can also crash by itself on a node that is only cordoned.
+        Some(NodeHealth::Leaving) => pod.is_none_or(|pod| pod.deleting || pod.stopped.is_some()),
+        Some(NodeHealth::Healthy) => false,
     }
 }
 
@@ -88,5 +98,29 @@ fn final_exit<'a>(server: &Server, pod: &'a Pod) -> Option<&'a Exit> {
             pod.exit.as_ref().or(pod.earlier_exit.as_ref().filter(|_| pod.running.as_ref() != Some(id)))
         }
         None => pod.exit.as_ref().filter(|_| !server.state.is_before_ready()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_failure_is_the_nodes_if_that_is_dead_or_gone_or_took_the_pod_with_it() {
+        let dead = json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}});
+        let [healthy, cordoned, dead] = [json!({}), json!({"spec": {"unschedulable": true}}), dead]
+            .map(|node| Node::read(&node.to_string()).unwrap());
+        let (crashed, evicted) = (Pod::default(), Pod { deleting: true, ..Pod::default() });
+        for (pod, node, expected) in [
+            (None, None, true),
+            (Some(&crashed), Some(&dead), true),
+            (Some(&evicted), Some(&cordoned), true),
+            (Some(&crashed), Some(&cordoned), false),
+            (None, Some(&healthy), false),
+        ] {
+            assert_eq!(is_node_lost(pod, node), expected, "{pod:?} on {node:?}");
+        }
     }
 }

@@ -7,7 +7,7 @@ use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use smol_str::SmolStr;
-use usher_api::{Address, State, keys, node::NodeHealth};
+use usher_api::{Address, State, keys, matches::EndReason, node::NodeHealth};
 
 use super::{
     address::{self, Placement},
@@ -76,6 +76,7 @@ pub struct Update {
     pub place: Option<Placement>,
     pub ready_container: Option<SmolStr>,
     pub failure: Option<String>,
+    pub end_reason: Option<EndReason>,
 }
 
 impl Update {

@@ -12,7 +12,11 @@ use serde_json::value::RawValue;
 use smol_str::SmolStr;
 use usher_api::{
     Address, AllocationOverflow, Counter, GameServer, GameServerStatus, PlayerTotals, PodTemplate, Port,
-    PortPolicy, PriorityKind, Protocol, State, StatusPort, claim_window, keys, node::NodeHealth,
+    PortPolicy, PriorityKind, Protocol, State, StatusPort,
+    claim_window::{self, Signal},
+    keys,
+    matches::END_REASON,
+    node::NodeHealth,
 };
 use usher_kube::{ObjectKey, clock};
 
@@ -68,7 +72,15 @@ pub struct Server {
     pub pod_terminating: bool,
     /// Hashes of its labels and annotations, while it is Allocated.
     pub marks: Vec<u64>,
-    /// What the claim window's rule reads, while it is Allocated and has one.
+    /// While it is Allocated, for the Event at the end of its match.
+    pub labels: Vec<(SmolStr, SmolStr)>,
+    pub last_allocated: Option<Timestamp>,
+    pub end_reason: Option<SmolStr>,
+    /// It is Allocated, and its signal's count is zero. Without such a signal, all that it counts must be.
+    pub is_empty: bool,
+    /// When this process last saw it become empty in a match.
+    pub emptied: Timestamp,
+    /// What the claim window's rule reads, while it is Allocated and has a signal.
     pub claim: Option<Arc<GameServer>>,
     /// The whole object, until its Pod has been created.
     pub json: Option<Arc<str>>,
@@ -82,6 +94,10 @@ impl Server {
 
     pub fn fleet_key(&self) -> ObjectKey {
         self.sibling(&self.fleet)
+    }
+
+    pub fn is_in_play(&self) -> bool {
+        self.state == State::Allocated && !self.deleting
     }
 
     /// Whether it is on its way out, and so counts for nothing.
@@ -146,7 +162,8 @@ impl Server {
         let status = status.unwrap_or_default();
         let set = metadata.controller("GameServerSet");
         let allocated = status.state == State::Allocated;
-        let has_window = allocated && metadata.annotation(claim_window::WINDOW).is_some();
+        let signal = metadata.annotation(claim_window::SIGNAL).filter(|_| allocated);
+        let is_empty = allocated && is_empty(&status, signal.as_deref());
         let [labels, annotations] = [&metadata.labels, &metadata.annotations].map(|map| map.iter().flatten());
         let now = clock::now();
         Ok(Self {
@@ -180,8 +197,16 @@ impl Server {
             errored_at: metadata.annotation(keys::ERRORED_AT).and_then(|time| time.parse().ok()),
             failure: metadata.annotation(FAILURE),
             pod_terminating: metadata.annotation(keys::POD_TERMINATING).is_some(),
+            labels: labels
+                .clone()
+                .filter(|_| allocated)
+                .map(|(key, value)| (key.clone(), value.clone()))
+                .collect(),
             marks: if allocated { marks(labels, annotations).collect() } else { Vec::new() },
-            claim: has_window.then(|| claim(json)).flatten(),
+            last_allocated: metadata.annotation(keys::LAST_ALLOCATED).and_then(|time| time.parse().ok()),
+            end_reason: metadata.annotation(END_REASON),
+            is_empty,
+            claim: signal.and_then(|_| claim(json)),
             json: matches!(status.state, State::New | State::PortAllocation | State::Creating)
                 .then(|| json.into()),
 
@@ -202,11 +227,20 @@ fn by_name<T>(all: BTreeMap<String, T>, tally: impl Fn(T) -> Counter) -> Vec<(Sm
     all.into_iter().map(|(name, value)| (name.into(), tally(value))).collect()
 }
 
+fn is_empty(status: &GameServerStatus, signal: Option<&str>) -> bool {
+    if let Some(tally) = signal.and_then(|text| text.parse::<Signal>().ok()?.tally(status)) {
+        return tally.count == 0;
+    }
+    let counters = status.counters.values().map(|counter| counter.count);
+    let players = status.players.iter().filter(|players| players.capacity > 0).map(|players| players.count);
+    counters.chain(status.lists.values().map(usher_api::List::count)).chain(players).max() == Some(0)
+}
+
 fn claim(json: &str) -> Option<Arc<GameServer>> {
     let mut server: GameServer = serde_json::from_str(json).ok()?;
     server.spec.template = PodTemplate::default();
     server.metadata.managed_fields = None;
-    let read = [claim_window::WINDOW, claim_window::SIGNAL, keys::LAST_ALLOCATED];
+    let read = [claim_window::WINDOW, claim_window::IDLE_LIMIT, claim_window::SIGNAL, keys::LAST_ALLOCATED];
     server.metadata.annotations.as_mut()?.retain(|key, _| read.contains(&key.as_str()));
     Some(Arc::new(server))
 }
