@@ -41,20 +41,22 @@ tests:
     interval: 1m
     input_series:
       - &alive {series: usher_tasks, values: 9x800}
-      - {series: 'agones_gameserver_allocations_duration_seconds_count{job="bad",status="Allocated"}', values: 0+88x20}
-      - {series: 'agones_gameserver_allocations_duration_seconds_count{job="bad",status="error"}', values: 0+6x20}
-      - {series: 'agones_gameserver_allocations_duration_seconds_count{job="bad",status="UnAllocated"}', values: 0+6x20}
+      - {series: 'usher_answers_total{job="bad",status="Allocated"}', values: 0+88x20}
+      - {series: 'usher_answers_total{job="bad",status="error"}', values: 0+6x20}
+      - {series: 'usher_answers_total{job="bad",status="UnAllocated"}', values: 0+6x20}
       - {series: 'agones_gameserver_allocations_duration_seconds_bucket{job="bad",status="Allocated",le="1"}', values: 0+70x20}
       - {series: 'agones_gameserver_allocations_duration_seconds_bucket{job="bad",status="Allocated",le="2"}', values: 0+88x20}
       - {series: 'agones_gameserver_allocations_duration_seconds_bucket{job="bad",status="Allocated",le="+Inf"}', values: 0+88x20}
       - {series: 'usher_requests_shed_total{job="bad"}', values: 0+1x20}
-      - {series: 'agones_gameserver_allocations_duration_seconds_count{job="good",status="Allocated"}', values: 0+92x20}
-      - {series: 'agones_gameserver_allocations_duration_seconds_count{job="good",status="error"}', values: 0+4x20}
-      - {series: 'agones_gameserver_allocations_duration_seconds_count{job="good",status="UnAllocated"}', values: 0+4x20}
+      - {series: 'usher_answers_total{job="good",status="Allocated"}', values: 0+92x20}
+      - {series: 'usher_answers_total{job="good",status="error"}', values: 0+4x20}
+      - {series: 'usher_answers_total{job="good",status="UnAllocated"}', values: 0+4x20}
       - {series: 'agones_gameserver_allocations_duration_seconds_bucket{job="good",status="Allocated",le="1"}', values: 0+88x20}
       - {series: 'agones_gameserver_allocations_duration_seconds_bucket{job="good",status="Allocated",le="2"}', values: 0+92x20}
       - {series: 'agones_gameserver_allocations_duration_seconds_bucket{job="good",status="Allocated",le="+Inf"}', values: 0+92x20}
       - {series: 'usher_requests_shed_total{job="good"}', values: 0x11 500x8}
+      - {series: 'agones_gameserver_allocations_duration_seconds_count{job="overflows",status="UnAllocated"}', values: 0+195x20}
+      - {series: 'usher_answers_total{job="overflows",status="UnAllocated"}', values: 0x20}
     promql_expr_test:
       - expr: *firing
         eval_time: 15m
@@ -133,6 +135,22 @@ tests:
           - {labels: '{alertname="UsherFleetEmpty",job="bad"}', value: 1}
           - {labels: '{alertname="UsherAutoscalerFailing",job="bad"}', value: 1}
           - {labels: '{alertname="UsherAccessRulesBroken",job="bad"}', value: 1}
+
+  - name: matches crash often in one version, rather than rarely, with their node, or with no one playing
+    interval: 1m
+    input_series:
+      - *alive
+      - {series: 'usher_gameserver_matches_ended_total{version="bad",reason="crashed"}', values: 0+10x20}
+      - {series: 'usher_gameserver_matches_ended_total{version="bad",reason="finished"}', values: 0+10x20}
+      - {series: 'usher_gameserver_matches_ended_total{version="large",reason="crashed"}', values: 0+1x20}
+      - {series: 'usher_gameserver_matches_ended_total{version="large",reason="finished"}', values: 0+999x20}
+      - {series: 'usher_gameserver_matches_ended_total{version="once",reason="crashed"}', values: 0x12 1x7}
+      - {series: 'usher_gameserver_matches_ended_total{version="spot",reason="node-lost"}', values: 0+10x20}
+      - {series: 'usher_gameserver_idle_crashes_total{version="idle"}', values: 0+10x20}
+    promql_expr_test:
+      - expr: count by (alertname, version) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples: [{labels: '{alertname="UsherMatchesCrashing",version="bad"}', value: 1}]
 
   - name: a certificate nears its end, unless it is short-lived and on schedule
     interval: 1m

@@ -24,9 +24,10 @@ groups:
           runbook: Run `usher status` against the replica. It is usually a missing permission or CRD.
 
       - alert: UsherRequestsFailing
+        # This and the next count what callers got. A request that one region turns down may be served by another.
         expr: >-
-          sum by (job) (rate(agones_gameserver_allocations_duration_seconds_count{status="error"}[5m]))
-          / sum by (job) (rate(agones_gameserver_allocations_duration_seconds_count[5m])) > 0.05
+          sum by (job) (rate(usher_answers_total{status="error"}[5m]))
+          / sum by (job) (rate(usher_answers_total[5m])) > 0.05
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -35,8 +36,8 @@ groups:
 
       - alert: UsherOutOfServers
         expr: >-
-          sum by (job) (rate(agones_gameserver_allocations_duration_seconds_count{status="UnAllocated"}[5m]))
-          / sum by (job) (rate(agones_gameserver_allocations_duration_seconds_count[5m])) > 0.05
+          sum by (job) (rate(usher_answers_total{status="UnAllocated"}[5m]))
+          / sum by (job) (rate(usher_answers_total[5m])) > 0.05
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -130,6 +131,15 @@ groups:
         annotations:
           summary: "Fleet {{ $labels.namespace }}/{{ $labels.name }} has no Ready server"
           runbook: If all are Allocated, raise its size. If not, `kubectl describe` one of its GameServers to see why it does not start.
+
+      - alert: UsherMatchesCrashing
+        expr: >-
+          sum by (job, namespace, fleet_name, version) (increase(usher_gameserver_matches_ended_total{reason="crashed"}[10m])) >= 3
+          > 0.05 * sum by (job, namespace, fleet_name, version) (increase(usher_gameserver_matches_ended_total[10m]))
+        labels: {severity: critical}
+        annotations:
+          summary: "Matches of Fleet {{ $labels.namespace }}/{{ $labels.fleet_name }} crash in play, in version {{ $labels.version }}"
+          runbook: The Unhealthy Events of its GameServers give the exit codes. If the version is new, put the Fleet's earlier template back.
 
       - alert: UsherAutoscalerFailing
         expr: agones_fleet_autoscalers_able_to_scale == 0
