@@ -3,6 +3,7 @@
 mod access;
 mod certificates;
 mod controls;
+mod fleets;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
 mod page;
@@ -147,6 +148,7 @@ impl Admin {
             ..Status::default()
         };
         self.reporters.read().iter().for_each(|fill_in| fill_in(&mut status));
+        fleets::complete(&mut status);
         status.problems = problems::of(&status);
         // Only a map with keys that are not text fails to encode, and there is none.
         serde_json::to_string(&status).unwrap_or_default()

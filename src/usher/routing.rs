@@ -34,7 +34,7 @@ pub use self::{
     demand::Absorbed,
     limiter::{Caller, Permit},
     options::{AuditHook, Options},
-    overview::{Overview, Region, State},
+    overview::{MissingFleet, Overview, Region, ReportedFleet, State},
     reply::Routed,
     request_log::{Entry, Verdict},
     router::Router,

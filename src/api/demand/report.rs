@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use smol_str::SmolStr;
 
 use super::{Demand, Growth};
-use crate::Counter;
+use crate::{Counter, FleetProblem};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct FleetReport {
@@ -20,6 +21,10 @@ pub struct FleetReport {
     pub allocations_per_second: f64,
     pub growth: Option<Growth>,
     pub server: Arc<NewServer>,
+    /// As its controllers have stored them.
+    pub problems: Vec<FleetProblem>,
+    /// Since when it has been seen to want servers, and to have none that is Ready or in use.
+    pub down_since: Option<Timestamp>,
 }
 
 impl FleetReport {

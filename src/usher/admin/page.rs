@@ -6,7 +6,7 @@ use crate::net::{Body, respond};
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 const STYLE: &str = "text/css; charset=utf-8";
-const FILES: [(&str, &str, &str); 10] = [
+const FILES: [(&str, &str, &str); 11] = [
     ("style.css", STYLE, include_str!("page/style.css")),
     ("tables.css", STYLE, include_str!("page/tables.css")),
     ("plots.css", STYLE, include_str!("page/plots.css")),
@@ -15,6 +15,7 @@ const FILES: [(&str, &str, &str); 10] = [
     ("controls.js", SCRIPT, include_str!("page/controls.js")),
     ("dom.js", SCRIPT, include_str!("page/dom.js")),
     ("format.js", SCRIPT, include_str!("page/format.js")),
+    ("hold.js", SCRIPT, include_str!("page/hold.js")),
     ("plots.js", SCRIPT, include_str!("page/plots.js")),
     ("tables.js", SCRIPT, include_str!("page/tables.js")),
 ];

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::status::{Certificate, Problem, Severity, Status};
-use crate::routing::{Overview, Region, State};
+use super::status::{Certificate, Fleet, Problem, Severity, Status};
+use crate::routing::{Entry, MissingFleet, Overview, Region, State};
 
 /// As in the alert: a certificate is due for renewal when it has less than this left, and less than a quarter
 /// of its life. The latter spares those that are short-lived and renewed by a machine.
@@ -13,6 +13,8 @@ const RENEWAL: SignedDuration = SignedDuration::from_hours(14 * 24);
 /// From this share of the last minute's requests, those without a server are worth a mention, and then an alarm.
 const NOTABLE: f64 = 0.01;
 const ALARMING: f64 = 0.05;
+/// Fewer requests in a minute for a Fleet that no cluster has are taken for a slip of the keyboard.
+const MANY_MISSES: u32 = 10;
 
 pub fn of(status: &Status) -> Vec<Problem> {
     let unready = status.checks.iter().filter_map(|check| {
@@ -27,8 +29,9 @@ pub fn of(status: &Status) -> Vec<Problem> {
         let summary = format!("Autoscaler {}/{} cannot scale", each.namespace, each.name);
         problem(Severity::Warning, summary, reason)
     });
+    let fleets = status.fleets.iter().flat_map(of_fleet);
     let mut problems: Vec<_> =
-        regions.chain(unready).chain(requests).chain(certificates).chain(autoscalers).collect();
+        regions.chain(unready).chain(requests).chain(fleets).chain(certificates).chain(autoscalers).collect();
     // Policies in many namespaces can lead to one cluster, and share one certificate.
     let mut seen = BTreeSet::new();
     problems.retain(|problem| seen.insert(problem.summary.clone()));
@@ -44,7 +47,8 @@ fn of_region(region: &Region) -> Option<Problem> {
     let (severity, state) = match region.state {
         State::Failing => (Severity::Critical, "failing"),
         State::Degraded => (Severity::Warning, "degraded"),
-        State::Full => (Severity::Warning, "full"),
+        // Callers may all be served elsewhere. If they are not, that is a problem of its own.
+        State::Full => (Severity::Notice, "full"),
         State::Drained => (Severity::Notice, "drained"),
         State::Healthy | State::Unused | State::Unknown => return None,
     };
@@ -53,24 +57,46 @@ fn of_region(region: &Region) -> Option<Problem> {
     Some(Problem { since: region.failing_since, ..problem(severity, summary, reason) })
 }
 
-fn of_requests(overview: &Overview) -> Vec<Problem> {
+fn of_fleet(fleet: &Fleet) -> impl Iterator<Item = Problem> {
+    let place = fleet.cluster.as_ref().map(|cluster| format!(" in {cluster}")).unwrap_or_default();
+    fleet.problems.iter().map(move |problem| Problem {
+        summary: format!("Fleet {}/{}{place} {}", fleet.namespace, fleet.name, problem.summary),
+        ..problem.clone()
+    })
+}
+
+fn of_requests(Overview { callers, missing_fleets, recent, .. }: &Overview) -> Vec<Problem> {
     use crate::routing::Verdict::{Failed, Full};
-    let tally = overview.last_minute.tally;
+    let total = callers.total();
+    let share = |count| f64::from(count) / f64::from(total.max(1));
+    let severity = |count| if share(count) >= ALARMING { Severity::Critical } else { Severity::Warning };
+    let asks_for_missing = |entry: &Entry| {
+        missing_fleets
+            .iter()
+            .any(|it| it.namespace == entry.namespace && entry.fleet.as_ref() == Some(&it.name))
+    };
     let found = |(verdict, count, what)| {
-        let share = f64::from(count) / f64::from(tally.total().max(1));
-        let severity = if share >= ALARMING { Severity::Critical } else { Severity::Warning };
-        let latest = overview.recent.iter().find(|entry| entry.verdict == verdict);
-        let reason = latest.and_then(|entry| match &entry.fleet {
+        let is_counted = |it: &&Entry| {
+            it.verdict == verdict && !it.forwarded && !(verdict == Full && asks_for_missing(it))
+        };
+        let reason = recent.iter().find(is_counted).and_then(|entry| match &entry.fleet {
             Some(fleet) if verdict == Full => {
                 Some(format!("the latest asked for {}/{fleet}", entry.namespace))
             }
             _ => entry.error.clone(),
         });
-        let summary = format!("{count} of the last minute's {} requests {what}", tally.total());
-        (share >= NOTABLE).then(|| problem(severity, summary, reason.unwrap_or_default()))
+        let summary = format!("{count} of the last minute's {total} requests {what}");
+        (share(count) >= NOTABLE).then(|| problem(severity(count), summary, reason.unwrap_or_default()))
     };
-    let outcomes = [(Failed, tally.failed, "failed"), (Full, tally.full, "found no server")];
-    outcomes.into_iter().filter_map(found).collect()
+    let missing = |&MissingFleet { ref namespace, ref name, requests }: &MissingFleet| {
+        let is_serious = requests >= MANY_MISSES && share(requests) >= NOTABLE;
+        let reason = format!("{requests} of the last minute's {total} requests asked for it");
+        let summary = format!("No region has Fleet {namespace}/{name}");
+        problem(if is_serious { severity(requests) } else { Severity::Notice }, summary, reason)
+    };
+    let full = callers.full.saturating_sub(missing_fleets.iter().map(|fleet| fleet.requests).sum());
+    let outcomes = [(Failed, callers.failed, "failed"), (Full, full, "found no server")];
+    outcomes.into_iter().filter_map(found).chain(missing_fleets.iter().map(missing)).collect()
 }
 
 fn of_certificate(certificate: &Certificate, now: Timestamp) -> Option<Problem> {
@@ -108,6 +134,25 @@ mod tests {
             let status =
                 Status { time: hour(life - left), certificates: vec![certificate], ..Status::default() };
             assert_eq!(severities(&status), Vec::from_iter(expected), "{left} of {life} hours");
+        }
+    }
+
+    #[test]
+    fn requests_for_a_fleet_that_no_cluster_has_are_one_problem_which_grows_with_their_number() {
+        use Severity::{Critical, Notice, Warning};
+        for (allocated, full, requests, expected) in [
+            (0, 1, 1, &[Notice][..]),
+            (5000, 10, 10, &[Notice]),
+            (500, 10, 10, &[Warning]),
+            (0, 10, 10, &[Critical]),
+            (0, 2, 1, &[Critical, Notice]),
+        ] {
+            let missing_fleets =
+                vec![MissingFleet { namespace: "games".into(), name: "arnea".into(), requests }];
+            let mut overview = Overview { missing_fleets, ..Overview::default() };
+            (overview.callers.allocated, overview.callers.full) = (allocated, full);
+            let status = Status { allocation: Some(overview), ..Status::default() };
+            assert_eq!(severities(&status), expected, "{requests} of {full} beside {allocated}");
         }
     }
 

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::fleets::FleetCondition;
 use crate::routing::Overview;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -16,6 +17,7 @@ pub struct Status {
     pub allocation: Option<Overview>,
     /// `leads` or `stands by`. None in a process without that role.
     pub controllers: Option<String>,
+    /// Of every cluster, the troubled ones first.
     pub fleets: Vec<Fleet>,
     pub autoscalers: Vec<Autoscaler>,
     /// The first to expire first.
@@ -38,19 +40,29 @@ pub struct Problem {
 pub enum Severity {
     Critical,
     Warning,
-    /// Someone meant it to be so.
+    /// Someone meant it to be so, or no caller suffers by it.
     Notice,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Fleet {
+    /// None in a process that does not allocate.
+    pub cluster: Option<String>,
+    pub is_remote: bool,
+    /// Its cluster has stopped reporting, and these are its last counts.
+    pub is_stale: bool,
     pub namespace: String,
     /// Empty for the servers that are in no Fleet.
     pub name: String,
     pub ready: i32,
     pub allocated: i32,
-    /// Only the controllers know it.
+    /// None if it is known only by its servers.
     pub desired: Option<i32>,
+    /// The worst first.
+    pub problems: Vec<Problem>,
+    #[serde(skip)]
+    pub condition: FleetCondition,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -3,11 +3,19 @@
 use std::{net::SocketAddr, sync::Arc};
 
 use super::{
-    control::LinkCommand, event_log, proxy::LinkHandle, region::Region, topology::Name, traffic::Traffic,
+    control::LinkCommand,
+    event_log,
+    proxy::{LinkHandle, LinkState},
+    region::Region,
+    topology::Name,
+    traffic::Traffic,
 };
-use crate::admin::{
-    Controls,
-    status::{Dev, DevRegion},
+use crate::{
+    admin::{
+        Controls,
+        status::{Dev, DevRegion, Status},
+    },
+    routing::State,
 };
 
 /// Each region's link and status page.
@@ -24,6 +32,19 @@ impl Links {
             handle.send_replace(command.state);
         }
         event_log::line(Some(command.region), command.effect());
+    }
+}
+
+/// A region that is cut off looks healthy to itself, so its page is told how its callers find it.
+pub fn show_own_link(link: &LinkHandle, status: &mut Status) {
+    let reason = match *link.borrow() {
+        LinkState::Healthy => return,
+        LinkState::Cut => "callers cannot reach its gateway, which closes every connection",
+        LinkState::Silent => "callers cannot reach its gateway, which answers nothing",
+    };
+    let regions = status.allocation.iter_mut().flat_map(|overview| &mut overview.regions);
+    for own in regions.filter(|region| region.endpoints.is_empty()) {
+        (own.state, own.reason, own.loss) = (State::Failing, Some(reason.to_owned()), None);
     }
 }
 

@@ -27,6 +27,7 @@ use super::{
 };
 use crate::{
     config::flag_defaults,
+    routing::Router,
     serve::{
         Context,
         config::{Config, Role},
@@ -47,8 +48,7 @@ pub struct Region {
     pub name: Name,
     pub store: Store,
     pub gateway: SocketAddr,
-    /// The gateway's own port, behind the proxy.
-    pub inner_gateway: SocketAddr,
+    pub router: Router,
     pub admin: SocketAddr,
     pub link: LinkHandle,
     pub context: Context,
@@ -84,7 +84,7 @@ impl Region {
         config.routing.cluster_name = name.as_str().into();
         config.controllers.leader_election = false;
         config.controllers.settings.port_ranges = reserve_ports(port_ranges, &context)?;
-        roles::start(&config, &context).await?;
+        let router = roles::start(&config, &context).await?.context("it has no gateway")?;
         let bound = |name| context.address_of(name).with_context(|| format!("it has no {name} port"));
         let (admin, inner_gateway) = (bound("admin")?, bound("gateway")?);
 
@@ -102,7 +102,7 @@ impl Region {
         let node = tokio::spawn(host.await?.run());
         let gateway = listener.local_addr()?;
         let (link, proxy) = proxy::open(listener, inner_gateway);
-        Ok(Self { name, store, gateway, inner_gateway, admin, link, context, proxy, node })
+        Ok(Self { name, store, gateway, router, admin, link, context, proxy, node })
     }
 
     /// Whether every Fleet has as many servers as it wants, each Ready or in use.

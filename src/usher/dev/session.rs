@@ -19,7 +19,7 @@ use super::{
     event_log::{self, EventLog},
     manifests::{Manifests, Source},
     node::{Game, GameConfig},
-    page_controls::{Links, PageControls},
+    page_controls::{Links, PageControls, show_own_link},
     ports,
     region::{LOGS, Region},
     store::{Kind, Store},
@@ -138,6 +138,8 @@ impl Session<'_> {
             let traffic = Traffic::default();
             matchmakers.spawn(matchmaker.run(traffic.clone()));
             region.context.admin.add_controls(PageControls { links: links.clone(), traffic });
+            let link = region.link.clone();
+            region.context.admin.report(move |status| show_own_link(&link, status));
         }
         Ok(matchmakers)
     }

@@ -1,6 +1,6 @@
 //! A pretend matchmaker: it asks one gateway for servers, and puts each back after a very short match.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, error::Error as _, sync::Arc, time::Duration};
 
 use anyhow::Context as _;
 use futures::{StreamExt as _, stream::FuturesUnordered};
@@ -13,12 +13,13 @@ use rustls::ClientConfig;
 use serde_json::{Value, json};
 use tokio::{
     sync::{Notify, watch},
-    time::{Instant, sleep, sleep_until},
+    time::{Instant, sleep, sleep_until, timeout},
 };
 use usher_api::{GameServer, State, keys};
 use usher_kube::{ApiError, Cluster, ObjectKey, ObjectPath};
 
 use super::{event_log, region::Region, topology::Name};
+use crate::routing::Router;
 use crate::wire::{
     json,
     pb::allocation::{
@@ -29,6 +30,8 @@ use crate::wire::{
 /// At ten requests a second, the example Fleet then has to grow, and stays within its maximum.
 const MATCH: Duration = Duration::from_millis(600);
 const TIMEOUT: Duration = Duration::from_secs(10);
+/// How much longer than that the gateway has to answer.
+const GRACE: Duration = Duration::from_secs(1);
 const HIGHEST_RATE: u32 = 50;
 const MAX_MATCHES: usize = 256;
 
@@ -58,6 +61,8 @@ impl Traffic {
 
 pub struct Matchmaker {
     region: Name,
+    /// Of that region, whose page shows the requests that do not reach it too.
+    router: Router,
     gateway: AllocationServiceClient<Client<HttpsConnector<HttpConnector>, tonic::body::Body>>,
     request: AllocationRequest,
     /// Those of all regions, by the name of their node.
@@ -67,13 +72,14 @@ pub struct Matchmaker {
 impl Matchmaker {
     /// It calls the gateway of `home`, one of `all` regions. `request` is a REST body.
     pub fn new(home: &Region, all: &[Region], tls: ClientConfig, request: &Value) -> anyhow::Result<Self> {
-        let (region, gateway) = (home.name, home.inner_gateway);
+        let (region, gateway) = (home.name, home.gateway);
         let clusters =
             all.iter().map(|region| (region.name.node(), region.context.cluster.clone())).collect();
         let connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_only().enable_http2().build();
         let transport = Client::builder(TokioExecutor::new()).http2_only(true).build(connector);
         let gateway = AllocationServiceClient::with_origin(transport, format!("https://{gateway}").parse()?);
-        Ok(Self { region, gateway, request: json::decode(request.to_string().as_bytes())?, clusters })
+        let request = json::decode(request.to_string().as_bytes())?;
+        Ok(Self { region, router: home.router.clone(), gateway, request, clusters })
     }
 
     /// Never returns.
@@ -104,9 +110,22 @@ impl Matchmaker {
     async fn play(&self) -> anyhow::Result<()> {
         let mut request = tonic::Request::new(self.request.clone());
         request.set_timeout(TIMEOUT);
-        let Ok(reply) = self.gateway.clone().allocate(request).await else { return Ok(()) };
-        sleep(MATCH).await;
-        self.put_back(reply.get_ref()).await
+        let (began, mut gateway) = (Instant::now(), self.gateway.clone());
+        let fault = match timeout(TIMEOUT + GRACE, gateway.allocate(request)).await {
+            Ok(Ok(reply)) => {
+                sleep(MATCH).await;
+                return self.put_back(reply.get_ref()).await;
+            }
+            // Only an error of the transport has a source.
+            Ok(Err(status)) if status.source().is_none() => return Ok(()),
+            Ok(Err(_)) => "the connection was closed",
+            Err(_) => "it did not answer",
+        };
+        self.router.record_lost_request(
+            &format!("the caller could not reach {}: {fault}", self.region),
+            began.elapsed(),
+        );
+        Ok(())
     }
 
     /// Does what the SDK's Ready does, unless someone else has been given the server meanwhile.

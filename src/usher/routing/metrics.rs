@@ -41,6 +41,7 @@ pub struct Metrics {
     revocations: Counter<u64>,
     revocations_pending: UpDownCounter<i64>,
     shed: Counter<u64>,
+    answers: Counter<u64>,
 }
 
 impl Metrics {
@@ -50,6 +51,14 @@ impl Metrics {
         let shed = counter("usher_requests_shed_total", "Requests refused because too many were in flight");
         // Prometheus sees no increase in a series that begins above zero.
         shed.add(0, &[]);
+        let answers = telemetry::counter(
+            meter,
+            "usher_answers_total",
+            "Requests that no gateway forwarded, by their end",
+        );
+        for status in ["Allocated", "UnAllocated", "error"] {
+            answers.add(0, &[KeyValue::new("status", status)]);
+        }
         Self {
             recorder: Recorder::new(),
             requests: seconds(
@@ -82,11 +91,19 @@ impl Metrics {
                 .with_description("Attempts that a cluster has yet to confirm as revoked")
                 .build(),
             shed,
+            answers,
         }
     }
 
-    pub fn time_request(&self, is_routed: bool, scheduling: Scheduling) -> RequestTimer<'_> {
-        RequestTimer { metrics: self, began: Instant::now(), is_routed, scheduling, is_finished: false }
+    pub fn time_request(&self, is_routed: bool, forwarded: bool, scheduling: Scheduling) -> RequestTimer<'_> {
+        RequestTimer {
+            metrics: self,
+            began: Instant::now(),
+            is_routed,
+            forwarded,
+            scheduling,
+            is_finished: false,
+        }
     }
 
     pub fn call(
@@ -129,12 +146,12 @@ impl Metrics {
 
     pub fn shed(&self) {
         self.shed.add(1, &[]);
-        self.unanswered("the gateway is overloaded", None);
+        self.unanswered("the gateway is overloaded", false, None);
     }
 
-    fn unanswered(&self, reason: &str, took: Option<Duration>) {
+    pub fn unanswered(&self, reason: &str, forwarded: bool, took: Option<Duration>) {
         let result = Err(&Failure::unavailable(reason));
-        self.recorder.request(&Ended { result, namespace: "", request: None, forwarded: false, took });
+        self.recorder.request(&Ended { result, namespace: "", request: None, forwarded, took });
     }
 }
 
@@ -147,6 +164,7 @@ pub struct RequestTimer<'a> {
     metrics: &'a Metrics,
     began: Instant,
     is_routed: bool,
+    forwarded: bool,
     scheduling: Scheduling,
     is_finished: bool,
 }
@@ -157,9 +175,8 @@ impl RequestTimer<'_> {
         result: &Result<Routed, Failure>,
         namespace: &str,
         request: Option<&ValidRequest>,
-        forwarded: bool,
     ) {
-        let took = self.began.elapsed();
+        let (took, forwarded) = (self.began.elapsed(), self.forwarded);
         let ended = Ended { result: result.as_ref(), namespace, request, forwarded, took: Some(took) };
         ended.describe_span();
         self.metrics.recorder.request(&ended);
@@ -206,13 +223,20 @@ impl RequestTimer<'_> {
             KeyValue::new("status", status),
         ];
         self.metrics.requests.record(self.began.elapsed().as_secs_f64(), &labels);
+        if !self.forwarded {
+            self.metrics.answers.add(1, &[KeyValue::new("status", status)]);
+        }
     }
 }
 
 impl Drop for RequestTimer<'_> {
     fn drop(&mut self) {
         if !self.is_finished {
-            self.metrics.unanswered("the caller left before its answer", Some(self.began.elapsed()));
+            self.metrics.unanswered(
+                "the caller left before its answer",
+                self.forwarded,
+                Some(self.began.elapsed()),
+            );
             self.record("error", None);
         }
     }

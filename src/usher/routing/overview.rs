@@ -1,5 +1,7 @@
 //! The router as the status page shows it: where requests go, how each cluster is, and what has happened lately.
 
+mod fleets;
+
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use jiff::Timestamp;
@@ -7,6 +9,8 @@ use serde::{Deserialize, Serialize};
 use usher_allocation::FailureKind;
 use usher_kube::clock;
 
+pub use self::fleets::ReportedFleet;
+use self::fleets::Reports;
 use super::{
     WHOLE_CLUSTER,
     demand::{DemandTracker, Loss},
@@ -26,9 +30,27 @@ pub struct Overview {
     pub in_flight: usize,
     pub waiting: usize,
     pub last_minute: Summary,
+    /// What callers got in that minute. It leaves out other gateways' requests, which may be served elsewhere.
+    pub callers: Tally,
+    /// Those that callers asked for in that minute, and that no cluster has.
+    pub missing_fleets: Vec<MissingFleet>,
+    /// The clusters whose Fleets are not known.
+    pub unreported: Vec<String>,
+    /// The status lists these among its own, and calls this cluster by this name there.
+    #[serde(skip)]
+    pub fleets: Vec<ReportedFleet>,
+    #[serde(skip)]
+    pub local_name: String,
     pub regions: Vec<Region>,
     pub recent: Vec<Entry>,
     pub plot: Vec<Summary>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct MissingFleet {
+    pub namespace: String,
+    pub name: String,
+    pub requests: u32,
 }
 
 /// Where one policy leads or, with no policy, this cluster as it serves the requests that name none.
@@ -87,25 +109,48 @@ pub fn overview(
 ) -> Overview {
     let mut losses: BTreeMap<_, _> =
         demand.losses().into_iter().map(|(route, loss)| (route.policy.key.clone(), loss)).collect();
-    let with_loss =
-        |route: &Route| Region { loss: losses.remove(&route.policy.key), ..region(route, recorder) };
-    let mut regions: Vec<_> = table.all_routes().iter().map(AsRef::as_ref).map(with_loss).collect();
+    let routes = table.all_routes();
+    let reports = Reports::new(table, &routes);
+    let region = |route: &Route| region(route, recorder, &reports);
+    let with_loss = |route: &Route| Region { loss: losses.remove(&route.policy.key), ..region(route) };
+    let mut regions: Vec<_> = routes.iter().map(AsRef::as_ref).map(with_loss).collect();
     set_shares(&mut regions);
     regions.sort_by_cached_key(|r| (r.namespace.clone(), r.priority, Reverse(r.weight)));
-    let direct = region(&table.direct(WHOLE_CLUSTER), recorder);
+    let direct = region(&table.direct(WHOLE_CLUSTER));
     if regions.is_empty() || direct.last_minute.total() > 0 {
         let region = direct.cluster.clone();
         regions.push(Region { region, policy: None, priority: None, weight: None, ..direct });
     }
     let (last_minute, recent, plot) =
         recorder.read(|log, now| (log.last_minute(now), log.entries(), log.plot(now)));
-    let cluster = table.local().name().to_string();
-    Overview { cluster, in_flight, waiting, last_minute, regions, recent, plot }
+    let (callers, refusals) = recorder.read(|log, now| (log.of_callers(now), log.refusals(now)));
+    let missing =
+        refusals.into_iter().filter(|(fleet, _)| reports.is_nowhere(fleet)).map(|(fleet, requests)| {
+            MissingFleet { namespace: fleet.namespace.into(), name: fleet.name.into(), requests }
+        });
+    Overview {
+        cluster: table.local().name().to_string(),
+        in_flight,
+        waiting,
+        last_minute,
+        callers,
+        missing_fleets: missing.collect(),
+        unreported: reports.unreported(),
+        fleets: reports.fleets(),
+        local_name: reports.local_name().to_string(),
+        regions,
+        recent,
+        plot,
+    }
 }
 
-fn region(route: &Route, recorder: &Recorder) -> Region {
+fn region(route: &Route, recorder: &Recorder, reports: &Reports<'_>) -> Region {
     let (policy, endpoints) = (&route.policy, route.endpoints());
-    let calls = recorder.read(|log, now| log.calls(&policy.key, now));
+    let (mut calls, refusals) =
+        recorder.read(|log, now| (log.calls(&policy.key, now), log.refusals_of(&policy.key, now)));
+    // A cluster is not full for lacking a Fleet altogether.
+    let lacking = refusals.iter().filter(|(fleet, _)| reports.is_not_at(route, fleet));
+    calls.lately.full = calls.lately.full.saturating_sub(lacking.map(|(_, count)| count).sum());
     let last_minute = calls.last_minute;
     let (state, reason) = match (&route.upstream, route.failure()) {
         _ if policy.is_disabled() => (State::Unused, Some(ZERO_WEIGHT.to_owned())),

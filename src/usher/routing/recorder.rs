@@ -11,7 +11,7 @@ use usher_kube::{ObjectKey, clock};
 
 use super::{
     Routed,
-    request_log::{Entry, PassedOver, RequestLog, Verdict},
+    request_log::{Class, Entry, PassedOver, RequestLog, Verdict},
     retry,
 };
 use crate::telemetry;
@@ -43,11 +43,21 @@ impl Recorder {
     }
 
     pub fn request(&self, ended: &Ended<'_>) {
-        let notable = !ended.result.is_ok_and(|routed| routed.passed_over.is_empty());
-        let is_wanted = self.log.lock().request(ended.verdict(), notable, ended.took, self.began.elapsed());
+        let failed_over = ended.result.is_ok_and(|routed| !routed.passed_over.is_empty());
+        let class = Class { verdict: ended.verdict(), failed_over, forwarded: ended.forwarded };
+        let is_wanted = self.log.lock().request(class, ended.took, self.began.elapsed());
+        if class.verdict == Verdict::Full && !class.forwarded {
+            self.note_refusal(None, ended.namespace, ended.request);
+        }
         if is_wanted {
             let entry = ended.entry();
-            self.log.lock().describe_request(entry);
+            self.log.lock().describe_request(class, entry);
+        }
+    }
+
+    fn note_refusal(&self, policy: Option<&ObjectKey>, namespace: &str, request: Option<&ValidRequest>) {
+        if let Some(fleet) = request.and_then(only_fleet) {
+            self.log.lock().refusal(policy, namespace, fleet, self.began.elapsed());
         }
     }
 
@@ -57,12 +67,12 @@ impl Recorder {
         if ended.verdict() != Verdict::Refused
             && failure.is_none_or(|failure| failure.kind != FailureKind::Drained)
         {
-            self.count_call(&ObjectKey::default(), ended.request, failure);
+            self.count_call(&ObjectKey::default(), ended.namespace, ended.request, failure);
         }
     }
 
     pub fn call(&self, span: &Span, policy: &ObjectKey, request: &ValidRequest, failure: Option<&Failure>) {
-        self.count_call(policy, Some(request), failure);
+        self.count_call(policy, "", Some(request), failure);
         if !span.is_disabled() {
             let fault =
                 failure.filter(|failure| verdict_of_call(failure) != Verdict::Full && !failure.refuses_key());
@@ -72,15 +82,31 @@ impl Recorder {
     }
 
     /// The reason is redacted only if the log wants it, and outside its lock.
-    fn count_call(&self, policy: &ObjectKey, request: Option<&ValidRequest>, failure: Option<&Failure>) {
+    fn count_call(
+        &self,
+        policy: &ObjectKey,
+        namespace: &str,
+        request: Option<&ValidRequest>,
+        failure: Option<&Failure>,
+    ) {
         let verdict = failure.map_or(Verdict::Allocated, verdict_of_call);
         let is_declined = failure.is_some_and(retry::is_declined);
         let is_wanted = self.log.lock().call(policy, verdict, is_declined, self.began.elapsed());
+        if verdict == Verdict::Full {
+            self.note_refusal(Some(policy), namespace, request);
+        }
         if let Some(failure) = failure.filter(|_| is_wanted) {
             let reason = failure.redacted(request.map(|request| &**request));
             self.log.lock().describe_call(policy, is_declined, reason);
         }
     }
+}
+
+/// The Fleet that every selector names.
+fn only_fleet(request: &ValidRequest) -> Option<&str> {
+    let mut named = request.selectors.iter().map(|selector| selector.match_labels.get(keys::FLEET));
+    let first = named.next()??;
+    (!first.is_empty() && named.all(|other| other == Some(first))).then_some(first)
 }
 
 /// The label `outcome` of a call to one cluster.

@@ -16,21 +16,20 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use prost::Message as _;
 use smol_str::SmolStr;
 use tokio::time::Instant;
 use usher_api::{demand::FleetReport, receipt::Digest};
 
 pub use self::{fleets::LocalFleets, follower::Follower, publisher::Publisher};
 use crate::wire::{
-    pb::usher::{ClusterReport, Update},
+    pb::usher::{self as pb, ClusterReport, Update},
     report::read_fleet,
 };
 
 /// A stream that has been silent for this long has missed three heartbeats.
 const STALE_AFTER: Duration = Duration::from_secs(2);
-const MAX_FLEETS: usize = 1000;
-/// In bytes, as it is sent.
+pub const MAX_FLEETS: usize = 1000;
+/// In bytes, of its name and its new server as they are sent. Its problems have bounds of their own.
 const LARGEST_FLEET: usize = 4 << 10;
 /// Of one report, which must fit in a message.
 const MAX_KEYS: usize = 200_000;
@@ -112,7 +111,7 @@ impl Report {
         let has_news = !(message.fleets.is_empty() && message.removed_fleets.is_empty());
         if let Some(fleets) = state.fleets.as_mut().filter(|_| has_news).map(Arc::make_mut) {
             message.removed_fleets.iter().for_each(|name| drop(fleets.remove(name.as_str())));
-            for changed in message.fleets.into_iter().filter(|fleet| fleet.encoded_len() <= LARGEST_FLEET) {
+            for changed in message.fleets.into_iter().filter(is_small) {
                 let known = fleets.remove(changed.name.as_str());
                 let fleet = read_fleet(changed, known.as_deref()).filter(|_| fleets.len() < MAX_FLEETS);
                 fleets.extend(fleet.map(|fleet| (fleet.name.clone(), Arc::new(fleet))));
@@ -126,6 +125,10 @@ impl Report {
     }
 }
 
+fn is_small(fleet: &pb::FleetReport) -> bool {
+    fleet.name.len() + fleet.server.as_ref().map_or(0, prost::Message::encoded_len) <= LARGEST_FLEET
+}
+
 fn restart<T: Default>(part: &mut Option<T>, update: Update) {
     match update {
         Update::Changes => {}
@@ -137,7 +140,6 @@ fn restart<T: Default>(part: &mut Option<T>, update: Update) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::wire::pb::usher as pb;
 
     fn keys(update: Update, added: &[Digest], removed: &[Digest]) -> ClusterReport {
         let [added_keys, removed_keys] =

@@ -4,6 +4,7 @@
 //! the rest does not grow with the load. Times are durations since the log began.
 
 mod latency;
+mod refusals;
 #[cfg(test)]
 mod tests;
 
@@ -16,7 +17,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use usher_kube::ObjectKey;
 
-use self::latency::Latencies;
+use self::{latency::Latencies, refusals::Refusals};
 
 /// The time that one point of a plot covers.
 pub const STEP: Duration = Duration::from_secs(2);
@@ -24,7 +25,7 @@ const PLOTTED_STEPS: u64 = 150;
 const MINUTE: u64 = 30;
 /// A cluster is judged by these last steps.
 const LATELY: u64 = 5;
-/// Of plain successes and of all others, each, so that neither crowds the other out.
+/// Of each [`Class`].
 const DETAILS_KEPT: usize = 50;
 const DETAILS_PER_STEP: u32 = 20;
 /// Fewer declined calls in a row say more about those calls than about the cluster.
@@ -40,6 +41,29 @@ pub enum Verdict {
     Refused,
     #[serde(other)]
     Failed,
+}
+
+/// How a request ended. The details of each class are kept apart, so that none crowds another out.
+#[derive(Clone, Copy)]
+pub struct Class {
+    pub verdict: Verdict,
+    pub failed_over: bool,
+    /// Its caller is another gateway, which may go on to another cluster.
+    pub forwarded: bool,
+}
+
+impl Class {
+    const COUNT: usize = 6;
+
+    fn index(self) -> usize {
+        match self.verdict {
+            Verdict::Allocated => usize::from(self.failed_over),
+            _ if self.forwarded => 2,
+            Verdict::Full => 3,
+            Verdict::Refused => 4,
+            Verdict::Failed => 5,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -151,13 +175,16 @@ fn step_at(time: Duration) -> u64 {
 struct Requests {
     tally: Tally,
     latencies: Latencies,
-    /// How many there were that are not notable, and that are.
-    seen: [u32; 2],
+    seen: [u32; Class::COUNT],
+    /// These two leave out what other gateways forwarded.
+    of_callers: Tally,
+    refusals: Refusals,
 }
 
 #[derive(Default)]
 struct PolicyCalls {
     calls: Steps<Tally>,
+    refusals: Steps<Refusals>,
     failure: Option<String>,
     /// How many it has declined since it last gave a server or said "full".
     declined: u32,
@@ -169,31 +196,50 @@ struct PolicyCalls {
 pub struct RequestLog {
     requests: Steps<Requests>,
     routes: BTreeMap<ObjectKey, PolicyCalls>,
-    /// Those that are not notable, and those that are.
-    entries: [VecDeque<Entry>; 2],
+    entries: [VecDeque<Entry>; Class::COUNT],
 }
 
 impl RequestLog {
-    /// Counts a request, and says whether its details are wanted. A notable one failed, or passed a cluster over.
-    pub fn request(
-        &mut self,
-        verdict: Verdict,
-        notable: bool,
-        took: Option<Duration>,
-        now: Duration,
-    ) -> bool {
+    /// Counts a request, and says whether its details are wanted.
+    pub fn request(&mut self, class: Class, took: Option<Duration>, now: Duration) -> bool {
         let step = self.requests.current(now, PLOTTED_STEPS);
-        step.tally.count(verdict);
+        step.tally.count(class.verdict);
+        if !class.forwarded {
+            step.of_callers.count(class.verdict);
+        }
         took.into_iter().for_each(|took| step.latencies.count(took));
-        step.seen[usize::from(notable)] += 1;
-        step.seen[usize::from(notable)] <= DETAILS_PER_STEP
+        step.seen[class.index()] += 1;
+        step.seen[class.index()] <= DETAILS_PER_STEP
     }
 
-    pub fn describe_request(&mut self, entry: Entry) {
-        let notable = entry.verdict != Verdict::Allocated || !entry.passed_over.is_empty();
-        let entries = &mut self.entries[usize::from(notable)];
+    pub fn describe_request(&mut self, class: Class, entry: Entry) {
+        let entries = &mut self.entries[class.index()];
         entries.truncate(DETAILS_KEPT - 1);
         entries.push_front(entry);
+    }
+
+    /// Notes the Fleet in which a caller's request, or a call by `policy`, found no server. It has been counted.
+    pub fn refusal(&mut self, policy: Option<&ObjectKey>, namespace: &str, fleet: &str, now: Duration) {
+        match policy.map(|policy| self.routes.get_mut(policy)) {
+            None => self.requests.current(now, PLOTTED_STEPS).refusals.count(namespace, fleet),
+            Some(Some(route)) => route.refusals.current(now, LATELY).count(namespace, fleet),
+            Some(None) => {}
+        }
+    }
+
+    /// By Fleet, how many of callers' requests found no server in the last minute.
+    pub fn refusals(&self, now: Duration) -> BTreeMap<ObjectKey, u32> {
+        sum_by_fleet(self.requests.last(MINUTE, now).map(|step| &step.refusals))
+    }
+
+    /// The same, of the calls that `policy` has made lately.
+    pub fn refusals_of(&self, policy: &ObjectKey, now: Duration) -> BTreeMap<ObjectKey, u32> {
+        sum_by_fleet(self.routes.get(policy).into_iter().flat_map(|route| route.refusals.last(LATELY, now)))
+    }
+
+    /// What callers got in the last minute.
+    pub fn of_callers(&self, now: Duration) -> Tally {
+        self.requests.last(MINUTE, now).map(|step| &step.of_callers).fold(Tally::default(), Tally::plus)
     }
 
     /// Counts a call by `policy`, and says whether the reason for its failure is wanted.
@@ -248,6 +294,14 @@ impl RequestLog {
         entries.sort_by_key(|entry| std::cmp::Reverse(entry.time));
         entries
     }
+}
+
+fn sum_by_fleet<'a>(steps: impl Iterator<Item = &'a Refusals>) -> BTreeMap<ObjectKey, u32> {
+    let mut sums = BTreeMap::new();
+    for (fleet, count) in steps.flat_map(Refusals::by_fleet) {
+        *sums.entry(fleet.clone()).or_default() += count;
+    }
+    sums
 }
 
 fn summarise<'a>(steps: impl Iterator<Item = &'a Requests>, length: Duration) -> Summary {

@@ -179,7 +179,7 @@ impl Router {
         let Envelope { namespace, multi_cluster, request: spec } = *{ envelope };
         let is_routed =
             matches!(request::policies_for(multi_cluster.clone(), options, &self.0.settings), Ok(Some(_)));
-        let mut timer = self.0.metrics.time_request(is_routed, spec.scheduling);
+        let mut timer = self.0.metrics.time_request(is_routed, options.forwarded.is_some(), spec.scheduling);
         let request = Request::new(&namespace, spec, multi_cluster, options, &self.0.settings);
         let result = match &request {
             Ok(request) => {
@@ -191,7 +191,7 @@ impl Router {
             Err(failure) => Err(failure.clone()),
         };
         let spec = request.as_ref().ok().map(|request| &request.spec);
-        timer.finish(&result, &namespace, spec, options.forwarded.is_some());
+        timer.finish(&result, &namespace, spec);
         if let (Some(hook), Ok(routed)) = (&options.audit, &result) {
             hook(routed);
         }
@@ -351,6 +351,11 @@ impl Router {
     pub fn overview(&self) -> Overview {
         let Inner { table, demand, metrics, limiter, queue, .. } = &*self.0;
         overview::overview(table, demand, &metrics.recorder, limiter.in_flight(), queue.len())
+    }
+
+    /// Puts on the status page a request that never came here. Only the caller in `usher dev` can tell of one.
+    pub fn record_lost_request(&self, reason: &str, took: Duration) {
+        self.0.metrics.unanswered(reason, false, Some(took));
     }
 
     /// By policy, those of the certificates by which its cluster is reached.

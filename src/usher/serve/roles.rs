@@ -25,7 +25,8 @@ const LEASE_NAMESPACE: &str = "agones-system";
 /// How long shutdown waits for undos and revocations that are still pending after the drain.
 const FLUSH: Duration = Duration::from_secs(5);
 
-pub async fn start(config: &Config, context: &Context) -> anyhow::Result<()> {
+/// Returns the router, if a role needs one.
+pub async fn start(config: &Config, context: &Context) -> anyhow::Result<Option<Router>> {
     // Every role reads its files before any role binds a port.
     let gateway = config.has(Role::Gateway).then(|| GatewayFiles::load(&config.gateway)).transpose()?;
     // The API server shows its certificate only on aggregated calls, so each call is checked for itself.
@@ -44,11 +45,11 @@ pub async fn start(config: &Config, context: &Context) -> anyhow::Result<()> {
     if config.has(Role::Controllers) {
         start_controllers(config, context);
     }
-    if let Some((tls, router)) = extensions.zip(router) {
+    if let Some((tls, router)) = extensions.zip(router.clone()) {
         start_extensions(config, tls, context, router).await?;
     }
     context.shutdown.mark_started();
-    Ok(())
+    Ok(router)
 }
 
 fn start_router(config: &Config, context: &Context) -> Router {

@@ -52,7 +52,6 @@ pub fn report_controllers(admin: &Admin, controllers: &Arc<Controllers>) {
     admin.report(move |status| {
         status.controllers = Some(if shown.is_leading() { "leads" } else { "stands by" }.to_owned());
         status.fleets = shown.map_fleets(fleet);
-        status.fleets.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
         let explained = |object: &Arc<_>| autoscaler(object, shown.explanation(object));
         status.autoscalers = shown.autoscalers().iter().map(explained).collect();
     });
@@ -72,6 +71,7 @@ fn fleet(object: &usher_api::Fleet) -> Fleet {
         ready: object.status.ready_replicas,
         allocated: object.status.allocated_replicas,
         desired: Some(object.spec.replicas),
+        condition: object.into(),
         ..fleet_named(&ObjectKey::of(object))
     }
 }

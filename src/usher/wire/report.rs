@@ -2,9 +2,10 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use jiff::Timestamp;
 use smol_str::SmolStr;
 use usher_api::{
-    Counter,
+    Counter, FleetProblem, ProblemKind,
     demand::{Announcement, Arrivals, Demand, FleetReport, Growth, NewServer, Obstacle},
 };
 
@@ -12,8 +13,9 @@ use super::{allocation::map_values, pb::usher as pb};
 
 /// It leaves out the new server if that is as in the report which the follower has, `known`.
 pub fn write_fleet(fleet: &FleetReport, known: Option<&FleetReport>) -> pb::FleetReport {
-    let FleetReport { name, replicas, ready, starting, in_use, allocations_per_second, growth, server } =
-        fleet;
+    let FleetReport {
+        name, replicas, ready, starting, in_use, allocations_per_second, growth, server, ..
+    } = fleet;
     let write_growth = |Growth { max_replicas, start_up_ms, follows_arrivals, is_measuring, obstacle }| {
         let obstacle = obstacle.map_or("", Into::into).to_owned();
         pb::Growth { max_replicas, start_up_ms, follows_arrivals, is_measuring, obstacle }
@@ -32,6 +34,8 @@ pub fn write_fleet(fleet: &FleetReport, known: Option<&FleetReport>) -> pb::Flee
         in_use: *in_use,
         allocations_per_second: *allocations_per_second,
         growth: growth.map(write_growth),
+        problems: fleet.problems.iter().map(write_problem).collect(),
+        down_since: fleet.down_since.map(Timestamp::as_second),
         server: known.is_none_or(|known| known.server != *server).then(|| pb::NewServer {
             labels: server.labels.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect(),
             counters: rooms(&server.counters),
@@ -41,10 +45,27 @@ pub fn write_fleet(fleet: &FleetReport, known: Option<&FleetReport>) -> pb::Flee
     }
 }
 
+fn write_problem(FleetProblem { kind, reason }: &FleetProblem) -> pb::FleetProblem {
+    pb::FleetProblem { kind: kind.to_string(), reason: reason.clone() }
+}
+
+fn read_problem(pb::FleetProblem { kind, reason }: pb::FleetProblem) -> FleetProblem {
+    FleetProblem { kind: kind.parse().unwrap_or(ProblemKind::Unknown), reason }
+}
+
 /// None if neither it nor `known` says what a new server is like.
 pub fn read_fleet(fleet: pb::FleetReport, known: Option<&FleetReport>) -> Option<FleetReport> {
-    let pb::FleetReport { name, replicas, ready, starting, in_use, allocations_per_second, growth, server } =
-        fleet;
+    let pb::FleetReport {
+        name,
+        replicas,
+        ready,
+        starting,
+        in_use,
+        allocations_per_second,
+        growth,
+        server,
+        ..
+    } = fleet;
     let read_growth = |pb::Growth { max_replicas, start_up_ms, follows_arrivals, is_measuring, obstacle }| {
         let obstacle = (!obstacle.is_empty()).then(|| obstacle.parse().unwrap_or(Obstacle::Unknown));
         Growth { max_replicas, start_up_ms, follows_arrivals, is_measuring, obstacle }
@@ -60,7 +81,20 @@ pub fn read_fleet(fleet: pb::FleetReport, known: Option<&FleetReport>) -> Option
     });
     let server = server.map(Arc::new).or_else(|| Some(known?.server.clone()))?;
     let (name, growth) = (name.into(), growth.map(read_growth));
-    Some(FleetReport { name, replicas, ready, starting, in_use, allocations_per_second, growth, server })
+    let problems = FleetProblem::bounded(fleet.problems.into_iter().map(read_problem));
+    let down_since = fleet.down_since.and_then(|second| Timestamp::from_second(second).ok());
+    Some(FleetReport {
+        name,
+        replicas,
+        ready,
+        starting,
+        in_use,
+        allocations_per_second,
+        growth,
+        server,
+        problems,
+        down_since,
+    })
 }
 
 /// The two types have the same fields.

@@ -35,15 +35,16 @@ export class Controls {
   /**
    * @param {Dev} dev
    * @param {string} here
+   * @param {boolean} isKnown Whether `usher dev` still answers. If not, no button is shown as in force.
    */
-  draw({ rate, regions }, here) {
+  draw({ rate, regions }, here, isKnown) {
     this.#root.hidden = false;
-    const rates = RATES.map((each) => choice(`traffic/${each}`, each ? `${each}/s` : "Off", each === rate));
+    const rates = RATES.map((each) => choice(`traffic/${each}`, each ? `${each}/s` : "Off", isKnown && each === rate));
     const once = html("button", { type: "button", "data-order": "traffic/once" }, "Send one");
     const links = regions.map(({ name, order, page }) => {
       const label = name === here ? html("span", "", name) : html("a", { href: page }, name);
       const orders = Object.entries(ORDERS).map(([verb, text]) =>
-        choice(`${verb}/${name}`, text, verb === order),
+        choice(`${verb}/${name}`, text, isKnown && verb === order),
       );
       return group(name, label, orders);
     });

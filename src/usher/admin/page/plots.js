@@ -1,9 +1,11 @@
-// The plots of rate, latency and errors. Pointing at one, or the arrow keys, reads out a moment in all three.
+// The plots of rate, latency and errors. Pointing at one, touching it, or the arrow keys read out a moment in
+// all three, which hold still meanwhile.
 
 /** @import { Overview, Summary } from "./status.js" */
 
 import { html, svg, update } from "./dom.js";
 import { clock, latency, number } from "./format.js";
+import { LONGEST_HOLD_MS } from "./hold.js";
 
 /**
  * @typedef {object} Series
@@ -67,18 +69,27 @@ export class Plots {
   /** How many steps ago the moment being read out is. With none, the figures are the last minute's. */
   #ago = /** @type {number | null} */ (null);
   #steps = FEWEST_STEPS;
-  #redraw = () => {};
+  #heldUntil = 0;
+  /** The latest data, and that which is drawn. */
+  #fresh = /** @type {[Overview, string] | null} */ (null);
+  #shown = this.#fresh;
   #root;
 
   /** @param {HTMLElement} root */
   constructor(root) {
     this.#root = root;
-    root.addEventListener("pointermove", ({ target, clientX }) => {
+    /** @param {PointerEvent} event */
+    const point = ({ target, clientX }) => {
       const box = target instanceof Element ? target.closest(".canvas")?.getBoundingClientRect() : undefined;
       this.#point(box ? Math.round(((box.right - clientX) / box.width) * (this.#steps - 1)) : null);
+    };
+    root.addEventListener("pointermove", point);
+    // A finger leaves as soon as it is lifted, so its moment is read out until something else is touched.
+    document.addEventListener("pointerdown", point);
+    root.addEventListener("pointerleave", ({ pointerType }) => pointerType === "touch" || this.#point(null));
+    root.addEventListener("focusout", ({ relatedTarget }) => {
+      if (!(relatedTarget instanceof Node && root.contains(relatedTarget))) this.#point(null);
     });
-    root.addEventListener("pointerleave", () => this.#point(null));
-    root.addEventListener("focusout", () => this.#point(null));
     root.addEventListener("keydown", (event) => {
       const now = this.#ago ?? -1;
       /** @type {Record<string, number | null>} */
@@ -93,7 +104,16 @@ export class Plots {
   /** @param {number | null} ago */
   #point(ago) {
     this.#ago = ago === null ? null : Math.max(0, Math.min(ago, this.#steps - 1));
+    this.#heldUntil = performance.now() + LONGEST_HOLD_MS;
     this.#redraw();
+  }
+
+  get isHeld() {
+    return this.#ago !== null;
+  }
+
+  get element() {
+    return this.#root;
   }
 
   /**
@@ -101,13 +121,20 @@ export class Plots {
    * @param {string} time
    */
   draw(overview, time) {
-    this.#steps = Math.max(overview.plot.length, FEWEST_STEPS);
-    this.#redraw = () =>
-      update(
-        this.#root,
-        PLOTS.map((plot) => this.#figure(plot, overview, time)),
-      );
+    this.#fresh = [overview, time];
+    if (performance.now() >= this.#heldUntil) this.#ago = null;
     this.#redraw();
+  }
+
+  #redraw() {
+    if (!this.isHeld) this.#shown = this.#fresh;
+    if (!this.#shown) return;
+    const [overview, time] = this.#shown;
+    this.#steps = Math.max(overview.plot.length, FEWEST_STEPS);
+    update(
+      this.#root,
+      PLOTS.map((plot) => this.#figure(plot, overview, time)),
+    );
   }
 
   /**
@@ -173,7 +200,7 @@ export class Plots {
           "div",
           "times",
           html("span", "", length < 120 ? `${length} s ago` : `${number(length / 60)} min ago`),
-          html("span", "", "now"),
+          html("span", "", ago === null ? "now" : "held"),
         ),
       ),
     );

@@ -24,6 +24,7 @@ export interface Overview {
   inFlight: number;
   waiting: number;
   lastMinute: Summary;
+  unreported: string[];
   regions: Region[];
   recent: Entry[];
   plot: Summary[];
@@ -72,6 +73,10 @@ export interface Entry {
 }
 
 export interface Fleet {
+  cluster: string | null;
+  isRemote: boolean;
+  isStale: boolean;
+  problems: Problem[];
   namespace: string;
   name: string;
   ready: number;

@@ -103,14 +103,24 @@ export function regions(rows) {
   ]);
 }
 
+/** @type {Record<"all" | "problems" | "failures", [keeps: (row: Entry) => boolean, empty: string]>} */
+const FILTERS = {
+  all: [() => true, "No requests yet."],
+  problems: [
+    (row) => row.verdict !== "allocated" || row.passedOver.length > 0,
+    "No request has failed or been sent elsewhere.",
+  ],
+  failures: [(row) => row.verdict !== "allocated", "No request has failed."],
+};
+
 /**
  * @param {Entry[]} all
- * @param {boolean} onlyProblems
+ * @param {keyof typeof FILTERS} filter
  */
-export function requests(all, onlyProblems) {
-  const rows = all.filter((row) => !onlyProblems || row.verdict !== "allocated" || row.passedOver.length > 0);
-  const empty = onlyProblems ? "No request has failed or been sent elsewhere." : "No requests yet.";
-  return table({ name: "Recent requests", empty }, rows.slice(0, MOST_REQUESTS), [
+export function requests(all, filter) {
+  const [keeps, empty] = FILTERS[filter];
+  const rows = filter === "all" ? all.slice(0, MOST_REQUESTS) : all.filter(keeps);
+  return table({ name: "Recent requests", empty }, rows, [
     ["Time", "time", (row) => [clock(row.time)]],
     ["Fleet", "name", (row) => [row.fleet ?? NONE, detail(row.namespace)]],
     ["Path", "wide", path],
@@ -141,22 +151,37 @@ function path({ verdict, forwarded, passedOver, cluster, server, error, traceId 
   ];
 }
 
+/** @param {Fleet[]} fleets */
+export function fleetCount(fleets) {
+  const clusters = new Set(fleets.map((fleet) => fleet.cluster)).size;
+  const troubled = fleets.filter((fleet) => fleet.problems.length > 0).length;
+  const where = `${number(fleets.length)} in ${clusters > 1 ? `${clusters} clusters` : "1 cluster"}`;
+  return fleets.length === 0 ? "" : `${where}, ${troubled ? number(troubled) : "none"} with problems`;
+}
+
 /** @param {Status} status */
-export function fleets({ fleets, autoscalers }) {
+export function fleets({ fleets, autoscalers, allocation }) {
   /** @type {Map<string, Autoscaler>} */
   const scalers = new Map(autoscalers.map((each) => [`${each.namespace}/${each.fleet}`, each]));
+  const states = { able: "", limited: ", at its limit", unable: ", failing" };
   /** @param {Fleet} fleet */
-  const about = ({ namespace, name }) => {
-    const scaler = scalers.get(`${namespace}/${name}`);
-    const states = { able: "", limited: ", at its limit", unable: ", failing" };
-    return scaler ? `${namespace} · ${scaler.policy} autoscaler${states[scaler.state]}` : namespace;
+  const title = ({ cluster, namespace, name, isRemote, isStale, problems }) => {
+    const scaler = isRemote ? undefined : scalers.get(`${namespace}/${name}`);
+    const about = [
+      cluster,
+      namespace,
+      scaler && `${scaler.policy} autoscaler${states[scaler.state]}`,
+      isStale && "as last reported",
+    ];
+    return [
+      html("strong", "", name || "No Fleet"),
+      detail(about.filter(Boolean).join(" · ")),
+      detail(scaler?.demand ?? null),
+      ...problems.map(({ severity, summary, reason }) =>
+        html("div", `detail problem ${severity}`, icon(severity), `It ${summary}: ${reason}`),
+      ),
+    ];
   };
-  /** @param {Fleet} fleet */
-  const title = (fleet) => [
-    html("strong", "", fleet.name || "No Fleet"),
-    detail(about(fleet)),
-    detail(scalers.get(`${fleet.namespace}/${fleet.name}`)?.demand ?? null),
-  ];
   /** @param {Fleet} fleet */
   const use = ({ ready, allocated, desired }) => {
     const whole = Math.max(ready + allocated, desired ?? 0, 1);
@@ -177,7 +202,11 @@ export function fleets({ fleets, autoscalers }) {
   ];
   if (fleets.some((row) => row.desired !== null))
     columns.push(["Desired", "number", (row) => [number(row.desired)]]);
-  return table({ name: "Fleets", empty: "This cluster has no game servers." }, fleets, columns);
+  /** @param {Fleet} row */
+  const tone = (row) => (row.isStale ? "stale" : (row.problems[0]?.severity ?? ""));
+  const list = table({ name: "Fleets", empty: "No game servers are known.", tone }, fleets, columns);
+  const unknown = allocation?.unreported.join(", ");
+  return unknown ? [...list, html("p", "note", `The Fleets of ${unknown} are not known.`)] : list;
 }
 
 /** @param {Status} status */

@@ -28,7 +28,11 @@ pub fn render(status: &Status, address: &str, recent: usize) -> String {
         sections.push(titled(["IF LOST", "ABSORBED", "BECAUSE"], overview.regions.iter().filter_map(loss)));
     }
     let fleets = status.fleets.iter().map(|each| fleet(each, status));
-    sections.push(titled(["FLEET", "READY", "ALLOCATED", "DESIRED", "AUTOSCALER"], fleets));
+    sections
+        .push(titled(["FLEET", "CLUSTER", "READY", "ALLOCATED", "DESIRED", "AUTOSCALER", "NOTE"], fleets));
+    if let Some(overview) = status.allocation.as_ref().filter(|overview| !overview.unreported.is_empty()) {
+        sections.push(printable(&format!("The Fleets of {} are not known.", overview.unreported.join(", "))));
+    }
     let demands = status
         .autoscalers
         .iter()
@@ -98,15 +102,20 @@ fn loss(region: &Region) -> Option<[String; 3]> {
     Some([region.title(), absorbed.to_owned(), loss.reason.clone()])
 }
 
-fn fleet(Fleet { namespace, name, ready, allocated, desired }: &Fleet, status: &Status) -> [String; 5] {
-    let autoscaler =
-        status.autoscalers.iter().find(|each| each.namespace == *namespace && each.fleet == *name);
+fn fleet(fleet: &Fleet, status: &Status) -> [String; 7] {
+    let Fleet { namespace, name, ready, allocated, desired, .. } = fleet;
+    let mut autoscalers = status.autoscalers.iter().filter(|_| !fleet.is_remote);
+    let autoscaler = autoscalers.find(|each| each.namespace == *namespace && each.fleet == *name);
+    let problems = fleet.problems.iter().map(|problem| problem.summary.as_str());
+    let notes: Vec<_> = problems.chain(fleet.is_stale.then_some("as last reported")).collect();
     [
         format!("{namespace}/{}", if name.is_empty() { "(no Fleet)" } else { name }),
+        or_none(fleet.cluster.as_ref()),
         ready.to_string(),
         allocated.to_string(),
         or_none(*desired),
         or_none(autoscaler.map(|each| format!("{} {}", each.policy, each.state).trim().to_owned())),
+        notes.join(", "),
     ]
 }
 

@@ -10,11 +10,11 @@ use serde::Deserialize;
 use smol_str::SmolStr;
 use tokio::time::Instant;
 use usher_api::{
-    Counter, Fleet, FleetStatus, List, PlayersSpec,
+    Counter, Fleet, FleetProblem, FleetStatus, List, PROBLEMS, PlayersSpec,
     demand::{FleetReport, GROWTH, MovingRate, NewServer},
     go_json, keys,
 };
-use usher_kube::{Change, Cluster, Collection, Metadata, ObjectKey, Watch};
+use usher_kube::{Change, Cluster, Collection, Metadata, ObjectKey, Watch, clock};
 
 use super::Fleets;
 
@@ -90,6 +90,9 @@ impl Store {
         let server = spec.template.new_server(&key.name);
         let unchanged = fleets.get(&key.name).map(|known| &known.server).filter(|known| ***known == server);
         let in_use = status.allocated_replicas.saturating_add(status.reserved_replicas);
+        let is_down = spec.replicas > 0 && status.ready_replicas == 0 && in_use == 0;
+        let down_since = fleets.get(&key.name).and_then(|known| known.down_since);
+        let annotation = |key| metadata.annotations.as_ref()?.get(key).map(SmolStr::as_str);
         let report = FleetReport {
             name: key.name.clone(),
             replicas: spec.replicas,
@@ -97,7 +100,9 @@ impl Store {
             starting: status.replicas.saturating_sub(status.ready_replicas).saturating_sub(in_use).max(0),
             in_use,
             allocations_per_second: rate.per_second(),
-            growth: metadata.annotations.and_then(|all| serde_json::from_str(all.get(GROWTH)?).ok()),
+            growth: annotation(GROWTH).and_then(|text| serde_json::from_str(text).ok()),
+            problems: FleetProblem::read(annotation(PROBLEMS)),
+            down_since: is_down.then(|| down_since.unwrap_or_else(clock::now)),
             server: unchanged.cloned().unwrap_or_else(|| Arc::new(server)),
         };
         fleets.insert(key.name, Arc::new(report));
@@ -134,6 +139,10 @@ impl LocalFleets {
             }
         });
         Self { informer, store, none: Fleets::default() }
+    }
+
+    pub fn by_namespace(&self) -> HashMap<SmolStr, Fleets> {
+        self.store.lock().by_namespace.clone()
     }
 
     /// None until they have been listed, as without the permission to.

@@ -55,6 +55,11 @@ impl Local {
         self.fleets.in_namespace(namespace)
     }
 
+    /// By namespace.
+    pub fn all_fleets(&self) -> impl Iterator<Item = (SmolStr, Fleets)> {
+        self.fleets.by_namespace().into_iter()
+    }
+
     pub fn last_error(&self) -> Option<String> {
         self.allocator.health().usable().err().map(|failure| failure.to_string())
     }
