@@ -5,7 +5,10 @@ use std::{sync::Arc, time::Duration};
 use k8s_openapi::api::core::v1::Node;
 use opentelemetry::metrics::Meter;
 use smol_str::SmolStr;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::{
+    task::yield_now,
+    time::{Instant, sleep_until, timeout},
+};
 use tokio_util::{sync::DropGuard, task::AbortOnDropHandle};
 use usher_api::GameServer;
 use usher_kube::{ApiError, Cluster, Collection, ObjectKey, Watch, clock};
@@ -13,7 +16,7 @@ use usher_kube::{ApiError, Cluster, Collection, ObjectKey, Watch, clock};
 use super::{
     Allocation, Attempt, Error, Failure, Funnel, Key, Options, ReleaseError, Released, Request, Revoked,
     SelectorKey, Settings, ValidRequest,
-    cache::{Cache, First, KeyChanges, Watched},
+    cache::{Budget, Cache, First, KeyChanges},
     context::Context,
     health::Health,
     metrics,
@@ -106,12 +109,8 @@ impl Allocator {
     pub fn start(cluster: &Cluster, settings: Settings, meter: &Meter) -> Self {
         let context = Context::new(cluster.clone(), settings, meter);
         metrics::observe(meter, Arc::downgrade(&context));
-        let (holder, of_servers, of_nodes) = (context.clone(), context.clone(), context.clone());
-        let servers = cluster.watch_reusing(
-            Collection::of::<GameServer>(),
-            move |Watched(listed)| Watched(holder.read(|cache| cache.reuse(listed))),
-            move |change| of_servers.observe(change),
-        );
+        let servers = cluster.watch_with(Collection::of::<GameServer>(), context.observer());
+        let of_nodes = context.clone();
         let nodes = cluster.watch(Collection::of::<Node>(), move |change| {
             of_nodes.update(|cache, _| cache.observe_nodes(change));
         });
@@ -196,8 +195,18 @@ impl Allocator {
         loop {
             let vacancy = context.next_vacancy();
             health.usable()?;
-            let offers: Vec<_> = context
-                .update(|cache, now| keys.iter().map(|key| cache.vacancies(namespace, key, now)).collect());
+            let (mut offers, mut budget) = (Vec::new(), Budget::default());
+            loop {
+                context.update(|cache, now| {
+                    let rest = keys.iter().skip(offers.len());
+                    offers.extend(rest.map_while(|key| cache.vacancies(namespace, key, &mut budget, now)));
+                });
+                if offers.len() == keys.len() {
+                    break;
+                }
+                budget.renew();
+                yield_now().await;
+            }
             if offers.iter().any(|servers| !servers.is_empty()) {
                 return Ok(offers);
             }
@@ -220,7 +229,7 @@ impl Allocator {
         ops::explain(&self.0.backend, namespace, request).await
     }
 
-    /// How many servers of each Fleet are Ready, and how many Allocated. Nothing allocates while it counts.
+    /// How many servers of each Fleet are Ready, and how many Allocated.
     pub fn census(&self) -> Vec<(ObjectKey, [i32; 2])> {
         self.0.backend.context.read(Cache::census)
     }

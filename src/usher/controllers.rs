@@ -39,7 +39,7 @@ use self::{
     context::Context,
     match_ends::MatchEvents,
 };
-use crate::tls::Expiry;
+use crate::{telemetry::ObjectMeters, tls::Expiry};
 
 pub struct Controllers {
     ctx: Arc<Context>,
@@ -49,9 +49,9 @@ pub struct Controllers {
 
 impl Controllers {
     /// Starts filling the caches. Nothing is written until [`Self::run`].
-    pub fn start(cluster: &Cluster, settings: Settings, meter: &Meter) -> Self {
+    pub fn start(cluster: &Cluster, settings: Settings, meter: &Meter, objects: &ObjectMeters) -> Self {
         let (labels, events) = (settings.match_id_labels.clone(), cluster.events("match-controller"));
-        let cache = Cache::new(&settings, MatchEvents { labels, events }, meter);
+        let cache = Cache::new(&settings, MatchEvents { labels, events }, meter, objects);
         metrics::observe(meter, &cache, settings.gates);
         let (watches, _demand) = (cache.watch(cluster), cache.watch_demand(cluster));
         let ctx = Context {

@@ -108,8 +108,9 @@ fn merge(fleets: &mut Vec<Fleet>, reported: Vec<ReportedFleet>) {
 /// Whether the latest request for it was served elsewhere, or came from a gateway that has other clusters to try.
 fn is_overflowing(fleet: &Fleet, recent: &[Entry]) -> bool {
     let latest = recent.iter().find(|entry| entry.fleet.as_ref() == Some(&fleet.name));
-    let passed_it_over =
-        |entry: &Entry| entry.passed_over.iter().any(|passed| fleet.cluster.as_ref() == Some(&passed.cluster));
+    let passed_it_over = |entry: &Entry| {
+        entry.passed_over.iter().any(|passed| fleet.cluster.as_ref() == Some(&passed.cluster))
+    };
     latest.is_some_and(|entry| (entry.forwarded && !fleet.is_remote) || passed_it_over(entry))
 }
 

@@ -76,7 +76,7 @@ impl MatchEvents {
         let label =
             |key: &str| server.labels.iter().find(|(it, _)| it == key).map(|(_, value)| value.as_str());
         let Some(id) = self.labels.identify(label) else { return };
-        info!(match_id = id, server = %server.key, node = %server.node, %reason, "a match has ended");
+        info!(r#match = id, server = %server.key, node = %server.node, %reason, "a match has ended");
         let is_fault = matches!(reason, EndReason::Crashed | EndReason::NodeLost);
         let record = if is_fault { Events::warning } else { Events::normal };
         let message = format!("Match {id} on node {} ended: {reason}", server.node);
