@@ -81,3 +81,31 @@ async fn crashes_in_a_match_are_reported_and_are_no_crash_loop() -> Result {
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn a_game_whose_last_player_has_left_is_shut_down_at_its_idle_limit() -> Result {
+    let limit = json!({"usher.dev/idle-limit": "1s", "usher.dev/claim-signal": "counter:players"});
+    let template =
+        json!({"metadata": {"annotations": limit}, "spec": {"counters": {"players": {"capacity": 4}}}});
+    let arena = rig::fixtures::merged(fleet("arena", 1), &json!({"spec": {"template": template}}));
+    let port = scratch_dir("game")?.join("port");
+    let game = r#"echo "$AGONES_SDK_HTTP_PORT" >"$1"; exec "$0" example-game"#;
+    let dev =
+        Dev::start(&["-f", &in_us(&[arena])?, "--", "sh", "-c", game, USHER, port.to_str().unwrap()]).await?;
+    let counter = format!("http://127.0.0.1:{}/v1beta1/counters/players", fs::read_to_string(port)?.trim());
+
+    let server = dev.server("").await?;
+    for step in [1, -1] {
+        shell(&format!(r#"curl -fsS -X PATCH -d '{{"countDiff": {step}}}' {counter}"#)).await?.success()?;
+    }
+
+    let api = dev.api("us").await?;
+    eventually("its sidecar says that it was idle", || async {
+        let events = api.list(&rig::Kind::EVENT.collection(Some("default"))).await?;
+        let is_it =
+            |it: &Value| it["reason"] == "Idle" && it["involvedObject"]["name"] == server["gameServerName"];
+        ensure!(events.iter().any(is_it), "it has not");
+        Ok(())
+    })
+    .await
+}

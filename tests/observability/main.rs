@@ -10,6 +10,7 @@ mod help;
 mod metrics_page;
 mod monitoring;
 mod page;
+mod regions;
 mod settings_page;
 mod support;
 mod terminal;

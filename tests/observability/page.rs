@@ -9,9 +9,9 @@ use rig::{
 
 use crate::support::{Dev, items, post};
 
-const BROWSER: [&str; 2] = ["chromium", "usher-page-test"];
+pub const BROWSER: [&str; 2] = ["chromium", "usher-page-test"];
 
-async fn browse(arguments: &[&str]) -> Result {
+pub async fn browse(arguments: &[&str]) -> Result {
     let mut command = Command::new("usher-page-test");
     command.args(arguments).env("USHER_CHROMIUM", find_tool("chromium").context("no chromium")?);
     let script = Process::spawn("the browser", &mut command)?;

@@ -5,6 +5,7 @@
 
 import assert from "node:assert/strict";
 import { createServer } from "node:http";
+import { isDeepStrictEqual } from "node:util";
 import axe from "axe-core";
 import { chromium } from "playwright-core";
 
@@ -13,7 +14,7 @@ const browser = await chromium.launch({
   executablePath: process.env.USHER_CHROMIUM,
   args: ["--disable-gpu", "--disable-quic"],
 });
-const page = await browser.newPage({ viewport: { width: 1280, height: 860 } });
+const page = await browser.newPage({ viewport: { width: 1280, height: 860 }, hasTouch: true });
 page.setDefaultTimeout(90_000);
 
 const faults = [];
@@ -99,6 +100,84 @@ async function failOverByKeyboard() {
   await row("Regions", /^us.*healthy/).waitFor();
 }
 
+/** Returns once the page has fetched and drawn the status this many more times. */
+async function refreshes(count) {
+  for (let seen = 0; seen <= count; seen++) await page.waitForResponse("**/status.json");
+}
+
+/** Whether all of it is in the window, with nothing cut off. */
+const isReadable = (locator) =>
+  locator.evaluate((element) => {
+    const { left, right, top, bottom, width } = element.getBoundingClientRect();
+    const isInWindow = left >= 0 && top >= 0 && right <= innerWidth && bottom <= innerHeight + 1;
+    return width > 0 && isInWindow && element.scrollWidth <= element.clientWidth;
+  });
+
+async function cutThePagesOwnRegion() {
+  await page.setViewportSize({ width: 1280, height: 860 });
+  await button("Traffic", "10/s").click();
+  await page.getByRole("button", { name: "Pause" }).click();
+  await button("eu", "Cut").click();
+  await button("eu", "Cut").and(page.locator('[aria-pressed="true"]')).waitFor();
+  await page.getByRole("button", { name: "Pause" }).click();
+  await verdict.getByText("eu is failing").waitFor();
+  await verdict.getByText("the caller could not reach eu").waitFor();
+  await row("Regions", /^eu.*failing.*callers cannot reach/).waitFor();
+  await button("eu", "Up").click();
+}
+
+/** More requests fail over than the list keeps of them. */
+async function findFailuresAmongFailovers() {
+  await button("us", "Silent").click();
+  await page.getByLabel("Only failovers and failures").check();
+  await row("Recent requests", /passed over us/)
+    .nth(49)
+    .waitFor();
+  await refreshes(1);
+  await page.getByLabel("Only failures").check();
+  assert.notEqual(await row("Recent requests", /could not reach eu/).count(), 0);
+  assert.equal(await row("Recent requests", /served by/).count(), 0);
+  await page.getByLabel("Only failures").uncheck();
+  await page.getByLabel("Only failovers and failures").uncheck();
+}
+
+/** Traffic is arriving. `read` must stay the same after `point`, and change once the page is left alone. */
+async function assertHolds(point, read, release) {
+  await point();
+  const held = await read();
+  await refreshes(2);
+  assert.deepEqual(await read(), held);
+  await release();
+  for (let tries = 0; isDeepStrictEqual(await read(), held); tries++) {
+    assert(tries < 30, "it is still held");
+    await refreshes(0);
+  }
+}
+
+async function pointAndTouch() {
+  const title = page.getByRole("heading", { level: 1 });
+  const first = row("Recent requests", /./).nth(1);
+  await assertHolds(
+    () => first.hover(),
+    () => first.textContent(),
+    () => title.hover(),
+  );
+  const plot = page.getByRole("slider", { name: "Rate over time" });
+  const read = async () => [
+    await plot.getAttribute("aria-valuetext"),
+    await plot.locator(".line").first().getAttribute("d"),
+  ];
+  for (const action of ["hover", "tap"]) {
+    const point = async () => {
+      await plot[action]();
+      assert.match((await read())[0], /^\d\d:\d\d:\d\d: /, `a ${action} reads out no moment`);
+    };
+    await assertHolds(point, read, () => title[action]());
+  }
+  await button("Traffic", "Off").click();
+  await button("us", "Up").click();
+}
+
 /** A page from another port tries each way that it has to cut a region, and to frame the buttons. */
 async function visitAnotherSite() {
   const site = createServer((_, reply) => reply.setHeader("content-type", "text/html").end("<p>Hello"));
@@ -127,11 +206,45 @@ async function visitAnotherSite() {
 const scenarios = {
   async dev() {
     await failOverByKeyboard();
+    await cutThePagesOwnRegion();
+    await findFailuresAmongFailovers();
+    await pointAndTouch();
     await visitAnotherSite();
     assert.deepEqual(faults, []);
 
     await page.route("**/status.json", (route) => route.abort());
     await verdict.getByText("This replica is not answering").waitFor();
+    assert.equal(await page.locator('#dev [aria-pressed="true"]').count(), 0);
+  },
+
+  /** A front door, with a Fleet of this long name that cannot start in another region. */
+  async regions() {
+    const [name] = texts;
+    await verdict.getByText(/in us cannot start servers/).waitFor();
+    await verdict.getByText(/^No region has Fleet .*arnea/).waitFor();
+    assert.match(
+      await row("Fleets", /./).nth(1).textContent(),
+      RegExp(`^${name}us.*<b>game.*ImagePullBackOff`),
+    );
+    await page.getByText("33 in 2 clusters, 2 with problems").waitFor();
+    assert.equal(await page.locator("main b").count(), 0);
+    await inspect("regions");
+
+    for (const width of [1280, 375]) {
+      await page.setViewportSize({ width, height: 860 });
+      for (const table of ["Recent requests", "Fleets"]) {
+        const cell = row(table, name).getByRole("cell").filter({ hasText: name });
+        await cell.evaluate((element) => element.scrollIntoView({ block: "center" }));
+        assert(await isReadable(cell), `the name cannot be read in ${table} at ${width}`);
+      }
+    }
+    assert.deepEqual(faults, []);
+
+    await page.route("**/status.json", (route) => route.abort());
+    const notice = verdict.locator(".finding", { hasText: "This replica is not answering" });
+    await notice.waitFor();
+    await page.getByRole("heading", { name: "Certificates" }).scrollIntoViewIfNeeded();
+    assert((await page.evaluate(() => scrollY)) > 860 && (await isReadable(notice)));
   },
 
   /** Each of the texts is markup that a user has put in a name. */

@@ -39,7 +39,9 @@ export class Controls {
    */
   draw({ rate, regions }, here, isKnown) {
     this.#root.hidden = false;
-    const rates = RATES.map((each) => choice(`traffic/${each}`, each ? `${each}/s` : "Off", isKnown && each === rate));
+    const rates = RATES.map((each) =>
+      choice(`traffic/${each}`, each ? `${each}/s` : "Off", isKnown && each === rate),
+    );
     const once = html("button", { type: "button", "data-order": "traffic/once" }, "Send one");
     const links = regions.map(({ name, order, page }) => {
       const label = name === here ? html("span", "", name) : html("a", { href: page }, name);
