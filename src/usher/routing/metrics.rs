@@ -11,7 +11,7 @@ use opentelemetry::{
 use tokio::time::{Instant, sleep};
 use tracing::{Span, debug};
 use usher_allocation::{Failure, FailureKind, Scheduling, ValidRequest};
-use usher_api::keys;
+use usher_api::{keys, matches::MatchIdLabels};
 
 use self::clusters::ClusterSeries;
 use super::{
@@ -34,13 +34,19 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Metrics {
     pub recorder: Recorder,
+    match_id_labels: MatchIdLabels,
     clusters: ClusterSeries,
     shed: Counter<u64>,
     answers: Counter<u64>,
 }
 
 impl Metrics {
-    pub fn new(meter: &Meter, objects: &ObjectMeters, table: Arc<RouteTable>) -> Self {
+    pub fn new(
+        meter: &Meter,
+        objects: &ObjectMeters,
+        table: Arc<RouteTable>,
+        match_id_labels: MatchIdLabels,
+    ) -> Self {
         let shed =
             counter(meter, "usher_requests_shed_total", "Requests refused because too many were in flight");
         // Prometheus sees no increase in a series that begins above zero.
@@ -50,7 +56,13 @@ impl Metrics {
         for status in ["Allocated", "UnAllocated", "error"] {
             answers.add(0, &[KeyValue::new("status", status)]);
         }
-        Self { recorder: Recorder::new(), clusters: ClusterSeries::new(objects, table), shed, answers }
+        Self {
+            recorder: Recorder::new(),
+            match_id_labels,
+            clusters: ClusterSeries::new(objects, table),
+            shed,
+            answers,
+        }
     }
 
     pub async fn keep_sweeping(self: Arc<Self>) {
@@ -110,7 +122,14 @@ impl Metrics {
 
     pub fn unanswered(&self, reason: &str, forwarded: bool, took: Option<Duration>) {
         let result = Err(&Failure::unavailable(reason));
-        self.recorder.request(&Ended { result, namespace: "", request: None, forwarded, took });
+        self.recorder.request(&Ended {
+            result,
+            namespace: "",
+            request: None,
+            forwarded,
+            match_id: None,
+            took,
+        });
     }
 }
 
@@ -132,8 +151,16 @@ impl RequestTimer<'_> {
         request: Option<&ValidRequest>,
     ) {
         let (took, forwarded) = (self.began.elapsed(), self.forwarded);
-        let ended = Ended { result: result.as_ref(), namespace, request, forwarded, took: Some(took) };
+        // A backfill selects by the labels that a new match sets.
+        let match_id = self.metrics.match_id_labels.identify(|key| {
+            let selected = || request?.selectors.iter().find_map(|selector| selector.match_labels.get(key));
+            let found = || result.as_ref().ok()?.allocation.metadata.labels.get(key);
+            request?.metadata.labels.get(key).or_else(found).or_else(selected).map(String::as_str)
+        });
+        let ended =
+            Ended { result: result.as_ref(), namespace, request, forwarded, match_id, took: Some(took) };
         ended.describe_span();
+        ended.log_match();
         self.metrics.recorder.request(&ended);
         if !self.is_routed {
             self.metrics.recorder.direct_request(&ended);
