@@ -8,6 +8,7 @@ mod fleets;
 pub mod fuzz;
 mod page;
 mod problems;
+mod search;
 pub mod status;
 
 use std::{
@@ -15,6 +16,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
+use futures::future::{Either, ready};
 use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use opentelemetry::KeyValue;
 use parking_lot::RwLock;
@@ -22,11 +24,13 @@ use usher_kube::clock;
 
 use self::{
     certificates::Certificates,
+    search::Searcher,
     status::{Check, Status},
 };
 pub use self::{certificates::Expiries, controls::Controls};
 use crate::{
     net::{Body, respond, respond_text},
+    routing::Router,
     telemetry::{self, Metrics},
 };
 
@@ -46,6 +50,7 @@ pub struct Admin {
     reporters: Arc<RwLock<Vec<Reporter>>>,
     certificates: Arc<Certificates>,
     controls: Arc<OnceLock<Box<dyn Controls>>>,
+    searcher: Arc<OnceLock<Searcher>>,
 }
 
 #[derive(Default)]
@@ -70,7 +75,8 @@ impl Admin {
             checks.run().into_iter().map(series).collect()
         });
         let certificates = Certificates::observed_by(&meter);
-        Self { metrics, checks, certificates, reporters: Arc::default(), controls: Arc::default() }
+        let (reporters, controls, searcher) = Default::default();
+        Self { metrics, checks, reporters, certificates, controls, searcher }
     }
 
     /// Adds a condition for readiness. It runs on every probe, so it must not block; its error says what is wrong.
@@ -101,10 +107,29 @@ impl Admin {
         self.controls.get_or_init(|| Box::new(controls));
     }
 
+    /// Gives the page its search for a match.
+    pub fn search_with(&self, router: Router) {
+        self.searcher.get_or_init(|| Searcher::new(router));
+    }
+
     /// Probes and metrics answer anyone. The rest answers only localhost, unless `expose_status` is set.
-    pub fn answer<B>(&self, request: &Request<B>, expose_status: bool) -> Response<Body> {
+    pub fn answer<B>(
+        &self,
+        request: &Request<B>,
+        expose_status: bool,
+    ) -> impl Future<Output = Response<Body>> + use<B> {
+        let (uri, may_see_status) = (request.uri(), expose_status || access::is_local(request));
+        let is_search = may_see_status && request.method() == Method::GET && uri.path() == "/search.json";
+        match self.searcher.get().filter(|_| is_search) {
+            Some(searcher) => {
+                Either::Left(searcher.clone().answer(uri.query().unwrap_or_default().to_owned()))
+            }
+            None => Either::Right(ready(self.answer_at_once(request, may_see_status))),
+        }
+    }
+
+    fn answer_at_once<B>(&self, request: &Request<B>, may_see_status: bool) -> Response<Body> {
         let path = request.uri().path();
-        let may_see_status = expose_status || access::is_local(request);
         if !may_see_status && !matches!(path, "/live" | "/ready" | "/metrics") {
             return respond_text(StatusCode::FORBIDDEN, LOCAL_ONLY);
         }
@@ -172,7 +197,8 @@ mod tests {
     use crate::net::read_body;
 
     async fn call(admin: &Admin, method: &str, path: &str) -> (u16, String) {
-        let response = admin.answer(&Request::builder().method(method).uri(path).body(()).unwrap(), true);
+        let response =
+            admin.answer(&Request::builder().method(method).uri(path).body(()).unwrap(), true).await;
         let status = response.status().as_u16();
         (status, String::from_utf8(read_body(response.into_body(), 1 << 20).await.unwrap().into()).unwrap())
     }
@@ -199,7 +225,7 @@ mod tests {
     async fn a_stranger_learns_which_check_fails_but_not_why() {
         let admin = Admin::new(Metrics::new().unwrap());
         admin.ready_when("index", || Err("cannot reach 10.0.0.1".into()));
-        let response = admin.answer(&Request::get("/ready?full=1").body(()).unwrap(), false);
+        let response = admin.answer(&Request::get("/ready?full=1").body(()).unwrap(), false).await;
         assert_eq!(response.status(), 503);
         assert_eq!(read_body(response.into_body(), 1 << 20).await.unwrap(), "{\"index\":\"failing\"}\n");
     }

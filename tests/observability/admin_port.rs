@@ -9,7 +9,7 @@ use tokio::{
 };
 
 const OPEN: [&str; 3] = ["/live", "/ready", "/metrics"];
-const STATUS: [&str; 3] = ["/", "/status.json", "/page/main.js"];
+const STATUS: [&str; 4] = ["/", "/status.json", "/search.json?q=m-1", "/page/main.js"];
 const LOCAL: &str = "127.0.0.1";
 /// Where another Pod's calls come from behind Istio. Linux lets a test send from it with no set-up.
 const STRANGER: &str = "127.0.0.6";

@@ -100,6 +100,11 @@ async fn a_front_door_tells_overflow_from_trouble_in_every_region() -> Result {
     assert_eq!(metrics.get("usher_answers_total", &none), Some(0.0));
     assert_eq!(door.metrics().await?.get("usher_answers_total", &none), Some(1.0));
 
+    let (code, lines) = status(&door, &["--find", "m-1"]).await?;
+    assert!(code == Some(0) && lines.len() == 2 && lines[1].starts_with("match=m-1 us "), "{lines:#?}");
+    assert_eq!(status(&door, &["--find", "m-9 & more"]).await?, (Some(3), vec!["No server matches.".into()]));
+    assert!(!door.admin("/search.json?q=m-1").await?.text().contains("s3cret"));
+
     break_a_fleet(&us, "<b>game</b>\u{1b}[2J").await?;
     let reason = r"it has 0 of 2: container game (<b>game</b>\u{1b}[2J) cannot start: ImagePullBackOff";
     let lines =
@@ -108,12 +113,17 @@ async fn a_front_door_tells_overflow_from_trouble_in_every_region() -> Result {
     let first = lines.iter().skip_while(|line| !line.starts_with("FLEET ")).nth(1).context("no Fleets")?;
     assert!(first.starts_with(&format!("{long} us 0 0 2")), "{lines:#?}");
 
-    door.grpc().allocate(&for_match(&eu, LONG_NAME, "m-5")).await.unwrap_err();
+    for fleet in [LONG_NAME, "arnea"] {
+        door.grpc().allocate(&for_match(&eu, fleet, "m-5")).await.unwrap_err();
+    }
     if have(&BROWSER) {
         browse(&["regions", &format!("http://{}/", door.listener("admin").await?), LONG_NAME]).await?;
     }
 
     link.refuse().await;
     let stale = format!("{long} us 0 0 2 - as last reported");
-    await_status(&door, 3, &["CRITICAL us is failing", &stale]).await.map(drop)
+    await_status(&door, 3, &["CRITICAL us is failing", &stale]).await?;
+    let (code, lines) = status(&door, &["--find", "m-1"]).await?;
+    assert!(code == Some(3) && lines[1].starts_with("us could not be asked: "), "{lines:#?}");
+    Ok(())
 }

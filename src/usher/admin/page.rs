@@ -6,7 +6,7 @@ use crate::net::{Body, respond};
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 const STYLE: &str = "text/css; charset=utf-8";
-const FILES: [(&str, &str, &str); 11] = [
+const FILES: [(&str, &str, &str); 12] = [
     ("style.css", STYLE, include_str!("page/style.css")),
     ("tables.css", STYLE, include_str!("page/tables.css")),
     ("plots.css", STYLE, include_str!("page/plots.css")),
@@ -17,6 +17,7 @@ const FILES: [(&str, &str, &str); 11] = [
     ("format.js", SCRIPT, include_str!("page/format.js")),
     ("hold.js", SCRIPT, include_str!("page/hold.js")),
     ("plots.js", SCRIPT, include_str!("page/plots.js")),
+    ("search.js", SCRIPT, include_str!("page/search.js")),
     ("tables.js", SCRIPT, include_str!("page/tables.js")),
 ];
 

@@ -13,6 +13,7 @@ use crate::{
     admin::status::{Severity, Status},
     dev,
     ops::status::fetch,
+    routing::Search,
     runtime::single_threaded,
     terminal::print,
 };
@@ -26,11 +27,12 @@ Exit codes:
   0  all is well
   1  the status could not be read
   2  the arguments are invalid
-  3  it reports a problem
+  3  it reports a problem, or --find found nothing or could not ask a cluster
 
 Examples:
   usher status
   usher status localhost:8080 --recent 20
+  usher status --find m-42
   usher status -o json | jq '.problems'";
 
 #[derive(clap::Args)]
@@ -47,6 +49,10 @@ pub struct Args {
     /// How many recent requests to list as text
     #[arg(long, value_name = "N", default_value_t = 5)]
     recent: usize,
+
+    /// Look for a match in every region instead, by a match's label, a list's value, a server's name or KEY=VALUE
+    #[arg(long, value_name = "TEXT", conflicts_with = "recent")]
+    find: Option<String>,
 
     /// How long to wait for the answer
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = parse_duration)]
@@ -90,22 +96,34 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let usual =
         || parse_address(&dev::status_page(chosen.as_deref()).unwrap_or_else(|| DEFAULT_ADDRESS.to_owned()));
     let uri = args.address.clone().map_or_else(usual, Ok).map_err(|rule| anyhow!(rule))?;
+    let uri = args.find.as_ref().map_or(Ok(uri.clone()), |text| search_at(&uri, text))?;
     let body = single_threaded(async {
         let late = |_| anyhow!("there was no answer within {:?}", args.timeout);
         tokio::time::timeout(args.timeout, fetch(&uri)).await.map_err(late)?
     });
     let body = body.with_context(|| format!("cannot read {uri}, which should be usher's admin port"))?;
-    let status: Status =
-        serde_json::from_slice(&body).with_context(|| format!("{uri} did not answer with usher's status"))?;
+    let unexpected = || format!("{uri} did not answer with usher's status");
+    let (text, is_well) = if args.find.is_some() {
+        let search: Search = serde_json::from_slice(&body).with_context(unexpected)?;
+        (text::render_search(&search), !search.servers.is_empty() && search.unreachable.is_empty())
+    } else {
+        let status: Status = serde_json::from_slice(&body).with_context(unexpected)?;
+        let is_well = status.problems.iter().all(|problem| problem.severity == Severity::Notice);
+        (text::render(&status, uri.authority().map_or("", |at| at.as_str()), args.recent), is_well)
+    };
     match args.output {
         // As it came, with whatever a newer usher has added.
         Format::Json => print(format_args!("{:#}", serde_json::from_slice::<serde_json::Value>(&body)?))?,
-        Format::Text => {
-            print(text::render(&status, uri.authority().map_or("", |at| at.as_str()), args.recent))?;
-        }
+        Format::Text => print(text)?,
     }
-    let is_well = status.problems.iter().all(|problem| problem.severity == Severity::Notice);
     Ok(if is_well { ExitCode::SUCCESS } else { HAS_PROBLEMS.into() })
+}
+
+/// The URL of a search, from that of the status.
+fn search_at(status: &Uri, text: &str) -> anyhow::Result<Uri> {
+    let query = form_urlencoded::Serializer::new(String::new()).append_pair("q", text).finish();
+    let url = format!("{}search.json?{query}", status.to_string().trim_end_matches("status.json"));
+    url.parse().context("--find is too long")
 }
 
 #[cfg(test)]

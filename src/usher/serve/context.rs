@@ -84,7 +84,7 @@ impl Context {
     pub async fn serve_admin(&self, address: SocketAddr, expose_status: bool) -> io::Result<SocketAddr> {
         let listener = self.bind("admin", address).await?;
         let (address, admin) = (listener.address(), self.admin.clone());
-        let handler = move |request| std::future::ready(admin.answer(&request, expose_status));
+        let handler = move |request| admin.answer(&request, expose_status);
         let serving = listener.serve(None, handler, CancellationToken::new());
         self.shutdown.keep(self.cluster.tasks().spawn("admin", serving));
         Ok(address)

@@ -63,7 +63,7 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
     let http = http.announce("ping-http").serve(None, answer, stop.clone());
     let admin = OptionFuture::from(admin.map(|listener| {
         let admin = Admin::new(metrics.clone());
-        let answer = move |request| future::ready(admin.answer(&request, false));
+        let answer = move |request| admin.answer(&request, false);
         listener.announce("admin").serve(None, answer, stop.clone())
     }));
     let signalled = async {

@@ -19,6 +19,7 @@ use crate::{
 pub fn report_routing(admin: &Admin, router: &Router) {
     let (shown, listed) = (router.clone(), router.clone());
     admin.report(move |status| status.allocation = Some(shown.overview()));
+    admin.search_with(router.clone());
     admin.certificates("policy", move || named(listed.expiries()));
 }
 

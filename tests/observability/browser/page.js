@@ -65,7 +65,7 @@ async function inspect(name) {
 
 async function failOverByKeyboard() {
   await verdict.getByText("All is well").waitFor();
-  await row("Fleets", "arena").waitFor();
+  for (const region of ["eu", "us", "asia"]) await row("Fleets", RegExp(`^arena${region} · `)).waitFor();
   await tabTo(button("Traffic", "2/s"));
   await page.keyboard.press("Enter");
   await row("Recent requests", /served by us/)
@@ -82,6 +82,9 @@ async function failOverByKeyboard() {
   await page.locator('.plot[aria-label="Latency"] .line[d^="M"]').first().waitFor({ state: "attached" });
   assert.match(await page.title(), /^us is failing/);
   assert(await isFocused(button("us", "Cut")), "an update took the focus away");
+  await search("agones.dev/fleet=lobby");
+  await row("Servers found", /^lobby.*Ready.*asia · /).waitFor();
+  await page.getByText(/^us could not be asked: /).waitFor();
 
   const plot = page.getByRole("slider", { name: "Rate over time" });
   await tabTo(plot);
@@ -113,6 +116,11 @@ const isReadable = (locator) =>
     return width > 0 && isInWindow && element.scrollWidth <= element.clientWidth;
   });
 
+async function search(text) {
+  await page.getByRole("searchbox").fill(text);
+  await page.keyboard.press("Enter");
+}
+
 async function cutThePagesOwnRegion() {
   await page.setViewportSize({ width: 1280, height: 860 });
   await button("Traffic", "10/s").click();
@@ -137,6 +145,8 @@ async function findFailuresAmongFailovers() {
   await page.getByLabel("Only failures").check();
   assert.notEqual(await row("Recent requests", /could not reach eu/).count(), 0);
   assert.equal(await row("Recent requests", /served by/).count(), 0);
+  const banners = verdict.locator(".finding", { hasText: "requests failed" });
+  assert.equal(await banners.locator("p:empty").count(), 0, "the banner has lost its reason");
   await page.getByLabel("Only failures").uncheck();
   await page.getByLabel("Only failovers and failures").uncheck();
 }
@@ -228,6 +238,12 @@ const scenarios = {
     );
     await page.getByText("33 in 2 clusters, 2 with problems").waitFor();
     assert.equal(await page.locator("main b").count(), 0);
+    await row("Recent requests", /match=m-2.*served by eu/).waitFor();
+    await search("<b>m-1</b>");
+    await page.getByText("No server matches.").waitFor();
+    await search("m-1");
+    await row("Servers found", /match=m-1.*Allocated.*us · /).waitFor();
+    assert.doesNotMatch(await page.content(), /s3cret/);
     await inspect("regions");
 
     for (const width of [1280, 375]) {
@@ -251,7 +267,7 @@ const scenarios = {
   async serve() {
     for (const text of texts) await page.getByText(text).first().waitFor();
     assert.equal(await page.locator("main :is(img, script, b)").count(), 0);
-    assert.deepEqual(await page.getByRole("button").allTextContents(), ["Pause"]);
+    assert.deepEqual(await page.getByRole("button").allTextContents(), ["Pause", "Find"]);
     await inspect("serve");
     assert.deepEqual(faults, []);
   },

@@ -8,6 +8,7 @@ import { byId, html, icon, update } from "./dom.js";
 import { clock, number, span } from "./format.js";
 import { Hold } from "./hold.js";
 import { Plots } from "./plots.js";
+import { startSearch } from "./search.js";
 import * as tables from "./tables.js";
 
 const INTERVAL_MS = 1000;
@@ -121,6 +122,7 @@ pause.addEventListener("click", () => {
 });
 for (const filter of [onlyProblems, onlyFailures]) filter.addEventListener("change", draw);
 
+startSearch();
 draw();
 for (;;) {
   await new Promise((resolve) => setTimeout(resolve, INTERVAL_MS));

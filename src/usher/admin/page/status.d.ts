@@ -64,6 +64,7 @@ export interface Entry {
   durationMs: number;
   namespace: string;
   fleet: string | null;
+  matchId: string | null;
   forwarded: boolean;
   passedOver: { cluster: string; reason: string }[];
   cluster: string | null;
@@ -104,4 +105,22 @@ export interface Certificate {
 export interface Dev {
   rate: number;
   regions: { name: string; order: string; page: string }[];
+}
+
+/** What /search.json holds. */
+export interface Search {
+  servers: Found[];
+  hasMore: boolean;
+  unreachable: { cluster: string; reason: string }[];
+}
+
+export interface Found {
+  cluster: string;
+  namespace: string;
+  name: string;
+  state: string;
+  address: string;
+  node: string;
+  allocatedAt: string | null;
+  matchId: string | null;
 }

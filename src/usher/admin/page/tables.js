@@ -1,6 +1,6 @@
 // The page's tables, each a function of the status.
 
-/** @import { Autoscaler, Entry, Fleet, Region, Status } from "./status.js" */
+/** @import { Autoscaler, Entry, Fleet, Region, Search, Status } from "./status.js" */
 /** @import { Child, Tone } from "./dom.js" */
 
 import { html, icon, svg } from "./dom.js";
@@ -122,7 +122,7 @@ export function requests(all, filter) {
   const rows = filter === "all" ? all.slice(0, MOST_REQUESTS) : all.filter(keeps);
   return table({ name: "Recent requests", empty }, rows, [
     ["Time", "time", (row) => [clock(row.time)]],
-    ["Fleet", "name", (row) => [row.fleet ?? NONE, detail(row.namespace)]],
+    ["Fleet", "name", (row) => [row.fleet ?? NONE, detail(row.namespace), detail(row.matchId)]],
     ["Path", "wide", path],
     ["Took", "number", (row) => [latency(row.durationMs)]],
   ]);
@@ -149,6 +149,22 @@ function path({ verdict, forwarded, passedOver, cluster, server, error, traceId 
     detail(error),
     detail(traceId && `trace ${traceId}`),
   ];
+}
+
+/** @param {Search} search */
+export function found({ servers, hasMore, unreachable }) {
+  const empty = `No server matches${unreachable.length > 0 ? " in the clusters that answered" : ""}.`;
+  /** @param {string | null} time */
+  const since = (time) => (time && Date.parse(time) ? `allocated at ${clock(time)}` : null);
+  const list = table({ name: "Servers found", empty }, servers, [
+    ["Server", "name", (row) => [html("strong", "", row.name), detail(row.matchId)]],
+    ["State", "name", (row) => [row.state, detail(since(row.allocatedAt))]],
+    ["Where", "wide", (row) => [row.address, detail([row.cluster, row.namespace, row.node].join(" · "))]],
+  ]);
+  const gaps = unreachable.map(({ cluster, reason }) =>
+    html("p", "note problem critical", icon("critical"), `${cluster} could not be asked: ${reason}`),
+  );
+  return [...list, ...(hasMore ? [html("p", "note", "There are more than these.")] : []), ...gaps];
 }
 
 /** @param {Fleet[]} fleets */

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use crate::{
     admin::status::{Fleet, Problem, Status},
-    routing::{Absorbed, Entry, Overview, Region},
+    routing::{Absorbed, Entry, Overview, Region, Search},
     terminal::{printable, titled},
 };
 
@@ -39,7 +39,7 @@ pub fn render(status: &Status, address: &str, recent: usize) -> String {
         .filter_map(|each| Some([format!("{}/{}", each.namespace, each.fleet), each.demand.clone()?]));
     sections.push(titled(["SIZED BY DEMAND", "BECAUSE"], demands));
     let requests = status.allocation.iter().flat_map(|overview| &overview.recent).take(recent).map(request);
-    sections.push(titled(["TIME (UTC)", "FLEET", "TOOK", "PATH"], requests));
+    sections.push(titled(["TIME (UTC)", "FLEET", "MATCH", "TOOK", "PATH"], requests));
     if let Some(next) = status.certificates.first() {
         let (subject, kind, name, day) = (&next.subject, &next.kind, &next.name, next.expires.strftime("%F"));
         let line = format!("The first certificate to expire is {subject}, of {kind} {name}, on {day}.");
@@ -47,6 +47,28 @@ pub fn render(status: &Status, address: &str, recent: usize) -> String {
     }
     sections.retain(|section| !section.is_empty());
     sections.join("\n\n")
+}
+
+pub fn render_search(Search { servers, has_more, unreachable }: &Search) -> String {
+    let rows = servers.iter().map(|found| {
+        [
+            or_none(found.match_id.as_ref()),
+            found.cluster.clone(),
+            format!("{}/{}", found.namespace, found.name),
+            found.state.clone(),
+            found.address.clone(),
+            or_none(found.allocated_at.as_ref()),
+        ]
+    });
+    let found = match (servers.is_empty(), unreachable.is_empty()) {
+        (true, true) => "No server matches.".to_owned(),
+        (true, false) => "No server matches in the clusters that answered.".to_owned(),
+        (false, _) => titled(["MATCH", "CLUSTER", "SERVER", "STATE", "ADDRESS", "ALLOCATED"], rows),
+    };
+    let more = has_more.then(|| "There are more. `usher servers` lists them all.".to_owned());
+    let gaps =
+        unreachable.iter().map(|it| printable(&format!("{} could not be asked: {}", it.cluster, it.reason)));
+    [found].into_iter().chain(more).chain(gaps).collect::<Vec<_>>().join("\n")
 }
 
 fn or_none(value: Option<impl ToString>) -> String {
@@ -119,7 +141,7 @@ fn fleet(fleet: &Fleet, status: &Status) -> [String; 7] {
     ]
 }
 
-fn request(entry: &Entry) -> [String; 4] {
+fn request(entry: &Entry) -> [String; 5] {
     let passed = entry.passed_over.iter().map(|passed| format!("{} ({})", passed.cluster, passed.reason));
     let served =
         entry.cluster.iter().zip(&entry.server).map(|(cluster, server)| format!("{cluster}: {server}"));
@@ -127,6 +149,7 @@ fn request(entry: &Entry) -> [String; 4] {
     [
         entry.time.strftime("%T").to_string(),
         or_none(entry.fleet.as_ref().map(|fleet| format!("{}/{fleet}", entry.namespace))),
+        or_none(entry.match_id.as_ref()),
         milliseconds(entry.duration_ms),
         path.join(" -> "),
     ]
