@@ -100,6 +100,10 @@ async fn a_front_door_tells_overflow_from_trouble_in_every_region() -> Result {
     assert_eq!(metrics.get("usher_answers_total", &none), Some(0.0));
     assert_eq!(door.metrics().await?.get("usher_answers_total", &none), Some(1.0));
 
+    // It is one for a caller who has nowhere else to go.
+    remote.grpc().allocate(&Request::fleet(us.name(), "arena")).await.unwrap_err();
+    await_status(&remote, 3, &[&format!("WARNING Fleet {arena} in local has no Ready server")]).await?;
+
     let (code, lines) = status(&door, &["--find", "m-1"]).await?;
     assert!(code == Some(0) && lines.len() == 2 && lines[1].starts_with("match=m-1 us "), "{lines:#?}");
     assert_eq!(status(&door, &["--find", "m-9 & more"]).await?, (Some(3), vec!["No server matches.".into()]));

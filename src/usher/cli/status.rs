@@ -24,7 +24,7 @@ const HAS_PROBLEMS: u8 = 3;
 
 const AFTER_HELP: &str = "\
 Exit codes:
-  0  all is well
+  0  all is well, or there are only notices
   1  the status could not be read
   2  the arguments are invalid
   3  it reports a problem, or --find found nothing or could not ask a cluster

@@ -3,7 +3,6 @@
 use std::collections::{HashMap, VecDeque};
 
 use jiff::Timestamp;
-use tracing::info;
 use usher_api::{
     State,
     matches::{EndReason, MatchIdLabels},
@@ -76,7 +75,6 @@ impl MatchEvents {
         let label =
             |key: &str| server.labels.iter().find(|(it, _)| it == key).map(|(_, value)| value.as_str());
         let Some(id) = self.labels.identify(label) else { return };
-        info!(r#match = id, server = %server.key, node = %server.node, %reason, "a match has ended");
         let is_fault = matches!(reason, EndReason::Crashed | EndReason::NodeLost);
         let record = if is_fault { Events::warning } else { Events::normal };
         let message = format!("Match {id} on node {} ended: {reason}", server.node);

@@ -41,6 +41,8 @@ pub const KUBECONFIG: &str = "kubeconfig";
 /// The file that holds its address.
 const STATUS_PAGE: &str = "status-page";
 pub const LOGS: &str = "logs";
+/// As the example matchmaker sets it.
+const MATCH_LABEL: &str = "match";
 /// Nothing here outlives the process, so there is little worth waiting for.
 const DRAIN_LIMIT: Duration = Duration::from_secs(2);
 
@@ -77,6 +79,7 @@ impl Region {
         let mut config: Config = flag_defaults();
         config.roles = vec![Role::Gateway, Role::Controllers];
         config.feature_gates = game.gates;
+        config.match_id_labels = MATCH_LABEL.parse().map_err(anyhow::Error::msg)?;
         config.admin_listen = ports::ANY;
         config.gateway.listen = Some(ports::ANY);
         config.gateway.tls_dir.clone_from(&directory);
