@@ -4,12 +4,11 @@ use std::{collections::BTreeSet, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::Context as _;
 use futures::FutureExt as _;
-use usher_api::Gates;
 use usher_kube::{Lease, ObjectKey};
 
 use super::{
     Context,
-    config::{Config, ControllersConfig, GatewayConfig, Role},
+    config::{Config, GatewayConfig, Role},
     status,
 };
 use crate::{
@@ -26,7 +25,8 @@ const LEASE_NAMESPACE: &str = "agones-system";
 /// How long shutdown waits for undos and revocations that are still pending after the drain.
 const FLUSH: Duration = Duration::from_secs(5);
 
-pub async fn start(config: &Config, context: &Context) -> anyhow::Result<()> {
+/// Returns the router, if a role needs one.
+pub async fn start(config: &Config, context: &Context) -> anyhow::Result<Option<Router>> {
     // Every role reads its files before any role binds a port.
     let gateway = config.has(Role::Gateway).then(|| GatewayFiles::load(&config.gateway)).transpose()?;
     // The API server shows its certificate only on aggregated calls, so each call is checked for itself.
@@ -43,13 +43,13 @@ pub async fn start(config: &Config, context: &Context) -> anyhow::Result<()> {
         start_gateway(&config.gateway, files, context, router).await?;
     }
     if config.has(Role::Controllers) {
-        start_controllers(&config.controllers, config.feature_gates, context);
+        start_controllers(config, context);
     }
-    if let Some((tls, router)) = extensions.zip(router) {
+    if let Some((tls, router)) = extensions.zip(router.clone()) {
         start_extensions(config, tls, context, router).await?;
     }
     context.shutdown.mark_started();
-    Ok(())
+    Ok(router)
 }
 
 fn start_router(config: &Config, context: &Context) -> Router {
@@ -69,14 +69,16 @@ fn start_router(config: &Config, context: &Context) -> Router {
     router
 }
 
-fn start_controllers(config: &ControllersConfig, gates: Gates, context: &Context) {
+fn start_controllers(config: &Config, context: &Context) {
+    let (gates, match_id_labels) = (config.feature_gates, config.match_id_labels.clone());
+    let config = &config.controllers;
     let lease = config.leader_election.then(|| {
         let namespace = config.pod_namespace.as_deref();
         let key = ObjectKey::new(namespace.unwrap_or(LEASE_NAMESPACE), LEASE);
         let lease = Lease::new(&context.cluster, key, config.lease_duration);
         if namespace.is_some() { lease } else { lease.or_in_namespace("default") }
     });
-    let settings = controllers::Settings { gates, ..config.settings.clone() };
+    let settings = controllers::Settings { gates, match_id_labels, ..config.settings.clone() };
     let controllers =
         Arc::new(Controllers::start(&context.cluster, settings, &context.meter, &context.objects));
     let (probed, stop) = (controllers.clone(), context.shutdown.stop.clone());
