@@ -23,6 +23,7 @@ mod request_log;
 mod retry;
 mod revoke;
 mod router;
+mod servers;
 mod settings;
 mod table;
 mod token;
@@ -34,10 +35,11 @@ pub use self::{
     demand::Absorbed,
     limiter::{Caller, Permit},
     options::{AuditHook, Options},
-    overview::{Overview, Region, State},
+    overview::{MissingFleet, Overview, Region, ReportedFleet, State},
     reply::Routed,
     request_log::{Entry, Verdict},
     router::Router,
+    servers::{LARGEST_PAGE_SIZE, Query, Search, local_changes},
     settings::Settings,
     table::{
         EndpointAddress,

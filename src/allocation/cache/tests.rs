@@ -39,7 +39,7 @@ fn keyed(number: usize) -> Option<NewReceipt> {
     Some(NewReceipt { key: digest, request: digest, attempt: digest, lifetime: 600, is_unkeyed: false })
 }
 
-fn select(cache: &mut Cache, request: &ValidRequest, keyed: Option<NewReceipt>) -> Selection {
+fn select(cache: &mut Cache, request: &ValidRequest, keyed: Option<NewReceipt>) -> Selected {
     cache.select(&mut Query::new("games", request, keyed), 0, NOW)
 }
 
@@ -67,6 +67,23 @@ fn a_write_is_conditional_and_names_only_what_changes() {
         "status": { "state": "Allocated", "counters": { "rooms": { "count": 1, "capacity": 4 } } },
     });
     assert_eq!(cache.begin_write(server, NOW).unwrap().patch, expected);
+}
+
+#[test]
+fn a_list_overrules_a_stored_write_only_if_it_began_after_that_was_answered() {
+    for is_restored in [true, false] {
+        let mut cache = cache_with([object("a", 7, 4)]);
+        let (server, _reply) = claim(&mut cache, &exclusive(), None);
+        cache.begin_write(server, NOW).unwrap();
+        cache.list_begins();
+        cache.settle(server, WriteOutcome::Stored(900), NOW);
+        if is_restored {
+            cache.list_begins();
+        }
+        cache.observe(Change::Listed(vec![Watched(read(object("a", 7, 4)))]), NOW);
+        assert_eq!(cache.awaits_watch(), !is_restored);
+        assert_eq!(select(&mut cache, &exclusive(), None).is_ok(), is_restored);
+    }
 }
 
 #[test]

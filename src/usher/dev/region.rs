@@ -27,6 +27,7 @@ use super::{
 };
 use crate::{
     config::flag_defaults,
+    routing::Router,
     serve::{
         Context,
         config::{Config, Role},
@@ -40,6 +41,8 @@ pub const KUBECONFIG: &str = "kubeconfig";
 /// The file that holds its address.
 const STATUS_PAGE: &str = "status-page";
 pub const LOGS: &str = "logs";
+/// As the example matchmaker sets it.
+const MATCH_LABEL: &str = "match";
 /// Nothing here outlives the process, so there is little worth waiting for.
 const DRAIN_LIMIT: Duration = Duration::from_secs(2);
 
@@ -47,8 +50,7 @@ pub struct Region {
     pub name: Name,
     pub store: Store,
     pub gateway: SocketAddr,
-    /// The gateway's own port, behind the proxy.
-    pub inner_gateway: SocketAddr,
+    pub router: Router,
     pub admin: SocketAddr,
     pub link: LinkHandle,
     pub context: Context,
@@ -77,6 +79,7 @@ impl Region {
         let mut config: Config = flag_defaults();
         config.roles = vec![Role::Gateway, Role::Controllers];
         config.feature_gates = game.gates;
+        config.match_id_labels = MATCH_LABEL.parse().map_err(anyhow::Error::msg)?;
         config.admin_listen = ports::ANY;
         config.gateway.listen = Some(ports::ANY);
         config.gateway.tls_dir.clone_from(&directory);
@@ -84,7 +87,7 @@ impl Region {
         config.routing.cluster_name = name.as_str().into();
         config.controllers.leader_election = false;
         config.controllers.settings.port_ranges = reserve_ports(port_ranges, &context)?;
-        roles::start(&config, &context).await?;
+        let router = roles::start(&config, &context).await?.context("it has no gateway")?;
         let bound = |name| context.address_of(name).with_context(|| format!("it has no {name} port"));
         let (admin, inner_gateway) = (bound("admin")?, bound("gateway")?);
 
@@ -102,7 +105,7 @@ impl Region {
         let node = tokio::spawn(host.await?.run());
         let gateway = listener.local_addr()?;
         let (link, proxy) = proxy::open(listener, inner_gateway);
-        Ok(Self { name, store, gateway, inner_gateway, admin, link, context, proxy, node })
+        Ok(Self { name, store, gateway, router, admin, link, context, proxy, node })
     }
 
     /// Whether every Fleet has as many servers as it wants, each Ready or in use.

@@ -11,7 +11,7 @@ use opentelemetry::{
 use tokio::time::{Instant, sleep};
 use tracing::{Span, debug};
 use usher_allocation::{Failure, FailureKind, Scheduling, ValidRequest};
-use usher_api::keys;
+use usher_api::{keys, matches::MatchIdLabels};
 
 use self::clusters::ClusterSeries;
 use super::{
@@ -34,17 +34,35 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Metrics {
     pub recorder: Recorder,
+    match_id_labels: MatchIdLabels,
     clusters: ClusterSeries,
     shed: Counter<u64>,
+    answers: Counter<u64>,
 }
 
 impl Metrics {
-    pub fn new(meter: &Meter, objects: &ObjectMeters, table: Arc<RouteTable>) -> Self {
+    pub fn new(
+        meter: &Meter,
+        objects: &ObjectMeters,
+        table: Arc<RouteTable>,
+        match_id_labels: MatchIdLabels,
+    ) -> Self {
         let shed =
             counter(meter, "usher_requests_shed_total", "Requests refused because too many were in flight");
         // Prometheus sees no increase in a series that begins above zero.
         shed.add(0, &[]);
-        Self { recorder: Recorder::new(), clusters: ClusterSeries::new(objects, table), shed }
+        let answers =
+            counter(meter, "usher_answers_total", "Requests that no gateway forwarded, by their end");
+        for status in ["Allocated", "UnAllocated", "error"] {
+            answers.add(0, &[KeyValue::new("status", status)]);
+        }
+        Self {
+            recorder: Recorder::new(),
+            match_id_labels,
+            clusters: ClusterSeries::new(objects, table),
+            shed,
+            answers,
+        }
     }
 
     pub async fn keep_sweeping(self: Arc<Self>) {
@@ -54,8 +72,15 @@ impl Metrics {
         }
     }
 
-    pub fn time_request(&self, is_routed: bool, scheduling: Scheduling) -> RequestTimer<'_> {
-        RequestTimer { metrics: self, began: Instant::now(), is_routed, scheduling, is_finished: false }
+    pub fn time_request(&self, is_routed: bool, forwarded: bool, scheduling: Scheduling) -> RequestTimer<'_> {
+        RequestTimer {
+            metrics: self,
+            began: Instant::now(),
+            is_routed,
+            forwarded,
+            scheduling,
+            is_finished: false,
+        }
     }
 
     pub fn call(
@@ -92,12 +117,19 @@ impl Metrics {
 
     pub fn shed(&self) {
         self.shed.add(1, &[]);
-        self.unanswered("the gateway is overloaded", None);
+        self.unanswered("the gateway is overloaded", false, None);
     }
 
-    fn unanswered(&self, reason: &str, took: Option<Duration>) {
+    pub fn unanswered(&self, reason: &str, forwarded: bool, took: Option<Duration>) {
         let result = Err(&Failure::unavailable(reason));
-        self.recorder.request(&Ended { result, namespace: "", request: None, forwarded: false, took });
+        self.recorder.request(&Ended {
+            result,
+            namespace: "",
+            request: None,
+            forwarded,
+            match_id: None,
+            took,
+        });
     }
 }
 
@@ -106,6 +138,7 @@ pub struct RequestTimer<'a> {
     metrics: &'a Metrics,
     began: Instant,
     is_routed: bool,
+    forwarded: bool,
     scheduling: Scheduling,
     is_finished: bool,
 }
@@ -116,11 +149,18 @@ impl RequestTimer<'_> {
         result: &Result<Routed, Failure>,
         namespace: &str,
         request: Option<&ValidRequest>,
-        forwarded: bool,
     ) {
-        let took = self.began.elapsed();
-        let ended = Ended { result: result.as_ref(), namespace, request, forwarded, took: Some(took) };
+        let (took, forwarded) = (self.began.elapsed(), self.forwarded);
+        // A backfill selects by the labels that a new match sets.
+        let match_id = self.metrics.match_id_labels.identify(|key| {
+            let selected = || request?.selectors.iter().find_map(|selector| selector.match_labels.get(key));
+            let found = || result.as_ref().ok()?.allocation.metadata.labels.get(key);
+            request?.metadata.labels.get(key).or_else(found).or_else(selected).map(String::as_str)
+        });
+        let ended =
+            Ended { result: result.as_ref(), namespace, request, forwarded, match_id, took: Some(took) };
         ended.describe_span();
+        ended.log_match();
         self.metrics.recorder.request(&ended);
         if !self.is_routed {
             self.metrics.recorder.direct_request(&ended);
@@ -165,13 +205,20 @@ impl RequestTimer<'_> {
             KeyValue::new("status", status),
         ];
         self.metrics.clusters.request(served, self.began.elapsed(), labels);
+        if !self.forwarded {
+            self.metrics.answers.add(1, &[KeyValue::new("status", status)]);
+        }
     }
 }
 
 impl Drop for RequestTimer<'_> {
     fn drop(&mut self) {
         if !self.is_finished {
-            self.metrics.unanswered("the caller left before its answer", Some(self.began.elapsed()));
+            self.metrics.unanswered(
+                "the caller left before its answer",
+                self.forwarded,
+                Some(self.began.elapsed()),
+            );
             self.record("error", None);
         }
     }

@@ -39,6 +39,7 @@ use super::{
     request::{self, Request},
     retry::{self, Budget, Retry},
     revoke::Revoker,
+    servers::{Search, Servers},
     table::{Plan, Policies, Resolver, Route, RouteTable, drain::Drains},
     upstream::{Limits, Local},
 };
@@ -60,6 +61,7 @@ struct Inner {
     limiter: Arc<Limiter>,
     table: Arc<RouteTable>,
     queue: Arc<Queue>,
+    servers: Servers,
     demand: Arc<DemandTracker>,
     recent_keys: Arc<RecentKeys>,
     revoker: Arc<Revoker>,
@@ -97,7 +99,8 @@ impl Router {
         let table = RouteTable::new(policies, local);
         let limits = Limits { max_in_flight: per_upstream, max_connection_age: settings.max_connection_age };
         let resolver = Resolver::new(table.clone(), cluster.clone(), events.clone(), network, limits);
-        let (metrics, tasks) = (Arc::new(Metrics::new(meter, objects, table.clone())), TaskTracker::new());
+        let metrics = Arc::new(Metrics::new(meter, objects, table.clone(), settings.match_id_labels.clone()));
+        let tasks = TaskTracker::new();
         let limiter = Limiter::new(settings.max_in_flight);
         let (lifetime, supervisor) = (settings.receipt_lifetime, cluster.tasks());
         let (demand, recent_keys) =
@@ -125,6 +128,7 @@ impl Router {
                 stop_revoking.clone(),
             ),
             stop_revoking: stop_revoking.drop_guard(),
+            servers: Servers::new(table.clone(), settings.clone(), supervisor.clone(), meter),
             has_been_ready: AtomicBool::new(false),
             _background: [
                 supervisor.spawn("policy resolver", resolver.run()),
@@ -182,7 +186,7 @@ impl Router {
         let Envelope { namespace, multi_cluster, request: spec } = *{ envelope };
         let is_routed =
             matches!(request::policies_for(multi_cluster.clone(), options, &self.0.settings), Ok(Some(_)));
-        let mut timer = self.0.metrics.time_request(is_routed, spec.scheduling);
+        let mut timer = self.0.metrics.time_request(is_routed, options.forwarded.is_some(), spec.scheduling);
         let request = Request::new(&namespace, spec, multi_cluster, options, &self.0.settings);
         let result = match &request {
             Ok(request) => {
@@ -194,7 +198,7 @@ impl Router {
             Err(failure) => Err(failure.clone()),
         };
         let spec = request.as_ref().ok().map(|request| &request.spec);
-        timer.finish(&result, &namespace, spec, options.forwarded.is_some());
+        timer.finish(&result, &namespace, spec);
         if let (Some(hook), Ok(routed)) = (&options.audit, &result) {
             hook(routed);
         }
@@ -311,6 +315,15 @@ impl Router {
         timeout_at(deadline, release::release(&self.0.table, token)).await.map_err(late)?
     }
 
+    pub fn servers(&self) -> &Servers {
+        &self.0.servers
+    }
+
+    /// The servers that `text` names, in this cluster and in those of every policy.
+    pub async fn search(&self, text: &str) -> Search {
+        self.0.servers.search(text).await
+    }
+
     /// The regions of a namespace's policies, by name.
     pub async fn regions(&self, namespace: &str) -> Result<Vec<pb::Region>, Failure> {
         Ok(describe::regions(&self.0.table.routes_in(namespace).await?))
@@ -354,6 +367,11 @@ impl Router {
     pub fn overview(&self) -> Overview {
         let Inner { table, demand, metrics, limiter, queue, .. } = &*self.0;
         overview::overview(table, demand, &metrics.recorder, limiter.in_flight(), queue.len())
+    }
+
+    /// Puts on the status page a request that never came here. Only the caller in `usher dev` can tell of one.
+    pub fn record_lost_request(&self, reason: &str, took: Duration) {
+        self.0.metrics.unanswered(reason, false, Some(took));
     }
 
     /// By policy, those of the certificates by which its cluster is reached.

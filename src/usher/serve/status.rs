@@ -19,6 +19,7 @@ use crate::{
 pub fn report_routing(admin: &Admin, router: &Router) {
     let (shown, listed) = (router.clone(), router.clone());
     admin.report(move |status| status.allocation = Some(shown.overview()));
+    admin.search_with(router.clone());
     admin.certificates("policy", move || named(listed.expiries()));
 }
 
@@ -38,7 +39,6 @@ pub fn report_controllers(admin: &Admin, controllers: &Arc<Controllers>) {
     admin.report(move |status| {
         status.controllers = Some(if shown.is_leading() { "leads" } else { "stands by" }.to_owned());
         status.fleets = shown.map_fleets(fleet);
-        status.fleets.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
         let explained = |object: &Arc<_>| autoscaler(object, shown.explanation(object));
         status.autoscalers = shown.autoscalers().iter().map(explained).collect();
     });
@@ -58,6 +58,7 @@ fn fleet(object: &usher_api::Fleet) -> Fleet {
         ready: object.status.ready_replicas,
         allocated: object.status.allocated_replicas,
         desired: Some(object.spec.replicas),
+        condition: object.into(),
         ..fleet_named(&ObjectKey::of(object))
     }
 }

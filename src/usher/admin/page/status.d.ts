@@ -24,6 +24,7 @@ export interface Overview {
   inFlight: number;
   waiting: number;
   lastMinute: Summary;
+  unreported: string[];
   regions: Region[];
   recent: Entry[];
   plot: Summary[];
@@ -63,6 +64,7 @@ export interface Entry {
   durationMs: number;
   namespace: string;
   fleet: string | null;
+  matchId: string | null;
   forwarded: boolean;
   passedOver: { cluster: string; reason: string }[];
   cluster: string | null;
@@ -72,6 +74,10 @@ export interface Entry {
 }
 
 export interface Fleet {
+  cluster: string | null;
+  isRemote: boolean;
+  isStale: boolean;
+  problems: Problem[];
   namespace: string;
   name: string;
   ready: number;
@@ -99,4 +105,22 @@ export interface Certificate {
 export interface Dev {
   rate: number;
   regions: { name: string; order: string; page: string }[];
+}
+
+/** What /search.json holds. */
+export interface Search {
+  servers: Found[];
+  hasMore: boolean;
+  unreachable: { cluster: string; reason: string }[];
+}
+
+export interface Found {
+  cluster: string;
+  namespace: string;
+  name: string;
+  state: string;
+  address: string;
+  node: string;
+  allocatedAt: string | null;
+  matchId: string | null;
 }

@@ -20,6 +20,8 @@ use super::{connection::Connection, pool::Pool};
 const PERIOD: Duration = Duration::from_secs(2);
 /// The search for another API server begins when a check has taken this long.
 const SLOW_CHECK: Duration = Duration::from_secs(1);
+/// Each failed check has cost a dial, so not even a waiting call prompts the next one sooner.
+const AFTER_FAILURE: Duration = Duration::from_millis(500);
 /// Lets calls finish on an API server that is only leaving.
 const GRACE: Duration = Duration::from_millis(250);
 
@@ -42,18 +44,17 @@ impl HealthCheck {
         Self { pool: Arc::downgrade(pool), connection: Arc::downgrade(connection), feedback, pace }
     }
 
-    /// Runs until the connection has ended.
-    pub async fn run(self) -> Option<()> {
+    /// Runs until the connection or its pool has gone.
+    pub async fn run(self) {
         let mut failures = 0_u32;
         loop {
-            match failures.checked_sub(1) {
-                Some(retries) => sleep(self.pace.backoff().jittered(retries)).await,
-                None if self.pace == Pace::Eager => drop(timeout(PERIOD, self.feedback.suspected()).await),
-                None => self.feedback.suspected().await,
-            }
-            let (pool, connection) = (self.pool.upgrade()?, self.connection.upgrade()?);
+            self.until_due(failures).await;
+            let Some((pool, connection)) = self.pool.upgrade().zip(self.connection.upgrade()) else { return };
             match check(&pool, &connection).await {
-                Finding::Ready => failures = 0,
+                Finding::Ready => {
+                    failures = 0;
+                    pool.release_if_spare(&connection);
+                }
                 Finding::NoneBetter => failures = failures.saturating_add(1),
                 Finding::Better(other) => {
                     warn!("the API server is not ready; moving to one that is");
@@ -61,10 +62,22 @@ impl HealthCheck {
                     pool.offer(other);
                     sleep(GRACE).await;
                     connection.close();
-                    return None;
+                    return;
                 }
             }
         }
+    }
+
+    async fn until_due(&self, failures: u32) {
+        let longest = match failures.checked_sub(1) {
+            Some(retries) => {
+                sleep(AFTER_FAILURE).await;
+                self.pace.backoff().jittered(retries)
+            }
+            None if self.pace == Pace::Eager => PERIOD,
+            None => return self.feedback.suspected().await,
+        };
+        let _ = timeout(longest, self.feedback.suspected()).await;
     }
 }
 
