@@ -35,15 +35,13 @@ impl EndReason {
     /// For a server that was Allocated and is now in `state`, or is being deleted in that state. `annotation` is its
     /// [`END_REASON`].
     pub fn of(state: State, annotation: Option<&str>) -> Self {
-        let shown = match state {
-            State::Unhealthy | State::Error => Self::Crashed,
-            State::Allocated => Self::Deleted,
+        // A template can carry a copy of the annotation, which must not hide a crash.
+        match (state, annotation.and_then(|text| text.parse().ok())) {
+            (State::Unhealthy, Some(Self::NodeLost)) => Self::NodeLost,
+            (State::Shutdown, Some(written @ (Self::Unclaimed | Self::Idle | Self::Released))) => written,
+            (State::Unhealthy | State::Error, _) => Self::Crashed,
+            (State::Allocated, _) => Self::Deleted,
             _ => Self::Finished,
-        };
-        // It explains only the state that it was written with, so a copy of it on a server in play means nothing.
-        match (shown, annotation.and_then(|text| text.parse().ok())) {
-            (Self::Deleted, _) | (_, None) => shown,
-            (_, Some(written)) => written,
         }
     }
 }
@@ -93,6 +91,7 @@ mod tests {
             (State::RequestReady, None, EndReason::Finished),
             (State::Ready, None, EndReason::Finished),
             (State::Unhealthy, None, EndReason::Crashed),
+            (State::Unhealthy, Some("idle"), EndReason::Crashed),
             (State::Error, Some("bored"), EndReason::Crashed),
             (State::Unhealthy, Some("node-lost"), EndReason::NodeLost),
             (State::Shutdown, Some("idle"), EndReason::Idle),

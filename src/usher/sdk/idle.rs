@@ -7,17 +7,21 @@ use usher_api::{
     claim_window::{Signal, Timeouts},
 };
 
+#[derive(Default)]
 pub struct IdleClock {
     limit: Option<(Duration, Signal)>,
+    claim_window: Option<Duration>,
     /// Whether the signal's count can be believed for this match.
     is_trusted: bool,
-    /// Whether the game's latest call on the signal succeeded, and left it empty.
+    /// Whether a call of the game's has left the signal empty in this match, and nothing has filled it since.
     is_reported_empty: bool,
     /// The signal's count and capacity, as last seen.
     tally: Counter,
     is_running: bool,
     /// None until the first tick after it began to run.
     since: Option<Instant>,
+    /// Until then, the players of the latest allocation may still be on their way.
+    claim_window_ends: Option<Instant>,
 }
 
 fn limit_of(timeouts: Option<&Timeouts>) -> Option<(Duration, Signal)> {
@@ -27,12 +31,13 @@ fn limit_of(timeouts: Option<&Timeouts>) -> Option<(Duration, Signal)> {
 impl IdleClock {
     /// A sidecar that starts under a match may lack arrivals that the one before it never stored.
     pub fn new(timeouts: Option<&Timeouts>, in_match: bool) -> Self {
-        let (is_reported_empty, tally, is_running, since) = Default::default();
-        Self { limit: limit_of(timeouts), is_trusted: !in_match, is_reported_empty, tally, is_running, since }
+        let claim_window = timeouts.and_then(|timeouts| timeouts.claim_window);
+        Self { limit: limit_of(timeouts), claim_window, is_trusted: !in_match, ..Self::default() }
     }
 
     /// Follows the annotations. Like a new claim window, a new limit waits for the next match.
     pub fn set_limit(&mut self, timeouts: Option<&Timeouts>) {
+        self.claim_window = timeouts.and_then(|timeouts| timeouts.claim_window);
         let limit = limit_of(timeouts);
         if limit != self.limit {
             (self.limit, self.is_trusted, self.is_running) = (limit, false, false);
@@ -48,17 +53,24 @@ impl IdleClock {
         self.is_reported_empty = is_empty;
     }
 
+    /// The game may have let in a player whom the count lacks.
+    pub fn distrust(&mut self) {
+        self.is_trusted = false;
+    }
+
     /// Starts or stops the clock. `may_end` is false if something other than the signal keeps the server.
-    pub fn observe(&mut self, tally: Counter, may_end: bool) {
+    pub fn observe(&mut self, tally: Counter, is_allocated: bool, may_end: bool) {
         // A lower capacity cuts the count, though no one has left.
         self.is_trusted &= tally.capacity >= self.tally.count.min(self.tally.capacity);
         self.tally = tally;
-        self.is_running = may_end && self.is_trusted && self.is_reported_empty && tally.count == 0;
+        self.is_reported_empty &= is_allocated && tally.count == 0;
+        self.is_running = may_end && self.is_trusted && self.is_reported_empty;
         self.since = self.since.filter(|_| self.is_running);
     }
 
-    pub fn allocated(&mut self) {
-        self.since = None;
+    pub fn allocated(&mut self, now: Instant) {
+        (self.since, self.claim_window_ends) =
+            (None, self.claim_window.and_then(|window| now.checked_add(window)));
     }
 
     pub fn returned_to_pool(&mut self) {
@@ -71,7 +83,7 @@ impl IdleClock {
 
     pub fn next_tick(&self, now: Instant) -> Option<Instant> {
         let (limit, _) = self.limit.as_ref().filter(|_| self.is_running)?;
-        Some(self.since.map_or(now, |since| since + *limit))
+        Some(self.since.map_or(now, |since| (since + *limit).max(self.claim_window_ends.unwrap_or(since))))
     }
 
     /// Returns whether the limit has passed.

@@ -137,13 +137,13 @@ impl Session {
         }
         let stored = self.buffer.stored();
         let timeouts = Timeouts::of(stored, self.gates);
-        self.idle.set_limit(timeouts.as_ref());
+        self.idle.set_limit(timeouts.as_ref().filter(|_| self.backend == Backend::Cluster));
         self.claim.set_timeouts(timeouts);
         if stored.status.state != State::Allocated {
             self.claim.stop_clock();
         } else if allocated {
             self.claim.allocated(now.instant);
-            self.idle.allocated();
+            self.idle.allocated(now.instant);
         }
         if stored.status.state != State::Allocated || self.claim.is_claimed() {
             self.cancel(Transition::Unclaimed);
@@ -197,7 +197,7 @@ impl Session {
             Transition::Reserve(_) => self.claim_next_match(),
             Transition::Allocate => {
                 self.claim.mark_claimed();
-                self.idle.allocated();
+                self.idle.allocated(now.instant);
             }
             _ => self.shutdown_called = true,
         }
@@ -225,10 +225,13 @@ impl Session {
         }
     }
 
-    /// Follows a call that was meant to change the count of `signal`. One that failed may have left a player out.
-    fn counted(&mut self, signal: &Signal, succeeded: bool) {
-        if self.idle.signal() == Some(signal) {
-            self.idle.game_reported(succeeded && self.idle_tally().is_some_and(|tally| tally.count == 0));
+    /// Follows a call that was meant to change the count of `signal`.
+    fn counted(&mut self, signal: &Signal, error: Option<&CallError>) {
+        match error {
+            _ if self.idle.signal() != Some(signal) => {}
+            None => self.idle.game_reported(self.idle_tally().is_some_and(|tally| tally.count == 0)),
+            Some(CallError::AlreadyExists(_)) => {}
+            Some(_) => self.idle.distrust(),
         }
         self.check_idle();
     }
@@ -239,8 +242,9 @@ impl Session {
 
     fn check_idle(&mut self) {
         let tally = self.idle_tally();
-        let is_allocated = self.buffer.stored().status.state == State::Allocated && self.buffer.is_live();
-        self.idle.observe(tally.unwrap_or_default(), tally.is_some() && is_allocated && !self.has_players());
+        let is_allocated = self.buffer.stored().status.state == State::Allocated;
+        let may_end = tally.is_some() && self.buffer.is_live() && !self.has_players();
+        self.idle.observe(tally.unwrap_or_default(), is_allocated, may_end);
         if !self.idle.is_running() {
             self.cancel(Transition::Idle);
         }

@@ -68,7 +68,7 @@ impl Editor<'_> {
     pub fn connect_player(&mut self, id: &str) -> Result<bool, CallError> {
         self.0.signal(&Signal::Player);
         let connected = self.add_player(id);
-        self.0.counted(&Signal::Player, connected.is_ok());
+        self.0.counted(&Signal::Player, connected.as_ref().err());
         connected
     }
 
@@ -91,7 +91,7 @@ impl Editor<'_> {
             return Ok(false);
         }
         self.set_player_ids(others)?;
-        self.0.counted(&Signal::Player, true);
+        self.0.counted(&Signal::Player, None);
         Ok(true)
     }
 
@@ -119,7 +119,7 @@ impl Editor<'_> {
         self.0.signal(&signal);
         let updated = self.change_counter(name, update);
         if update.count.is_some() || update.step != 0 {
-            self.0.counted(&signal, updated.is_ok());
+            self.0.counted(&signal, updated.as_ref().err());
         } else {
             self.0.check_idle();
         }
@@ -158,7 +158,7 @@ impl Editor<'_> {
             };
             list.add(value).then_some(()).ok_or_else(present)
         });
-        self.0.counted(&Signal::List(name.into()), added.is_ok());
+        self.0.counted(&Signal::List(name.into()), added.as_ref().err());
         added
     }
 
@@ -166,7 +166,7 @@ impl Editor<'_> {
         let absent =
             || CallError::NotFound(format!("not found: value {} not in list {}", start(value), start(name)));
         let list = self.edit_list(name, |list| list.remove(value).then_some(()).ok_or_else(absent))?;
-        self.0.counted(&Signal::List(name.into()), true);
+        self.0.counted(&Signal::List(name.into()), None);
         Ok(list)
     }
 
@@ -193,7 +193,7 @@ impl Editor<'_> {
             Ok(())
         });
         if update.values.is_some() {
-            self.0.counted(&Signal::List(name.into()), updated.is_ok());
+            self.0.counted(&Signal::List(name.into()), updated.as_ref().err());
         } else {
             self.0.check_idle();
         }

@@ -121,9 +121,20 @@ fn a_count_that_may_be_wrong_ends_nothing() {
         let update = CounterUpdate { capacity: Some(capacity), ..CounterUpdate::default() };
         world.session.edit().update_counter("rooms", update).unwrap();
     }
-    let doubts: [(&str, &str, Call); 6] = [
+    let doubts: [(&str, &str, Call); 7] = [
         ("the sidecar has restarted", "Allocated", |w| assert!(w.step(1).and(w.step(-1)).is_ok())),
-        ("the arrival was refused", "Ready", |w| assert!(w.step(11).is_err())),
+        ("the arrival was refused", "Ready", |w| {
+            w.step(11).unwrap_err();
+            w.step(1).and(w.step(-1)).unwrap();
+        }),
+        ("someone else filled it, and emptied it again", "Ready", |w| {
+            w.step(1).and(w.step(-1)).unwrap();
+            w.settle();
+            for count in [1, 0] {
+                w.store(&json!({"status": {"counters": {"rooms": {"count": count}}}}));
+                w.see();
+            }
+        }),
         ("only the capacity was set", "Ready", |w| set_capacity(w, 5)),
         ("a lower capacity cut the count", "Ready", |w| {
             w.step(2).unwrap();
@@ -165,4 +176,28 @@ fn the_next_match_is_judged_afresh() {
     allocate(&mut world);
     world.wait(600);
     assert_eq!(world.state(), State::Allocated);
+}
+
+#[test]
+fn a_new_match_is_not_idle_by_a_report_from_the_pool_nor_within_its_claim_window() {
+    let clear: Call = |world| {
+        world
+            .session
+            .edit()
+            .update_list("seats", &ListUpdate { values: Some(vec![]), capacity: None })
+            .unwrap();
+    };
+    let mut world = limited("list:seats", "Ready");
+    for step in [clear, World::settle, allocate] {
+        step(&mut world);
+    }
+    world.wait(600);
+    assert_eq!(world.state(), State::Allocated);
+
+    let mut world = limited("list:seats", "Ready");
+    world.store(&json!({"metadata": {"annotations": {claim_window::WINDOW: "100s"}}}));
+    for step in [World::see, allocate, clear] {
+        step(&mut world);
+    }
+    assert_ends_after(&mut world, 100);
 }
