@@ -116,7 +116,7 @@ async fn the_openapi_document_describes_routes_that_exist(ns: Namespace) -> Resu
     let world = World::start(ns).await?;
     let document = world.get("/v1/openapi.json").await?.json()?;
     let paths = document["paths"].as_object().expect("paths");
-    assert_eq!(paths.len(), 5);
+    assert_eq!(paths.len(), 7);
     for (path, verbs) in paths {
         let reply = match verbs.get("post") {
             Some(_) => world.door.rest().post(path, http::HeaderMap::new(), "[").await?,

@@ -9,7 +9,7 @@ use usher_api::{
 };
 
 use super::status::{Fleet, Problem, Severity, Status};
-use crate::routing::{Entry, ReportedFleet};
+use crate::routing::{Entry, ReportedFleet, State};
 
 /// A Fleet whose controllers give no reason, as Agones' do not, is a problem after this long without a server.
 const LONG_DOWN: SignedDuration = SignedDuration::from_mins(2);
@@ -20,8 +20,6 @@ pub struct FleetCondition {
     in_use: i32,
     /// None if no autoscaler has said.
     maximum: Option<i32>,
-    /// Its servers have counters or lists, so those in use may have room for more.
-    may_share: bool,
     down_since: Option<Timestamp>,
     problems: Vec<FleetProblem>,
 }
@@ -31,7 +29,6 @@ impl From<&FleetReport> for FleetCondition {
         Self {
             in_use: report.in_use,
             maximum: report.growth.map(|growth| growth.max_replicas),
-            may_share: !(report.server.counters.is_empty() && report.server.lists.is_empty()),
             down_since: report.down_since,
             problems: report.problems.clone(),
         }
@@ -46,7 +43,6 @@ impl From<&usher_api::Fleet> for FleetCondition {
         Self {
             in_use: status.allocated_replicas.saturating_add(status.reserved_replicas),
             maximum: growth.map(|growth| growth.max_replicas),
-            may_share: !(status.counters.is_empty() && status.lists.is_empty()),
             down_since: None,
             problems: FleetProblem::read(annotation(PROBLEMS)),
         }
@@ -55,16 +51,23 @@ impl From<&usher_api::Fleet> for FleetCondition {
 
 /// Adds what the reports say to the Fleets that the roles have listed, and judges them all.
 pub fn complete(status: &mut Status) {
-    let (fleets, mut recent) = (&mut status.fleets, &[][..]);
+    let (fleets, mut recent, mut regions) = (&mut status.fleets, &[][..], &[][..]);
     if let Some(overview) = &mut status.allocation {
         fleets.iter_mut().for_each(|fleet| fleet.cluster = Some(overview.local_name.clone()));
         merge(fleets, std::mem::take(&mut overview.fleets));
-        recent = &overview.recent;
+        (recent, regions) = (&overview.recent, &overview.regions);
     }
-    let serves = |fleet: &&Fleet| !fleet.is_stale && (fleet.ready > 0 || fleet.condition.can_grow());
-    let served: HashSet<_> = fleets.iter().filter(serves).map(|fleet| fleet.name.clone()).collect();
-    for fleet in fleets.iter_mut().filter(|fleet| !fleet.is_stale) {
-        let can_overflow = served.contains(&fleet.name) || is_overflowing(fleet, recent);
+    let drained = regions.iter().filter(|region| region.state == State::Drained);
+    let drained: HashSet<_> = drained.map(|region| Some(&region.cluster)).collect();
+    let serves = |fleet: &&Fleet| {
+        !fleet.is_stale
+            && !drained.contains(&fleet.cluster.as_ref())
+            && (fleet.ready > 0 || fleet.condition.can_grow())
+    };
+    let key = |fleet: &Fleet| (fleet.namespace.clone(), fleet.name.clone());
+    let served: HashSet<_> = fleets.iter().filter(serves).map(key).collect();
+    for fleet in fleets.iter_mut() {
+        let can_overflow = served.contains(&key(fleet)) || is_overflowing(fleet, recent);
         fleet.problems = judge(fleet, can_overflow, status.time);
     }
     fleets.sort_by_cached_key(|fleet| {
@@ -111,7 +114,9 @@ fn is_overflowing(fleet: &Fleet, recent: &[Entry]) -> bool {
     let passed_it_over = |entry: &Entry| {
         entry.passed_over.iter().any(|passed| fleet.cluster.as_ref() == Some(&passed.cluster))
     };
-    latest.is_some_and(|entry| (entry.forwarded && !fleet.is_remote) || passed_it_over(entry))
+    latest.is_some_and(|entry| {
+        (entry.forwarded && !fleet.is_remote && entry.namespace == fleet.namespace) || passed_it_over(entry)
+    })
 }
 
 /// The worst first. Each summary goes on from the Fleet's name.
@@ -143,7 +148,7 @@ fn judge(fleet: &Fleet, can_overflow: bool, now: Timestamp) -> Vec<Problem> {
     }
     let size = condition.maximum.unwrap_or(desired);
     if *ready == 0 && size > 0 && condition.in_use >= size {
-        let severity = if can_overflow || condition.may_share { Severity::Notice } else { Severity::Warning };
+        let severity = if can_overflow { Severity::Notice } else { Severity::Warning };
         let limit = if condition.maximum.is_some() { "its maximum" } else { "its size" };
         problems.push(problem(
             severity,
@@ -208,6 +213,31 @@ mod tests {
         ] {
             assert_eq!(judged(vec![(report.clone(), false)])[0].1, Vec::from_iter(expected), "{report:?}");
         }
+    }
+
+    #[test]
+    fn a_namesake_in_another_namespace_hides_nothing_and_nor_does_a_stale_report() {
+        let fleet = |namespace: &str, is_stale, report: FleetReport| ReportedFleet {
+            cluster: "eu".into(),
+            namespace: namespace.into(),
+            is_local: false,
+            is_stale,
+            report: report.into(),
+        };
+        let fleets =
+            vec![fleet("games", true, report(0, 2, Some(2))), fleet("staging", false, report(2, 0, None))];
+        let mut status =
+            Status { allocation: Some(Overview { fleets, ..Overview::default() }), ..Status::default() };
+        complete(&mut status);
+        let problems = crate::admin::problems::of(&status).into_iter().map(|it| (it.severity, it.summary));
+        let expected = [
+            (Warning, "Fleet games/arena in eu has no Ready server"),
+            (Notice, "eu has stopped reporting its Fleets"),
+        ];
+        assert_eq!(
+            Vec::from_iter(problems),
+            expected.map(|(severity, summary)| (severity, summary.to_owned()))
+        );
     }
 
     #[test]

@@ -29,7 +29,7 @@ pub fn of(status: &Status) -> Vec<Problem> {
         let summary = format!("Autoscaler {}/{} cannot scale", each.namespace, each.name);
         problem(Severity::Warning, summary, reason)
     });
-    let fleets = status.fleets.iter().flat_map(of_fleet);
+    let fleets = status.fleets.iter().flat_map(of_fleet).chain(stale_reports(status));
     let mut problems: Vec<_> =
         regions.chain(unready).chain(requests).chain(fleets).chain(certificates).chain(autoscalers).collect();
     // Policies in many namespaces can lead to one cluster, and share one certificate.
@@ -62,6 +62,19 @@ fn of_fleet(fleet: &Fleet) -> impl Iterator<Item = Problem> {
     fleet.problems.iter().map(move |problem| Problem {
         summary: format!("Fleet {}/{}{place} {}", fleet.namespace, fleet.name, problem.summary),
         ..problem.clone()
+    })
+}
+
+/// A region that is failing has a problem of its own.
+fn stale_reports(status: &Status) -> impl Iterator<Item = Problem> {
+    let regions = || status.allocation.iter().flat_map(|overview| &overview.regions);
+    let stale =
+        status.fleets.iter().filter(|fleet| fleet.is_stale).filter_map(|fleet| fleet.cluster.as_ref());
+    let is_failing =
+        move |cluster: &String| regions().any(|it| it.cluster == *cluster && it.state == State::Failing);
+    BTreeSet::from_iter(stale).into_iter().filter(move |cluster| !is_failing(cluster)).map(|cluster| {
+        let reason = "they are shown as last reported".to_owned();
+        problem(Severity::Notice, format!("{cluster} has stopped reporting its Fleets"), reason)
     })
 }
 

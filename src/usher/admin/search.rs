@@ -13,6 +13,7 @@ use crate::{
 
 /// The port has no authentication, and each search costs a call to every cluster.
 const MAX_SEARCHES: usize = 4;
+const LONGEST_TEXT: usize = 512;
 
 #[derive(Clone)]
 pub struct Searcher {
@@ -31,6 +32,13 @@ impl Searcher {
             return respond_text(StatusCode::SERVICE_UNAVAILABLE, "too many searches are in progress\n");
         };
         let text = form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == "q").unwrap_or_default().1;
-        page::guarded(JSON, serde_json::to_string(&self.router.search(&text).await).unwrap_or_default())
+        let text = text.trim();
+        if !(1..=LONGEST_TEXT).contains(&text.len()) {
+            return respond_text(
+                StatusCode::BAD_REQUEST,
+                format!("the text must have 1 to {LONGEST_TEXT} bytes\n"),
+            );
+        }
+        page::guarded(JSON, serde_json::to_string(&self.router.search(text).await).unwrap_or_default())
     }
 }

@@ -34,19 +34,25 @@ pub fn is_idle_crash(old: &Server, new: &Server) -> bool {
 pub struct EndCounts {
     by_reason: HashMap<EndReason, u64>,
     pub idle_crashes: u64,
-    /// For each recent minute with any end: its number, and how many matches crashed and ended in it.
-    minutes: VecDeque<(i64, u64, u64)>,
+    /// The recent ones with any end.
+    minutes: VecDeque<Minute>,
+}
+
+struct Minute {
+    number: i64,
+    crashes: u64,
+    ends: u64,
 }
 
 impl EndCounts {
     pub fn count(&mut self, reason: EndReason, now: Timestamp) {
         *self.by_reason.entry(reason).or_default() += 1;
         let (minute, crashed) = (now.as_second() / 60, u64::from(reason == EndReason::Crashed));
-        match self.minutes.back_mut().filter(|(last, ..)| *last >= minute) {
-            Some((_, crashes, ends)) => (*crashes, *ends) = (*crashes + crashed, *ends + 1),
-            None => self.minutes.push_back((minute, crashed, 1)),
+        match self.minutes.back_mut().filter(|last| last.number >= minute) {
+            Some(last) => (last.crashes, last.ends) = (last.crashes + crashed, last.ends + 1),
+            None => self.minutes.push_back(Minute { number: minute, crashes: crashed, ends: 1 }),
         }
-        self.minutes.retain(|(old, ..)| old + RECENT_MINUTES > minute);
+        self.minutes.retain(|old| old.number + RECENT_MINUTES > minute);
     }
 
     /// Crashes are listed from zero, since Prometheus sees no increase in a series that begins above it.
@@ -58,8 +64,8 @@ impl EndCounts {
     /// How many matches have lately crashed, and ended in any way.
     pub fn recent(&self, now: Timestamp) -> (u64, u64) {
         let recent =
-            self.minutes.iter().filter(|(minute, ..)| minute + RECENT_MINUTES > now.as_second() / 60);
-        recent.fold((0, 0), |(crashes, ends), minute| (crashes + minute.1, ends + minute.2))
+            self.minutes.iter().filter(|minute| minute.number + RECENT_MINUTES > now.as_second() / 60);
+        recent.fold((0, 0), |(crashes, ends), minute| (crashes + minute.crashes, ends + minute.ends))
     }
 }
 

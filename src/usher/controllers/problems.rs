@@ -127,7 +127,7 @@ mod tests {
         let mut object = json!({"metadata": metadata, "spec": empty, "status": empty});
         object["status"]["state"] = json!("Allocated");
         json_patch::merge(&mut object, change);
-        Server::read(&object.to_string()).unwrap()
+        Server { emptied: Timestamp::UNIX_EPOCH, ..Server::read(&object.to_string()).unwrap() }
     }
 
     #[test]

@@ -136,6 +136,9 @@ async function cutThePagesOwnRegion() {
 
 /** More requests fail over than the list keeps of them. */
 async function findFailuresAmongFailovers() {
+  await button("eu", "Cut").click();
+  await refreshes(2);
+  await button("eu", "Up").click();
   await button("us", "Silent").click();
   await page.getByLabel("Only failovers and failures").check();
   await row("Recent requests", /passed over us/)
@@ -146,7 +149,7 @@ async function findFailuresAmongFailovers() {
   assert.notEqual(await row("Recent requests", /could not reach eu/).count(), 0);
   assert.equal(await row("Recent requests", /served by/).count(), 0);
   const banners = verdict.locator(".finding", { hasText: "requests failed" });
-  assert.equal(await banners.locator("p:empty").count(), 0, "the banner has lost its reason");
+  assert.match(await banners.locator("p").innerText(), /\w/, "the banner has lost its reason");
   await page.getByLabel("Only failures").uncheck();
   await page.getByLabel("Only failovers and failures").uncheck();
 }

@@ -171,6 +171,7 @@ impl Server {
             created: metadata.creation_timestamp.unwrap_or(now),
             first_seen: now,
             entered: now,
+            emptied: now,
             started: (status.state == State::Ready || status.state.is_in_use()).then_some(now),
             deleting: metadata.deletion_timestamp.is_some(),
             has_managed_fields: metadata.managed_fields.is_some(),

@@ -90,7 +90,8 @@ impl Store {
         let server = spec.template.new_server(&key.name);
         let unchanged = fleets.get(&key.name).map(|known| &known.server).filter(|known| ***known == server);
         let in_use = status.allocated_replicas.saturating_add(status.reserved_replicas);
-        let is_down = spec.replicas > 0 && status.ready_replicas == 0 && in_use == 0;
+        // One whose servers are taken as fast as they start has none Ready either.
+        let is_down = status.ready_replicas == 0 && in_use < spec.replicas && added == 0;
         let down_since = fleets.get(&key.name).and_then(|known| known.down_since);
         let annotation = |key| metadata.annotations.as_ref()?.get(key).map(SmolStr::as_str);
         let report = FleetReport {

@@ -13,7 +13,6 @@ use crate::routing::table::{Location, Route, RouteTable};
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_FOUND: usize = 50;
-const LONGEST_TEXT: usize = 512;
 /// A bare value is looked for in this many of a cluster's lists.
 const MAX_LISTS: usize = 16;
 
@@ -51,10 +50,7 @@ pub struct Unasked {
 }
 
 pub async fn search(table: &RouteTable, labels: &MatchIdLabels, text: &str) -> Search {
-    let (text, mut search) = (text.trim(), Search::default());
-    if text.is_empty() || text.len() > LONGEST_TEXT {
-        return search;
-    }
+    let mut search = Search::default();
     let (routes, deadline) = (everywhere(table), Instant::now() + TIMEOUT);
     let ask = async |route: &Route| {
         let selection = selection(text, labels, route).ok_or("the search is not valid")?;
@@ -65,12 +61,15 @@ pub async fn search(table: &RouteTable, labels: &MatchIdLabels, text: &str) -> S
         )
         .await
     };
-    let mut pages = Vec::new();
-    routes.iter().for_each(|route| pages.push(ask(route)));
+    let pages: Vec<_> = routes.iter().map(Arc::as_ref).map(ask).collect();
     for (route, page) in routes.iter().zip(join_all(pages).await) {
         match page {
             Ok(Page { servers, has_more }) => {
                 search.has_more |= has_more;
+                if !text.contains('=') && route.fleets().is_none() {
+                    let reason = "it has not said which lists it has; search for LIST=VALUE".to_owned();
+                    search.unreachable.push(Unasked { cluster: route.policy.cluster.to_string(), reason });
+                }
                 search.servers.extend(servers.into_iter().map(|listed| found(route, labels, listed)));
             }
             Err(reason) => {
