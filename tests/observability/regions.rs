@@ -125,7 +125,7 @@ async fn a_front_door_tells_overflow_from_trouble_in_every_region() -> Result {
     }
 
     link.refuse().await;
-    let stale = format!("{long} us 0 0 2 - as last reported");
+    let stale = format!("{long} us 0 0 2 - cannot start servers, as last reported");
     await_status(&door, 3, &["CRITICAL us is failing", &stale]).await?;
     let (code, lines) = status(&door, &["--find", "m-1"]).await?;
     assert!(code == Some(3) && lines[1].starts_with("us could not be asked: "), "{lines:#?}");
