@@ -60,8 +60,8 @@ pub struct Args {
     /// Watchers, each of one match
     #[arg(long, value_name = "N", default_value_t = 1000, value_parser = size)]
     watchers: usize,
-    /// Allocations in each burst. Every round has one with a list under way, and one without
-    #[arg(long, value_name = "N", default_value_t = 600, value_parser = size)]
+    /// Allocations in each burst. Every round has one with a list under way, and one without. Short ones differ twofold by themselves
+    #[arg(long, value_name = "N", default_value_t = 4000, value_parser = size)]
     allocations: usize,
     /// Rounds of those bursts
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = value_parser!(u8).range(1..))]
