@@ -71,6 +71,19 @@ async fn a_front_door_passes_on_no_more_than_it_is_allowed(ns: Namespace) -> Res
     assert_eq!(until("need the operation receipts").await?["servers"], json!([]));
     remote.change(&rules(&["receipts", "list"])).await?;
     assert!(!has_annotations(&until("arena-00000").await?["servers"][0]));
+    let mut watcher = Watcher::open(&door.rest(), &request).await?;
+    assert!(watcher.next().await?["reason"].to_string().contains("may not use the operation watch"));
+    remote.change(&rules(&["receipts", "list", "watch"])).await?;
+    watcher.until("CAUGHT_UP").await?;
+    us.patch(Kind::GAME_SERVER, "arena-00000", &json!({"metadata": {"annotations": {"token": "s3cret"}}}))
+        .await?;
+    let changed = loop {
+        match watcher.next().await? {
+            event if event["type"] == "CHANGED" => break event,
+            _ => {}
+        }
+    };
+    assert!(!has_annotations(&changed));
     remote.change(&rules(&["*"])).await?;
     assert!(has_annotations(&until("arena-00000").await?["servers"][0]));
     Ok(())

@@ -3,7 +3,8 @@
 use std::time::{Duration, Instant};
 
 use rig::{
-    Context, HttpProxy, Kind, Namespace, Request, Result, TcpProxy, ensure, eventually, fixtures, json,
+    Context, HttpProxy, Kind, Namespace, Request, Result, TcpProxy, Value, Watcher, ensure, eventually,
+    fixtures, json,
     pb::usher::v1::{ReportRequest, Update, capacity_client::CapacityClient},
 };
 
@@ -39,6 +40,11 @@ async fn all_are_right_again_after_etcd_is_restored(ns: Namespace) -> Result {
         world.gateway.sees_policy_edit("lost")
     )?;
 
+    let of_stock = json!({"gameServerState": "ALLOCATED", "matchLabels": {"agones.dev/fleet": "stock"}});
+    let of_stock = json!({"request": {"namespace": world.ns.name(), "gameServerSelectors": [of_stock]}});
+    let mut watcher = Watcher::open(&proxied.process.rest(), &of_stock).await?;
+    watcher.until("SYNCED").await?;
+
     plane.restore(backup).await?;
 
     let since = Instant::now();
@@ -46,6 +52,11 @@ async fn all_are_right_again_after_etcd_is_restored(ns: Namespace) -> Result {
     let gateways = async {
         let (one, other) = tokio::try_join!(world.gateway.serves(&stock), proxied.serves(&stock))?;
         ensure!(one != other, "both were given {one}");
+        // Its versions are now below those that the watcher was sent.
+        let is_one = |event: Value| event["type"] == "CHANGED" && event["server"]["gameServerName"] == *one;
+        while !is_one(watcher.next().await?) {}
+        world.ns.patch(Kind::GAME_SERVER, &one, &json!({"status": {"state": "Unhealthy"}})).await?;
+        watcher.until("ENDED").await?;
         world.gateway.sees_policy_edit("restored").await
     };
     let game = async {

@@ -13,6 +13,7 @@ mod nodes;
 mod regions;
 mod release;
 mod stock_agones;
+mod terminal;
 mod waiting;
 mod watching;
 mod world;
