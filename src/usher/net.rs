@@ -9,6 +9,7 @@ mod connection;
 mod handshake;
 mod keep_alive;
 mod open_connections;
+mod refusal;
 
 use std::{
     io,
@@ -25,6 +26,7 @@ pub use call::{Incoming, is_grpc};
 use connection::Server;
 use http::{Request, Response};
 use open_connections::OpenConnections;
+pub use refusal::was_refused;
 use rustls::pki_types::CertificateDer;
 use socket2::SockRef;
 use tokio::net::{TcpListener, TcpStream};

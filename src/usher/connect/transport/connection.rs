@@ -13,6 +13,8 @@ use tonic::body::Body as ReplyBody;
 use tower::{BoxError, ServiceExt as _, util::BoxCloneSyncService};
 use usher_kube::{Feedback, Unsent};
 
+use crate::net::was_refused;
+
 /// While a request has no answer, the API server's health is questioned this often.
 const SLOW_ANSWER: Duration = Duration::from_millis(500);
 /// The API server gives its own check of etcd two seconds.
@@ -113,24 +115,11 @@ pub struct Closing;
 impl Closing {
     /// Sorts the error of an HTTP/2 request, and retires its connection.
     pub fn classify(error: hyper::Error, feedback: &Feedback) -> BoxError {
-        let is_refusal = |cause: &h2::Error| {
-            cause.is_remote()
-                && (cause.reason() == Some(h2::Reason::REFUSED_STREAM)
-                    || (cause.is_go_away() && cause.reason() == Some(h2::Reason::NO_ERROR)))
-        };
         feedback.retire();
-        if error.is_canceled() || causes(&error).filter_map(|cause| cause.downcast_ref()).any(is_refusal) {
-            Unsent(Arc::new(Self)).into()
-        } else {
-            error.into()
-        }
+        if error.is_canceled() || was_refused(&error) { Unsent(Arc::new(Self)).into() } else { error.into() }
     }
 
     pub fn caused(error: &(dyn Error + 'static)) -> bool {
-        causes(error).any(<dyn Error>::is::<Self>)
+        iter::successors(Some(error), |&cause| cause.source()).any(<dyn Error>::is::<Self>)
     }
-}
-
-fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
-    iter::successors(Some(error), |&cause| cause.source())
 }

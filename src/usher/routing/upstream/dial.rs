@@ -25,7 +25,7 @@ use tonic::body::Body;
 use usher_api::{ConnectionInfo, receipt::Digest};
 
 use super::race::race;
-use crate::{routing::EndpointAddress, telemetry::causes, tls};
+use crate::{net::was_refused, routing::EndpointAddress, telemetry::causes, tls};
 
 const TCP_KEEP_ALIVE: Duration = Duration::from_secs(30);
 
@@ -176,14 +176,6 @@ impl Transport for http2::SendRequest<Body> {
     fn is_closed(&self) -> bool {
         Self::is_closed(self)
     }
-}
-
-/// HTTP/2 guarantees that a refused stream, or one beyond a graceful GOAWAY's last, was not processed.
-fn was_refused(error: &hyper::Error) -> bool {
-    error.source().and_then(|cause| cause.downcast_ref::<h2::Error>()).is_some_and(|error| {
-        let graceful = error.is_go_away() && error.reason() == Some(h2::Reason::NO_ERROR);
-        error.is_remote() && (graceful || error.reason() == Some(h2::Reason::REFUSED_STREAM))
-    })
 }
 
 fn root_cause(error: &(dyn Error + 'static)) -> String {
