@@ -68,7 +68,7 @@ async fn a_front_door_passes_on_no_more_than_it_is_allowed(ns: Namespace) -> Res
         .await
     };
 
-    assert_eq!(until("need the operation receipts").await?["servers"], json!([]));
+    assert_eq!(until("needs the operation receipts").await?["servers"], json!([]));
     remote.change(&rules(&["receipts", "list"])).await?;
     assert!(!has_annotations(&until("arena-00000").await?["servers"][0]));
     let mut watcher = Watcher::open(&door.rest(), &request).await?;

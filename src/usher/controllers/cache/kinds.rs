@@ -1,5 +1,6 @@
 //! How each kind is keyed and indexed in the cache.
 
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use serde::de::DeserializeOwned;
 use usher_api::{Fleet, FleetAutoscaler, GameServer, GameServerSet};
@@ -80,8 +81,11 @@ impl Record for Server {
             self.first_seen = earlier.first_seen;
             self.started = earlier.started.or(self.started);
             self.displaced = earlier.displaced;
-            let has_emptied = self.is_empty && earlier.is_in_play() && !earlier.is_empty;
-            self.emptied = if has_emptied { self.entered } else { earlier.emptied };
+            self.emptied = match (earlier.is_in_play(), earlier.is_empty) {
+                (false, _) => Timestamp::MIN,
+                (true, false) => self.entered,
+                (true, true) => earlier.emptied,
+            };
             if self.state == earlier.state {
                 self.entered = earlier.entered;
                 self.replacement.clone_from(&earlier.replacement);

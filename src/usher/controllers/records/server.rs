@@ -78,7 +78,7 @@ pub struct Server {
     pub end_reason: Option<SmolStr>,
     /// It is Allocated, and its signal's count is zero. Without such a signal, all that it counts must be.
     pub is_empty: bool,
-    /// When this process last saw it become empty in a match.
+    /// When this process last saw it become empty in a match, or first saw it at all if that was in a match.
     pub emptied: Timestamp,
     /// What the claim window's rule reads, while it is Allocated and has a signal.
     pub claim: Option<Arc<GameServer>>,

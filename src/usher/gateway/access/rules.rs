@@ -62,7 +62,7 @@ pub enum Refusal {
     #[error("may not use the operation {0}")]
     Operation(Operation),
     #[error(
-        "may not act as a gateway: the header usher-attempt and the service usher.v1.Servers need the operation receipts"
+        "may not act as a gateway: the header usher-attempt, like the service usher.v1.Servers, needs the operation receipts"
     )]
     #[strum(serialize = "operation")]
     Forwarding,
